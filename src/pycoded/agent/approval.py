@@ -1,0 +1,31 @@
+"""The questions that the agent puts to a reviewer, and the answers."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from pycoded.messages import Json
+from pycoded.tools.tool import Risk
+from pycoded.workspace.changes import ChangeSet
+
+
+@dataclass(frozen=True, eq=False)
+class Approval:
+    """Either one call (`changes` is empty), or all the file changes that some calls staged."""
+
+    call_ids: tuple[str, ...]
+    name: str  # of the tool, or the tools
+    risk: Risk
+    arguments: Json
+    changes: ChangeSet = ChangeSet()
+    warning: str = ""  # why it is asked even under approve-all
+
+
+@dataclass(frozen=True)
+class Decision:
+    approved: bool
+    approve_all: bool = False
+    reason: str = ""  # a rejection with a reason continues the turn
+
+
+class Reviewer(Protocol):
+    async def __call__(self, approval: Approval) -> Decision: ...

@@ -1,0 +1,130 @@
+"""All that the agent tells a front end. A listener may be called from the agent's thread or a tool's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+from pycoded.agent.approval import Approval, Decision
+from pycoded.agent.mode import RuntimeMode
+from pycoded.messages import AssistantMessage, CallDelta, Json, ReasoningDelta, TextDelta, Usage
+from pycoded.models.model import Model
+from pycoded.workspace.changes import ChangeSet
+
+Level = Literal["info", "warning", "error"]
+CallOutcome = Literal["done", "failed", "rejected", "cancelled"]
+
+
+class Outcome(StrEnum):
+    DONE = "done"
+    CANCELLED = "cancelled"
+    REJECTED = "rejected"
+    LIMIT = "limit"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Status:
+    """The agent's settings and running totals; sent whenever one changes."""
+
+    model: Model
+    login: str = ""  # "API", "ChatGPT" or "local"
+    mode: RuntimeMode = RuntimeMode.AGENT
+    approve_all: bool = False
+    usage: Usage = Usage()
+    context_percent: int | None = None
+    cost: float | None = None
+
+
+@dataclass(frozen=True)
+class TurnStarted:
+    text: str
+
+
+@dataclass(frozen=True)
+class RequestStarted:
+    pass
+
+
+@dataclass(frozen=True)
+class Retrying:
+    """The reply streamed so far is void."""
+
+    attempt: int
+    attempts: int
+    delay: float
+    reason: str
+
+
+@dataclass(frozen=True)
+class ReplyFinished:
+    message: AssistantMessage
+
+
+@dataclass(frozen=True)
+class CallStarted:
+    call_id: str
+    name: str
+    arguments: Json
+
+
+@dataclass(frozen=True)
+class CallOutput:
+    call_id: str
+    text: str
+
+
+@dataclass(frozen=True)
+class CallFinished:
+    call_id: str
+    outcome: CallOutcome
+    result: str
+    changes: ChangeSet = ChangeSet()  # what reached the disk
+
+
+@dataclass(frozen=True)
+class ApprovalRequested:
+    approval: Approval
+
+
+@dataclass(frozen=True)
+class ApprovalClosed:
+    approval: Approval
+    decision: Decision | None  # None after a cancel
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str
+    level: Level = "info"
+
+
+@dataclass(frozen=True)
+class TurnFinished:
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class Cleared:
+    pass
+
+
+Event = (
+    Status
+    | TurnStarted
+    | RequestStarted
+    | TextDelta
+    | ReasoningDelta
+    | CallDelta
+    | Retrying
+    | ReplyFinished
+    | CallStarted
+    | CallOutput
+    | CallFinished
+    | ApprovalRequested
+    | ApprovalClosed
+    | Notice
+    | TurnFinished
+    | Cleared
+)
+Listener = Callable[[Event], None]

@@ -1,0 +1,8 @@
+"""What the model may do."""
+
+from enum import StrEnum
+
+
+class RuntimeMode(StrEnum):
+    CHAT = "chat"
+    AGENT = "agent"

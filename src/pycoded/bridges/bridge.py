@@ -1,0 +1,43 @@
+"""What every bridge is: a conversation goes in, typed deltas come out."""
+
+import hashlib
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import msgspec
+
+from pycoded.messages import AssistantMessage, Delta, Json, Message, ToolSchema
+from pycoded.models.model import Model, ModelInfo
+
+
+@dataclass(frozen=True)
+class Request:
+    model: Model
+    system: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolSchema] = ()
+    conversation_id: str = ""  # stable for a conversation; providers route their caches by it
+    effort: str | None = None
+    max_tokens: int | None = None
+
+    @cached_property
+    def prefix(self) -> str:
+        """Identifies all that comes before the append-only part, which signed thinking is bound to."""
+        start = msgspec.json.encode((self.model, self.system, self.tools, self.messages[:1]))
+        return hashlib.sha256(start).hexdigest()[:16]
+
+    def replay_of(self, message: AssistantMessage) -> Json:
+        """The provider's own data for this message, or nothing if it was made under another prefix."""
+        return message.replay.data if message.replay and message.replay.prefix == self.prefix else {}
+
+
+class Bridge(Protocol):
+    def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
+        """Try once. End with `Completed`, or raise a `ProviderError`."""
+
+    async def models(self) -> list[ModelInfo]:
+        """The chat models that this login can use."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,94 @@
+"""Provider-neutral messages, tool calls, usage, and the deltas that a reply streams in."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Json = dict[str, Any]
+Stop = Literal["done", "length", "refusal"]
+
+
+class Usage(Struct, frozen=True, omit_defaults=True):
+    """Token counts that do not overlap: input leaves out the cache, and output leaves out thinking."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    thinking_tokens: int = 0
+    cached_tokens: int = 0
+    cache_creation_tokens: int = 0
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self.input_tokens + self.cached_tokens + self.cache_creation_tokens
+
+    @property
+    def total(self) -> int:
+        return self.prompt_tokens + self.output_tokens + self.thinking_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*(getattr(self, name) + getattr(other, name) for name in self.__struct_fields__))
+
+
+class ToolCall(Struct, frozen=True):
+    id: str
+    name: str
+    arguments: str  # as the model wrote them, so not always valid JSON
+
+
+class Replay(Struct, frozen=True):
+    """What a provider wants back unchanged (signed thinking, say), valid only under the same `Request.prefix`."""
+
+    prefix: str
+    data: Json
+
+
+class UserMessage(Struct, frozen=True, tag="user", omit_defaults=True):
+    text: str
+    is_note: bool = False  # written by pycoded for the model, not typed by the user
+
+
+class AssistantMessage(Struct, frozen=True, tag="assistant", omit_defaults=True):
+    text: str = ""
+    reasoning: str = ""  # for display; `replay` is what goes back
+    calls: tuple[ToolCall, ...] = ()
+    replay: Replay | None = None
+    usage: Usage | None = None
+
+
+class ToolResult(Struct, frozen=True, tag="result", omit_defaults=True):
+    call_id: str
+    text: str
+    is_error: bool = False
+
+
+Message = UserMessage | AssistantMessage | ToolResult
+
+
+class ToolSchema(Struct, frozen=True):
+    name: str
+    description: str
+    parameters: Json
+
+
+class TextDelta(Struct, frozen=True):
+    text: str
+
+
+class ReasoningDelta(Struct, frozen=True):
+    text: str
+
+
+class CallDelta(Struct, frozen=True):
+    """The model has begun to write a call to this tool."""
+
+    name: str
+
+
+class Completed(Struct, frozen=True):
+    """The last delta of every stream that did not fail."""
+
+    message: AssistantMessage
+    stop: Stop = "done"
+
+
+Delta = TextDelta | ReasoningDelta | CallDelta | Completed

@@ -1,0 +1,64 @@
+"""A model's name, and what is known about it."""
+
+import re
+
+from msgspec import Struct
+
+from pycoded.messages import Usage
+
+LOCAL = "local"
+DEFAULT_MODELS = {"openai": "gpt-6.2-sol", "anthropic": "claude-sonnet-5-5", "openrouter": "inception/mercury-2.5"}
+CACHE_WRITE_PREMIUM = 1.25
+_FAMILIES = {"openai": r"gpt|chatgpt|codex|o\d", "anthropic": "claude", "gemini": "gemini"}
+
+
+def _family(name: str) -> str | None:
+    return next((provider for provider, start in _FAMILIES.items() if re.match(start, name, re.IGNORECASE)), None)
+
+
+class Model(Struct, frozen=True, order=True):
+    provider: str
+    id: str  # as the provider knows it
+
+    @classmethod
+    def parse(cls, name: str) -> "Model":
+        """Read LiteLLM's spelling. A bare name of no known family belongs to the local server."""
+        provider, slash, rest = name.partition("/")
+        return cls(provider.lower(), rest) if slash else cls(_family(name) or LOCAL, name)
+
+    def __str__(self) -> str:
+        is_implied = "/" not in self.id and _family(self.id) == self.provider
+        return self.id if is_implied else f"{self.provider}/{self.id}"
+
+
+class Prices(Struct, frozen=True):
+    """Dollars per token."""
+
+    input: float
+    output: float
+    thinking: float | None = None
+    cache_read: float | None = None
+    cache_write: float | None = None
+
+    def by_counter(self) -> dict[str, float]:
+        """The price of each counter in `Usage`."""
+        return {
+            "input_tokens": self.input,
+            "output_tokens": self.output,
+            "thinking_tokens": self.output if self.thinking is None else self.thinking,
+            "cached_tokens": self.cache_read or 0,
+            "cache_creation_tokens": self.cache_write or self.input * CACHE_WRITE_PREMIUM,
+        }
+
+    def cost(self, usage: Usage) -> float:
+        return sum(float(getattr(usage, counter)) * price for counter, price in self.by_counter().items())
+
+
+class ModelInfo(Struct, frozen=True):
+    model: Model
+    window: int | None = None
+    prices: Prices | None = None
+    efforts: tuple[str, ...] = ()  # reasoning efforts that it accepts
+    takes_images: bool = False
+    created: float | None = None  # Unix time
+    is_deprecated: bool = False

@@ -1,0 +1,85 @@
+"""A tool is declared once, as a typed function; its schema and validation are derived from that."""
+
+import inspect
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from pycoded.errors import ToolError
+from pycoded.messages import Json, ToolSchema
+from pycoded.workspace.workspace import Workspace
+
+
+class Risk(StrEnum):
+    SAFE = "safe"
+    CONFIRM = "confirm"
+    DANGEROUS = "dangerous"
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """The first argument of every tool."""
+
+    workspace: Workspace
+    cancelled: threading.Event = field(default_factory=threading.Event)  # slow tools must watch it
+    show_output: Callable[[str], None] = lambda text: None  # live, to the user alone
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    risk: Risk
+    # A staged tool works on the open ChangeSet, whose review approves it. Any other tool sees the
+    # real disk, so the set is closed before it runs.
+    is_staged: bool
+    function: Callable[..., Any]
+
+    @cached_property
+    def _arguments(self) -> type[msgspec.Struct]:
+        _context, *parameters = inspect.signature(self.function, eval_str=True).parameters.values()
+        fields = [(p.name, p.annotation, msgspec.NODEFAULT if p.default is p.empty else p.default) for p in parameters]
+        return msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
+
+    @cached_property
+    def schema(self) -> ToolSchema:
+        (root,), components = msgspec.json.schema_components([self._arguments], ref_template="{name}")
+        return ToolSchema(self.name, self.description, _inline(root, components))
+
+    def validate(self, arguments: Json) -> Json:
+        """Return the keyword arguments for `function`. Models send null for "not given" and "5" for 5."""
+        given = {name: value for name, value in arguments.items() if value is not None}
+        try:
+            return msgspec.structs.asdict(msgspec.convert(given, self._arguments, strict=False))
+        except msgspec.ValidationError as error:
+            expected = ", ".join(self.schema.parameters["properties"]) or "none"
+            raise ToolError(f"Bad arguments for {self.name}: {error}. Its parameters: {expected}.") from None
+
+
+def tool(risk: Risk, *, staged: bool = False, prefix: str = "") -> Callable[[Callable[..., Any]], Tool]:
+    """Declare a tool. Its docstring is what the model reads."""
+
+    def declare(function: Callable[..., Any]) -> Tool:
+        return Tool(prefix + function.__name__, " ".join((function.__doc__ or "").split()), risk, staged, function)
+
+    return declare
+
+
+def _inline(schema: Json, components: Json) -> Json:
+    """Resolve references and drop what tells the model nothing, since each request pays for it."""
+    schema = dict(components[schema["$ref"]] if "$ref" in schema else schema)
+    schema.pop("title", None)
+    schema.pop("additionalProperties", None)
+    for keyword in ("default", "required"):
+        if not schema.get(keyword):
+            schema.pop(keyword, None)
+    if "properties" in schema:
+        schema["properties"] = {name: _inline(value, components) for name, value in schema["properties"].items()}
+    if "items" in schema:
+        schema["items"] = _inline(schema["items"], components)
+    return schema

@@ -1,0 +1,45 @@
+"""The one store that the screen draws from, and the only thing that the threads share."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from pycoded.agent.approval import Approval
+from pycoded.agent.events import Level, Status
+from pycoded.tui.entries import Entry, NoticeEntry
+
+
+class State:
+    """Read under `lock`; write inside `edit()`."""
+
+    def __init__(self, status: Status) -> None:
+        self.lock = threading.RLock()
+        self.entries: list[Entry] = []
+        self.status = status
+        self.approval: Approval | None = None
+        self.activity: str | None = None  # what the running turn is doing; None between turns
+        self.turn_start = 0  # index of the running turn's first entry
+        self.wake: Callable[[], None] = lambda: None  # set by the App; called from any thread
+        self._changed_from: int | None = None
+        self._is_awake = False
+
+    @contextmanager
+    def edit(self, entry_index: int | None = None) -> Iterator[None]:
+        """Change the state. Name the first existing entry that is changed or removed; appending needs no index."""
+        with self.lock:
+            first = len(self.entries) if entry_index is None else entry_index
+            self._changed_from = first if self._changed_from is None else min(first, self._changed_from)
+            yield
+            if not self._is_awake:
+                self._is_awake = True
+                self.wake()
+
+    def take_changes(self) -> int | None:
+        """Return the index from which entries may differ since the last call, and arm `wake` again."""
+        with self.lock:
+            changed_from, self._changed_from, self._is_awake = self._changed_from, None, False
+            return changed_from
+
+    def notify(self, text: str, level: Level = "info") -> None:
+        with self.edit():
+            self.entries.append(NoticeEntry(text, level))

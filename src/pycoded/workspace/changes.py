@@ -1,0 +1,49 @@
+"""A ChangeSet: file changes as a value, which review, applying, undo and reports all look at."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from pycoded.workspace.diff import Hunk, diff_hunks
+
+
+@dataclass(frozen=True)
+class Node:
+    """What is at a path."""
+
+    kind: Literal["file", "directory", "link"]
+    content: bytes = b""  # a file's bytes, or a link's target
+    mode: int | None = None  # permission bits; None leaves a new file's to the umask
+
+
+@dataclass(frozen=True)
+class FileChange:
+    path: str  # relative to the root, links resolved
+    before: Node | None
+    after: Node | None
+
+    @property
+    def status(self) -> Literal["created", "modified", "deleted"]:
+        return "created" if self.before is None else "deleted" if self.after is None else "modified"
+
+    @cached_property
+    def hunks(self) -> tuple[Hunk, ...]:
+        """Empty for directories and binary files."""
+        return diff_hunks(self.before.content if self.before else b"", self.after.content if self.after else b"")
+
+    def count(self, sign: Literal["+", "-"]) -> int:
+        return sum(line.sign == sign for hunk in self.hunks for line in hunk.lines)
+
+
+@dataclass(frozen=True)
+class ChangeSet:
+    """At most one change per path."""
+
+    changes: tuple[FileChange, ...] = ()
+
+    def __iter__(self) -> Iterator[FileChange]:
+        return iter(self.changes)
+
+    def __len__(self) -> int:
+        return len(self.changes)
