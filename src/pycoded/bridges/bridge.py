@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
-import msgspec
-
+from pycoded.bridges.wire import to_json
 from pycoded.messages import AssistantMessage, Delta, Json, Message, ToolSchema
 from pycoded.models.model import Model, ModelInfo
+
+IDLE_TIMEOUT = 300.0  # seconds of silence after which a reply counts as lost
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Request:
     @cached_property
     def prefix(self) -> str:
         """Identifies all that comes before the append-only part, which signed thinking is bound to."""
-        start = msgspec.json.encode((self.model, self.system, self.tools, self.messages[:1]))
+        start = to_json((self.model, self.system, self.tools, self.messages[:1]))
         return hashlib.sha256(start).hexdigest()[:16]
 
     def replay_of(self, message: AssistantMessage) -> Json:
@@ -37,7 +38,7 @@ class Bridge(Protocol):
     def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
         """Try once. End with `Completed`, or raise a `ProviderError`."""
 
-    async def models(self) -> list[ModelInfo]:
+    async def models(self, provider: str) -> list[ModelInfo]:
         """The chat models that this login can use."""
 
     async def close(self) -> None: ...

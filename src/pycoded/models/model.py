@@ -7,6 +7,8 @@ from msgspec import Struct
 from pycoded.messages import Usage
 
 LOCAL = "local"
+OPENROUTER = "openrouter"
+USUAL_EFFORTS = ("low", "medium", "high")
 DEFAULT_MODELS = {"openai": "gpt-6.2-sol", "anthropic": "claude-sonnet-5-5", "openrouter": "inception/mercury-2.5"}
 CACHE_WRITE_PREMIUM = 1.25
 _FAMILIES = {"openai": r"gpt|chatgpt|codex|o\d", "anthropic": "claude", "gemini": "gemini"}

@@ -1,0 +1,97 @@
+"""Writes a request in OpenAI's chat format, repaired so that any provider accepts a history made by any other."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+
+import msgspec
+
+from pycoded.bridges.bridge import Request
+from pycoded.messages import AssistantMessage, Json, ToolCall, ToolResult, UserMessage
+
+CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
+EMPTY = "(empty)"  # providers refuse blank text
+_PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
+_MISTRAL_MODEL = re.compile(r"(mi[sx]|mini|magi|code|dev)s?tral", re.IGNORECASE)
+_NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
+_OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
+
+
+def chat_body(request: Request) -> Json:
+    """The fields that every chat endpoint spells the same way."""
+    body: Json = {"model": request.model.id, "stream": True, "stream_options": {"include_usage": True}}
+    if request.tools:
+        body["tools"] = [{"type": "function", "function": msgspec.structs.asdict(tool)} for tool in request.tools]
+    if request.max_tokens:
+        body["max_tokens"] = request.max_tokens
+    body["messages"] = _messages(request)
+    return body
+
+
+def cache_points(messages: list[Json]) -> Iterable[Json]:
+    """Where Anthropic should cache: the system prompt, the end, and the end of the previous request.
+
+    The last is needed because a mark looks back only 20 blocks, which one round of calls can exceed.
+    """
+    reply = next((index for index in reversed(range(len(messages))) if messages[index]["role"] == "assistant"), 0)
+    points = {0, max(reply - 1, 0), len(messages) - 1}
+    return [messages[index] for index in points if messages and messages[index]["role"] != "assistant"]
+
+
+class _CallIds:
+    """Gives each call an id that is unique and that the provider accepts: the same one in every request."""
+
+    def __init__(self, request: Request) -> None:
+        self._accepted = _MISTRAL_ID if _MISTRAL_MODEL.search(str(request.model)) else _PORTABLE_ID
+        self._used: set[str] = set()
+        self._unanswered: dict[str, list[str]] = {}
+
+    def for_call(self, original: str) -> str:
+        sent = original
+        while sent in self._used or not self._accepted.fullmatch(sent):
+            sent = hashlib.sha256(ascii((sent, len(self._used))).encode()).hexdigest()[:9]
+        self._used.add(sent)
+        self._unanswered.setdefault(original, []).append(sent)
+        return sent
+
+    def for_result(self, original: str) -> str:
+        waiting = self._unanswered.get(original)
+        return waiting.pop(0) if waiting else original
+
+
+def _messages(request: Request) -> list[Json]:
+    ids = _CallIds(request)
+    encoded: list[Json] = [{"role": "system", "content": request.system}] if request.system else []
+    for message in request.messages:
+        text = "" if message.text.isspace() else message.text
+        if isinstance(message, ToolResult):
+            encoded.append({"role": "tool", "tool_call_id": ids.for_result(message.call_id), "content": text or EMPTY})
+        elif isinstance(message, UserMessage):
+            if encoded and encoded[-1]["role"] == "user":  # many chat templates demand that roles alternate
+                encoded[-1]["content"] += f"\n\n{text}"
+            else:
+                encoded.append({"role": "user", "content": text or EMPTY})
+        elif text or message.calls:
+            encoded.append(_assistant(message, text, request.replay_of(message), ids))
+    return encoded
+
+
+def _assistant(message: AssistantMessage, text: str, replay: Json, ids: _CallIds) -> Json:
+    encoded = {"role": "assistant", "content": text or None, **replay.get("message", {})}
+    if message.calls:
+        extras = replay.get("calls", {})
+        encoded["tool_calls"] = [
+            {"id": ids.for_call(call.id), "type": "function", "function": _function(call), **extras.get(call.id, {})}
+            for call in message.calls
+        ]
+    return encoded
+
+
+def _function(call: ToolCall) -> Json:
+    arguments = call.arguments
+    try:
+        _OBJECT.decode(arguments)
+    except (ValueError, RecursionError):
+        arguments = "{}"  # the call's result already tells the model what was wrong
+    return {"name": _NOT_IN_NAMES.sub("_", call.name)[:64] or "unnamed", "arguments": arguments}

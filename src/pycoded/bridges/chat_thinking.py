@@ -1,0 +1,57 @@
+"""Reassembles streamed thinking into the blocks that its provider wants back."""
+
+from pycoded.bridges.chat_chunk import Change
+from pycoded.messages import Json
+
+_TEXT_FIELD = {"reasoning.text": "text", "reasoning.summary": "summary", "thinking": "thinking"}
+
+
+class _Blocks:
+    """Joins the fragments of each text block. A signature ends a block; other kinds come whole."""
+
+    def __init__(self) -> None:
+        self._blocks: list[tuple[Json, list[str]]] = []
+
+    def add(self, fragment: Json) -> None:
+        if not self._continues(fragment):
+            self._blocks.append((dict(fragment), []))
+        block, texts = self._blocks[-1]
+        block.update((name, value) for name, value in fragment.items() if value)
+        if field := _text_field(fragment):
+            texts.append(str(fragment.get(field) or ""))
+
+    def _continues(self, fragment: Json) -> bool:
+        if not self._blocks or not _text_field(fragment):
+            return False
+        last = self._blocks[-1][0]
+        return not last.get("signature") and all(last.get(name) == fragment.get(name) for name in ("type", "index"))
+
+    def joined(self) -> list[Json]:
+        return [block | {_text_field(block): "".join(texts)} if texts else block for block, texts in self._blocks]
+
+
+def _text_field(block: Json) -> str:
+    return _TEXT_FIELD.get(str(block.get("type")), "")
+
+
+class Thinking:
+    def __init__(self) -> None:
+        self._details = _Blocks()
+        self._blocks = _Blocks()
+        self._items: list[Json] = []
+
+    def add(self, change: Change) -> None:
+        for detail in change.reasoning_details or ():
+            self._details.add(detail)
+        for block in change.thinking_blocks or ():
+            self._blocks.add(block)
+        self._items += change.reasoning_items or ()
+
+    def fields(self) -> Json:
+        """What to add to the assistant message. Thinking that lacks its proof would be refused, so it is left out."""
+        fields = {
+            "reasoning_details": self._details.joined(),
+            "thinking_blocks": [block for block in self._blocks.joined() if block.get("signature") or "data" in block],
+            "reasoning_items": [item for item in self._items if item.get("encrypted_content")],
+        }
+        return {name: blocks for name, blocks in fields.items() if blocks}

@@ -1,0 +1,124 @@
+"""The bridge to OpenRouter and to any server that speaks OpenAI's chat format."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import suppress
+
+import msgspec
+
+from pycoded.bridges.bridge import IDLE_TIMEOUT, Request
+from pycoded.bridges.chat_chunk import Chunk
+from pycoded.bridges.chat_reply import ChatReply
+from pycoded.bridges.chat_request import CACHE_MARK, cache_points, chat_body
+from pycoded.bridges.failures import Endpoint, checked_key
+from pycoded.bridges.http import Connection, read_body
+from pycoded.bridges.sse import EventReader
+from pycoded.bridges.wire import from_json
+from pycoded.errors import ProviderError, TransientError
+from pycoded.messages import Delta, Json
+from pycoded.models.listing import read_listing
+from pycoded.models.model import ModelInfo
+
+DRAIN_TIMEOUT = 0.5  # seconds to wait, after the last event, for the end that lets the connection be reused
+LISTING_TIMEOUT = 20.0
+_CHUNK = msgspec.json.Decoder(Chunk)
+
+
+class DirectBridge:
+    def __init__(
+        self, base_url: str, key: str | None = None, openrouter: bool = False, idle_timeout: float = IDLE_TIMEOUT
+    ) -> None:
+        self._key = key and checked_key(key)
+        self._openrouter = openrouter
+        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        if openrouter:
+            headers["X-Title"] = "pycoded"
+        self._connection = Connection(base_url, headers, idle_timeout)
+
+    async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
+        endpoint = Endpoint(self._connection.name, self._key, request.model.id)
+        reply, events, is_done = ChatReply(request), EventReader(), False
+        try:
+            async with self._connection.open("/chat/completions", endpoint, self._body(request)) as response:
+                headers = response.headers
+                if headers.get("content-type", "").startswith(("application/json", "text/html")):
+                    raise _not_a_stream(await read_body(response), endpoint, headers)
+                pieces = response.aiter_bytes()
+                async for piece in pieces:
+                    for data in events.feed(piece):
+                        if data == b"[DONE]":
+                            is_done = True
+                        else:
+                            for delta in reply.add(_read_chunk(data, endpoint, headers)):
+                                yield delta
+                    if is_done:
+                        await _drain(pieces)
+                        break
+        except TransientError:
+            if not reply.stop:  # after the finish, only the token counts can be lost
+                raise
+        if not reply.stop:
+            raise endpoint.cut()
+        for delta in reply.finish():
+            yield delta
+
+    async def models(self, provider: str) -> list[ModelInfo]:
+        endpoint = Endpoint(self._connection.name, self._key)
+        try:
+            async with asyncio.timeout(LISTING_TIMEOUT), self._connection.open("/models", endpoint) as response:
+                listing = await read_body(response)
+        except TimeoutError:
+            raise endpoint.silent(LISTING_TIMEOUT) from None
+        if not isinstance(listing, dict) or not isinstance(listing.get("data", ""), list | None):
+            raise ProviderError(f"{endpoint.name} did not list its models. Does the address need /v1 at its end?")
+        return read_listing(provider, listing["data"] or [])
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+    def _body(self, request: Request) -> Json:
+        body = chat_body(request)
+        options: Json = {}
+        if self._openrouter:
+            options["provider"] = {"require_parameters": True}
+            if request.model.id.lstrip("~").startswith("anthropic/"):
+                for message in cache_points(body["messages"]):
+                    message["content"] = [{"type": "text", "text": message["content"], **CACHE_MARK}]
+        if effort := request.effort:
+            options |= {"reasoning": {"effort": effort}} if self._openrouter else {"reasoning_effort": effort}
+        return options | body  # the messages stay last, so each request starts with the bytes of the one before
+
+
+def _read_chunk(data: bytes, endpoint: Endpoint, headers: Mapping[str, str]) -> Chunk:
+    try:
+        chunk = _CHUNK.decode(data)
+    except (ValueError, RecursionError):
+        chunk = _read_odd_chunk(data, endpoint)
+    choice = chunk.choices[0] if chunk.choices else None
+    if chunk.error or (choice and (choice.error or choice.finish_reason == "error")):
+        error = chunk.error or (choice and choice.error) or "the reply ended in an error"
+        raise endpoint.failure(None, {"error": error, "id": chunk.id, "provider": chunk.provider}, headers)
+    return chunk
+
+
+def _read_odd_chunk(data: bytes, endpoint: Endpoint) -> Chunk:
+    """Accept invalid text and skip keep-alive events, but never drop a part of the reply unnoticed."""
+    if b'"choices"' not in data and b'"error"' not in data:
+        return Chunk()
+    try:
+        return msgspec.convert(from_json(data), Chunk, strict=False)
+    except ValueError as error:
+        raise TransientError(f"{endpoint.name} sent a part of the reply that cannot be read: {error}") from error
+
+
+def _not_a_stream(body: object, endpoint: Endpoint, headers: Mapping[str, str]) -> ProviderError:
+    if isinstance(body, dict) and body.get("error"):
+        return endpoint.failure(None, body, headers)
+    return ProviderError(f"{endpoint.name} did not stream a reply. Is it the address of an OpenAI-compatible API?")
+
+
+async def _drain(pieces: AsyncIterator[bytes]) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(DRAIN_TIMEOUT):
+            async for _ in pieces:
+                pass

@@ -1,0 +1,102 @@
+"""Turns what a provider says went wrong into one of our errors."""
+
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any
+
+from pycoded.errors import ContextOverflowError, LoginError, ProviderError, TransientError
+from pycoded.masking import encodable, mask
+from pycoded.messages import Json
+
+LONGEST_DETAIL = 1000
+TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504, 520, 522, 524, 529}
+_BAD_KEY = re.compile(r"invalid_api_key|authentication_error|API key not valid")
+_NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low")
+_OVERFLOW = re.compile(
+    r"context_length_exceeded|exceed_context_size|prompt is too long|maximum context length"
+    r"|exceeds? (the )?(available |model's )?context|input token count.*exceeds",
+    re.IGNORECASE,
+)
+_FINAL_CODE = re.compile(r"invalid_|_policy|not_found_error|permission_error")
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Who was asked, for the errors to name. They never show the key."""
+
+    name: str
+    key: str | None = field(default=None, repr=False)
+    model: str | None = None
+
+    def failure(self, status: int | None, body: Any, headers: Mapping[str, str]) -> ProviderError:
+        """Classify an error body. `status` is None for one that came inside a successful response."""
+        error = _error_object(body)
+        if status is None and isinstance(error.get("code"), int):
+            status = error["code"]
+        detail = self._describe(status, error, headers)
+        if status == 401 or _BAD_KEY.search(detail):
+            problem = "rejected the API key" if self.key else "needs an API key"
+            return ProviderError(f"{self.name} {problem}: {detail}\nUse /login to set one.")
+        if status == 402 or _NO_CREDIT.search(detail):
+            return ProviderError(f"{self.name} reports no credit left: {detail}\nCheck your plan and billing.")
+        if status != 429 and _OVERFLOW.search(detail):
+            return ContextOverflowError(f"The conversation is too long for the model: {detail}")
+        if status in TRANSIENT_STATUSES or (status is None and not _FINAL_CODE.search(detail)):
+            problem = "is rate limiting requests" if status == 429 else "failed"
+            return TransientError(f"{self.name} {problem}: {detail}", _retry_after(headers))
+        return ProviderError(f"{self.name} refused the request: {detail}")
+
+    def unreachable(self, cause: object) -> TransientError:
+        return TransientError(f"Cannot reach {self.name}: {self._clean(cause)}")
+
+    def cut(self) -> TransientError:
+        return TransientError(f"The connection to {self.name} closed before the reply was complete.")
+
+    def silent(self, seconds: float) -> TransientError:
+        return TransientError(f"{self.name} sent nothing for {seconds:g} s.")
+
+    def _describe(self, status: int | None, error: Json, headers: Mapping[str, str]) -> str:
+        metadata = error["metadata"] if isinstance(error.get("metadata"), dict) else {}
+        facts = {
+            "status": status,
+            "code": error.get("code") if str(error.get("code")) != str(status) else None,
+            "type": error.get("type") or metadata.get("error_type"),
+            "model": self.model,
+            "provider": metadata.get("provider_name") or error.get("provider"),
+            "upstream": metadata.get("raw"),
+            "request id": headers.get("x-request-id") or headers.get("request-id") or error.get("request_id"),
+        }
+        listed = ", ".join(f"{name} {self._clean(fact)}" for name, fact in facts.items() if fact)
+        message = self._clean(error.get("message") or error.get("detail") or "no details given")
+        return f"{message} ({listed})" if listed else message
+
+    def _clean(self, value: object) -> str:
+        return encodable(mask(str(value), [self.key or ""]).strip()[:LONGEST_DETAIL])
+
+
+def checked_key(key: str) -> str:
+    """The key, if it can go in a header."""
+    if not re.fullmatch(r"[ -~]+", key.strip()):
+        raise LoginError("The API key has characters that no key has. Use /login to enter it again.")
+    return key.strip()
+
+
+def _error_object(body: Any) -> Json:
+    if isinstance(body, list) and body:
+        body = body[0]
+    if not isinstance(body, dict):
+        return {"message": body}
+    error = body.get("error") or body
+    outer = {"provider": body.get("provider"), "request_id": body.get("request_id") or body.get("id")}
+    return outer | (error if isinstance(error, dict) else {"message": error})
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    value = headers.get("retry-after", "").strip()
+    if re.fullmatch(r"\d+(\.\d+)?", value):
+        return float(value)
+    date = parsedate_tz(value)
+    return max(0, mktime_tz(date) - time.time()) if date else None
