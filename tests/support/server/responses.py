@@ -1,0 +1,171 @@
+"""OpenAI's Responses API, used without stored state."""
+
+from support.server.protocol import (
+    COMMENT,
+    FAULT,
+    OpenAIProtocol,
+    digest,
+    paced,
+    require,
+    require_tool_name,
+    texts,
+)
+from support.server.script import Failure
+
+INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
+RESPONSE = {"id": "resp_1", "object": "response", "created_at": 1, "output": []}
+
+
+def items_of(body):
+    return [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
+
+
+def event(kind, **fields):
+    return {"type": f"response.{kind}", **fields}
+
+
+class Output:
+    """The items of one response, and the events that open, extend and close them."""
+
+    def __init__(self):
+        self.items = []
+
+    def add(self, item, **so_far):
+        self.items.append(item)
+        return event("output_item.added", output_index=len(self.items) - 1, item=item | so_far)
+
+    def about(self, index, kind, **fields):
+        return event(kind, item_id=self.items[index]["id"], output_index=index % len(self.items), **fields)
+
+    def done(self, index):
+        return event("output_item.done", output_index=index % len(self.items), item=self.items[index])
+
+
+class Responses(OpenAIProtocol):
+    name = "openai-responses"
+    names_events = True
+
+    def __init__(self):
+        self._encrypted = set()
+
+    def describe(self, request):
+        items = items_of(request.body)
+
+        def said_by(*roles):
+            return ["".join(texts(item["content"])) for item in items if item.get("role") in roles]
+
+        request.system = "\n".join(filter(None, [request.body.get("instructions"), *said_by("system", "developer")]))
+        request.user_texts = said_by("user")
+        request.results = ["".join(texts(i["output"])) for i in items if i.get("type") == "function_call_output"]
+        request.tool_names = [tool.get("name") for tool in request.body.get("tools") or []]
+
+    def check(self, request):
+        require(request.body.get("stream") is True, "This server only streams")
+        for name in request.tool_names:
+            require(name is not None, "Missing required parameter: 'tools[0].name'", code="missing_required_parameter")
+            require_tool_name(name)
+        waiting = []
+        for item in items_of(request.body):
+            match item.get("type"):
+                case "function_call":
+                    require_tool_name(item["name"])
+                    require(isinstance(item["arguments"], str), "'arguments' must be a string")
+                    waiting.append(item["call_id"])
+                case "function_call_output":
+                    require(item["call_id"] in waiting, f"No tool call found for output {item['call_id']}")
+                    waiting.remove(item["call_id"])
+                case "reasoning":
+                    content = item.get("encrypted_content")
+                    require(content, f"Item with id {item.get('id')!r} not found", 404)
+                    require(content in self._encrypted, "Could not decrypt reasoning", code="invalid_encrypted_content")
+        require(not waiting, f"No tool output found for function call {waiting}")
+
+    def events(self, request, reply):
+        response = RESPONSE | {"model": request.body["model"]}
+        output = Output()
+        yield event("created", response=response | {"status": "in_progress"})
+        if reply.quirks:
+            yield COMMENT
+            yield event("not_yet_invented")
+        if reply.reasoning:
+            yield from self._reasoning(request, reply, output)
+        if reply.text:
+            yield from self._message(reply, output)
+        yield from self._calls(reply, output)
+        response |= {"output": [] if reply.quirks else output.items, "usage": self._usage(reply.counts)}
+        if reply.finish == "stop":
+            yield event("completed", response=response | {"status": "completed"})
+        else:
+            details = {"reason": INCOMPLETE[reply.finish]}
+            yield event("incomplete", response=response | {"status": "incomplete", "incomplete_details": details})
+
+    def _reasoning(self, request, reply, output):
+        text = "".join(reply.reasoning)
+        item = {
+            "type": "reasoning",
+            "id": f"rs_{len(request.raw)}",
+            "summary": [{"type": "summary_text", "text": text}],
+        }
+        so_far = {"summary": []}
+        if "reasoning.encrypted_content" in (request.body.get("include") or []):
+            item["encrypted_content"] = digest(text, request.body)
+            so_far["encrypted_content"] = item["encrypted_content"][:8]
+            self._encrypted.add(item["encrypted_content"])
+        yield output.add(item, **so_far)
+        yield from paced(
+            reply.reasoning,
+            lambda delta: output.about(-1, "reasoning_summary_text.delta", summary_index=0, delta=delta),
+        )
+        yield output.done(-1)
+
+    def _message(self, reply, output):
+        text = "".join(reply.text)
+        item = {
+            "type": "message",
+            "id": "msg_1",
+            "role": "assistant",
+            "status": "completed",
+            "phase": "commentary" if reply.calls else "final_answer",
+            "content": [{"type": "output_text", "text": text, "annotations": []}],
+        }
+        yield output.add(item, content=[], status="in_progress")
+        yield from paced(reply.text, lambda delta: output.about(-1, "output_text.delta", content_index=0, delta=delta))
+        yield output.about(-1, "output_text.done", content_index=0, text=text)
+        yield output.done(-1)
+
+    def _calls(self, reply, output):
+        first = len(output.items)
+
+        def send(pieces):
+            for index, piece in pieces:
+                call, place = reply.calls[index], first + index
+                opens = place == len(output.items)
+                if opens:
+                    item = {"type": "function_call", "id": f"fc_{call.id}", "call_id": call.id, "name": call.name}
+                    item |= {"arguments": call.raw, "status": "completed"}
+                    yield output.add(item, arguments="", status="in_progress")
+                yield output.about(place, "function_call_arguments.delta", delta=piece)
+                if not opens:
+                    yield output.about(place, "function_call_arguments.done", arguments=call.raw)
+                    yield output.done(place)
+
+        early, late = reply.argument_pieces()
+        yield from send(early)
+        yield FAULT
+        yield from send(late)
+
+    def _usage(self, counts):
+        return counts and {
+            "input_tokens": counts.prompt,
+            "input_tokens_details": {"cached_tokens": counts.cached, "cache_write_tokens": counts.cache_creation},
+            "output_tokens": counts.completion,
+            "output_tokens_details": {"reasoning_tokens": counts.thinking},
+            "total_tokens": counts.prompt + counts.completion,
+        }
+
+    def stream_error(self):
+        error = {"code": "server_is_overloaded", "message": "The server is overloaded"}
+        return event("failed", response=RESPONSE | {"status": "failed", "error": error})
+
+    def overflow(self, tokens, window):
+        return Failure(400, "Your input exceeds the context window of this model.", "context_length_exceeded")
