@@ -1,0 +1,110 @@
+"""How a tool call looks: one lasting line, its live output and its details."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from rich.segment import Segment
+
+from pycoded.tui import theme
+from pycoded.tui.entries import CallEntry
+from pycoded.tui.render.diff import DiffRows, count_spans
+from pycoded.tui.render.plain import plain_blocks
+from pycoded.tui.render.rows import BLOCK_CHARACTERS, Block, Row, Spans, cells_of, shorten
+from pycoded.tui.text import one_line, printable, visible
+from pycoded.workspace.changes import ChangeSet
+
+LIVE_LINES = 5
+VALUE_CELLS = 120
+
+_MARKS = {
+    "running": Segment("● ", theme.ACCENT),
+    "pending": Segment("? ", theme.WARNING + theme.STRONG),
+    "done": Segment("✓ ", theme.SUCCESS),
+    "failed": Segment("✗ ", theme.ERROR),
+    "rejected": Segment("✗ ", theme.WARNING),
+    "cancelled": Segment("○ ", theme.MUTED),
+}
+_VERDICTS = {"pending": "waiting for approval", "rejected": "rejected", "cancelled": "cancelled"}
+_SIGNS: tuple[Literal["+", "-"], ...] = ("+", "-")
+_GUTTER = (Segment("  │ ", theme.MUTED),)
+
+
+def call_summary(entry: CallEntry) -> str:
+    """`[name] key: value, …`, printable and on one line."""
+    return "".join(_summary(entry)).rstrip()
+
+
+def call_blocks(entry: CallEntry, is_expanded: bool) -> Iterator[Block]:
+    yield CallLine(entry)
+    if is_expanded:
+        if entry.changes:
+            yield Diff(entry.changes)
+        else:
+            for key, value in entry.arguments.items():
+                text = _as_text(value)
+                separator = "\n" if "\n" in text else " "
+                yield from plain_blocks(f"{key}:{separator}{text}", theme.PLAIN, _GUTTER, visible)
+        yield from plain_blocks(entry.output, theme.MUTED, _GUTTER)
+    elif entry.status == "running" and entry.output:
+        yield LiveOutput(entry.output[-BLOCK_CHARACTERS:])
+
+
+@dataclass(eq=False)
+class CallLine(Block):
+    entry: CallEntry
+
+    def render(self, width: int) -> list[Row]:
+        mark, (name, arguments) = _MARKS[self.entry.status], _summary(self.entry)
+        summary = (Segment(name, theme.STRONG), Segment(arguments.rstrip(), theme.PLAIN))
+        room = width - mark.cell_length
+        outcome = shorten(tuple(_outcome(self.entry)), max(room - cells_of(summary), room // 2))
+        return [Row((mark,), shorten(summary, room - cells_of(outcome)) + outcome)]
+
+
+@dataclass(eq=False)
+class LiveOutput(Block):
+    tail: str
+
+    def render(self, width: int) -> list[Row]:
+        # A progress bar draws over itself after each carriage return.
+        lines = [line.rstrip("\r").rpartition("\r")[2] for line in self.tail.rstrip().split("\n")[-LIVE_LINES:]]
+        spans: list[Spans] = [(Segment(printable(line), theme.MUTED),) for line in lines]
+        return [Row(_GUTTER, shorten(line, width - cells_of(_GUTTER))) for line in spans]
+
+
+@dataclass(eq=False)
+class Diff(Block):
+    changes: ChangeSet
+
+    def render(self, width: int) -> DiffRows:
+        return DiffRows(self.changes, width, _GUTTER)
+
+
+def _summary(entry: CallEntry) -> tuple[str, str]:
+    pairs = (f"{_brief(key)}: {_brief(_as_text(value))}" for key, value in entry.arguments.items())
+    return f"[{_brief(entry.name)}]", f" {', '.join(pairs)}"
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _brief(text: str) -> str:
+    return one_line(text[:BLOCK_CHARACTERS], VALUE_CELLS)
+
+
+def _outcome(entry: CallEntry) -> Iterator[Segment]:
+    if entry.status in ("done", "pending") and entry.changes:
+        added, removed = (sum(change.count(sign) for change in entry.changes) for sign in _SIGNS)
+        yield from count_spans(added, removed)
+    elif entry.status == "done" and (lines := entry.output.strip().count("\n")):
+        yield Segment(f" · {lines + 1:,} lines", theme.MUTED)
+    if verdict := _VERDICTS.get(entry.status):
+        yield Segment(f" · {verdict}", theme.WARNING)
+    elif entry.was_approved:
+        yield Segment(" · approved", theme.MUTED)
+    if entry.status == "failed":
+        first_line = entry.output.lstrip().partition("\n")[0]
+        yield Segment(f" · {_brief(first_line) or 'failed'}", theme.ERROR)

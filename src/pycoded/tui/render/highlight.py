@@ -1,0 +1,67 @@
+"""Syntax colours for code."""
+
+import threading
+from functools import cache, lru_cache
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from rich.segment import Segment
+from rich.style import Style
+
+from pycoded.tui import theme
+
+if TYPE_CHECKING:
+    from pygments.lexer import Lexer
+
+_STYLES: dict[tuple[str, ...], Style] = {
+    ("Comment",): theme.COMMENT,
+    ("Comment", "Preproc"): theme.KEYWORD,
+    ("Keyword",): theme.KEYWORD,
+    ("Keyword", "Constant"): theme.NUMBER,
+    ("Keyword", "Type"): theme.CODE,
+    ("Operator", "Word"): theme.KEYWORD,
+    ("Literal", "String"): theme.STRING,
+    ("Literal", "Number"): theme.NUMBER,
+    ("Name", "Attribute"): theme.CODE,
+    ("Name", "Builtin"): theme.CODE,
+    ("Name", "Class"): theme.DEFINITION,
+    ("Name", "Decorator"): theme.NUMBER,
+    ("Name", "Function"): theme.DEFINITION,
+    ("Name", "Tag"): theme.CODE,
+    ("Generic", "Deleted"): theme.REMOVED,
+    ("Generic", "Inserted"): theme.ADDED,
+    ("Generic", "Heading"): theme.STRONG,
+    ("Generic", "Subheading"): theme.ACCENT,
+    ("Generic", "Prompt"): theme.MUTED,
+}
+_building_lexer = threading.Lock()  # pygments compiles a lexer's rules into its class, unguarded
+
+
+def highlight(code: str, language: str) -> list[Segment]:
+    """The spans spell `code` exactly."""
+    if (lexer := _lexer(language.lower())) is None:
+        return [Segment(code, theme.PLAIN)]
+    spans, start = [], 0
+    for style, tokens in groupby(lexer.get_tokens_unprocessed(code + "\n"), lambda token: _style(token[1])):
+        end = start + sum(len(token[2]) for token in tokens)
+        spans.append(Segment(code[start:end], style))
+        start = end
+    return [*spans, Segment(code[start:], theme.PLAIN)]
+
+
+@cache
+def _style(kind: tuple[str, ...]) -> Style:
+    return _STYLES.get(kind[:2]) or _STYLES.get(kind[:1], theme.PLAIN)
+
+
+@lru_cache(64)
+def _lexer(language: str) -> "Lexer | None":
+    if not language:
+        return None
+    from pygments.lexers import get_all_lexers, get_lexer_by_name
+
+    # Asking for an unknown name would search every installed package for plugins.
+    if not any(language in aliases for _, aliases, _, _ in get_all_lexers(plugins=False)):
+        return None
+    with _building_lexer:
+        return get_lexer_by_name(language)

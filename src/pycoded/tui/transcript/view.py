@@ -1,0 +1,155 @@
+"""The widget that draws the transcript."""
+
+from dataclasses import dataclass
+
+from rich.segment import Segment
+from textual import events
+from textual.geometry import Region
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.selection import Selection
+from textual.strip import Strip
+
+from pycoded.tui import theme
+from pycoded.tui.render.rows import Row
+from pycoded.tui.state import State
+from pycoded.tui.transcript.document import Document
+from pycoded.tui.transcript.selection import selected_text, with_offsets, with_selection
+from pycoded.tui.transcript.welcome import welcome_rows
+from pycoded.tui.transcript.window import Window
+
+WHEEL_ROWS = 3
+PAGE_OVERLAP = 2
+
+_MARGIN = Segment(" ", theme.PLAIN)
+_THUMB = Segment("▐", theme.MUTED)
+_BLANK = Row()
+
+
+class TranscriptView(ScrollView, can_focus=False, inherit_bindings=False):
+    """It draws its own margins and scroll mark, and takes no CSS border or padding.
+
+    Its virtual size never changes, because Textual lays out the screen whenever one does.
+    """
+
+    DEFAULT_CSS = "TranscriptView { height: 1fr; overflow: hidden hidden; }"
+
+    @dataclass
+    class QuestionChanged(Message):
+        """The view is scrolled up into the answer to `text`, which is off screen; None when that ends."""
+
+        text: str | None
+
+    def __init__(self, state: State) -> None:
+        super().__init__()
+        self._transcript = Document(state)
+        self._transcript.sync(0)
+        self._window = Window(self._transcript)
+        self._lines: list[tuple[Row, Segment]] = []  # each with its right margin
+        self._strips: list[Strip] = []
+        self._question: str | None = None
+
+    @property
+    def is_following(self) -> bool:
+        return self._window.top is None
+
+    def sync(self, changed_from: int | None) -> None:
+        """Catch up with State, given the result of `take_changes`."""
+        if changed_from is not None:
+            self._transcript.sync(changed_from)
+            self._draw()
+
+    def page_up(self) -> None:
+        self._move(-max(self._window.height - PAGE_OVERLAP, 1))
+
+    def page_down(self) -> None:
+        self._move(max(self._window.height - PAGE_OVERLAP, 1))
+
+    def follow(self) -> None:
+        self._window.top = None
+        self._draw()
+
+    def toggle_details(self) -> None:
+        """Expand or collapse every call and all reasoning."""
+        self._transcript.toggle_details()
+        self._draw()
+
+    def on_resize(self, event: events.Resize) -> None:
+        width = max(event.size.width - 2 * _MARGIN.cell_length, 1)
+        if width != self._transcript.width:
+            self._lines, self._strips = [], []
+            if self.text_selection:
+                self.screen.clear_selection()
+        self._window.resize(width, event.size.height)
+        self._draw()
+
+    def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
+        event.stop().prevent_default()
+        self._move(-WHEEL_ROWS)
+
+    def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
+        event.stop().prevent_default()
+        self._move(WHEEL_ROWS)
+
+    def on_click(self, event: events.Click) -> None:
+        event.prevent_default()  # a double click would select everything
+        if self.text_selection is None and 0 <= event.y < len(self._window.rows):
+            place, _ = self._window.rows[event.y]
+            if place.block and self._transcript.can_toggle(place.entry):
+                self._window.hold()
+                self._transcript.toggle(place.entry)
+                self._draw()
+
+    def selection_updated(self, selection: Selection | None) -> None:
+        self._draw()
+
+    def get_selection(self, selection: Selection) -> tuple[str, str] | None:
+        if not (rows := self._window.rows):
+            return None
+        return selected_text(self._transcript, selection, rows[0][0], rows[-1][0]), "\n"
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """Hand over the same strips each time, so that a row that only moved keeps what Textual cached on it."""
+        strips = self._strips[crop.y : crop.bottom]
+        strips += [Strip.blank(crop.right, theme.PLAIN)] * (crop.height - len(strips))
+        return [strip.crop_extend(crop.x, crop.right, theme.PLAIN) for strip in strips]
+
+    def render_line(self, y: int) -> Strip:
+        """Textual calls this only to find the character under the mouse."""
+        if not (rows := self._window.rows):
+            return Strip.blank(self.size.width)
+        place, row = rows[y] if y < len(rows) else (self._transcript.end, _BLANK)
+        return with_offsets(row._replace(gutter=(_MARGIN, *row.gutter)), place)
+
+    def _move(self, distance: int) -> None:
+        self._window.scroll(distance)
+        self._draw()
+
+    def _draw(self) -> None:
+        if not self._window.height:
+            return
+        self._window.update()
+        old, self._lines = self._lines, self._lines_in_view()
+        # A cached block hands out the same row objects, which are quicker to look up by identity than by value.
+        kept = {(id(row), edge.text): strip for (row, edge), strip in zip(old, self._strips, strict=True)}
+        self._strips = [kept.get((id(row), edge.text)) or self._strip(row, edge) for row, edge in self._lines]
+        if changed := [y for y, line in enumerate(self._lines) if y >= len(old) or line != old[y]]:
+            self.refresh(Region(0, changed[0], self.size.width, changed[-1] - changed[0] + 1))
+        top = self._window.top
+        if (question := self._transcript.question_above(top) if top else None) != self._question:
+            self._question = question
+            self.post_message(self.QuestionChanged(question))
+
+    def _lines_in_view(self) -> list[tuple[Row, Segment]]:
+        window, selection = self._window, self.text_selection
+        rows = [with_selection(row, place, selection) if selection else row for place, row in window.rows]
+        rows = rows or welcome_rows(self._transcript.width, window.height)
+        rows += [_BLANK] * (window.height - len(rows))
+        thumb = int(self._transcript.fraction_above(window.top) * window.height) if window.top else None
+        return [(row, _THUMB if y == thumb else _MARGIN) for y, row in enumerate(rows)]
+
+    def _strip(self, row: Row, edge: Segment) -> Strip:
+        strip = Strip((_MARGIN, *row.strip(self._transcript.width), edge), self._transcript.width + 2)
+        for line_filter in self.get_line_filters():
+            strip = strip.apply_filter(line_filter, self.background_colors[1])
+        return strip
