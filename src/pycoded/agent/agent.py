@@ -1,0 +1,122 @@
+"""The one turn loop: ask the model, run its calls, repeat."""
+
+import asyncio
+from contextlib import aclosing
+
+from pycoded.agent.accounting import Accounting
+from pycoded.agent.calls import CallRunner
+from pycoded.agent.connection import Connection
+from pycoded.agent.conversation import Conversation
+from pycoded.agent.events import Cleared, Listener, Notice, Outcome, ReplyFinished, RequestStarted, Retrying, Status
+from pycoded.agent.policy import ExecutionPolicy
+from pycoded.agent.prompts import PromptBuilder
+from pycoded.auth.manager import AuthManager
+from pycoded.bridges.bridge import Request
+from pycoded.bridges.retry import stream_with_retries
+from pycoded.errors import ProviderError, PycodedError
+from pycoded.masking import encodable
+from pycoded.messages import AssistantMessage, Completed, TextDelta
+from pycoded.workspace.workspace import Workspace
+
+_EARLY_STOPS = {
+    "length": "The reply was cut off at the model's output limit.",
+    "refusal": "The provider stopped the reply under its content policy.",
+}
+
+
+class Agent:
+    def __init__(
+        self, connection: Connection, auth: AuthManager, workspace: Workspace, policy: ExecutionPolicy, emit: Listener
+    ) -> None:
+        self.connection = connection
+        self.workspace = workspace
+        self.policy = policy
+        self.prompts = PromptBuilder(workspace.root)
+        self.conversation = Conversation()
+        self.accounting = Accounting(connection.infos)
+        self.auth = auth
+        self._emit = emit
+
+    @property
+    def status(self) -> Status:
+        model, policy, accounting = self.connection.model, self.policy, self.accounting
+        return Status(
+            model,
+            self.auth.label(model.provider),
+            policy.mode,
+            policy.approve_all,
+            accounting.total,
+            accounting.context_percent(model),
+            accounting.cost(model),
+        )
+
+    async def run_turn(self, text: str) -> Outcome:
+        """Cancelling the task stops whatever is running and leaves the conversation valid."""
+        self.policy.reset_counters()
+        self.conversation.add_user(encodable(text))
+        try:
+            while (outcome := await self._step()) is None:
+                if warning := self.policy.take_budget_warning():
+                    self.conversation.add_note(warning)
+                    self._emit(Notice(warning, "warning"))
+        except PycodedError as error:
+            self._emit(Notice(self.auth.clean(str(error)), "error"))
+            return Outcome.FAILED
+        return outcome
+
+    def clear(self) -> None:
+        self.conversation = Conversation()
+        self.accounting = Accounting(self.connection.infos)
+        self.workspace.ledger.clear()
+        self._emit(Cleared())
+
+    async def _step(self) -> Outcome | None:
+        """One request and its calls. Return None to go on."""
+        completed = await self._ask_model()
+        reply, early_stop = completed.message, _EARLY_STOPS.get(completed.stop)
+        if reply.usage:
+            self.accounting.record(self.connection.model, reply.usage)
+        self._emit(ReplyFinished(reply))
+        self._emit(self.status)
+        if early_stop:
+            self._emit(Notice(early_stop, "warning"))
+        elif not reply.calls and not reply.text.strip():
+            self._emit(Notice("The model sent an empty reply.", "warning"))
+
+        runner = CallRunner(reply.calls, self.policy, self.workspace, self.auth.clean, self._emit)
+        try:
+            outcome = await runner.run(refusal=early_stop and f"Not run. {early_stop} Send smaller calls.")
+        finally:
+            self.conversation.add_reply(reply, runner.results.in_order())
+        if reply.calls and completed.stop != "refusal":
+            return outcome
+        return Outcome.FAILED if early_stop else Outcome.DONE
+
+    async def _ask_model(self) -> Completed:
+        request = Request(
+            self.connection.model,
+            self.prompts.system(self.policy.mode),
+            self.conversation.messages,
+            [tool.schema for tool in self.policy.offered_tools()],
+            self.conversation.id,
+        )
+        shown: list[str] = []
+
+        def on_retry(attempt: int, attempts: int, delay: float, reason: str) -> None:
+            shown.clear()
+            self._emit(Retrying(attempt, attempts, delay, self.auth.clean(reason)))
+
+        self._emit(RequestStarted())
+        try:
+            async with aclosing(stream_with_retries(await self.connection.bridge(), request, on_retry)) as deltas:
+                async for delta in deltas:
+                    if isinstance(delta, Completed):
+                        return delta
+                    if isinstance(delta, TextDelta):
+                        shown.append(delta.text)
+                    self._emit(delta)
+            raise ProviderError("The reply ended without finishing.")
+        except (PycodedError, asyncio.CancelledError):
+            # The user has read this much, and may refer to it.
+            self.conversation.add_reply(AssistantMessage(encodable("".join(shown))))
+            raise

@@ -1,0 +1,41 @@
+"""The model in use, its bridge, and what its provider says about it."""
+
+import asyncio
+from collections.abc import Callable
+
+from pycoded.bridges.bridge import Bridge
+from pycoded.bridges.factory import BridgeFactory
+from pycoded.errors import PycodedError
+from pycoded.models.catalog import find
+from pycoded.models.model import Model, ModelInfo
+
+
+class Connection:
+    def __init__(self, factory: BridgeFactory, model: Model) -> None:
+        self.model = model
+        self.infos: dict[Model, ModelInfo] = {}
+        self._factory = factory
+        self._bridge: Bridge | None = None
+        self._opening = asyncio.Lock()
+
+    async def bridge(self) -> Bridge:
+        async with self._opening:
+            self._bridge = self._bridge or await self._factory.create(self.model)
+            return self._bridge
+
+    async def look_up(self, on_unlisted: Callable[[Model], None]) -> None:
+        """Load the bridge, then the model's window and prices. A failure is left for a request to report."""
+        model = self.model
+        try:
+            listed = await (await self.bridge()).models()
+        except PycodedError:
+            return
+        if info := find(listed, model):
+            self.infos[model] = info
+        else:
+            on_unlisted(model)
+
+    async def close(self) -> None:
+        bridge, self._bridge = self._bridge, None
+        if bridge:
+            await bridge.close()

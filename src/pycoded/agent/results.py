@@ -1,0 +1,43 @@
+"""Collects exactly one result for each call of a reply, in the form that the model gets."""
+
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from pycoded.agent.events import CallFinished, CallOutcome, Listener
+from pycoded.messages import ToolCall, ToolResult
+from pycoded.workspace.changes import ChangeSet
+
+MAX_RESULT_BYTES = 32 * 1024
+_SLACK_BYTES = 1024  # tools page themselves to the limit; masking may then add a little
+
+
+class Results:
+    def __init__(self, calls: Sequence[ToolCall], clean: Callable[[str], str], emit: Listener) -> None:
+        self._calls = calls
+        self._clean = clean
+        self._emit = emit
+        self._results: dict[str, ToolResult] = {}
+
+    def record(self, call_id: str, outcome: CallOutcome, text: str, changes: ChangeSet = ChangeSet()) -> None:
+        text = _cut(self._clean(text))
+        is_error = outcome != "done"
+        sent = msgspec.json.encode({"error": text}).decode() if is_error else text or "(no output)"
+        self._results[call_id] = ToolResult(call_id, sent, is_error)
+        self._emit(CallFinished(call_id, outcome, text, changes))
+
+    def answer_the_rest(self, text: str) -> None:
+        for call in self._calls:
+            if call.id not in self._results:
+                self.record(call.id, "cancelled", text)
+
+    def in_order(self) -> list[ToolResult]:
+        return [self._results[call.id] for call in self._calls]
+
+
+def _cut(text: str) -> str:
+    data = text.encode()
+    if len(data) <= MAX_RESULT_BYTES + _SLACK_BYTES:
+        return text
+    head = data[:MAX_RESULT_BYTES].decode(errors="ignore")
+    return f"{head}\n[Cut at {MAX_RESULT_BYTES:,} of {len(data):,} bytes. Ask for a smaller part.]"

@@ -1,0 +1,134 @@
+"""The agent on a thread of its own, behind the one surface that the App, commands and plugins use."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from pycoded.agent.agent import Agent
+from pycoded.agent.approval import Approval, Decision
+from pycoded.agent.events import ApprovalClosed, ApprovalRequested, Listener, Notice, Outcome, TurnFinished, TurnStarted
+from pycoded.agent.mode import RuntimeMode
+from pycoded.crash_log import report_crash
+from pycoded.models.model import Model
+
+T = TypeVar("T")
+CLOSE_SECONDS = 3
+
+
+class UserReviewer:
+    """Puts an approval on the screen and waits, without a limit, for `decide`. Lives on the agent's loop."""
+
+    def __init__(self, emit: Listener) -> None:
+        self._emit = emit
+        self._answers: dict[Approval, asyncio.Future[Decision]] = {}
+
+    async def __call__(self, approval: Approval) -> Decision:
+        answer = self._answers[approval] = asyncio.get_running_loop().create_future()
+        self._emit(ApprovalRequested(approval))
+        decision = None
+        try:
+            decision = await answer
+            return decision
+        finally:
+            del self._answers[approval]
+            self._emit(ApprovalClosed(approval, decision))
+
+    def decide(self, approval: Approval, decision: Decision) -> None:
+        """A late or second answer is dropped, so it can never approve the next question."""
+        if (answer := self._answers.get(approval)) and not answer.done():
+            answer.set_result(decision)
+
+
+class Session:
+    """Every method may be called from any thread, and returns at once."""
+
+    def __init__(self, agent: Agent, reviewer: UserReviewer, emit: Listener) -> None:
+        self._agent = agent
+        self._reviewer = reviewer
+        self._emit = emit
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="agent", daemon=True)
+        self._is_busy = threading.Lock()
+        self._turn: asyncio.Task[Outcome] | None = None
+
+    def start(self) -> None:
+        self._thread.start()
+        self._submit(self._look_up_model())
+
+    @property
+    def mode(self) -> RuntimeMode:
+        return self._agent.policy.mode
+
+    def set_mode(self, mode: RuntimeMode) -> None:
+        self._agent.policy.set_mode(mode)
+        self._then_report(self._agent.policy.reset_counters)
+
+    def send_async(self, text: str) -> bool:
+        """Start a turn, unless one is running."""
+        if not self._is_busy.acquire(blocking=False):
+            return False
+        self._emit(TurnStarted(text))
+        self._loop.call_soon_threadsafe(self._start_turn, text)
+        return True
+
+    def cancel(self) -> None:
+        self._loop.call_soon_threadsafe(self._cancel_turn)
+
+    def decide(self, approval: Approval, decision: Decision) -> None:
+        self._loop.call_soon_threadsafe(self._reviewer.decide, approval, decision)
+
+    def reset_chat(self) -> None:
+        self._then_report(self._agent.clear)
+
+    def close(self) -> None:
+        """Stop the turn and all that it started. This one waits."""
+        if self._thread.is_alive():
+            with suppress(TimeoutError):
+                self._submit(self._shut_down()).result(CLOSE_SECONDS)
+            self._loop.call_soon_threadsafe(self._loop.stop)
+        self._agent.workspace.close()
+
+    def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    def _then_report(self, change: Callable[[], None]) -> None:
+        self._loop.call_soon_threadsafe(change)
+        self._loop.call_soon_threadsafe(lambda: self._emit(self._agent.status))
+
+    def _start_turn(self, text: str) -> None:
+        self._turn = self._loop.create_task(self._agent.run_turn(text))
+        self._turn.add_done_callback(self._finish_turn)
+
+    def _cancel_turn(self) -> None:
+        if self._turn and not self._turn.cancelling():
+            self._turn.cancel()
+
+    def _finish_turn(self, turn: asyncio.Task[Outcome]) -> None:
+        if turn.cancelled():
+            outcome = Outcome.CANCELLED
+            self._emit(Notice("Cancelled."))
+        elif error := turn.exception():
+            outcome = Outcome.FAILED
+            self._emit(Notice(report_crash(error, self._agent.auth.clean), "error"))
+        else:
+            outcome = turn.result()
+        self._emit(self._agent.status)
+        self._is_busy.release()
+        self._emit(TurnFinished(outcome))
+
+    async def _look_up_model(self) -> None:
+        def on_unlisted(model: Model) -> None:
+            self._emit(Notice(f"{model} is in no catalog, so its context window and prices are unknown."))
+
+        await self._agent.connection.look_up(on_unlisted)
+        self._emit(self._agent.status)
+
+    async def _shut_down(self) -> None:
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in others:
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+        await self._agent.connection.close()

@@ -1,0 +1,80 @@
+"""Which credentials there are, from the command line, the config and the environment."""
+
+import os
+from collections.abc import Collection
+
+import msgspec
+
+from pycoded.auth.logins import KeyLogin, Login, ServerLogin
+from pycoded.auth.providers import OTHER_PROVIDERS, PROVIDERS, is_sendable, key_variable
+from pycoded.config import UserConfig
+from pycoded.errors import LoginError
+from pycoded.masking import encodable, mask
+from pycoded.models.model import LOCAL
+
+_SECRET_FIELDS = ("key", "access_token", "refresh_token", "id_token")
+
+
+class AuthManager:
+    def __init__(self, config: UserConfig, server: ServerLogin | None = None) -> None:
+        """`server` is the one given by `--base-url`; it is never saved."""
+        self._config = config
+        self._server = server
+        self._secrets = {value.strip() for name, value in os.environ.items() if name.endswith("_API_KEY")}
+        if server and server.key:
+            self._secrets.add(server.key)
+
+    def login(self, provider: str) -> Login:
+        if provider == LOCAL and self._server:
+            return self._server
+        if entry := self._config.providers.get(provider):
+            return self._stored_login(provider, entry)
+        if provider == LOCAL:
+            raise LoginError("No local server is set. Pass --base-url URL, or write the model as provider/id.")
+        variable = key_variable(provider)
+        if key := os.environ.get(variable, "").strip():
+            return _key_login(key, variable)
+        raise LoginError(f"Not logged in to {provider}. Set {variable}.")
+
+    def has_login(self, provider: str) -> bool:
+        try:
+            self.login(provider)
+        except LoginError:
+            return False
+        return True
+
+    def providers(self) -> list[str]:
+        """Those with credentials, in order of preference."""
+        known = dict.fromkeys([*PROVIDERS, *OTHER_PROVIDERS, *self._config.providers])
+        return [provider for provider in known if self.has_login(provider)]
+
+    def label(self, provider: str) -> str:
+        return "local" if provider == LOCAL else "API"
+
+    def save(self, provider: str, login: Login) -> None:
+        self._config.set_provider(provider, msgspec.to_builtins(login))
+
+    def clean(self, text: str) -> str:
+        """Make outside text fit for history and logs: encodable, and free of every credential seen so far."""
+        stored = (entry.get(field) for entry in self._config.providers.values() for field in _SECRET_FIELDS)
+        self._secrets = self._secrets | {value.strip() for value in stored if isinstance(value, str)}
+        return mask(encodable(text), self._secrets)
+
+    def command_environment(self, provider: str, passed: Collection[str]) -> dict[str, str]:
+        """The user's environment, less the keys of `provider` and the other providers, unless `passed`."""
+        hidden = {key_variable(name) for name in (provider, *PROVIDERS, *OTHER_PROVIDERS)}.difference(passed)
+        return {name: value for name, value in os.environ.items() if name not in hidden}
+
+    def _stored_login(self, provider: str, entry: dict[str, object]) -> Login:
+        place = f"providers.{provider} in {self._config.path}"
+        try:
+            login: Login = msgspec.convert(entry, Login)
+        except msgspec.ValidationError as error:
+            raise LoginError(f"Cannot use {place}: {error}.") from None
+        return _key_login(login.key.strip(), place) if isinstance(login, KeyLogin) else login
+
+
+def _key_login(key: str, place: str) -> KeyLogin:
+    if not is_sendable(key):
+        raise LoginError(f"The key in {place} is blank or holds spaces or special characters.")
+    return KeyLogin(key)

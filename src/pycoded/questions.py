@@ -1,0 +1,79 @@
+"""What start-up asks before the full screen opens. Ctrl+C leaves by KeyboardInterrupt."""
+
+import asyncio
+import sys
+from pathlib import Path
+from typing import TypeVar
+
+import questionary
+
+from pycoded.auth.logins import Login, ServerLogin
+from pycoded.auth.manager import AuthManager
+from pycoded.auth.providers import PROVIDERS, TypedLogin
+from pycoded.bridges.factory import BridgeFactory
+from pycoded.browser import open_in_browser
+from pycoded.config import UserConfig
+from pycoded.errors import LoginError, ProviderError
+from pycoded.models.model import Model
+
+T = TypeVar("T")
+
+
+def ask_trust(root: Path) -> bool:
+    shown = str(root) if str(root).isprintable() else ascii(str(root))
+    print(f"pycoded will read files in\n\n  {shown}\n\nand send them to your model's provider.")
+    print("It asks before it changes a file or runs a command.\n")
+    return bool(questionary.confirm("Trust this folder?", default=True, auto_enter=False).unsafe_ask())
+
+
+def log_in(auth: AuthManager, config: UserConfig, name: str | None = None) -> None:
+    """Ask until there is a login; for the provider `name` if one is given."""
+    if name and name not in PROVIDERS:
+        auth.login(name)  # raises, naming the variable to set
+    while True:
+        provider = PROVIDERS[name] if name else _select("Log in to", {p.title: p for p in PROVIDERS.values()})
+        login = _ask_login(_select("Log in with", {method.title: method for method in provider.methods}))
+        if isinstance(login, ServerLogin):
+            try:
+                model = choose_model(AuthManager(config, login), provider.name)
+            except ProviderError as error:
+                print(error, file=sys.stderr)
+                continue
+            config.set_model(str(model))
+        auth.save(provider.name, login)
+        return
+
+
+def choose_model(auth: AuthManager, provider: str) -> Model:
+    async def list_models() -> list[Model]:
+        bridge = await BridgeFactory(auth).create(Model(provider, ""))
+        try:
+            return [info.model for info in await bridge.models()]
+        finally:
+            await bridge.close()
+
+    models = asyncio.run(list_models())
+    if not models:
+        raise ProviderError(f"The {provider} server lists no models. Load one, or name it with --model.")
+    return _select("Model", {ascii(model.id)[1:-1]: model for model in sorted(models)})
+
+
+def _select(question: str, choices: dict[str, T]) -> T:
+    if len(choices) == 1:
+        return next(iter(choices.values()))
+    return choices[questionary.select(question, list(choices)).unsafe_ask()]
+
+
+def _ask_login(method: TypedLogin) -> Login:
+    def check(text: str) -> bool | str:
+        try:
+            method.parse(text)
+        except LoginError as error:
+            return str(error)
+        return True
+
+    print(method.hint)
+    if method.page:
+        open_in_browser(method.page)
+    ask = questionary.password if method.is_secret else questionary.text
+    return method.parse(ask(f"{method.question}:", validate=check, validate_while_typing=False).unsafe_ask())

@@ -1,0 +1,74 @@
+"""From launch to the open chat: config, trust, credentials and the model."""
+
+import gc
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from pycoded.auth.manager import AuthManager
+from pycoded.auth.providers import parse_server
+from pycoded.config import UserConfig
+from pycoded.errors import PycodedError
+from pycoded.models.model import DEFAULT_MODELS, LOCAL, Model
+
+
+def start_assistant(options: Namespace) -> int:
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        raise PycodedError("the assistant needs a terminal, and its input or output is not one.")
+    root, config = _launch_directory(), UserConfig()
+    auth = AuthManager(config, parse_server(options.base_url) if options.base_url else None)
+    if not config.is_trusted(root):
+        from pycoded.questions import ask_trust
+
+        if not ask_trust(root):
+            return 0
+        config.trust(root)
+    model, notice = _choose_model(options, config, auth)
+
+    from pycoded.tui.launch import run_assistant
+    from pycoded.workspace.workspace import Workspace
+
+    gc.freeze()
+    gc.enable()
+    workspace = Workspace(root, auth.command_environment(model.provider, options.pass_env))
+    return run_assistant(workspace, auth, model, notice)
+
+
+def _launch_directory() -> Path:
+    try:
+        return Path.cwd().resolve()
+    except OSError as error:
+        raise PycodedError(f"cannot open the current directory: {error.strerror}.") from None
+
+
+def _choose_model(options: Namespace, config: UserConfig, auth: AuthManager) -> tuple[Model, str | None]:
+    """Return the model, and a notice if it is not the stored one."""
+    name = (options.model or "").strip()
+    if options.base_url:
+        return Model(LOCAL, name) if name else _ask_for_model(auth, LOCAL), None
+    if name:
+        model = Model.parse(name)
+        if not auth.has_login(model.provider):
+            from pycoded.questions import log_in
+
+            log_in(auth, config, model.provider)
+        return model, None
+
+    if not auth.providers():
+        from pycoded.questions import log_in
+
+        log_in(auth, config)
+    stored = Model.parse(config.model) if config.model else None
+    if stored and auth.has_login(stored.provider):
+        return stored, None
+    provider = auth.providers()[0]
+    model = Model(provider, DEFAULT_MODELS[provider]) if provider in DEFAULT_MODELS else _ask_for_model(auth, provider)
+    if stored is None:
+        return model, None
+    return model, f"There is no login for {stored}, so {model} is in use. See /login and /model."
+
+
+def _ask_for_model(auth: AuthManager, provider: str) -> Model:
+    from pycoded.questions import choose_model
+
+    return choose_model(auth, provider)

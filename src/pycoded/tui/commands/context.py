@@ -1,0 +1,30 @@
+"""What a core command works with, and how one is declared."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from pycoded.agent.session import Session
+from pycoded.extensions.commands import Command, CommandCatalog
+from pycoded.tui.state import State
+
+
+@dataclass(frozen=True)
+class CommandContext:
+    state: State
+    session: Session
+    catalog: CommandCatalog
+    quit: Callable[[], None]
+
+
+Handler = Callable[[CommandContext, str], None]
+CoreCommand = Callable[[CommandContext], Command]
+
+
+def command(usage: str, description: str) -> Callable[[Handler], CoreCommand]:
+    """Declare a command; its name is the first word of `usage`."""
+
+    def declare(handler: Handler) -> CoreCommand:
+        return lambda context: Command(usage.split()[0], description, partial(handler, context), usage)
+
+    return declare

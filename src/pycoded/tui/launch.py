@@ -1,0 +1,44 @@
+"""Wires the assistant together and runs it."""
+
+from pycoded.agent.agent import Agent
+from pycoded.agent.connection import Connection
+from pycoded.agent.events import Status
+from pycoded.agent.policy import ExecutionPolicy
+from pycoded.agent.session import Session, UserReviewer
+from pycoded.auth.manager import AuthManager
+from pycoded.bridges.factory import BridgeFactory
+from pycoded.extensions.commands import CommandCatalog, CommandHandler
+from pycoded.models.model import Model
+from pycoded.tools.assistant import ASSISTANT_TOOLS
+from pycoded.tools.registry import Registry
+from pycoded.tui.app import PycodedApp
+from pycoded.tui.commands import CORE_COMMANDS
+from pycoded.tui.commands.context import CommandContext
+from pycoded.tui.listener import StateListener
+from pycoded.tui.state import State
+from pycoded.workspace.workspace import Workspace
+
+
+def assemble(workspace: Workspace, auth: AuthManager, model: Model) -> tuple[PycodedApp, State, Session]:
+    state = State(Status(model, auth.label(model.provider)))
+    emit = StateListener(state)
+    reviewer = UserReviewer(emit)
+    policy = ExecutionPolicy(Registry(ASSISTANT_TOOLS), reviewer, emit)
+    agent = Agent(Connection(BridgeFactory(auth), model), auth, workspace, policy, emit)
+    session = Session(agent, reviewer, emit)
+    catalog = CommandCatalog()
+    app = PycodedApp(state, session, CommandHandler(catalog, state.notify))
+    context = CommandContext(state, session, catalog, app.exit)
+    catalog.add(declare(context) for declare in CORE_COMMANDS)
+    return app, state, session
+
+
+def run_assistant(workspace: Workspace, auth: AuthManager, model: Model, notice: str | None) -> int:
+    app, state, session = assemble(workspace, auth, model)
+    if notice:
+        state.notify(notice, "warning")
+    try:
+        app.run()
+    finally:
+        session.close()
+    return app.return_code or 0

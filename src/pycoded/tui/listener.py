@@ -1,0 +1,97 @@
+"""Writes the agent's events into State."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pycoded.agent import events
+from pycoded.agent.approval import Approval, Decision
+from pycoded.messages import CallDelta, ReasoningDelta, TextDelta
+from pycoded.tui.entries import CallEntry, NoticeEntry, ReasoningEntry, ReplyEntry, UserEntry
+from pycoded.tui.state import State
+
+LIVE_OUTPUT_CHARACTERS = 4000
+
+
+class StateListener:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._reply_start = 0  # index of the first entry of the reply being streamed
+        self._streaming: tuple[int, ReplyEntry | ReasoningEntry] | None = None
+        self._calls: dict[str, tuple[int, CallEntry]] = {}
+
+    def __call__(self, event: events.Event) -> None:
+        state = self._state
+        with state.edit():
+            match event:
+                case TextDelta(text):
+                    self._stream(ReplyEntry, text, "writing")
+                case ReasoningDelta(text):
+                    self._stream(ReasoningEntry, text, "thinking")
+                case CallDelta(name):
+                    state.activity = f"preparing {name}"
+                case events.Status():
+                    state.status = event
+                case events.TurnStarted(text):
+                    state.turn_start, state.activity = len(state.entries), "waiting"
+                    state.entries.append(UserEntry(text))
+                case events.RequestStarted():
+                    self._reply_start, self._streaming, state.activity = len(state.entries), None, "waiting"
+                    self._calls.clear()
+                case events.Retrying():
+                    self._retry(event)
+                case events.CallStarted(call_id, name, arguments):
+                    self._calls[call_id] = len(state.entries), (entry := CallEntry(name, arguments))
+                    state.entries.append(entry)
+                    state.activity = name
+                case events.CallOutput(call_id, text):
+                    for entry in self._edit_calls(call_id):
+                        entry.output = (entry.output + text[-LIVE_OUTPUT_CHARACTERS:])[-LIVE_OUTPUT_CHARACTERS:]
+                case events.CallFinished(call_id, outcome, result, changes):
+                    for entry in self._edit_calls(call_id):
+                        entry.status, entry.output, entry.changes = outcome, result, changes
+                case events.ApprovalRequested(approval):
+                    state.approval = approval
+                    for entry in self._edit_calls(*approval.call_ids):
+                        entry.status = "pending"
+                case events.ApprovalClosed(approval, decision):
+                    self._close_approval(approval, decision)
+                case events.Notice(text, level):
+                    state.notify(text, level)
+                case events.TurnFinished():
+                    state.activity = None
+                case events.Cleared():
+                    with state.edit(0):
+                        state.entries[:] = [NoticeEntry("Conversation cleared.")]
+                        state.turn_start = 0
+
+    def _stream(self, kind: type[ReplyEntry | ReasoningEntry], text: str, activity: str) -> None:
+        state = self._state
+        if self._streaming is None or not isinstance(self._streaming[1], kind):
+            self._streaming = len(state.entries), kind()
+            state.entries.append(self._streaming[1])
+        index, entry = self._streaming
+        with state.edit(index):
+            entry.parts.append(text)
+            state.activity = activity
+
+    def _retry(self, event: events.Retrying) -> None:
+        state, start = self._state, self._reply_start
+        with state.edit(start):
+            state.entries[start:] = [entry for entry in state.entries[start:] if isinstance(entry, NoticeEntry)]
+        retry = f"Retrying in {event.delay:g} s ({event.attempt} of {event.attempts})."
+        state.notify(f"{event.reason}\n{retry}", "warning")
+        self._streaming, state.activity = None, "retrying"
+
+    def _close_approval(self, approval: Approval, decision: Decision | None) -> None:
+        state = self._state
+        state.approval = None
+        if decision and decision.approve_all:
+            state.status = replace(state.status, approve_all=True)
+        for entry in self._edit_calls(*approval.call_ids):
+            entry.status, entry.was_approved = "running", bool(decision and decision.approved)
+
+    def _edit_calls(self, *call_ids: str) -> Iterator[CallEntry]:
+        """A call that never started has no entry."""
+        for index, entry in (self._calls[call_id] for call_id in call_ids if call_id in self._calls):
+            with self._state.edit(index):
+                yield entry
