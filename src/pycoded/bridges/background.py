@@ -9,10 +9,10 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-async def in_daemon_thread(work: Callable[[], T]) -> T:
-    """Like `asyncio.to_thread`, but the program can exit without waiting for the work."""
+def start_daemon(work: Callable[[], T]) -> Future[T]:
+    """Run the work in a thread that the program can exit without waiting for."""
     outcome: Future[T] = Future()
-    outcome.set_running_or_notify_cancel()
+    outcome.set_running_or_notify_cancel()  # so that one waiter's cancel does not reach the others
 
     def run() -> None:
         try:
@@ -21,4 +21,8 @@ async def in_daemon_thread(work: Callable[[], T]) -> T:
             outcome.set_exception(error)
 
     threading.Thread(target=run, name="pycoded-loader", daemon=True).start()
-    return await asyncio.wrap_future(outcome)
+    return outcome
+
+
+async def in_daemon_thread(work: Callable[[], T]) -> T:
+    return await asyncio.wrap_future(start_daemon(work))

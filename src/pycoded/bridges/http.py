@@ -13,7 +13,7 @@ from pycoded.errors import LoginError, ProviderError
 
 # httpx loads its command-line client, with click and much of rich, unless that import fails.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-import httpx
+import httpx  # noqa: E402
 
 CONNECT_TIMEOUT = 15.0
 KEEP_ALIVE = 300.0  # outlasts a slow command or a long look at a diff

@@ -1,0 +1,109 @@
+"""The bridge for API keys. This is the only module that imports LiteLLM, and it does so in the background."""
+
+import asyncio
+import gc
+import logging
+import os
+import sys
+import warnings
+from collections.abc import AsyncGenerator
+from concurrent.futures import Future
+from contextlib import aclosing
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from pycoded.bridges.background import in_daemon_thread, start_daemon
+from pycoded.bridges.bridge import IDLE_TIMEOUT, Request
+from pycoded.bridges.chat_chunk import Chunk
+from pycoded.bridges.chat_reply import ChatReply
+from pycoded.bridges.failures import Endpoint, checked_key
+from pycoded.bridges.litellm_errors import translate
+from pycoded.bridges.litellm_request import completion_arguments
+from pycoded.errors import ProviderError
+from pycoded.messages import Delta
+from pycoded.models.model import ModelInfo
+from pycoded.models.table import table_models
+
+_ENVIRONMENT = {
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # or it fetches prices from GitHub
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",  # and these too
+    "LITELLM_MODE": "PRODUCTION",  # or it loads a .env, perhaps the project's
+}
+_SETTINGS = {
+    "disable_hf_tokenizer_download": True,
+    "disable_token_counter": True,  # or it passes estimates off as the provider's counts
+    "suppress_debug_info": True,
+    "REPEATED_STREAMING_CHUNK_LIMIT": sys.maxsize,  # a long run of one token is a valid reply
+}
+
+
+class LiteLLMBridge:
+    def __init__(self, key: str, base_url: str | None = None, idle_timeout: float = IDLE_TIMEOUT) -> None:
+        self._key = checked_key(key)
+        self._base_url = base_url
+        self._idle_timeout = idle_timeout
+        self._loading = _start_loading()
+        self._is_used = False
+
+    async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
+        endpoint = Endpoint(self._name(request.model.provider), self._key, request.model.id)
+        reply = ChatReply(request)
+        try:
+            async with aclosing(await self._open(request)) as chunks:
+                async for chunk in chunks:
+                    for delta in reply.add(msgspec.convert(chunk, Chunk, from_attributes=True)):
+                        yield delta
+                    if reply.stop and reply.usage:
+                        break  # all that remains is LiteLLM's own bookkeeping
+        except ProviderError:
+            raise
+        except Exception as error:
+            raise translate(error, endpoint, self._idle_timeout) from error
+        if not (chunks.received_finish_reason or chunks.intermittent_finish_reason):
+            raise endpoint.cut()  # on some routes LiteLLM makes up a finish
+        for delta in reply.finish():
+            yield delta
+
+    async def models(self, provider: str) -> list[ModelInfo]:
+        return list(await in_daemon_thread(lambda: table_models(provider)))
+
+    async def close(self) -> None:
+        if self._is_used:
+            litellm = self._loading.result()
+            await litellm.close_litellm_async_clients()
+            litellm.in_memory_llm_clients_cache.flush_cache()
+
+    async def _open(self, request: Request) -> Any:
+        litellm = await asyncio.wrap_future(self._loading)
+        self._is_used = True
+        return await litellm.acompletion(
+            **completion_arguments(request), api_key=self._key, api_base=self._base_url, timeout=self._idle_timeout
+        )
+
+    def _name(self, provider: str) -> str:
+        moved = (os.environ.get(f"{provider.upper()}_{suffix}") for suffix in ("BASE_URL", "API_BASE"))
+        return self._base_url or next(filter(None, moved), f"the {provider} API")
+
+
+@cache
+def _start_loading() -> Future[Any]:
+    os.environ.update(_ENVIRONMENT)
+    return start_daemon(_load)
+
+
+def _load() -> Any:
+    for name in ("LiteLLM", "LiteLLM Router", "LiteLLM Proxy"):
+        logging.getLogger(name).disabled = True  # they write to the terminal
+    warnings.filterwarnings("ignore", module="litellm|pydantic")
+    gc.disable()  # collections over this many new objects would stall every thread
+    try:
+        import litellm
+        import openai.resources  # noqa: F401  (the first request would import it on the event loop)
+    finally:
+        gc.freeze()
+        gc.enable()
+    for name, value in _SETTINGS.items():
+        setattr(litellm, name, value)
+    return litellm
