@@ -1,0 +1,22 @@
+"""The tools that the assistant offers through function calling."""
+
+from pycoded.tools.assistant.commands import git_add, git_commit, git_diff, git_status, run_command
+from pycoded.tools.assistant.files import create_directory, delete_path, edit_file, read_file, write_file
+from pycoded.tools.assistant.scans import find_files, grep, list_directory
+from pycoded.tools.tool import Tool
+
+ASSISTANT_TOOLS: tuple[Tool, ...] = (
+    read_file,
+    list_directory,
+    grep,
+    find_files,
+    git_status,
+    git_diff,
+    write_file,
+    edit_file,
+    create_directory,
+    git_add,
+    git_commit,
+    delete_path,
+    run_command,
+)

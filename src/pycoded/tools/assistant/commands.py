@@ -1,0 +1,59 @@
+"""Tools that run git or a shell, on the real disk."""
+
+from collections.abc import Sequence
+
+from pycoded.errors import ToolError
+from pycoded.tools.assistant.results import output_of
+from pycoded.tools.tool import Risk, ToolContext, tool
+from pycoded.workspace.git import GitResult
+
+MAX_WITHHELD_CHARACTERS = 300
+_REDIRECT_ADVICE = "To see it, send the command's output to a file, then grep or read that."
+
+
+@tool(Risk.SAFE)
+def git_status(context: ToolContext) -> str:
+    """Show the branch and changed files."""
+    return _describe(context.workspace.git.status(context.cancelled))
+
+
+@tool(Risk.SAFE)
+def git_diff(context: ToolContext, staged: bool = False, path: str = ".") -> str:
+    """Show unstaged changes to tracked files, or staged ones."""
+    return _describe(context.workspace.git.diff(path, context.cancelled, staged=staged), "Ask for one path at a time.")
+
+
+@tool(Risk.CONFIRM)
+def git_add(context: ToolContext, paths: Sequence[str] = (), all: bool = False) -> str:
+    """Stage the given paths (literal, no globs), or all changes."""
+    if not (all or paths):
+        raise ToolError("Give paths, or set all to true.")
+    return _describe(context.workspace.git.add(["."] if all else paths, context.cancelled))
+
+
+@tool(Risk.CONFIRM)
+def git_commit(context: ToolContext, message: str, add_all: bool = False) -> str:
+    """Commit what is staged; add_all stages all changes first. Hooks run."""
+    return _describe(context.workspace.git.commit(message, context.cancelled, context.show_output, add_all=add_all))
+
+
+@tool(Risk.DANGEROUS)
+def run_command(context: ToolContext, command: str, timeout: int = 120) -> str:
+    """Run a command in a fresh shell at the project root, with no stdin or terminal. Background processes end with
+    it. timeout is in seconds, at most 600. Long output keeps its head and tail."""
+    result = context.workspace.shell.run_command(command, timeout, context.cancelled, context.show_output)
+    code = result.exit_code
+    ending = {
+        "exited": f"Exit code: {code}" if code >= 0 else f"Exit code: {128 - code} (signal {-code})",
+        "timeout": f"Timed out after {timeout} s and was stopped.",
+        "cancelled": "Cancelled by the user before it finished.",
+    }[result.ending]
+    return f"{output_of(result, _REDIRECT_ADVICE)}\n{ending}".lstrip("\n")
+
+
+def _describe(result: GitResult, advice: str = _REDIRECT_ADVICE) -> str:
+    output = output_of(result.command, advice) or "(no output)"
+    names = ", ".join(result.withheld)
+    if len(names) > MAX_WITHHELD_CHARACTERS:
+        names = f"{names[:MAX_WITHHELD_CHARACTERS]}… ({len(result.withheld)} in all)"
+    return f"{output}\n[Left out, as they may hold secrets: {names}]" if names else output

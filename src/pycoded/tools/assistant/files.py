@@ -1,0 +1,47 @@
+"""Tools that read and change one path."""
+
+from pycoded.tools.assistant.results import BODY_BYTES
+from pycoded.tools.tool import Risk, ToolContext, tool
+
+
+@tool(Risk.SAFE, staged=True)
+def read_file(context: ToolContext, path: str, offset: int = 1, max_lines: int = 2000) -> str:
+    """Read a text file from line `offset`, up to 30 KB a call. In all tools, paths are relative to the project root."""
+    page = context.workspace.files.read(path, offset, max_lines, BODY_BYTES, context.cancelled)
+    first, following, total = page.lines.start, page.lines.stop, page.total_lines
+    if page.is_cut:
+        onward = f" Continue with offset={first + 1}." if first < total else ""
+        return f"{page.text}\n[Line {first} of {total} was cut: grep it, or use cut -b in a command.{onward}]"
+    if following <= total:
+        remainder = total - following + 1
+        return f"{page.text}[Lines {first}-{following - 1} of {total}; {remainder} more. Continue with offset={following}.]"
+    return page.text or "(empty file)"
+
+
+@tool(Risk.CONFIRM, staged=True)
+def write_file(context: ToolContext, path: str, content: str) -> str:
+    """Create a file and its parents, or replace a file you have read in full. Prefer edit_file for changes."""
+    change = context.workspace.files.write(path, content)
+    assert change.after is not None
+    return f"{'Replaced' if change.before else 'Created'} {change.path} ({len(change.after.content)} bytes)."
+
+
+@tool(Risk.CONFIRM, staged=True)
+def edit_file(context: ToolContext, path: str, old_text: str, new_text: str, replace_all: bool = False) -> str:
+    """Replace literal text in a file you have read with read_file. old_text must match exactly, indentation
+    included, and only once unless replace_all."""
+    count = context.workspace.files.edit(path, old_text, new_text, replace_all=replace_all).replacements
+    return f"Edited {path}." if count == 1 else f"Edited {path} in {count} places."
+
+
+@tool(Risk.CONFIRM, staged=True)
+def create_directory(context: ToolContext, path: str) -> str:
+    """Create a directory and its parents."""
+    is_new = context.workspace.files.create_directory(path)
+    return f"Created directory {path}." if is_new else f"Directory {path} already exists."
+
+
+@tool(Risk.DANGEROUS, staged=True)
+def delete_path(context: ToolContext, path: str) -> str:
+    """Delete a file, a link or an empty directory."""
+    return f"Deleted {context.workspace.files.delete(path).kind} {path}."

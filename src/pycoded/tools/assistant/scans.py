@@ -1,0 +1,59 @@
+"""Tools that list and search."""
+
+from pathlib import PurePosixPath
+
+from pycoded.tools.assistant.results import page_of
+from pycoded.tools.tool import Risk, ToolContext, tool
+from pycoded.workspace import search
+from pycoded.workspace.scan import SCAN_SECONDS, Scan
+
+LISTING_ROWS = 1000
+HIDDEN_NAMES = frozenset(
+    {".git", ".venv", "__pycache__", "node_modules", ".bundle", ".cache", ".yardoc"}
+    | {"tmp", "log", "coverage", "pkg", "dist", "build"}
+)
+
+
+@tool(Risk.SAFE, staged=True)
+def list_directory(context: ToolContext, path: str = ".", include_hidden: bool = False, offset: int = 0) -> str:
+    """List one directory. include_hidden adds .git, dependency, cache and build folders."""
+    entries = context.workspace.files.list_directory(path)
+    names = HIDDEN_NAMES | {"bundle"} if PurePosixPath(path).name == "vendor" else HIDDEN_NAMES
+    hidden = [] if include_hidden else [name for name, kind in entries if name in names and kind == "directory"]
+    rows = (f"{'dir' if kind == 'directory' else kind}  {name}" for name, kind in entries if name not in hidden)
+    listing = page_of(rows, offset, "" if hidden else "(empty directory)", LISTING_ROWS)
+    return f"{listing}\n[Hidden: {', '.join(hidden)}]".lstrip() if hidden else listing
+
+
+@tool(Risk.SAFE, staged=True)
+def grep(
+    context: ToolContext,
+    pattern: str,
+    path: str = ".",
+    glob: str = "",
+    ignore_case: bool = False,
+    offset: int = 0,
+    include_ignored: bool = False,
+) -> str:
+    """Search file contents by line with an RE2 regex (no look-around); gives path:line:text. glob filters files as
+    in find_files. Skips git-ignored and dependency folders unless include_ignored or path is inside one."""
+    scan = Scan(path, glob, include_ignored, context.cancelled)
+    matches = search.grep(context.workspace.scanner, scan, pattern, ignore_case=ignore_case)
+    rows = (f"{match.path}:{match.line}:{match.text}{' [line cut]' if match.is_cut else ''}" for match in matches)
+    return page_of(rows, offset, "(no matches)") + _limits(scan)
+
+
+@tool(Risk.SAFE, staged=True)
+def find_files(
+    context: ToolContext, glob: str = "", path: str = ".", offset: int = 0, include_ignored: bool = False
+) -> str:
+    """List files under path, recursively. A glob without / (*.{js,ts}) matches names at any depth; with /
+    (src/**/*.py) it is relative to path. Skips what grep skips."""
+    scan = Scan(path, glob, include_ignored, context.cancelled)
+    return page_of(context.workspace.scanner.files(scan), offset, "(no files)") + _limits(scan)
+
+
+def _limits(scan: Scan) -> str:
+    skipped = f"\n[Skipped as binary or unreadable: {scan.skipped}]" if scan.skipped else ""
+    stopped = f"\n[scan_truncated: stopped after {SCAN_SECONDS:g} s, so more may exist. Narrow path or glob.]"
+    return skipped + stopped if scan.is_truncated else skipped

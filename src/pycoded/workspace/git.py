@@ -1,0 +1,151 @@
+"""Git, confined to the root. Looking runs no program that the repository names; committing runs its hooks."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from threading import Event
+
+from pycoded.errors import ToolError
+from pycoded.workspace.cancellation import stop_if
+from pycoded.workspace.pipeline import ExecutionPipeline
+from pycoded.workspace.secrets import Secrets
+from pycoded.workspace.shell import MAX_TIMEOUT_SECONDS, CommandResult, Shell, Show
+
+LOOK_TIMEOUT_SECONDS = 60
+MAX_LISTING_BYTES = 64 * 1024 * 1024
+MAX_ERROR_BYTES = 12 * 1024
+
+_SETTINGS = {"core.fsmonitor": "false", "core.quotePath": "false", "color.ui": "false", "color.status": "false"}
+_LOOKING_SETTINGS = {"core.hooksPath": os.devnull, "diff.autoRefreshIndex": "false"}
+# A partial clone fetches what it lacks, through a transport that the repository chooses.
+_LOOKING_ENV = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
+_SKIP_SUBMODULES = "--ignore-submodules=dirty"  # looking inside one would obey its own config
+_DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-color", "--relative", "--submodule=short", _SKIP_SUBMODULES)
+_EXPLANATIONS = {
+    "not a git repository": "The project is not in a git repository.",
+    "Please tell me who you are": "Git has no author identity. Ask the user to set user.name and user.email.",
+    **dict.fromkeys(
+        ("nothing to commit", "nothing added to commit", "no changes added to commit"),
+        "Nothing to commit: no changes are staged.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class GitResult:
+    command: CommandResult
+    withheld: Sequence[str] = ()  # secret files that were left out
+
+
+class Git:
+    def __init__(self, shell: Shell, pipeline: ExecutionPipeline, secrets: Secrets) -> None:
+        self._shell = shell
+        self._pipeline = pipeline
+        self._secrets = secrets
+
+    def status(self, cancelled: Event) -> GitResult:
+        arguments = ["status", "--short", "--branch", _SKIP_SUBMODULES, "--", "."]
+        return GitResult(self._run(arguments, self._looking_env(cancelled), cancelled))
+
+    def diff(self, path: str, cancelled: Event, *, staged: bool) -> GitResult:
+        env, scope = self._looking_env(cancelled), _literal(self._pipeline.resolve(path))
+        diff = [*_DIFF, "--cached"] if staged else _DIFF
+        secret = self._secret_files([*diff, "--name-only", "--no-renames", "-z", "--", scope], env, cancelled)
+        return GitResult(self._run([*diff, "--", scope, *map(_excluded, secret)], env, cancelled), secret)
+
+    def add(self, paths: Sequence[str], cancelled: Event) -> GitResult:
+        """Stage changes at or below `paths`. An untracked secret file is staged only if named and approved."""
+        named = self._resolve_all(paths)
+        scope = [_literal(path) for path in named]
+        listing = ["ls-files", "--others", "--exclude-standard", "-z", "--", *scope]
+        untracked = self._secret_files(listing, self._looking_env(cancelled), cancelled)
+        for path in untracked:
+            if path in named:
+                self._secrets.guard(path)
+        secret = [path for path in untracked if path not in named]
+        arguments = ["add", "--all", "--verbose", "--", *scope, *map(_excluded, secret)]
+        return GitResult(self._run(arguments, _env({}), cancelled, MAX_TIMEOUT_SECONDS), secret)
+
+    def commit(self, message: str, cancelled: Event, show: Show, *, add_all: bool) -> GitResult:
+        if not message.strip():
+            raise ToolError("The commit message is blank.")
+        withheld = self.add(["."], cancelled).withheld if add_all else ()
+        arguments = ["commit", f"--message={message}"]
+        return GitResult(self._run(arguments, _env({}), cancelled, MAX_TIMEOUT_SECONDS, show), withheld)
+
+    def _resolve_all(self, paths: Sequence[str]) -> list[str]:
+        resolved, problems = [], []
+        for path in paths:
+            try:
+                resolved.append(self._pipeline.resolve(path, follow=False))
+            except ToolError as error:
+                problems.append(str(error))
+        if problems:
+            raise ToolError("\n".join(problems))
+        return resolved
+
+    def _looking_env(self, cancelled: Event) -> dict[str, str]:
+        """Turn off the filters that the repository defines. The user's own, such as Git LFS, stay."""
+        # core.worktree can point git at some other folder.
+        if self._run(["rev-parse", "--is-inside-work-tree"], _env({}), cancelled).stdout.head.strip() != b"true":
+            raise ToolError("The project is not inside its repository's work tree.")
+        fields = self._listing(["config", "--list", "--name-only", "--show-scope", "-z"], _env({}), cancelled)
+        filters = {
+            f"{key.rpartition('.')[0]}.{name}": value
+            for scope, key in zip(fields[::2], fields[1::2], strict=True)
+            if key.startswith("filter.") and scope not in ("system", "global")
+            for name, value in (("clean", ""), ("smudge", ""), ("process", ""), ("required", "false"))
+        }
+        return _env(_LOOKING_SETTINGS | filters) | _LOOKING_ENV
+
+    def _secret_files(self, arguments: Sequence[str], env: Mapping[str, str], cancelled: Event) -> list[str]:
+        return [path for path in self._listing(arguments, env, cancelled) if self._secrets.is_secret(path)]
+
+    def _listing(self, arguments: Sequence[str], env: Mapping[str, str], cancelled: Event) -> list[str]:
+        result = self._shell.run(
+            ["git", *arguments], LOOK_TIMEOUT_SECONDS, cancelled, env=env, kept_bytes=MAX_LISTING_BYTES
+        )
+        _check(arguments[0], result, cancelled)
+        if result.stdout.total_bytes > MAX_LISTING_BYTES:
+            raise ToolError("Git listed too many files. Name a narrower path.")
+        return os.fsdecode(bytes(result.stdout.head)).split("\0")[:-1]
+
+    def _run(
+        self,
+        arguments: Sequence[str],
+        env: Mapping[str, str],
+        cancelled: Event,
+        timeout: float = LOOK_TIMEOUT_SECONDS,
+        show: Show | None = None,
+    ) -> CommandResult:
+        result = self._shell.run(["git", "--no-pager", *arguments], timeout, cancelled, show, env=env)
+        _check(arguments[0], result, cancelled)
+        return result
+
+
+def _check(action: str, result: CommandResult, cancelled: Event) -> None:
+    if result.exit_code == 0:
+        return
+    stop_if(cancelled)
+    streams = (result.stdout, result.stderr)
+    output = "".join(stream.text(MAX_ERROR_BYTES, "Run it as a command for the rest.") for stream in streams).strip()
+    outcome = f"git {action} {'timed out' if result.ending == 'timeout' else 'failed'}."
+    explanation = next((plain for sign, plain in _EXPLANATIONS.items() if sign in output), outcome)
+    raise ToolError(f"{explanation}\n{output}".strip())
+
+
+def _env(settings: Mapping[str, str]) -> dict[str, str]:
+    """Settings go by environment because `-c` cannot name a filter with "=" in it."""
+    merged = {**_SETTINGS, **settings}
+    env = {"LANGUAGE": "en", "GIT_LITERAL_PATHSPECS": "0", "GIT_CONFIG_COUNT": str(len(merged))}
+    for index, (key, value) in enumerate(merged.items()):
+        env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+    return env
+
+
+def _literal(path: str) -> str:
+    return f":(literal){path or '.'}"
+
+
+def _excluded(path: str) -> str:
+    return f":(exclude,literal){path}"

@@ -1,0 +1,92 @@
+"""Git's wildcard patterns as RE2 expressions, which no pattern can make slow."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from pycoded.errors import ToolError
+
+MAX_GLOB_ALTERNATIVES = 256
+_TOKEN = re.compile(r"\*+|\\.|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]\\])*+\]|.", re.DOTALL)
+_MEMBER = re.compile(r"(\[:\w+:\])|(\\.|.)(?:-(\\.|.))?", re.DOTALL)
+_CLASSES = ("alnum", "alpha", "blank", "cntrl", "digit", "graph", "lower", "print", "punct", "space", "upper", "xdigit")
+_BRACES = re.compile(r"(?<!\\)\{([^{}]*,[^{}]*)\}")
+_NOTHING = r"[^\x00-\xff]"
+
+
+class PatternSet:
+    """Expressions over bytes, all tried in one pass."""
+
+    def __init__(self, expressions: Iterable[str]) -> None:
+        import re2  # type: ignore[import-untyped]
+
+        options = re2.Options()
+        options.encoding, options.dot_nl, options.log_errors = re2.Options.Encoding.LATIN1, True, False
+        options.max_mem = 64 << 20
+        self._set: Any = re2.Set.FullMatchSet(options)
+        try:
+            for expression in expressions:
+                self._set.Add(expression.encode())
+            self._set.Compile()
+        except re2.error:
+            raise ToolError("A glob or an ignore file is too complex to match.") from None
+
+    def matching(self, path: bytes) -> list[int]:
+        """The indexes of the expressions that match."""
+        return self._set.Match(path) or []
+
+
+def compile_glob(glob: str) -> PatternSet:
+    """A glob with `/` is anchored, and any other matches names at any depth. `{a,b}` gives alternatives."""
+    pending, plain = [glob.encode(errors="replace").decode("latin-1")], []
+    while pending:
+        pattern = pending.pop()
+        if braces := _BRACES.search(pattern):
+            pending += [pattern[: braces.start()] + one + pattern[braces.end() :] for one in braces[1].split(",")]
+        else:
+            plain.append(translate(pattern[1:] if pattern.startswith("./") else pattern))
+        if len(pending) + len(plain) > MAX_GLOB_ALTERNATIVES:
+            raise ToolError(f"The glob has over {MAX_GLOB_ALTERNATIVES} alternatives.")
+    return PatternSet(plain)
+
+
+def translate(pattern: str) -> str:
+    """`pattern` holds one character per byte, as git matches bytes."""
+    parts = [] if "/" in pattern else ["(?:.*/)?"]
+    tokens = _TOKEN.findall(pattern.removeprefix("/"))
+    for index, token in enumerate(tokens):
+        is_deep = token.startswith("**") and (index == 0 or tokens[index - 1] in ("/", ""))
+        if is_deep and index == len(tokens) - 1:
+            parts.append(".*[^/]")
+        elif is_deep and tokens[index + 1] == "/":
+            parts.append("(?:.*/)?")
+            tokens[index + 1] = ""
+        elif token in ("[", "\\"):  # left open
+            return _NOTHING
+        elif token:
+            parts.append(_translate_token(token))
+    return "".join(parts)
+
+
+def _translate_token(token: str) -> str:
+    if token[0] == "*":
+        return "[^/]*"
+    if token[0] == "[":
+        return _translate_class(token[1:-1])
+    return "[^/]" if token == "?" else _byte(ord(token[-1]))
+
+
+def _translate_class(body: str) -> str:
+    is_negated = body[0] in "!^"
+    members = []
+    for named, first, last in _MEMBER.findall(body[is_negated:]):
+        if named and named[2:-2] not in _CLASSES:
+            return _NOTHING
+        codes = [] if named else [ord(first[-1]), *range(ord(first[-1]), ord((last or first)[-1]) + 1)]
+        members += [named, *(_byte(code) for code in codes if code != ord("/"))]
+    inside = "".join(members)
+    return f"[^/{inside}]" if is_negated else f"[{inside}]" if inside else _NOTHING
+
+
+def _byte(code: int) -> str:
+    return rf"\x{code:02x}"

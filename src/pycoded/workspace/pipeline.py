@@ -1,0 +1,83 @@
+"""The checks that every path from the model passes before a tool touches it."""
+
+import os
+from pathlib import Path
+
+from pycoded.errors import ToolError
+from pycoded.masking import encodable
+from pycoded.workspace.secrets import Secrets
+from pycoded.workspace.staging import Staging
+
+MAX_LINKS = 40
+MAX_PATH_LENGTH = 4096
+
+
+class ExecutionPipeline:
+    """Each method returns the path with links resolved, relative to the root, which is itself ""."""
+
+    def __init__(self, root: Path, staging: Staging, secrets: Secrets) -> None:
+        self.root = root
+        self._prefix = os.path.join(root, "")
+        self._staging = staging
+        self._secrets = secrets
+
+    def resolve(self, path: str, *, follow: bool = True) -> str:
+        """Without `follow`, a link in the last place stands for itself."""
+        if "\0" in path or len(path) > MAX_PATH_LENGTH or encodable(path) != path:
+            raise ToolError(f"{path[:200]!r} is not a valid path.")
+        expanded = os.path.expanduser(path) if path.startswith("~/") else path
+        relative = self._inside(self._real(expanded, follow))
+        if relative is None:
+            raise ToolError(f"{path} is outside the project root, {self.root}.")
+        return relative
+
+    def for_reading(self, path: str) -> str:
+        resolved = self.resolve(path)
+        self._guard_secret(resolved)
+        return resolved
+
+    def for_writing(self, path: str, *, follow: bool = True) -> str:
+        resolved = self.resolve(path, follow=follow)
+        check_writable(resolved)
+        self._guard_secret(resolved)
+        return resolved
+
+    def _guard_secret(self, path: str) -> None:
+        if self._secrets.is_secret(path) and self._staging.kind(path) != "directory":
+            self._secrets.guard(path)
+
+    def _inside(self, location: str) -> str | None:
+        return location[len(self._prefix) :] if f"{location}/".startswith(self._prefix) else None
+
+    def _real(self, path: str, follow: bool) -> str:
+        """Like `os.path.realpath`, except that a link whose deletion is staged leads nowhere."""
+        location = "" if path.startswith("/") else self._prefix[:-1]
+        pending, links = _reversed_parts(path), 0
+        while pending:
+            part = pending.pop()
+            step = location.rpartition("/")[0] if part == ".." else f"{location}/{part}"
+            if not ((pending or follow) and self._is_link(step)):
+                location = step
+                continue
+            if (links := links + 1) > MAX_LINKS:
+                raise ToolError(f"{path} leads through a loop of links.")
+            target = os.readlink(step)
+            pending += _reversed_parts(target)
+            if target.startswith("/"):
+                location = ""
+        return location
+
+    def _is_link(self, location: str) -> bool:
+        relative = self._inside(location)
+        return os.path.islink(location) if relative is None else self._staging.kind(relative) == "link"
+
+
+def check_writable(path: str) -> None:
+    if not path:
+        raise ToolError("The project root itself cannot be changed.")
+    if ".git" in path.lower().split("/"):
+        raise ToolError(f"{path} belongs to git: nothing under .git may be written.")
+
+
+def _reversed_parts(path: str) -> list[str]:
+    return [part for part in reversed(path.split("/")) if part not in ("", ".")]

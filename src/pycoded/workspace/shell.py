@@ -1,0 +1,183 @@
+"""Runs programs with no terminal, bounded in time and memory, and leaves none of their processes behind."""
+
+import codecs
+import contextlib
+import os
+import selectors
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event, Lock
+from typing import Literal
+
+from pycoded.errors import ToolError
+from pycoded.workspace.cancellation import stop_if
+from pycoded.workspace.output import KEPT_BYTES, Output
+
+MAX_TIMEOUT_SECONDS = 600
+GRACE_SECONDS = 0.5  # between TERM and KILL
+_TICK_SECONDS = 0.01  # an Event cannot be selected on
+_PIPE_BYTES = 64 * 1024
+_NO_INTERACTION = {
+    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
+    **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER"), "cat"),
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "DEBIAN_FRONTEND": "noninteractive",
+}
+
+Ending = Literal["exited", "timeout", "cancelled"]
+Show = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    stdout: Output
+    stderr: Output
+    exit_code: int  # negative for a signal
+    ending: Ending
+
+
+class Shell:
+    def __init__(self, root: Path, env: Mapping[str, str]) -> None:
+        self._root = root
+        self._env = {**env, **_NO_INTERACTION, "PWD": str(root)}
+        self._lock = Lock()
+        self._sessions: set[int] = set()
+        self._is_closed = False
+
+    def run_command(self, command: str, timeout: float, cancelled: Event, show: Show) -> CommandResult:
+        if not command.strip():
+            raise ToolError("The command is empty.")
+        if not 0 < timeout <= MAX_TIMEOUT_SECONDS:
+            raise ToolError(f"timeout must be from 1 to {MAX_TIMEOUT_SECONDS} seconds.")
+        shell = shutil.which("bash", path=self._env.get("PATH")) or "/bin/sh"
+        return self.run([shell, "-c", command], timeout, cancelled, show)
+
+    def run(
+        self,
+        arguments: Sequence[str],
+        timeout: float,
+        cancelled: Event,
+        show: Show | None = None,
+        *,
+        env: Mapping[str, str] | None = None,
+        kept_bytes: int = KEPT_BYTES,
+    ) -> CommandResult:
+        """Finish when the program exits, even if a child holds its pipes."""
+        stop_if(cancelled)
+        with self._start(arguments, env or {}) as process, selectors.DefaultSelector() as selector:
+            pipes = _Pipes(process, selector, kept_bytes, show)
+            try:
+                ending = _watch(process, pipes, time.monotonic() + timeout, cancelled)
+            finally:
+                _end_session(process.pid, pipes.read)
+                with self._lock:
+                    self._sessions.discard(process.pid)
+            pipes.drain()
+        return CommandResult(pipes.stdout, pipes.stderr, process.returncode, ending)
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            sessions = list(self._sessions)
+        for session in sessions:
+            _end_session(session, time.sleep)
+
+    def _start(self, arguments: Sequence[str], env: Mapping[str, str]) -> subprocess.Popen[bytes]:
+        with self._lock:
+            if self._is_closed:
+                raise ToolError("The command was not run, because pycoded is closing.")
+            try:
+                process = subprocess.Popen(
+                    arguments,
+                    cwd=self._root,
+                    env={**self._env, **env},
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    start_new_session=True,
+                )
+            except (OSError, ValueError) as error:
+                raise ToolError(f"Cannot start {arguments[0]}: {error}") from error
+            self._sessions.add(process.pid)
+            return process
+
+
+class _Pipes:
+    def __init__(
+        self, process: subprocess.Popen[bytes], selector: selectors.BaseSelector, kept_bytes: int, show: Show | None
+    ) -> None:
+        self.stdout, self.stderr = Output(kept_bytes), Output(kept_bytes)
+        self._selector = selector
+        self._show = show
+        for pipe, output in ((process.stdout, self.stdout), (process.stderr, self.stderr)):
+            assert pipe is not None
+            selector.register(pipe, selectors.EVENT_READ, (output, codecs.getincrementaldecoder("utf-8")("replace")))
+
+    @property
+    def are_open(self) -> bool:
+        return bool(self._selector.get_map())
+
+    def read(self, timeout: float) -> bool:
+        """Return whether any pipe was ready."""
+        ready = self._selector.select(timeout)
+        for key, _ in ready:
+            output, decoder = key.data
+            chunk = os.read(key.fd, _PIPE_BYTES)
+            output.add(chunk)
+            if not chunk:
+                self._selector.unregister(key.fileobj)
+            if self._show and (text := decoder.decode(chunk, final=not chunk)):
+                self._show(text)
+        return bool(ready)
+
+    def drain(self) -> None:
+        """Take what is waiting. A daemon that left the session could write for ever."""
+        deadline = time.monotonic() + GRACE_SECONDS
+        while self.read(0) and time.monotonic() < deadline:
+            pass
+
+
+def _watch(process: subprocess.Popen[bytes], pipes: _Pipes, deadline: float, cancelled: Event) -> Ending:
+    while process.poll() is None:
+        if cancelled.is_set():
+            return "cancelled"
+        if time.monotonic() > deadline:
+            return "timeout"
+        if pipes.are_open:
+            pipes.read(_TICK_SECONDS)
+        else:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(_TICK_SECONDS)
+    return "exited"
+
+
+def _end_session(session: int, wait: Callable[[float], object]) -> None:
+    deadline = time.monotonic() + GRACE_SECONDS
+    is_alive = _signal_session(session, signal.SIGTERM)
+    while is_alive and time.monotonic() < deadline:
+        wait(_TICK_SECONDS)
+        is_alive = _signal_session(session, 0)
+    if is_alive:
+        _signal_session(session, signal.SIGKILL)
+
+
+def _signal_session(session: int, number: int) -> bool:
+    """Return whether anything still runs. `timeout` and job control make more than one group in a session."""
+    import psutil
+
+    groups = set()
+    for pid in psutil.pids():
+        with contextlib.suppress(OSError, psutil.Error):
+            if os.getsid(pid) == session and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                groups.add(os.getpgid(pid))
+    for group in groups:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, number)
+    return bool(groups)

@@ -1,0 +1,139 @@
+"""Edits to a text file's bytes that keep its line endings, its encoding mark and all that is not edited."""
+
+import re
+from bisect import bisect_left
+from codecs import BOM_UTF8
+from typing import NamedTuple
+
+from pycoded.errors import ToolError
+from pycoded.masking import MASK, encodable
+
+MAX_NEAREST_LINES = 20
+MAX_NEAREST_CHARACTERS = 2000
+MAX_LISTED_MATCHES = 10
+MAX_REPLACEMENTS = 10_000
+_COMPARED_CHARACTERS = 200
+_LEAST_SIMILARITY = 50
+_ENDING = re.compile(rb"\r?\n")
+
+
+class Edited(NamedTuple):
+    content: bytes
+    replacements: int
+
+
+def decode(content: bytes) -> str:
+    return content.decode(errors="replace")
+
+
+def check_text(path: str, content: bytes) -> None:
+    if b"\0" in content:
+        raise ToolError(f"{path} is a binary file (or UTF-16), which file tools cannot read or edit.")
+
+
+def encode(text: str) -> bytes:
+    """The bytes of text that is to go into a file."""
+    if MASK in text:
+        raise ToolError(f"The text holds {MASK}, which stands for a hidden credential. Edit around that value.")
+    if "\0" in text or encodable(text) != text:
+        raise ToolError("The text holds a NUL or an unpaired surrogate, which a text file cannot.")
+    return text.encode()
+
+
+def rewrite(content: bytes, text: str) -> bytes:
+    """`text` in the manner of the file that it replaces."""
+    new = encode(text)
+    _check_encoding(content, new)
+    if b"\n" in content:
+        new = _with_endings(new, content, _usual_ending(content))
+    return BOM_UTF8 + new.removeprefix(BOM_UTF8) if content.startswith(BOM_UTF8) else new
+
+
+def replace(content: bytes, old_text: str, new_text: str, *, replace_all: bool = False) -> Edited:
+    """Replace literal text. LF and CRLF match each other."""
+    old, new = _plain(encodable(old_text).encode()), encode(new_text)
+    mark = BOM_UTF8 if content.startswith(BOM_UTF8) else b""
+    if mark and old.startswith(mark):
+        old, new = old.removeprefix(mark), new.removeprefix(mark)
+    if not old:
+        raise ToolError("old_text is empty. Give the text to replace.")
+    if old == _plain(new):
+        raise ToolError("old_text and new_text are the same, line endings aside.")
+    _check_encoding(content, new)
+    body = content.removeprefix(mark)
+    starts = _find(_plain(body), old, replace_all)
+    # Where each CRLF falls once its CR is dropped, to map offsets back to the file.
+    shifts = [match.start() - count for count, match in enumerate(re.finditer(b"\r\n", body))]
+    usual, pieces, position = _usual_ending(body), [mark], 0
+    for plain_start in starts:
+        start, end = (offset + bisect_left(shifts, offset) for offset in (plain_start, plain_start + len(old)))
+        pieces += body[position:start], _with_endings(new, body[start:end], usual)
+        position = end
+    return Edited(b"".join([*pieces, body[position:]]), len(starts))
+
+
+def _plain(content: bytes) -> bytes:
+    return content.replace(b"\r\n", b"\n")
+
+
+def _usual_ending(content: bytes) -> bytes:
+    return b"\r\n" if 2 * content.count(b"\r\n") > content.count(b"\n") else b"\n"
+
+
+def _with_endings(new: bytes, replaced: bytes, usual: bytes) -> bytes:
+    """Give `new` the endings of what it replaces. Where those are mixed, a line that stays keeps its own."""
+    crlf = replaced.count(b"\r\n")
+    ending = _usual_ending(replaced) if b"\n" in replaced else usual
+    if crlf in (0, replaced.count(b"\n")):
+        return _plain(new).replace(b"\n", ending)
+    kept: dict[bytes, list[bytes]] = {}
+    for line, own in reversed(list(zip(_ENDING.split(replaced), _ENDING.findall(replaced), strict=False))):
+        kept.setdefault(line, []).append(own)
+    *lines, last = _ENDING.split(new)
+    return b"".join(line + (kept[line].pop() if kept.get(line) else ending) for line in lines) + last
+
+
+def _check_encoding(content: bytes, new: bytes) -> None:
+    if not new.isascii() and decode(content).encode() != content:
+        raise ToolError("The file is not UTF-8, so only ASCII can be written to it. Edit around other characters.")
+
+
+def _find(content: bytes, old: bytes, replace_all: bool) -> list[int]:
+    starts: list[int] = []
+    # A match that overlaps another is ambiguous too.
+    step, limit = (len(old), MAX_REPLACEMENTS) if replace_all else (1, MAX_LISTED_MATCHES)
+    start = content.find(old)
+    while start >= 0 and len(starts) <= limit:
+        starts.append(start)
+        start = content.find(old, start + step)
+    if not starts:
+        raise ToolError(f"old_text was not found.{_nearest(decode(content), decode(old))}")
+    if len(starts) > 1 and not replace_all:
+        lines = ", ".join(str(content.count(b"\n", 0, start) + 1) for start in starts[:limit])
+        raise ToolError(
+            f"old_text matches more than once, at lines {lines}{' and more' if len(starts) > limit else ''}. "
+            "Add surrounding text to pick one, or replace all."
+        )
+    if len(starts) > limit:
+        raise ToolError(f"old_text matches over {MAX_REPLACEMENTS:,} times. Use a command.")
+    return starts
+
+
+def _nearest(content: str, old: str) -> str:
+    from rapidfuzz import fuzz, process
+
+    lines, wanted = content.split("\n"), old.rstrip("\n").split("\n")[:MAX_NEAREST_LINES]
+    anchor = max(range(len(wanted)), key=lambda index: len(wanted[index].strip()))
+    candidates = process.extract(
+        wanted[anchor].strip()[:_COMPARED_CHARACTERS],
+        [line.strip()[:_COMPARED_CHARACTERS] for line in lines],
+        scorer=fuzz.ratio,
+        score_cutoff=_LEAST_SIMILARITY,
+        limit=MAX_LISTED_MATCHES,
+    )
+    if not candidates:
+        return " Nothing like it is in the file: read it again."
+    starts = [max(0, index - anchor) for _, _, index in candidates]
+    passages = {start: "\n".join(lines[start : start + len(wanted)])[:MAX_NEAREST_CHARACTERS] for start in starts}
+    best = max(passages, key=lambda start: fuzz.ratio(passages[start], old[:MAX_NEAREST_CHARACTERS]))
+    return f" The nearest text is at line {best + 1}:\n{passages[best]}"

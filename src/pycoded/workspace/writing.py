@@ -1,0 +1,110 @@
+"""Puts a ChangeSet on disk: check everything, write every temporary file, and only then replace."""
+
+import contextlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from pycoded.atomic import write_beside
+from pycoded.errors import ToolError
+from pycoded.workspace.changes import ChangeSet, FileChange
+from pycoded.workspace.disk import kind_at, node_at, parents
+from pycoded.workspace.pipeline import check_writable
+
+
+def write_changes(root: Path, changes: ChangeSet) -> None:
+    by_path = {change.path: change for change in changes}
+    for change in changes:
+        _check(root, change, by_path)
+    _check_hard_links(root, changes)
+    temporaries: dict[str, Path] = {}
+    try:
+        for change in changes:
+            if change.after and change.after.kind == "file":
+                beside = root / (_first_new_parent(root, change.path) or change.path)
+                temporaries[change.path] = write_beside(beside, change.after.content, change.after.mode)
+        _commit(root, changes, temporaries)
+    finally:
+        for temporary in temporaries.values():
+            temporary.unlink(missing_ok=True)
+
+
+def _first_new_parent(root: Path, path: str) -> str | None:
+    return next((parent for parent in parents(path) if kind_at(f"{root}/{parent}") != "directory"), None)
+
+
+def _check(root: Path, change: FileChange, by_path: Mapping[str, FileChange]) -> None:
+    path = change.path
+    check_writable(path)
+    if not {"", ".", ".."}.isdisjoint(path.split("/")):
+        raise ToolError(f"{path} is not a path inside the project root.")
+    if parent := _first_new_parent(root, path):
+        # A link that has taken a folder's place could lead out of the root.
+        is_replaced = parent in by_path and by_path[parent].before is not None
+        is_current = change.before is None and (is_replaced or kind_at(f"{root}/{parent}") is None)
+    else:
+        is_current = node_at(root, path) == change.before
+    if is_current and change.before and change.before.kind == "directory":
+        is_current = all(f"{path}/{name}" in by_path for name in os.listdir(root / path))
+    if not is_current:
+        raise ToolError(f"{path} changed on disk in the meantime, so no file was written. Read it again.")
+    if _is_rewrite(change) and not os.access(root / path, os.W_OK):
+        raise ToolError(f"{path} is read-only, so no file was written.")
+
+
+def _check_hard_links(root: Path, changes: ChangeSet) -> None:
+    first_names: dict[tuple[int, int], str] = {}
+    for change in filter(_is_rewrite, changes):
+        status = (root / change.path).stat()
+        first = first_names.setdefault((status.st_dev, status.st_ino), change.path)
+        if first != change.path:
+            raise ToolError(f"{first} and {change.path} are one file, so no file was written. Change only one of them.")
+
+
+def _is_rewrite(change: FileChange) -> bool:
+    return bool(change.before and change.after and change.before.kind == change.after.kind == "file")
+
+
+def _commit(root: Path, changes: ChangeSet, temporaries: Mapping[str, Path]) -> None:
+    ordered = sorted(changes, key=lambda change: change.path)
+    done: dict[str, None] = {}
+    try:
+        for change in reversed(ordered):
+            if change.before and not _is_rewrite(change):
+                (os.rmdir if change.before.kind == "directory" else os.unlink)(root / change.path)
+                done[change.path] = None
+        for change in ordered:
+            if change.after is None:
+                continue
+            target = root / change.path
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if change.after.kind == "directory":
+                target.mkdir(exist_ok=True)
+            elif change.after.kind == "link":
+                target.symlink_to(os.fsdecode(change.after.content))
+            elif _is_rewrite(change):
+                _rewrite(target, temporaries[change.path], change.after.content)
+            else:
+                os.replace(temporaries[change.path], target)
+            done[change.path] = None
+    except OSError as error:
+        raise ToolError(
+            f"Could not change {change.path}: {error.strerror}. Already changed: {', '.join(done) or 'nothing'}."
+        ) from error
+
+
+def _rewrite(target: Path, temporary: Path, content: bytes) -> None:
+    old, new = target.stat(), temporary.stat()
+    if old.st_nlink > 1:
+        # Replacing would part the file from its other names. Freeing the temporary makes room for it.
+        temporary.unlink()
+        with target.open("r+b") as file:
+            file.write(content)
+            file.truncate()
+            os.fsync(file.fileno())
+        return
+    if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
+        with contextlib.suppress(PermissionError):
+            os.chown(temporary, old.st_uid, old.st_gid)
+            temporary.chmod(new.st_mode)  # a change of owner clears the set-id bits
+    os.replace(temporary, target)
