@@ -1,0 +1,67 @@
+"""The Textual application. It composes the screen and routes events, and decides nothing."""
+
+import asyncio
+import signal
+import threading
+from pathlib import Path
+
+from textual import events
+from textual.app import App
+
+from pycoded.agent.session import Session
+from pycoded.extensions.commands import CommandHandler
+from pycoded.tui.chat_screen import ChatScreen
+from pycoded.tui.driver import TerminalDriver
+from pycoded.tui.frames import FramePacer
+from pycoded.tui.keys import KeyRouter
+from pycoded.tui.render.markdown import warm_up
+from pycoded.tui.state import State
+from pycoded.tui.theme import apply_theme
+
+EXIT_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+
+
+class PycodedApp(App[None], inherit_bindings=False):
+    TITLE = "pycoded"
+    ENABLE_COMMAND_PALETTE = False
+
+    def __init__(self, state: State, session: Session, commands: CommandHandler, root: Path | None = None) -> None:
+        super().__init__(driver_class=TerminalDriver)
+        apply_theme(self)
+        self._state = state
+        self._session = session
+        self.chat = ChatScreen(state, session, root or Path.cwd())
+        self.keys = KeyRouter(self.chat, state, session, commands)
+
+    def get_default_screen(self) -> ChatScreen:
+        return self.chat
+
+    def on_load(self) -> None:
+        if not self.is_headless:
+            for number in EXIT_SIGNALS:
+                asyncio.get_running_loop().add_signal_handler(number, self._exit_on, number)
+
+    def on_mount(self) -> None:
+        self._state.wake = FramePacer(self._draw_frame).wake
+        self.chat.sync()
+
+    def on_ready(self) -> None:
+        self.call_after_refresh(self._start_loading)
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key) and self.screen is self.chat:
+            self.keys.press(event)
+        elif isinstance(event, events.Paste) and self.screen is self.chat:
+            self.keys.paste(event.text)
+        else:
+            await super().on_event(event)
+
+    def _start_loading(self) -> None:
+        self._session.start()
+        threading.Thread(target=warm_up, name="warm-up", daemon=True).start()
+
+    def _draw_frame(self) -> None:
+        self.chat.call_later(self.chat.sync)
+
+    def _exit_on(self, signal_number: int) -> None:
+        self.exit(return_code=128 + signal_number)

@@ -1,0 +1,31 @@
+"""When an approval may take keys, so that it never takes those meant for the prompt."""
+
+import math
+import time
+from collections.abc import Callable
+
+TYPING_PAUSE = 1.0  # seconds
+ANSWERING_SPELL = 5.0  # seconds after an answer in which the next approval is expected
+
+
+class KeyGate:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
+        self._quiet_since = -math.inf
+        self._answered_at = -math.inf
+        self.is_chosen = False  # with Tab, over a draft
+
+    def opened(self) -> None:
+        """An approval that comes unexpected starts the pause: the user may be just about to type."""
+        if self._clock() - self._answered_at > ANSWERING_SPELL:
+            self.typed()
+
+    def typed(self) -> None:
+        self._quiet_since, self._answered_at, self.is_chosen = self._clock(), -math.inf, False
+
+    def answered(self) -> None:
+        self._answered_at = self._clock()
+
+    @property
+    def pause_left(self) -> float:
+        return max(0.0, self._quiet_since + TYPING_PAUSE - self._clock())

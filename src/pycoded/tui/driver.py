@@ -1,0 +1,91 @@
+"""Textual's terminal driver, with an input thread that sleeps while idle and reads a paste in bulk."""
+
+import os
+import select
+import signal
+from codecs import getincrementaldecoder
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import IO, Any, cast
+
+from textual._xterm_parser import XTermParser
+from textual.app import App
+from textual.constants import ESCAPE_DELAY
+from textual.drivers.linux_driver import LinuxDriver
+from textual.events import Paste
+from textual.message import Message
+
+PASTE_START, PASTE_END = b"\x1b[200~", b"\x1b[201~"
+READ_BYTES = 65_536
+
+
+class InputReader:
+    """Textual's parser takes a paste a character at a time, and turns escape sequences inside it into keys."""
+
+    def __init__(self) -> None:
+        self.parser = XTermParser()
+        self._decode = getincrementaldecoder("utf-8")("replace").decode
+        self._paste: bytearray | None = None
+
+    def feed(self, data: bytes) -> Iterator[Message]:
+        while data:
+            if self._paste is None:
+                typed, start, data = data.partition(PASTE_START)
+                # The parser reads Alt+Enter as Enter, which would send the draft.
+                if text := self._decode(typed.replace(b"\x1b\r", b"\n")):
+                    yield from self.parser.feed(text)
+                self._paste = bytearray() if start else None
+                continue
+            searched = max(len(self._paste) - len(PASTE_END), 0)
+            self._paste += data
+            if (end := self._paste.find(PASTE_END, searched)) < 0:
+                return
+            yield Paste(self._paste[:end].decode(errors="replace"))
+            data, self._paste = bytes(self._paste[end + len(PASTE_END) :]), None
+
+
+class _Output:
+    """Once the terminal has gone, a failed write would end Textual's writer thread and block the exit."""
+
+    def __init__(self, file: IO[str]) -> None:
+        self._file = file
+
+    def write(self, text: str) -> None:
+        with suppress(OSError):
+            self._file.write(text)
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            self._file.flush()
+
+
+class TerminalDriver(LinuxDriver):
+    def __init__(self, app: App[Any], **options: Any) -> None:
+        super().__init__(app, **options)
+        self._file = cast(Any, _Output(cast(IO[str], self._file)))
+        self._stop_reader, self._stop_writer = os.pipe()
+
+    def disable_input(self) -> None:
+        if self._key_thread and self._key_thread.is_alive():
+            os.write(self._stop_writer, b".")
+        super().disable_input()
+
+    def run_input_thread(self) -> None:
+        reader, timeout = InputReader(), None
+        while self._stop_reader not in (ready := select.select([self.fileno, self._stop_reader], [], [], timeout)[0]):
+            if not ready:  # an Esc that nothing followed is the key itself
+                messages, timeout = reader.parser.tick(), None
+            elif data := self._read():
+                messages, timeout = reader.feed(data), ESCAPE_DELAY
+            else:
+                os.kill(os.getpid(), signal.SIGHUP)
+                return
+            for message in messages:
+                self.process_message(message)
+        os.read(self._stop_reader, 1)
+
+    def _read(self) -> bytes:
+        """Empty once the terminal has gone."""
+        with suppress(OSError):
+            return os.read(self.fileno, READ_BYTES)
+        return b""

@@ -1,0 +1,83 @@
+"""Who gets each key. They all pass through here, in the order typed, so no change of focus can misdirect one."""
+
+from collections.abc import Callable
+
+from textual.events import Key
+
+from pycoded.agent.session import Session
+from pycoded.extensions.commands import CommandHandler
+from pycoded.tui.chat_screen import ChatScreen
+from pycoded.tui.prompt.pastes import MAX_MESSAGE
+from pycoded.tui.state import State
+
+KeyHook = Callable[[Key], bool]  # True if it took the key
+_MODIFIERS = ("shift", "control", "alt", "super", "hyper", "meta", "_lock")  # some terminals report these as keys
+
+
+class KeyRouter:
+    def __init__(self, screen: ChatScreen, state: State, session: Session, commands: CommandHandler) -> None:
+        self.hooks: list[KeyHook] = []  # asked in order, before the approval and the prompt
+        self._screen = screen
+        self._prompt = screen.prompt
+        self._editor = screen.prompt.editor
+        self._state = state
+        self._session = session
+        self._commands = commands
+
+    def press(self, event: Key) -> None:
+        if event.key.endswith(_MODIFIERS):
+            return
+        self._prompt.hint = ""
+        if not any(hook(event) for hook in (*self.hooks, self._screen.review.take_key, self._take_view_key)):
+            self._take_prompt_key(event)
+            self._screen.review.typed()
+        self._screen.echo()
+
+    def paste(self, text: str) -> None:
+        if len(self._editor.message) + len(text) > MAX_MESSAGE:
+            self._prompt.hint = f"Not pasted: the limit is {MAX_MESSAGE:,} characters"
+        else:
+            self._prompt.hint = ""
+            self._editor.paste(text)
+        self._screen.review.typed()
+        self._screen.echo()
+
+    def _take_view_key(self, event: Key) -> bool:
+        if event.key == "pageup":
+            self._screen.transcript.page_up()
+        elif event.key == "pagedown":
+            self._screen.transcript.page_down()
+        elif event.key == "ctrl+o":
+            self._screen.transcript.toggle_details()
+        elif event.key in ("ctrl+c", "super+c") and (selected := self._screen.get_selected_text()):
+            self._screen.app.copy_to_clipboard(selected)
+            self._screen.clear_selection()
+            self._prompt.hint = "Copied"
+        else:
+            return False
+        return True
+
+    def _take_prompt_key(self, event: Key) -> None:
+        if event.key == "enter":
+            self._submit()
+        elif event.key not in ("escape", "ctrl+c"):
+            self._editor.press(event.key, event.character)
+        elif self._state.activity is not None:
+            self._session.cancel()
+        elif self._editor.draft.text:
+            self._editor.draft.set("")
+            self._prompt.hint = "Cleared: Ctrl+Z brings it back"
+        elif event.key == "ctrl+c":
+            self._screen.app.exit()
+
+    def _submit(self) -> None:
+        message = self._editor.message.strip("\n").rstrip()
+        if not message:
+            return
+        if self._state.activity is not None:
+            self._prompt.hint = "Not sent: a turn is running (Esc stops it)"
+            return
+        self._editor.finish()
+        self._screen.transcript.follow()
+        if not self._commands.handle(message):
+            self._session.send_async(message)

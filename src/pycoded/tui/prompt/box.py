@@ -1,0 +1,56 @@
+"""The prompt as it is drawn."""
+
+from textual.geometry import Offset
+from textual.strip import Strip
+
+from pycoded.tui import theme
+from pycoded.tui.prompt.editor import Editor
+from pycoded.tui.widgets.rows import FRAME_WIDTH, Rows, framed, line
+
+MAX_ROWS = 10
+PLACEHOLDER = "Type a request, or /help"
+_MARK = "❯ "
+
+
+class PromptBox(Rows):
+    def __init__(self) -> None:
+        super().__init__()
+        self.editor = Editor()
+        self.hint = ""  # in the lower edge, until the next key
+        self.has_keys = True
+        self._top = 0
+        self._cursor = Offset()
+
+    def draw(self, width: int) -> list[Strip]:
+        room = self.editor.width = max(width - FRAME_WIDTH - len(_MARK) - 1, 2)  # the cursor needs a cell
+        wrapped = self.editor.wrapped()
+        row, cell = wrapped.locate(self.editor.draft.cursor)
+        cell = min(cell, room)
+        height = min(len(wrapped.rows), MAX_ROWS, max(self.app.size.height // 3, 1))
+        top = self._top = min(max(self._top, row - height + 1), row, len(wrapped.rows) - height)
+        body = [line((text, theme.PLAIN)) for text in wrapped.rows[top : top + height]]
+        if not self.editor.draft.text:
+            body = [line((" " + PLACEHOLDER, theme.MUTED))]
+        if self.has_keys:
+            body[row - top] = _with_cursor(body[row - top], cell)
+        self._cursor = Offset(FRAME_WIDTH // 2 + len(_MARK) + cell, 1 + row - top)
+        self._place_terminal_cursor()
+        style = theme.ACCENT if self.has_keys else theme.MUTED
+        marks = [line((" " * len(_MARK) if top + y else _MARK, style)) for y in range(height)]
+        title = [(f"row {row + 1} of {len(wrapped.rows)}", theme.MUTED)] if height < len(wrapped.rows) else []
+        footer = [(self.hint, theme.WARNING)] if self.hint else []
+        return framed([Strip.join(pair) for pair in zip(marks, body, strict=True)], width, style, title, footer)
+
+    def on_resize(self) -> None:
+        self._place_terminal_cursor()
+
+    def _place_terminal_cursor(self) -> None:
+        """It is hidden, but input methods open their window there."""
+        self.app.cursor_position = self._cursor + Offset(0, self.app.size.height - self.size.height)
+
+
+def _with_cursor(row: Strip, cell: int) -> Strip:
+    row = row.extend_cell_length(cell + 1, theme.PLAIN)
+    rest = row.crop(cell)
+    end = cell + max(line((rest.text[:1], theme.PLAIN)).cell_length, 1)
+    return Strip.join([row.crop(0, cell), row.crop(cell, end).apply_style(theme.SELECTED), row.crop(end)])

@@ -1,0 +1,92 @@
+"""What each key does to the draft."""
+
+from collections.abc import Callable
+
+from pycoded.tui.prompt.draft import Draft
+from pycoded.tui.prompt.history import History
+from pycoded.tui.prompt.pastes import Pastes
+from pycoded.tui.prompt.wrapping import WrappedDraft
+from pycoded.tui.text import visible
+
+
+def _by_key(places: dict[str, Callable[[Draft], int]]) -> dict[str, Callable[[Draft], int]]:
+    return {key: place for keys, place in places.items() for key in keys.split()}
+
+
+MOVES = _by_key(
+    {
+        "left ctrl+b": Draft.left,
+        "right ctrl+f": Draft.right,
+        "ctrl+left alt+left alt+b": Draft.word_left,
+        "ctrl+right alt+right alt+f": Draft.word_right,
+        "home ctrl+a": Draft.line_start,
+        "end ctrl+e": Draft.line_end,
+        "ctrl+home": lambda draft: 0,
+        "ctrl+end": lambda draft: len(draft.text),
+    }
+)
+DELETES = _by_key({"backspace shift+backspace ctrl+h": Draft.left, "delete ctrl+d": Draft.right})
+CUTS = _by_key(
+    {
+        "ctrl+w": Draft.token_left,
+        "alt+backspace ctrl+backspace": Draft.word_left,
+        "alt+d alt+delete ctrl+delete": Draft.word_right,
+        "ctrl+u": Draft.line_start,
+        "ctrl+k": Draft.line_end_or_next,
+    }
+)
+
+
+class Editor:
+    def __init__(self) -> None:
+        self.draft = Draft()
+        self.width = 80
+        self._history = History()
+        self._pastes = Pastes()
+        self._cut = ""
+
+    @property
+    def message(self) -> str:
+        return self._pastes.unfold(self.draft.text)
+
+    def wrapped(self) -> WrappedDraft:
+        return WrappedDraft(self.draft.text, self.width, lambda text: visible(self._pastes.label(text)))
+
+    def press(self, key: str, character: str | None) -> None:
+        draft = self.draft
+        if key in MOVES:
+            draft.cursor = MOVES[key](draft)
+        elif key in DELETES:
+            draft.delete_to(DELETES[key](draft))
+        elif key in CUTS:
+            self._cut = draft.delete_to(CUTS[key](draft)) or self._cut
+        elif key in ("up", "down"):
+            self._move_vertically(-1 if key == "up" else 1)
+        elif key in ("ctrl+j", "shift+enter", "alt+enter"):
+            draft.insert("\n")
+        elif key in ("ctrl+z", "ctrl+underscore", "super+z"):
+            draft.undo()
+        elif key in ("ctrl+r", "ctrl+shift+z", "shift+super+z"):
+            draft.redo()
+        elif key == "ctrl+y":
+            draft.insert(self._cut)
+        elif character and character >= " " and not key.startswith("alt+"):
+            draft.insert(character)
+
+    def paste(self, text: str) -> None:
+        self.draft.insert(self._pastes.fold(text))
+
+    def finish(self) -> None:
+        """The draft was sent: remember it, and start another."""
+        self._history.add(self.draft.text)
+        self.draft = Draft()
+
+    def _move_vertically(self, direction: int) -> None:
+        wrapped = self.wrapped()
+        row, cell = wrapped.locate(self.draft.cursor)
+        if 0 <= row + direction < len(wrapped.rows):
+            position = wrapped.position_at(row + direction, cell)
+            # A folded paste can span rows, and has no position inside it.
+            self.draft.cursor = position if position != self.draft.cursor else self.draft.right()
+        elif (recalled := self._history.step(direction, self.draft.text)) is not None:
+            self.draft.set(recalled)

@@ -1,0 +1,32 @@
+"""Long pastes, each folded into one character of the draft so that editing stays quick."""
+
+from pycoded.tui.text import TAB_WIDTH
+
+FOLD_ABOVE = 4_000  # characters
+MAX_MESSAGE = 8_000_000  # characters
+# Lone surrogates stand for the pastes: no keyboard or decoded paste can produce one.
+_MARKS = range(0xD800, 0xE000)
+
+
+class Pastes:
+    def __init__(self) -> None:
+        self._labels: dict[int, str] = {ord("\t"): " " * TAB_WIDTH}
+        self._texts: dict[int, str] = {}
+
+    def fold(self, text: str) -> str:
+        """Return what the draft should hold for this paste."""
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+        if len(text) <= FOLD_ABOVE or len(self._texts) == len(_MARKS):
+            return text
+        mark = _MARKS[len(self._texts)]
+        lines = text.count("\n", 0, -1) + 1
+        self._texts[mark] = text
+        self._labels[mark] = f"[pasted {lines:,} lines]" if lines > 1 else f"[pasted {len(text):,} characters]"
+        return chr(mark)
+
+    def unfold(self, draft: str) -> str:
+        return draft.translate(self._texts)
+
+    def label(self, draft: str) -> str:
+        """The draft as it is shown."""
+        return draft.translate(self._labels)

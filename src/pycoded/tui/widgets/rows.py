@@ -1,0 +1,64 @@
+"""The base of the fixed parts of the screen, and the pieces that they are drawn with."""
+
+from collections.abc import Sequence
+
+from rich.segment import Segment
+from rich.style import Style
+from textual.geometry import Region
+from textual.strip import Strip
+from textual.widget import Widget
+
+from pycoded.tui import theme
+
+Span = tuple[str, Style]
+FRAME_WIDTH = 4  # the cells that `framed` takes from each row
+FRAME_HEIGHT = 2
+
+
+class Rows(Widget):
+    """A full-width widget as tall as its rows. Only changed rows repaint, and only a new height causes a layout."""
+
+    DEFAULT_CSS = "Rows { width: 100%; height: 0; }"
+    ALLOW_SELECT = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._rows: list[Strip] = []
+
+    def draw(self, width: int) -> list[Strip]:
+        raise NotImplementedError
+
+    def redraw(self) -> None:
+        width = self.app.size.width
+        before, self._rows = self._rows, self.draw(width)
+        if len(before) != len(self._rows):
+            self.styles.height = len(self._rows)
+            self.refresh()
+        elif changed := [y for y, row in enumerate(self._rows) if row != before[y]]:
+            self.refresh(*(Region(0, y, width, 1) for y in changed))
+
+    def render_line(self, y: int) -> Strip:
+        row = self._rows[y] if y < len(self._rows) else line()
+        return row.adjust_cell_length(self.size.width, theme.PLAIN)
+
+
+def line(*spans: Span) -> Strip:
+    return Strip([Segment(text, style) for text, style in spans if text])
+
+
+def spread(left: Strip, right: Strip, width: int, fill: Span = (" ", theme.PLAIN)) -> Strip:
+    """`left` and `right` at the two ends of a row; `left` is cut if they do not fit."""
+    left = left.crop(0, max(width - right.cell_length, 0))
+    gap = width - left.cell_length - right.cell_length
+    return Strip.join([left, line((fill[0] * gap, fill[1])), right])
+
+
+def framed(
+    body: Sequence[Strip], width: int, style: Style, title: Sequence[Span] = (), footer: Sequence[Span] = ()
+) -> list[Strip]:
+    def edge(corners: str, label: Sequence[Span]) -> Strip:
+        padded = [(" ", style), *label, (" ", style)] if label else []
+        return spread(line((corners[0] + "─", style), *padded), line((corners[1], style)), width, ("─", style))
+
+    left, right = line(("│ ", style)), line((" │", style))
+    return [edge("╭╮", title), *(spread(Strip.join([left, row]), right, width) for row in body), edge("╰╯", footer)]

@@ -1,0 +1,70 @@
+"""The tail of the running turn's reasoning and tool activity."""
+
+from textual.strip import Strip
+
+from pycoded.tui import theme
+from pycoded.tui.entries import CallEntry, ReasoningEntry
+from pycoded.tui.render.calls import call_summary
+from pycoded.tui.state import State
+from pycoded.tui.text import one_line, printable, wrap
+from pycoded.tui.widgets.rows import FRAME_HEIGHT, FRAME_WIDTH, Rows, framed, line
+
+MAX_MESSAGES = 20
+SHARE_OF_CHAT = 2 / 5
+OTHER_ROWS = 5  # the title, the status bar and an empty prompt
+GROWTH_STEP = 2  # rows; each new height costs a layout
+TAIL_CHARACTERS = 4_000
+
+
+class ThinkingPanel(Rows):
+    """It only grows during a turn, so the transcript above does not jump about."""
+
+    def __init__(self, state: State) -> None:
+        super().__init__()
+        self._state = state
+        self._height = 0
+
+    def draw(self, width: int) -> list[Strip]:
+        state, room = self._state, max(width - FRAME_WIDTH, 8)
+        limit = max(int((self.app.size.height - OTHER_ROWS) * SHARE_OF_CHAT) - FRAME_HEIGHT, 1)
+        rows: list[Strip] = []
+        with state.lock:
+            if state.activity is None:
+                self._height = 0
+            if state.activity is None or state.approval:
+                return []
+            hidden = [e for e in state.entries[state.turn_start :] if isinstance(e, CallEntry | ReasoningEntry)]
+            for _ in range(MAX_MESSAGES):
+                if hidden and len(rows) < limit:
+                    entry = hidden.pop()
+                    rows[:0] = _call(entry, room) if isinstance(entry, CallEntry) else _reasoning(entry, room, limit)
+        if not rows:
+            return []
+        self._height = min(max(self._height, len(rows) + -len(rows) % GROWTH_STEP), limit)
+        body = rows[-limit:] + [line()] * (self._height - len(rows))
+        omitted = f" {len(hidden)} earlier omitted" if hidden else ""
+        return framed(body, width, theme.MUTED, [("thinking...", theme.ACCENT), (omitted, theme.MUTED)])
+
+
+def _call(entry: CallEntry, width: int) -> list[Strip]:
+    mark = ("?? ", theme.WARNING) if entry.status == "pending" else (">> ", theme.ACCENT)
+    rows = [line(mark, (one_line(call_summary(entry), width - 3), theme.PLAIN))]
+    if entry.status == "running":
+        result = entry.output[-TAIL_CHARACTERS:].rstrip().rpartition("\n")[2]
+    else:
+        result = entry.output[:TAIL_CHARACTERS].lstrip().partition("\n")[0]
+    style = theme.ERROR if entry.status == "failed" else theme.MUTED
+    return [*rows, line(("   " + one_line(result, width - 3), style))] if result else rows
+
+
+def _reasoning(entry: ReasoningEntry, width: int, limit: int) -> list[Strip]:
+    start, size = len(entry.parts), 0
+    while start and size < TAIL_CHARACTERS:
+        start -= 1
+        size += len(entry.parts[start])
+    tail = printable("".join(entry.parts[start:])[-TAIL_CHARACTERS:])
+    rows: list[str] = []
+    for paragraph in reversed(tail.split("\n")):
+        if paragraph.strip() and len(rows) < limit:
+            rows[:0] = wrap(paragraph, width)
+    return [line((row, theme.MUTED + theme.EMPHASIS)) for row in rows[-limit:]]

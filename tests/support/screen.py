@@ -1,0 +1,116 @@
+"""The App on Textual's pilot, over a real State. The test plays the agent's part."""
+
+import asyncio
+import contextlib
+from pathlib import Path
+
+from textual import events
+
+from pycoded.agent.approval import Approval
+from pycoded.agent.events import Status
+from pycoded.models.model import Model
+from pycoded.tools.tool import Risk
+from pycoded.tui.app import PycodedApp
+from pycoded.tui.approval.gate import KeyGate
+from pycoded.tui.entries import UserEntry
+from pycoded.tui.state import State
+from pycoded.workspace.changes import ChangeSet, FileChange, Node
+
+
+class Intents:
+    """Records what the screen asks of the session and the commands."""
+
+    def __init__(self, state):
+        self.state = state
+        self.sent, self.commands, self.decisions, self.cancels = [], [], [], 0
+
+    def start(self):
+        pass
+
+    def send_async(self, text):
+        self.sent.append(text)
+
+    def cancel(self):
+        self.cancels += 1
+
+    def decide(self, approval, decision):
+        self.decisions.append(decision)
+        with self.state.edit():
+            self.state.approval = None
+
+    def handle(self, text):
+        if text.startswith("/"):
+            self.commands.append(text)
+        return text.startswith("/")
+
+
+class Ui:
+    def __init__(self):
+        self.state = State(Status(Model.parse("claude-sonnet-5-5"), login="API"))
+        self.intents = Intents(self.state)
+        self.app = PycodedApp(self.state, self.intents, self.intents, Path("/srv/shop"))
+        self.now = 0.0
+        self.app.chat.review.gate = KeyGate(lambda: self.now)
+        self.pilot = None
+
+    @property
+    def draft(self):
+        return self.app.chat.prompt.editor.message
+
+    @property
+    def text(self):
+        return "".join(strip.text.rstrip() + "\n" for strip in self.app.screen._compositor.render_strips())
+
+    async def press(self, *keys):
+        for key in keys:
+            self.app.post_message(events.Key(key, {"space": " "}.get(key)))
+        await self.settle()
+
+    async def type(self, text):
+        await self.press(*("space" if character == " " else character for character in text))
+
+    async def paste(self, text):
+        self.app.post_message(events.Paste(text))
+        await self.settle()
+
+    async def settle(self):
+        await self.pilot.pause()
+        while self.state._is_awake:
+            await asyncio.sleep(0.01)
+        await self.pilot.pause()
+
+    async def shows(self, text):
+        async with asyncio.timeout(20):
+            while text not in self.text:
+                await asyncio.sleep(0.02)
+
+    async def change(self, *entries, **fields):
+        with self.state.edit():
+            self.state.entries += entries
+            for name, value in fields.items():
+                setattr(self.state, name, value)
+        await self.settle()
+
+    async def start_turn(self, question="Fix the total"):
+        await self.change(UserEntry(question), activity="Thinking", turn_start=len(self.state.entries))
+
+    async def pause_typing(self):
+        self.now += 1
+        await self.shows("approve all")
+
+
+@contextlib.asynccontextmanager
+async def open_ui(width=80, height=24):
+    ui = Ui()
+    async with ui.app.run_test(size=(width, height)) as ui.pilot:
+        await ui.settle()
+        yield ui
+
+
+def command_approval(command="pytest -q", warning=""):
+    return Approval(("1",), "run_command", Risk.DANGEROUS, {"command": command}, warning=warning)
+
+
+def edit_approval(before, after):
+    change = FileChange("cart.py", Node("file", before.encode()), Node("file", after.encode()))
+    return Approval(("1",), "edit_file", Risk.CONFIRM, {}, ChangeSet((change,)))

@@ -1,0 +1,81 @@
+import pytest
+from support.screen import command_approval, edit_approval, open_ui
+
+from pycoded.agent.approval import Decision
+
+YES, NO, ALL = Decision(True), Decision(False), Decision(True, approve_all=True)
+
+
+@pytest.mark.parametrize(("key", "decision"), [("Y", YES), ("enter", YES), ("n", NO), ("A", ALL)])
+async def test_after_a_pause_a_key_answers(key, decision):
+    async with open_ui() as ui:
+        await ui.change(approval=command_approval())
+        await ui.pause_typing()
+        await ui.press(key)
+        assert (ui.intents.decisions, ui.draft) == ([decision], "")
+        assert "[DANGEROUS]" not in ui.text
+
+
+async def test_typing_just_as_it_opens_approves_nothing_and_keeps_the_draft():
+    async with open_ui() as ui:
+        await ui.start_turn()
+        ui.now += 60
+        await ui.change(approval=command_approval())
+        assert "Keys go to the prompt" in ui.text
+        await ui.type("yes and")
+        ui.now += 60
+        await ui.press("enter")
+        assert (ui.intents.decisions, ui.draft) == ([], "yes and")
+        assert "Tab to answer" in ui.text
+
+
+async def test_with_a_draft_it_takes_keys_after_tab_and_a_pause():
+    async with open_ui() as ui:
+        await ui.change(approval=command_approval())
+        await ui.press("x", "tab", "y", "tab")
+        await ui.pause_typing()
+        await ui.press("y")
+        assert (ui.intents.decisions, ui.draft) == ([YES], "xy")
+
+
+async def test_escape_rejects_at_once_and_does_not_open_the_way_to_the_next():
+    async with open_ui() as ui:
+        await ui.start_turn()
+        await ui.change(approval=command_approval())
+        await ui.press("escape")
+        await ui.change(approval=command_approval())
+        await ui.press("y")
+        assert (ui.intents.decisions, ui.intents.cancels, ui.draft) == ([NO], 0, "y")
+
+
+async def test_someone_who_is_only_answering_does_not_wait_again():
+    async with open_ui() as ui:
+        await ui.change(approval=command_approval())
+        await ui.pause_typing()
+        await ui.press("y")
+        await ui.change(approval=command_approval())
+        await ui.press("y")
+        assert ui.intents.decisions == [YES, YES]
+
+
+async def test_it_closes_when_the_approval_is_withdrawn():
+    async with open_ui() as ui:
+        await ui.change(approval=command_approval())
+        assert "[DANGEROUS] run_command" in ui.text
+        await ui.change(approval=None)
+        assert "[DANGEROUS]" not in ui.text
+
+
+async def test_a_long_command_is_whole_with_hidden_characters_spelled_out():
+    async with open_ui(60) as ui:
+        await ui.change(approval=command_approval("echo " + "§" * 200 + "\r\x1b[2K\u202e[/b]"))
+        assert ui.text.count("§") == 200
+        assert r"\r\x1b[2K\u202e[/b]" in ui.text.replace(" │\n│ ↪ ", "")
+
+
+async def test_a_long_diff_scrolls_to_its_end():
+    async with open_ui() as ui:
+        await ui.change(approval=edit_approval("", "".join(f"row_{n}\n" for n in range(30))))
+        assert "row_29" not in ui.text
+        await ui.press("pagedown", "pagedown", "pagedown")
+        assert "row_29" in ui.text
