@@ -1,9 +1,11 @@
 """The palette. It uses only the terminal's own colours, so it suits dark and light terminals alike."""
 
+from dataclasses import replace
 from typing import Any
 
 from rich.style import Style
 from textual.app import App
+from textual.theme import BUILTIN_THEMES
 
 PLAIN = Style()
 STRONG = Style(bold=True)
@@ -31,7 +33,27 @@ ADDED = SUCCESS
 REMOVED = ERROR
 CHANGED_WORD = Style(reverse=True)
 
+# Textual's own values for these assume a dark background.
+_EITHER_BACKGROUND = {
+    "ansi-background": "ansi_default",
+    "ansi-foreground": "ansi_default",
+    "block-cursor-background": "ansi_default",
+    "block-cursor-foreground": "ansi_default",
+    "block-cursor-text-style": "reverse",
+    "border-blurred": "ansi_bright_black",
+    "input-cursor-background": "ansi_default",
+    "input-cursor-foreground": "ansi_default",
+    "input-cursor-text-style": "reverse",
+    "scrollbar": "ansi_bright_black",
+    "scrollbar-background": "ansi_default",
+    "scrollbar-background-active": "ansi_default",
+    "scrollbar-background-hover": "ansi_default",
+}
+
 
 def apply_theme(app: App[Any]) -> None:
     """Leave the foreground, the background and the sixteen colours to the terminal."""
-    app.theme = "ansi-dark"
+    base = BUILTIN_THEMES["ansi-dark"]
+    variables = base.variables | _EITHER_BACKGROUND
+    app.register_theme(replace(base, name="terminal", accent="ansi_cyan", variables=variables))
+    app.theme = "terminal"

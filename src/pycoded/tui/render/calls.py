@@ -11,7 +11,7 @@ from pycoded.tui import theme
 from pycoded.tui.entries import CallEntry
 from pycoded.tui.render.diff import DiffRows, count_spans
 from pycoded.tui.render.plain import plain_blocks
-from pycoded.tui.render.rows import BLOCK_CHARACTERS, Block, Row, Spans, cells_of, shorten
+from pycoded.tui.render.rows import BLOCK_CHARACTERS, Block, Row, cells_of, shorten
 from pycoded.tui.text import one_line, printable, visible
 from pycoded.workspace.changes import ChangeSet
 
@@ -46,7 +46,7 @@ def call_blocks(entry: CallEntry, is_expanded: bool) -> Iterator[Block]:
                 text = _as_text(value)
                 separator = "\n" if "\n" in text else " "
                 yield from plain_blocks(f"{key}:{separator}{text}", theme.PLAIN, _GUTTER, visible)
-        yield from plain_blocks(entry.output, theme.MUTED, _GUTTER)
+        yield from plain_blocks(entry.output, theme.MUTED, _GUTTER, _printable_output)
     elif entry.status == "running" and entry.output:
         yield LiveOutput(entry.output[-BLOCK_CHARACTERS:])
 
@@ -68,10 +68,8 @@ class LiveOutput(Block):
     tail: str
 
     def render(self, width: int) -> list[Row]:
-        # A progress bar draws over itself after each carriage return.
-        lines = [line.rstrip("\r").rpartition("\r")[2] for line in self.tail.rstrip().split("\n")[-LIVE_LINES:]]
-        spans: list[Spans] = [(Segment(printable(line), theme.MUTED),) for line in lines]
-        return [Row(_GUTTER, shorten(line, width - cells_of(_GUTTER))) for line in spans]
+        lines = _printable_output(self.tail).rstrip().split("\n")[-LIVE_LINES:]
+        return [Row(_GUTTER, shorten([Segment(line, theme.MUTED)], width - cells_of(_GUTTER))) for line in lines]
 
 
 @dataclass(eq=False)
@@ -80,6 +78,11 @@ class Diff(Block):
 
     def render(self, width: int) -> DiffRows:
         return DiffRows(self.changes, width, _GUTTER)
+
+
+def _printable_output(output: str) -> str:
+    """A progress bar draws over itself after each carriage return, so only its last state is kept."""
+    return printable("\n".join(line.rstrip("\r").rpartition("\r")[2] for line in output.split("\n")))
 
 
 def _summary(entry: CallEntry) -> tuple[str, str]:

@@ -75,16 +75,17 @@ def cells_of(spans: Iterable[Segment]) -> int:
 
 def divide(spans: Iterable[Segment], pieces: Iterable[str]) -> Iterator[Spans]:
     """Regroup `spans` to match `pieces`, which spell the start of the same text."""
-    pending = list(spans)[::-1]
+    pending, start = list(spans)[::-1], 0
     for piece in pieces:
         taken, wanted = [], len(piece)
-        while wanted > 0 and pending:
-            span = pending.pop()
-            if len(span.text) > wanted:
-                pending.append(Segment(span.text[wanted:], span.style))
-                span = Segment(span.text[:wanted], span.style)
-            taken.append(span)
-            wanted -= len(span.text)
+        while wanted and pending:
+            text, style, _ = pending[-1]
+            if part := text[start : start + wanted]:
+                taken.append(Segment(part, style))
+            start, wanted = start + len(part), wanted - len(part)
+            if start == len(text):
+                pending.pop()
+                start = 0
         yield tuple(taken)
 
 

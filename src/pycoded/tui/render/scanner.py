@@ -83,13 +83,16 @@ class Scanner:
 
     def _leave_containers(self, line: str) -> tuple[str, int]:
         """Strip the prefixes of the open containers that the line stays in, and count them."""
-        for depth, (columns, _) in enumerate(self.containers):
+        for depth, (columns, indent) in enumerate(self.containers):
             if not columns:
                 if not (quote := _QUOTE.match(line)):
                     return line, depth
                 line = line[quote.end() :]
-            elif line.startswith("  ") or not line.strip():  # models often indent less than an item's marker
-                line = _dedent(line, columns)
+            elif line.startswith(" " * columns) or not line.strip():
+                line = line[columns:]
+            elif line.startswith("  "):  # models often indent less than an item's marker; the item adopts that
+                columns, line = len(line) - len(line.lstrip(" ")), line.lstrip(" ")
+                self.containers = (*self.containers[:depth], (columns, indent), *self.containers[depth + 1 :])
             else:
                 return line, depth
         return line, len(self.containers)

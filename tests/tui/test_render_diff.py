@@ -1,0 +1,56 @@
+import pytest
+
+from pycoded.tui.render.diff import DiffLines
+from pycoded.workspace.changes import ChangeSet, FileChange, Node
+
+
+def file(content, mode=None):
+    return Node("file", content, mode)
+
+
+def diff(before, after, width=40):
+    return DiffLines(ChangeSet((FileChange("a.py", before, after),)), width)
+
+
+def texts(lines):
+    return [line.text.rstrip() for line in lines]
+
+
+def test_a_change_shows_counts_line_numbers_and_the_words_that_differ():
+    lines = diff(file(b"keep\nx = old + 1\n"), file(b"keep\nx = new + 1\n"))
+
+    assert texts(lines) == ["modified a.py +1 −1", " 1   keep", " 2 - x = old + 1", " 2 + x = new + 1"]
+    assert [span.text for line in lines for span in line if span.style.reverse] == ["old", "new"]
+
+
+def test_long_lines_wrap_without_loss():
+    lines = diff(None, file("漢".encode() * 60 + b"\n"), width=20)
+
+    assert "".join(texts(lines)).count("漢") == 60
+    assert {line.cell_length for line in lines} == {20}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "note"),
+    [
+        (file(b"a\r\n"), file(b"a\n"), "line endings CRLF → LF"),
+        (file(b"a\n"), file(b"a"), "no newline at end of file"),
+        (None, file(b"a\rb\n"), "ends in CR"),
+        (file(b"a\n", 0o644), file(b"a\n", 0o755), "mode 644 → 755"),
+        (file(b"\0"), file(b"\0\1"), "binary file, 1 → 2 bytes"),
+        (None, Node("directory"), "directory"),
+        (Node("link", b"b.py"), None, "symbolic link"),
+        (None, file(b""), "empty file"),
+        (None, file(b"\x1b[2Ka\xe9\n"), r"1 + \x1b[2Ka\xe9"),
+    ],
+)
+def test_what_would_be_invisible_is_spelled_out(before, after, note):
+    assert note in [text.strip() for text in texts(diff(before, after))]
+
+
+def test_any_line_of_a_large_set_can_be_asked_for():
+    changes = tuple(FileChange(f"{n}.py", None, file(b"x\n" * 50)) for n in range(200))
+    lines = DiffLines(ChangeSet(changes), 40)
+
+    assert len(lines) == 200 * 52 - 1
+    assert lines[199 * 52].text.rstrip() == "created 199.py +50"
