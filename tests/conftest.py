@@ -53,3 +53,25 @@ def launch(home, project):
             return terminals.enter_context(Terminal([COMMAND, *args], cwd, os.environ | (env or {}), size))
 
         yield start
+
+
+@pytest.fixture
+def open_chat(project, server, monkeypatch):
+    """Opens the assistant, without its screen, on one of the scripted server's routes."""
+    from support.chat import Chat  # loads the whole program, which most tests do not need
+
+    with ExitStack() as sessions:
+
+        def start(route="openrouter"):
+            for name, value in server.env(route).items():
+                monkeypatch.setenv(name, value)
+            chat = Chat(project, server.model(route))
+            sessions.callback(chat.session.close)
+            return chat
+
+        yield start
+
+
+@pytest.fixture
+def chat(open_chat):
+    return open_chat()

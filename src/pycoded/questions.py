@@ -48,7 +48,7 @@ def choose_model(auth: AuthManager, provider: str) -> Model:
     async def list_models() -> list[Model]:
         bridge = await BridgeFactory(auth).create(Model(provider, ""))
         try:
-            return [info.model for info in await bridge.models()]
+            return [info.model for info in await bridge.models(provider)]
         finally:
             await bridge.close()
 

@@ -27,7 +27,7 @@ class Connection:
         """Load the bridge, then the model's window and prices. A failure is left for a request to report."""
         model = self.model
         try:
-            listed = await (await self.bridge()).models()
+            listed = await (await self.bridge()).models(model.provider)
         except PycodedError:
             return
         if info := find(listed, model):

@@ -1,5 +1,7 @@
 """Wires the assistant together and runs it."""
 
+from typing import NamedTuple
+
 from pycoded.agent.agent import Agent
 from pycoded.agent.connection import Connection
 from pycoded.agent.events import Status
@@ -19,7 +21,14 @@ from pycoded.tui.state import State
 from pycoded.workspace.workspace import Workspace
 
 
-def assemble(workspace: Workspace, auth: AuthManager, model: Model) -> tuple[PycodedApp, State, Session]:
+class Assistant(NamedTuple):
+    app: PycodedApp
+    state: State
+    session: Session
+    commands: CommandHandler
+
+
+def assemble(workspace: Workspace, auth: AuthManager, model: Model) -> Assistant:
     state = State(Status(model, auth.label(model.provider)))
     emit = StateListener(state)
     reviewer = UserReviewer(emit)
@@ -27,14 +36,15 @@ def assemble(workspace: Workspace, auth: AuthManager, model: Model) -> tuple[Pyc
     agent = Agent(Connection(BridgeFactory(auth), model), auth, workspace, policy, emit)
     session = Session(agent, reviewer, emit)
     catalog = CommandCatalog()
-    app = PycodedApp(state, session, CommandHandler(catalog, state.notify))
+    commands = CommandHandler(catalog, state.notify)
+    app = PycodedApp(state, session, commands)
     context = CommandContext(state, session, catalog, app.exit)
     catalog.add(declare(context) for declare in CORE_COMMANDS)
-    return app, state, session
+    return Assistant(app, state, session, commands)
 
 
 def run_assistant(workspace: Workspace, auth: AuthManager, model: Model, notice: str | None) -> int:
-    app, state, session = assemble(workspace, auth, model)
+    app, state, session, _ = assemble(workspace, auth, model)
     if notice:
         state.notify(notice, "warning")
     try:

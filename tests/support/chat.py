@@ -1,0 +1,76 @@
+"""The whole assistant but its screen: a user's messages and answers go in, and State shows what happened."""
+
+import threading
+
+from pycoded.agent.approval import Decision
+from pycoded.auth.manager import AuthManager
+from pycoded.config import UserConfig
+from pycoded.models.model import Model
+from pycoded.tui.entries import CallEntry, NoticeEntry, ReplyEntry
+from pycoded.tui.launch import assemble
+from pycoded.workspace.workspace import Workspace
+
+PATIENCE = 60  # seconds; only a failing test waits this long
+YES, NO, ALL = Decision(True), Decision(False), Decision(True, approve_all=True)
+
+
+class Chat:
+    def __init__(self, root, model_name):
+        auth, model = AuthManager(UserConfig()), Model.parse(model_name)
+        assistant = assemble(Workspace(root, auth.command_environment(model.provider, ())), auth, model)
+        self.state, self.session, self.commands = assistant.state, assistant.session, assistant.commands
+        self.asked = []
+        self._changed = threading.Condition(self.state.lock)
+        self.state.wake = self._changed.notify_all
+        self.session.start()
+
+    def send(self, text):
+        if not self.commands.handle(text):
+            assert self.session.send_async(text)
+
+    def say(self, text, *answers):
+        """Send, give each answer to the next approval, and wait for the turn's end."""
+        self.send(text)
+        for answer in answers:
+            self.session.decide(self.next_approval(), answer)
+        self.finish()
+
+    def next_approval(self):
+        self.wait(lambda: self._is_asking() or self.state.activity is None)
+        assert self._is_asking(), f"nothing was asked: {self.state.entries}"
+        self.asked.append(self.state.approval)
+        return self.state.approval
+
+    def finish(self):
+        self.wait(lambda: self._is_asking() or self.state.activity is None)
+        assert not self._is_asking(), f"unexpected question: {self.state.approval}"
+
+    def cancel(self):
+        self.session.cancel()
+        self.finish()
+
+    def wait(self, condition):
+        def check():
+            self.state.take_changes()
+            return condition()
+
+        with self._changed:
+            assert self._changed.wait_for(check, PATIENCE), self.state.entries
+
+    def wait_for_notice(self, text):
+        self.wait(lambda: text in self.notices)
+
+    @property
+    def notices(self):
+        return "\n".join(entry.text for entry in self.state.entries if isinstance(entry, NoticeEntry))
+
+    @property
+    def replies(self):
+        return ["".join(entry.parts) for entry in self.state.entries if isinstance(entry, ReplyEntry)]
+
+    @property
+    def calls(self):
+        return [entry for entry in self.state.entries if isinstance(entry, CallEntry)]
+
+    def _is_asking(self):
+        return self.state.approval is not None and self.state.approval not in self.asked
