@@ -9,12 +9,14 @@ import sys
 import termios
 import threading
 from contextlib import suppress
+from copy import copy
 
 import pyte
 
 PATIENCE = 60  # seconds; only a failing test waits this long
 GRACE = 3  # seconds for a program to leave after a hang-up
 ESCAPE_GAP = 0.3  # seconds; a key that follows Esc sooner is read as part of one sequence
+ALTERNATE_SCREEN = 1049
 
 KEYS = {
     "enter": "\r",
@@ -48,6 +50,20 @@ class Screen(pyte.Screen):
     def __init__(self, size, answer):
         super().__init__(*size)
         self.write_process_input = answer  # cursor position reports, which prompt libraries wait for
+        self._main = None  # the ordinary screen and its cursor, while a full-screen program covers them
+
+    def set_mode(self, *modes, **options):
+        if ALTERNATE_SCREEN in modes and self._main is None:
+            self._main = dict(self.buffer), copy(self.cursor)
+            self.buffer.clear()
+        super().set_mode(*modes, **options)
+
+    def reset_mode(self, *modes, **options):
+        if ALTERNATE_SCREEN in modes and self._main is not None:
+            (rows, self.cursor), self._main = self._main, None
+            self.buffer.clear()
+            self.buffer.update(rows)
+        super().reset_mode(*modes, **options)
 
     def text(self):
         rows = ("".join(self.buffer[y][x].data for x in range(self.columns)) for y in range(self.lines))
