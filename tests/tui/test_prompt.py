@@ -24,6 +24,8 @@ async def test_enter_during_a_turn_keeps_the_draft_and_says_why():
         await ui.press(*"next", "enter")
         assert (ui.intents.sent, ui.draft) == ([], "next")
         assert "a turn is running" in ui.text
+        await ui.change(activity=None)
+        assert "a turn is running" not in ui.text
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,10 @@ def read_call(path="cart.py"):
     return CallEntry("read_file", {"path": path}, "done", output=BEFORE)
 
 
+def repeating_timers():
+    return [task for task in asyncio.all_tasks() if "set_interval" in task.get_name()]
+
+
 async def welcome(ui):
     pass
 
@@ -42,7 +46,7 @@ async def thinking(ui):
 
 async def diff_approval(ui):
     await ui.start_turn()
-    await ui.change(approval=edit_approval(BEFORE, AFTER), activity="Waiting for you")
+    await ui.change(approval=edit_approval(BEFORE, AFTER))
     await ui.pause_typing()
 
 
@@ -50,7 +54,7 @@ async def command_approval_over_a_draft(ui):
     await ui.start_turn()
     await ui.type("and then")
     approval = command_approval("git reset --hard\nmake", "This discards uncommitted changes in cart.py.")
-    await ui.change(approval=approval, activity="Waiting for you")
+    await ui.change(approval=approval)
 
 
 async def sixty_columns(ui):
@@ -99,6 +103,24 @@ async def test_the_spinner_causes_no_layout_and_no_timer_outlives_the_turn():
         ui.app.chat.screen_layout_refresh_signal.subscribe(ui.app, layouts.append, immediate=True)
         await ui.shows(SPINNER[5])
         assert layouts == []
+        assert repeating_timers()
         await ui.change(activity=None)
-        timers = [task.get_name() for task in asyncio.all_tasks() if "set_interval" in task.get_name()]
-        assert timers == []
+        assert not repeating_timers()
+
+
+async def test_ctrl_o_shows_and_hides_the_details_of_calls():
+    async with open_ui() as ui:
+        await ui.change(read_call())
+        await ui.press("ctrl+o")
+        assert "def total" in ui.text
+        await ui.press("ctrl+o")
+        assert "def total" not in ui.text
+
+
+async def test_a_long_approval_and_a_long_draft_both_fit_a_short_terminal():
+    async with open_ui(60, 24) as ui:
+        await pinned_prompt(ui)
+        await ui.paste("note\n" * 20 + "last")
+        await ui.change(approval=command_approval("make\n" * 50))
+        assert "Tab to answer" in ui.text
+        assert "last" in ui.text.splitlines()[-2]

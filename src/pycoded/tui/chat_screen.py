@@ -52,7 +52,10 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self._title.redraw()
         self._thinking.redraw()
         self._status.sync()
-        self.review.ask(self._state.approval)
+        self.review.ask(approval := self._state.approval)
+        self._pinned.display = approval is None  # a short terminal has no room for both
+        if self._state.activity is None:
+            self.prompt.turn_ended()
 
     def echo(self) -> None:
         """Paint the prompt now. Textual has no public way to: its own repaint waits for a 60 Hz timer."""

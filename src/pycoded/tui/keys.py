@@ -7,6 +7,7 @@ from textual.events import Key
 from pycoded.agent.session import Session
 from pycoded.extensions.commands import CommandHandler
 from pycoded.tui.chat_screen import ChatScreen
+from pycoded.tui.prompt.box import TURN_RUNNING
 from pycoded.tui.prompt.pastes import MAX_MESSAGE
 from pycoded.tui.state import State
 
@@ -75,7 +76,7 @@ class KeyRouter:
         if not message:
             return
         if self._state.activity is not None:
-            self._prompt.hint = "Not sent: a turn is running (Esc stops it)"
+            self._prompt.hint = TURN_RUNNING
             return
         self._editor.finish()
         self._screen.transcript.follow()

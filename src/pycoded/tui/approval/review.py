@@ -70,4 +70,5 @@ class Review:
             readiness, self._pause = "waiting", self.panel.set_timer(seconds, self._show)
         self.panel.show(self._unanswered, readiness)
         self._prompt.has_keys = not (self._unanswered and readiness == "ready")
+        self._prompt.is_compact = self._unanswered is not None
         self._prompt.redraw()

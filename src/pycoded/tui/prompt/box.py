@@ -8,6 +8,8 @@ from pycoded.tui.prompt.editor import Editor
 from pycoded.tui.widgets.rows import FRAME_WIDTH, Rows, framed, line
 
 MAX_ROWS = 10
+COMPACT_ROWS = 3
+TURN_RUNNING = "Not sent: a turn is running (Esc stops it)"
 PLACEHOLDER = "Type a request, or /help"
 _MARK = "❯ "
 
@@ -18,6 +20,7 @@ class PromptBox(Rows):
         self.editor = Editor()
         self.hint = ""  # in the lower edge, until the next key
         self.has_keys = True
+        self.is_compact = False
         self._top = 0
         self._cursor = Offset()
 
@@ -26,7 +29,9 @@ class PromptBox(Rows):
         wrapped = self.editor.wrapped()
         row, cell = wrapped.locate(self.editor.draft.cursor)
         cell = min(cell, room)
-        height = min(len(wrapped.rows), MAX_ROWS, max(self.app.size.height // 3, 1))
+        height = min(
+            len(wrapped.rows), COMPACT_ROWS if self.is_compact else MAX_ROWS, max(self.app.size.height // 3, 1)
+        )
         top = self._top = min(max(self._top, row - height + 1), row, len(wrapped.rows) - height)
         body = [line((text, theme.PLAIN)) for text in wrapped.rows[top : top + height]]
         if not self.editor.draft.text:
@@ -40,6 +45,11 @@ class PromptBox(Rows):
         title = [(f"row {row + 1} of {len(wrapped.rows)}", theme.MUTED)] if height < len(wrapped.rows) else []
         footer = [(self.hint, theme.WARNING)] if self.hint else []
         return framed([Strip.join(pair) for pair in zip(marks, body, strict=True)], width, style, title, footer)
+
+    def turn_ended(self) -> None:
+        if self.hint == TURN_RUNNING:
+            self.hint = ""
+            self.redraw()
 
     def on_resize(self) -> None:
         self._place_terminal_cursor()

@@ -86,7 +86,7 @@ class Draft:
 
     def _is_joined(self, position: int) -> bool:
         """Whether the character there is drawn as part of the one before, as an accent is."""
-        before, character = self.text[position - 1 : position + 1]
+        before, character = self.text[position - 1], self.text[position]
         return "\n" not in (before, character) and (before == "\u200d" or (character > "~" and not cell_len(character)))
 
 

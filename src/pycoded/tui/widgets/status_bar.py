@@ -36,7 +36,8 @@ class StatusBar(Rows):
 
     def draw(self, width: int) -> list[Strip]:
         with self._state.lock:
-            status, activity = self._state.status, self._state.activity
+            status = self._state.status
+            activity = "waiting for you" if self._state.approval else self._state.activity
         lead: list[Span] = [(" ", theme.PLAIN)]
         if status.approve_all:
             lead += [(" APPROVE ALL ", theme.WARNING + theme.SELECTED), (" ", theme.PLAIN)]
