@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import signal
 import struct
 import subprocess
@@ -17,6 +18,7 @@ PATIENCE = 60  # seconds; only a failing test waits this long
 GRACE = 3  # seconds for a program to leave after a hang-up
 ESCAPE_GAP = 0.3  # seconds; a key that follows Esc sooner is read as part of one sequence
 ALTERNATE_SCREEN = 1049
+SPINNER = re.compile("[\u2801-\u28ff]")
 
 KEYS = {
     "enter": "\r",
@@ -133,6 +135,16 @@ class Terminal:
             if key == "escape":
                 with self._changed:
                     self._changed.wait_for(lambda: self._has_ended, ESCAPE_GAP)
+
+    def say(self, text):
+        """Send a message or a command, once no turn is running."""
+        self.wait_for(lambda screen: not SPINNER.search(screen))
+        self.type(f"{text}\r")
+
+    def answer(self, subject, key):
+        """Press a key when the approval that shows `subject` takes keys."""
+        self.wait_for(lambda screen: subject in screen and "/Enter approve" in screen)
+        self.press(key)
 
     def paste(self, text):
         self.type(f"\x1b[200~{text}\x1b[201~")

@@ -126,6 +126,9 @@ class CallRunner:
         changes = self._workspace.staging.close()
         try:
             if changes:
+                # Diffing is slow for a large change, and is cached: the screen must not be the one to do it.
+                await in_worker(lambda: [change.hunks for change in changes], self._cancelled)
+                stop_if_cancelled(self._cancelled)
                 await self._ask(self._approval_of(changes))
                 for staged in self._staged:
                     self._policy.check_mode(staged.tool)
