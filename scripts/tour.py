@@ -29,6 +29,8 @@ def isolate(home: Path) -> None:
 def main() -> int:
     # Ctrl+C belongs to pycoded. A handler, unlike SIG_IGN, is not passed on to it.
     signal.signal(signal.SIGINT, lambda *_: None)
+    for ending in (signal.SIGHUP, signal.SIGTERM):
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))  # so the scratch folder is removed
     with tempfile.TemporaryDirectory(prefix="pycoded-tour-") as scratch, ScriptedServer(MODEL) as server:
         home = Path(scratch).resolve()
         isolate(home)

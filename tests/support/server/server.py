@@ -129,8 +129,9 @@ class ScriptedServer:
             step = replace(step, message=step.message or reasons.get(step.status, "Overloaded"))
             exchange.send_json(step.status, protocol.error_body(step), step.retry_after)
             return
+        # LiteLLM takes an id like call_1 for a placeholder and swaps it, which real ids never make it do.
         calls = [
-            replace(call, id=call.id or f"{protocol.call_prefix}{next(self._call_numbers)}") for call in step.calls
+            replace(call, id=call.id or f"{protocol.call_prefix}Xq7{next(self._call_numbers)}") for call in step.calls
         ]
         try:
             exchange.send_stream(protocol, request, replace(step, calls=calls))
