@@ -29,6 +29,7 @@ class Change(Struct):
     reasoning_details: list[Json] | None = None  # OpenRouter
     thinking_blocks: list[Json] | None = None  # Anthropic, from LiteLLM
     reasoning_items: list[Json] | None = None  # OpenAI Responses, from LiteLLM
+    provider_specific_fields: Json | None = None  # with them, the reply's phase and the order of its items
 
 
 class Choice(Struct):

@@ -84,7 +84,12 @@ class ChatReply:
         if thought := change.reasoning_content or change.reasoning:
             self._has_plain_reasoning = bool(change.reasoning_content)
             deltas += self._record([ReasoningDelta(thought)])
-        if change.reasoning_details or change.thinking_blocks or change.reasoning_items:
+        if (
+            change.reasoning_details
+            or change.thinking_blocks
+            or change.reasoning_items
+            or change.provider_specific_fields
+        ):
             self._thinking.add(change)
         if text := change.content or change.refusal:
             deltas += self._record(self._tags.feed(text))

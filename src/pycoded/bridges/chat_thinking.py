@@ -4,6 +4,7 @@ from pycoded.bridges.chat_chunk import Change
 from pycoded.messages import Json
 
 _TEXT_FIELD = {"reasoning.text": "text", "reasoning.summary": "summary", "thinking": "thinking"}
+_LAYOUT_FIELDS = ("phase", "openai_responses_replay")
 
 
 class _Blocks:
@@ -39,6 +40,7 @@ class Thinking:
         self._details = _Blocks()
         self._blocks = _Blocks()
         self._items: list[Json] = []
+        self._layout: Json = {}
 
     def add(self, change: Change) -> None:
         for detail in change.reasoning_details or ():
@@ -46,6 +48,8 @@ class Thinking:
         for block in change.thinking_blocks or ():
             self._blocks.add(block)
         self._items += change.reasoning_items or ()
+        extras = change.provider_specific_fields or {}
+        self._layout |= {name: extras[name] for name in _LAYOUT_FIELDS if name in extras}
 
     def fields(self) -> Json:
         """What to add to the assistant message. Thinking that lacks its proof would be refused, so it is left out."""
@@ -53,5 +57,6 @@ class Thinking:
             "reasoning_details": self._details.joined(),
             "thinking_blocks": [block for block in self._blocks.joined() if block.get("signature") or "data" in block],
             "reasoning_items": [item for item in self._items if item.get("encrypted_content")],
+            "provider_specific_fields": self._layout,
         }
         return {name: blocks for name, blocks in fields.items() if blocks}

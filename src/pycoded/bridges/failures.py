@@ -63,7 +63,7 @@ class Endpoint:
         facts = {
             "status": status,
             "code": error.get("code") if str(error.get("code")) != str(status) else None,
-            "type": error.get("type") or metadata.get("error_type"),
+            "type": error.get("type") or error.get("status") or metadata.get("error_type"),
             "model": self.model,
             "provider": metadata.get("provider_name") or error.get("provider"),
             "upstream": metadata.get("raw"),

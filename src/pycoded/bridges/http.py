@@ -70,7 +70,7 @@ async def read_body(response: httpx.Response) -> Any:
 def _parse(base_url: str) -> httpx.URL:
     try:
         url = httpx.URL(base_url)
-        if url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 2**16:
+        if url.scheme in ("http", "https") and url.host and "%" not in url.host and 0 <= (url.port or 0) < 2**16:
             return url
     except (httpx.InvalidURL, UnicodeError):
         pass

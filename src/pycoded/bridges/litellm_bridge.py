@@ -9,7 +9,7 @@ import warnings
 from collections.abc import AsyncGenerator
 from concurrent.futures import Future
 from contextlib import aclosing
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import msgspec
@@ -21,8 +21,8 @@ from pycoded.bridges.chat_reply import ChatReply
 from pycoded.bridges.failures import Endpoint, checked_key
 from pycoded.bridges.litellm_errors import translate
 from pycoded.bridges.litellm_request import completion_arguments
-from pycoded.errors import ProviderError
-from pycoded.messages import Delta
+from pycoded.errors import ProviderError, TransientError
+from pycoded.messages import Delta, Json
 from pycoded.models.model import ModelInfo
 from pycoded.models.table import table_models
 
@@ -46,6 +46,7 @@ class LiteLLMBridge:
         self._idle_timeout = idle_timeout
         self._loading = _start_loading()
         self._is_used = False
+        self._gets_summaries = True
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
         endpoint = Endpoint(self._name(request.model.provider), self._key, request.model.id)
@@ -53,7 +54,7 @@ class LiteLLMBridge:
         try:
             async with aclosing(await self._open(request)) as chunks:
                 async for chunk in chunks:
-                    for delta in reply.add(msgspec.convert(chunk, Chunk, from_attributes=True)):
+                    for delta in reply.add(_read_chunk(chunk)):
                         yield delta
                     if reply.stop and reply.usage:
                         break  # all that remains is LiteLLM's own bookkeeping
@@ -78,13 +79,31 @@ class LiteLLMBridge:
     async def _open(self, request: Request) -> Any:
         litellm = await asyncio.wrap_future(self._loading)
         self._is_used = True
-        return await litellm.acompletion(
-            **completion_arguments(request), api_key=self._key, api_base=self._base_url, timeout=self._idle_timeout
-        )
+        send = partial(litellm.acompletion, api_key=self._key, api_base=self._base_url, timeout=self._idle_timeout)
+        try:
+            return await send(**completion_arguments(request, self._gets_summaries))
+        except litellm.BadRequestError as error:
+            if "verified to generate reasoning summaries" not in str(error):
+                raise
+        self._gets_summaries = False  # OpenAI keeps them from unverified organisations, but still answers
+        return await send(**completion_arguments(request, self._gets_summaries))
 
     def _name(self, provider: str) -> str:
         moved = (os.environ.get(f"{provider.upper()}_{suffix}") for suffix in ("BASE_URL", "API_BASE"))
         return self._base_url or next(filter(None, moved), f"the {provider} API")
+
+
+def _read_chunk(chunk: Any) -> Chunk:
+    """By way of dictionaries, because asking a pydantic object for an attribute that it lacks is slow."""
+    choices = [_fields(choice) | {"delta": _fields(choice.delta)} for choice in chunk.choices]
+    for choice in choices:
+        if (choice.get("provider_specific_fields") or {}).get("native_finish_reason") == "MALFORMED_FUNCTION_CALL":
+            raise TransientError("The model wrote a tool call that its provider could not read.")
+    return msgspec.convert(_fields(chunk) | {"choices": choices}, Chunk, from_attributes=True)
+
+
+def _fields(model: Any) -> Json:
+    return {**vars(model), **(model.model_extra or {})}
 
 
 @cache

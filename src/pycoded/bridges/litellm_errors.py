@@ -9,21 +9,21 @@ from pycoded.bridges.wire import from_json
 from pycoded.errors import ProviderError
 
 _WRAPPING = re.compile(r"^(litellm\.\w+: |\w+Error: |\w+Exception( \w+)? - )+")
+_EARLY_END = re.compile(r"before (a finish_reason|any terminal event)")
+_DROPPED = {"ReadError", "RemoteProtocolError", "ClientPayloadError", "ServerDisconnectedError"}
 
 
 def translate(error: Exception, endpoint: Endpoint, idle_timeout: float) -> ProviderError:
     causes = list(_causes(error))
     # By name, because the providers' clients use several HTTP libraries.
-    kinds = {type(cause).__name__: cause for cause in causes}
-    for cause in reversed(causes):
-        if type(cause).__name__ == "HTTPStatusError":
-            response = getattr(cause, "response")  # noqa: B009
-            return endpoint.failure(response.status_code, _body(causes), response.headers)
-    if cause_of := kinds.get("ConnectError") or kinds.get("ConnectTimeout") or kinds.get("ClientConnectorError"):
-        return endpoint.unreachable(cause_of)
+    kinds: dict[str, Any] = {type(cause).__name__: cause for cause in causes}
+    if refusal := kinds.get("HTTPStatusError"):
+        return endpoint.failure(refusal.response.status_code, _body(causes), refusal.response.headers)
+    if cause := kinds.get("ConnectError") or kinds.get("ConnectTimeout") or kinds.get("ClientConnectorError"):
+        return endpoint.unreachable(cause)
     if kinds.keys() & {"ReadTimeout", "TimeoutException", "SocketTimeoutError", "TimeoutError"}:
         return endpoint.silent(idle_timeout)
-    if kinds.keys() & {"ReadError", "RemoteProtocolError", "ClientPayloadError", "ServerDisconnectedError"}:
+    if kinds.keys() & _DROPPED or _EARLY_END.search(str(error)):
         return endpoint.cut()
     return endpoint.failure(getattr(error, "status_code", 400), _body(causes), {})
 

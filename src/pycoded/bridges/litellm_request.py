@@ -13,7 +13,7 @@ from pycoded.messages import Json
 _RESPONSES_MODEL = re.compile(r"(gpt-([5-9]|\d\d(?!-turbo))|o\d|codex)(?!.*-(chat|search))", re.IGNORECASE)
 
 
-def completion_arguments(request: Request) -> Json:
+def completion_arguments(request: Request, with_summaries: bool) -> Json:
     model = request.model
     arguments: Json = msgspec.json.decode(to_json(chat_body(request)))  # a copy that is safe to encode and to alter
     arguments |= {"model": f"{model.provider}/{model.id}", "max_retries": 0, "drop_params": True}
@@ -25,19 +25,20 @@ def completion_arguments(request: Request) -> Json:
         for message in cache_points(arguments["messages"]):
             message |= CACHE_MARK
     elif model.provider == "openai" and _RESPONSES_MODEL.match(model.id):
-        _use_responses(arguments, request)
+        _use_responses(arguments, request, with_summaries)
     return arguments
 
 
-def _use_responses(arguments: Json, request: Request) -> None:
+def _use_responses(arguments: Json, request: Request, with_summaries: bool) -> None:
     arguments["model"] = f"openai/responses/{request.model.id}"
     for tool in arguments.get("tools", ()):
         tool["function"]["strict"] = False  # or the server may make optional arguments required
     arguments.pop("reasoning_effort", None)
+    reasoning = {"summary": "auto" if with_summaries else None, "effort": request.effort}
     arguments["extra_body"] = {
         "store": False,
         "include": ["reasoning.encrypted_content"],
-        "reasoning": {"summary": "auto"} | ({"effort": request.effort} if request.effort else {}),
+        "reasoning": {name: value for name, value in reasoning.items() if value},
     }
     if request.conversation_id:
         arguments["extra_body"]["prompt_cache_key"] = request.conversation_id
