@@ -1,6 +1,7 @@
 """The bridge for API keys. This is the only module that imports LiteLLM, and it does so in the background."""
 
 import asyncio
+import atexit
 import gc
 import logging
 import os
@@ -116,6 +117,7 @@ def _load() -> Any:
     for name in ("LiteLLM", "LiteLLM Router", "LiteLLM Proxy"):
         logging.getLogger(name).disabled = True  # they write to the terminal
     warnings.filterwarnings("ignore", module="litellm|pydantic")
+    atexit.register(gc.freeze)  # or leaving in mid-import ends with a slow collection
     gc.disable()  # collections over this many new objects would stall every thread
     try:
         import litellm
