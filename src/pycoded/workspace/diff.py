@@ -1,9 +1,11 @@
 """Line differences between two versions of a file."""
 
 import difflib
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 CONTEXT_LINES = 3
+WINDOW_LINES = 8192  # aligning is quadratic, so longer files go a window at a time
 
 
 class DiffLine(NamedTuple):
@@ -23,7 +25,7 @@ def diff_hunks(before: bytes, after: bytes) -> tuple[Hunk, ...]:
         return ()
     old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
     hunks = []
-    for group in difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(CONTEXT_LINES):
+    for group in _Matcher(old, new).get_grouped_opcodes(CONTEXT_LINES):
         lines: list[DiffLine] = []
         for tag, old_start, old_end, new_start, new_end in group:
             if tag != "equal":
@@ -31,3 +33,55 @@ def diff_hunks(before: bytes, after: bytes) -> tuple[Hunk, ...]:
             lines += [DiffLine(" " if tag == "equal" else "+", n + 1, new[n]) for n in range(new_start, new_end)]
         hunks.append(Hunk(range(group[0][1], group[-1][2]), range(group[0][3], group[-1][4]), tuple(lines)))
     return tuple(hunks)
+
+
+class _Matcher(difflib.SequenceMatcher[bytes]):
+    """difflib's grouping over a faster alignment: its own takes minutes on repeated lines."""
+
+    def __init__(self, old: list[bytes], new: list[bytes]) -> None:
+        super().__init__(None, (), ())
+        self._old, self._new = old, new
+
+    def get_matching_blocks(self) -> list[difflib.Match]:
+        blocks = [[0, 0, 0]]
+        for old_index, new_index in _kept_lines(self._old, self._new):
+            old_start, new_start, size = blocks[-1]
+            if (old_start + size, new_start + size) == (old_index, new_index):
+                blocks[-1][2] += 1
+            else:
+                blocks.append([old_index, new_index, 1])
+        return [difflib.Match(*block) for block in [*blocks, [len(self._old), len(self._new), 0]]]
+
+
+def _kept_lines(old: list[bytes], new: list[bytes]) -> Iterator[tuple[int, int]]:
+    # A line found on one side only can match nothing, and would push the windows apart.
+    in_new = set(new)
+    codes = {line: code for code, line in enumerate(old) if line in in_new}
+    old_indexes, new_indexes = ([n for n, line in enumerate(lines) if line in codes] for lines in (old, new))
+    for left, right in _align([codes[old[n]] for n in old_indexes], [codes[new[n]] for n in new_indexes]):
+        yield old_indexes[left], new_indexes[right]
+
+
+def _align(old: list[int], new: list[int]) -> Iterator[tuple[int, int]]:
+    from rapidfuzz.distance import Indel
+
+    left = right = 0
+    while left < len(old) and right < len(new):
+        blocks = Indel.editops(old[left : left + WINDOW_LINES], new[right : right + WINDOW_LINES]).as_matching_blocks()
+        pairs = [(left + block.a + n, right + block.b + n) for block in blocks for n in range(block.size)]
+        if max(len(old) - left, len(new) - right) <= WINDOW_LINES:
+            yield from pairs
+            return
+        # Matches near a window's end may be wrong for want of what follows, so they are made again.
+        del pairs[WINDOW_LINES // 2 :]
+        yield from pairs
+        reached = left + right
+        if pairs:
+            left, right = pairs[-1][0] + 1, pairs[-1][1] + 1
+        if left + right - reached >= WINDOW_LINES // 2:
+            continue
+        # Too little matched to move on by: skip ahead on the side with more left.
+        if len(old) - left > len(new) - right:
+            left += WINDOW_LINES // 2
+        else:
+            right += WINDOW_LINES // 2

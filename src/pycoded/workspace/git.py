@@ -64,14 +64,14 @@ class Git:
                 self._secrets.guard(path)
         secret = [path for path in untracked if path not in named]
         arguments = ["add", "--all", "--verbose", "--", *scope, *map(_excluded, secret)]
-        return GitResult(self._run(arguments, _env({}), cancelled, MAX_TIMEOUT_SECONDS), secret)
+        return GitResult(self._run(arguments, self._env({}), cancelled, MAX_TIMEOUT_SECONDS), secret)
 
     def commit(self, message: str, cancelled: Event, show: Show, *, add_all: bool) -> GitResult:
         if not message.strip():
             raise ToolError("The commit message is blank.")
         withheld = self.add(["."], cancelled).withheld if add_all else ()
         arguments = ["commit", f"--message={message}"]
-        return GitResult(self._run(arguments, _env({}), cancelled, MAX_TIMEOUT_SECONDS, show), withheld)
+        return GitResult(self._run(arguments, self._env({}), cancelled, MAX_TIMEOUT_SECONDS, show), withheld)
 
     def _resolve_all(self, paths: Sequence[str]) -> list[str]:
         resolved, problems = [], []
@@ -87,16 +87,27 @@ class Git:
     def _looking_env(self, cancelled: Event) -> dict[str, str]:
         """Turn off the filters that the repository defines. The user's own, such as Git LFS, stay."""
         # core.worktree can point git at some other folder.
-        if self._run(["rev-parse", "--is-inside-work-tree"], _env({}), cancelled).stdout.head.strip() != b"true":
+        if self._run(["rev-parse", "--is-inside-work-tree"], self._env({}), cancelled).stdout.head.strip() != b"true":
             raise ToolError("The project is not inside its repository's work tree.")
-        fields = self._listing(["config", "--list", "--name-only", "--show-scope", "-z"], _env({}), cancelled)
+        fields = self._listing(["config", "--list", "--name-only", "--show-scope", "-z"], self._env({}), cancelled)
         filters = {
             f"{key.rpartition('.')[0]}.{name}": value
             for scope, key in zip(fields[::2], fields[1::2], strict=True)
             if key.startswith("filter.") and scope not in ("system", "global")
             for name, value in (("clean", ""), ("smudge", ""), ("process", ""), ("required", "false"))
         }
-        return _env(_LOOKING_SETTINGS | filters) | _LOOKING_ENV
+        return self._env(_LOOKING_SETTINGS | filters) | _LOOKING_ENV
+
+    def _env(self, settings: Mapping[str, str]) -> dict[str, str]:
+        """Settings go by environment, after the user's, because `-c` cannot name a filter with "=" in it."""
+        inherited = self._shell.env.get("GIT_CONFIG_COUNT", "")
+        env = {"LANGUAGE": "en", "GIT_LITERAL_PATHSPECS": "0"}
+        for index, (key, value) in enumerate(
+            {**_SETTINGS, **settings}.items(), int(inherited) if inherited.isdecimal() else 0
+        ):
+            env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+            env["GIT_CONFIG_COUNT"] = str(index + 1)
+        return env
 
     def _secret_files(self, arguments: Sequence[str], env: Mapping[str, str], cancelled: Event) -> list[str]:
         return [path for path in self._listing(arguments, env, cancelled) if self._secrets.is_secret(path)]
@@ -132,15 +143,6 @@ def _check(action: str, result: CommandResult, cancelled: Event) -> None:
     outcome = f"git {action} {'timed out' if result.ending == 'timeout' else 'failed'}."
     explanation = next((plain for sign, plain in _EXPLANATIONS.items() if sign in output), outcome)
     raise ToolError(f"{explanation}\n{output}".strip())
-
-
-def _env(settings: Mapping[str, str]) -> dict[str, str]:
-    """Settings go by environment because `-c` cannot name a filter with "=" in it."""
-    merged = {**_SETTINGS, **settings}
-    env = {"LANGUAGE": "en", "GIT_LITERAL_PATHSPECS": "0", "GIT_CONFIG_COUNT": str(len(merged))}
-    for index, (key, value) in enumerate(merged.items()):
-        env |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-    return env
 
 
 def _literal(path: str) -> str:

@@ -10,6 +10,7 @@ from pycoded.workspace.staging import Staging
 
 MAX_LINKS = 40
 MAX_PATH_LENGTH = 4096
+MAX_NAME_BYTES = 255
 
 
 class ExecutionPipeline:
@@ -77,6 +78,8 @@ def check_writable(path: str) -> None:
         raise ToolError("The project root itself cannot be changed.")
     if ".git" in path.lower().split("/"):
         raise ToolError(f"{path} belongs to git: nothing under .git may be written.")
+    if any(len(name) > MAX_NAME_BYTES for name in os.fsencode(path).split(b"/")):
+        raise ToolError(f"A name in {path} is longer than {MAX_NAME_BYTES} bytes.")
 
 
 def _reversed_parts(path: str) -> list[str]:

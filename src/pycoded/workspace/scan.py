@@ -73,8 +73,7 @@ class Scanner:
         try:
             if self.staging.kind(path) != "file":
                 return ignores
-            with self.staging.open(path) as file:
-                return ignores.with_file(above + _prefix(folder), file.read(MAX_IGNORE_BYTES))
+            return ignores.with_file(above + _prefix(folder), self.staging.read(path, 0, MAX_IGNORE_BYTES))
         except OSError:
             return ignores
 

@@ -1,17 +1,31 @@
-"""Finds the lines that match a regular expression, in linear time and bounded memory."""
+"""Finds the lines that match a pattern, in linear time and bounded memory.
 
+This thread reads files while others search them. RE2 releases the GIL, but handing it over is dear,
+so each thread gets many files at once.
+"""
+
+from bisect import bisect_right
 from codecs import BOM_UTF8
+from collections import deque
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from itertools import accumulate, islice
+from typing import NamedTuple
 
-from pycoded.errors import ToolError
+from pycoded.workspace.cancellation import TICK_SECONDS
+from pycoded.workspace.patterns import Pattern, compile_pattern
 from pycoded.workspace.scan import Scan, Scanner
 
-MAX_PATTERN_BYTES = 1024
 MAX_LINE_BYTES = 1000
 BYTES_BEFORE_HIT = 120
-BLOCK_BYTES = 1024 * 1024
-MAX_SEARCHED_LINE_BYTES = 16 * BLOCK_BYTES  # a longer line is searched in pieces
+BLOCK_BYTES = 256 * 1024
+BATCH_BYTES = 1024 * 1024
+BATCH_BLOCKS = 256
+MAX_SEARCHED_LINE_BYTES = 16 * 1024 * 1024  # a longer line is searched in pieces
+THREADS = 2
+FILES_PER_CHECK = 16  # between looks at the clock
+
+_Block = tuple[str, int, bytes]  # a path, a line number, and whole lines from there on
 
 
 class Match(NamedTuple):
@@ -22,64 +36,88 @@ class Match(NamedTuple):
 
 
 def grep(scanner: Scanner, scan: Scan, pattern: str, *, ignore_case: bool = False) -> Iterator[Match]:
-    """One match per line, in order of path. The scan goes only as far as the caller reads."""
-    expression = _compile(pattern, ignore_case)
-    for path in scanner.files(scan):
-        line = 1
-        for block in _blocks(scanner, scan, path):
-            yield from _matches(expression, path, block, line)
-            line += block.count(b"\n")
-        if scan.is_truncated:
+    """One match per line, in order of path. The scan goes little further than the caller reads."""
+    compiled, batches = compile_pattern(pattern, ignore_case), _batches(scanner, scan)
+    pool = ThreadPoolExecutor(THREADS, "grep")
+    pending: deque[Future[list[_Block]]] = deque()
+    try:
+        while True:
+            pending.extend(pool.submit(_with_hits, compiled, b) for b in islice(batches, 2 * THREADS - len(pending)))
+            if not pending:
+                return
+            oldest = pending.popleft()
+            while not oldest.done() and not scan.must_stop():
+                wait([oldest], TICK_SECONDS)
+            if not oldest.done():
+                return
+            for block in oldest.result():
+                yield from _matches(compiled, scan, block)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _batches(scanner: Scanner, scan: Scan) -> Iterator[list[_Block]]:
+    batch: list[_Block] = []
+    size = 0
+    for block in _blocks(scanner, scan):
+        batch.append(block)
+        size += len(block[2])
+        if size >= BATCH_BYTES or len(batch) == BATCH_BLOCKS:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _blocks(scanner: Scanner, scan: Scan) -> Iterator[_Block]:
+    read = scanner.staging.read
+    for count, path in enumerate(scanner.files(scan)):
+        line, offset, rest = 1, 0, b""
+        while (not offset and count % FILES_PER_CHECK) or not scan.must_stop():
+            try:
+                chunk = read(path, offset, BLOCK_BYTES)
+            except OSError:
+                chunk = None
+            if chunk is None or 0 in chunk:
+                scan.skipped += 1
+                break
+            lines = rest + chunk if offset else chunk.removeprefix(BOM_UTF8)
+            if len(chunk) < BLOCK_BYTES:
+                yield path, line, lines
+                break
+            end = len(lines) if len(lines) > MAX_SEARCHED_LINE_BYTES else lines.rfind(b"\n") + 1
+            yield path, line, lines[:end]
+            line, offset, rest = line + lines.count(b"\n", 0, end), offset + BLOCK_BYTES, lines[end:]
+        else:
             return
 
 
-def _compile(pattern: str, ignore_case: bool) -> Any:
-    import re2  # type: ignore[import-untyped]
-
-    encoded = pattern.encode(errors="replace")
-    if not 0 < len(encoded) <= MAX_PATTERN_BYTES:
-        raise ToolError(f"The pattern must be from 1 to {MAX_PATTERN_BYTES} bytes long.")
-    options = re2.Options()
-    options.case_sensitive, options.log_errors = not ignore_case, False
-    options.never_nl = options.never_capture = True
-    try:
-        return re2.compile(b"(?m)" + encoded, options)
-    except re2.error as error:
-        reason = error.args[0].decode(errors="replace").replace("(?m)", "")
-        raise ToolError(f"Bad pattern: {reason}. The syntax is RE2, without look-around or backreferences.") from None
+def _plain(lines: bytes) -> bytes:
+    return lines.replace(b"\r\n", b"\n") if ord("\r") in lines else lines
 
 
-def _blocks(scanner: Scanner, scan: Scan, path: str) -> Iterator[bytes]:
-    try:
-        with scanner.staging.open(path) as file:
-            rest = b""
-            while not scan.must_stop():
-                chunk = file.read(BLOCK_BYTES)
-                if b"\0" in chunk:
-                    scan.skipped += 1
-                    return
-                block = rest + chunk
-                if len(chunk) < BLOCK_BYTES:
-                    yield block
-                    return
-                end = len(block) if len(block) > MAX_SEARCHED_LINE_BYTES else block.rfind(b"\n") + 1
-                yield block[:end]
-                rest = block[end:]
-    except OSError:
-        scan.skipped += 1
+def _with_hits(pattern: Pattern, batch: list[_Block]) -> list[_Block]:
+    texts = [_plain(lines) for _, _, lines in batch]
+    ends = list(accumulate(len(text) + 1 for text in texts))
+    joined, found, position = b"\n".join(texts), [], 0
+    while position < len(joined) and (hit := pattern.prefilter.search(joined, position)):
+        index = bisect_right(ends, hit.start())
+        if pattern.expression.search(texts[index]):
+            found.append((*batch[index][:2], texts[index]))
+        position = ends[index]
+    return found
 
 
-def _matches(expression: Any, path: str, block: bytes, line: int) -> Iterator[Match]:
-    block = block.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")
+def _matches(pattern: Pattern, scan: Scan, block: _Block) -> Iterator[Match]:
+    path, line, text = block
     position = counted = 0
-    while position < len(block) and (hit := expression.search(block, position)):
-        start = block.rfind(b"\n", 0, hit.start()) + 1
-        if start == len(block):
+    while position < len(text) and not scan.must_stop() and (hit := pattern.expression.search(text, position)):
+        start = text.rfind(b"\n", 0, hit.start()) + 1
+        if start == len(text):
             return
-        end = block.find(b"\n", hit.start())
-        end = len(block) if end < 0 else end
-        line, counted, position = line + block.count(b"\n", counted, start), start, end + 1
+        end = text.find(b"\n", hit.start())
+        end = len(text) if end < 0 else end
+        line, counted, position = line + text.count(b"\n", counted, start), start, end + 1
         is_cut = end - start > MAX_LINE_BYTES
         if is_cut:
             start = max(start, hit.start() - BYTES_BEFORE_HIT)
-        yield Match(path, line, block[start : min(end, start + MAX_LINE_BYTES)].decode(errors="replace"), is_cut)
+        yield Match(path, line, text[start : min(end, start + MAX_LINE_BYTES)].decode(errors="replace"), is_cut)

@@ -15,12 +15,11 @@ from threading import Event, Lock
 from typing import Literal
 
 from pycoded.errors import ToolError
-from pycoded.workspace.cancellation import stop_if
+from pycoded.workspace.cancellation import TICK_SECONDS, stop_if
 from pycoded.workspace.output import KEPT_BYTES, Output
 
 MAX_TIMEOUT_SECONDS = 600
 GRACE_SECONDS = 0.5  # between TERM and KILL
-_TICK_SECONDS = 0.01  # an Event cannot be selected on
 _PIPE_BYTES = 64 * 1024
 _NO_INTERACTION = {
     **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
@@ -46,7 +45,7 @@ class CommandResult:
 class Shell:
     def __init__(self, root: Path, env: Mapping[str, str]) -> None:
         self._root = root
-        self._env = {**env, **_NO_INTERACTION, "PWD": str(root)}
+        self.env = {**env, **_NO_INTERACTION, "PWD": str(root)}
         self._lock = Lock()
         self._sessions: set[int] = set()
         self._is_closed = False
@@ -56,7 +55,7 @@ class Shell:
             raise ToolError("The command is empty.")
         if not 0 < timeout <= MAX_TIMEOUT_SECONDS:
             raise ToolError(f"timeout must be from 1 to {MAX_TIMEOUT_SECONDS} seconds.")
-        shell = shutil.which("bash", path=self._env.get("PATH")) or "/bin/sh"
+        shell = shutil.which("bash", path=self.env.get("PATH")) or "/bin/sh"
         return self.run([shell, "-c", command], timeout, cancelled, show)
 
     def run(
@@ -97,7 +96,7 @@ class Shell:
                 process = subprocess.Popen(
                     arguments,
                     cwd=self._root,
-                    env={**self._env, **env},
+                    env={**self.env, **env},
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,
@@ -151,10 +150,10 @@ def _watch(process: subprocess.Popen[bytes], pipes: _Pipes, deadline: float, can
         if time.monotonic() > deadline:
             return "timeout"
         if pipes.are_open:
-            pipes.read(_TICK_SECONDS)
+            pipes.read(TICK_SECONDS)
         else:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(_TICK_SECONDS)
+                process.wait(TICK_SECONDS)
     return "exited"
 
 
@@ -162,7 +161,7 @@ def _end_session(session: int, wait: Callable[[float], object]) -> None:
     deadline = time.monotonic() + GRACE_SECONDS
     is_alive = _signal_session(session, signal.SIGTERM)
     while is_alive and time.monotonic() < deadline:
-        wait(_TICK_SECONDS)
+        wait(TICK_SECONDS)
         is_alive = _signal_session(session, 0)
     if is_alive:
         _signal_session(session, signal.SIGKILL)

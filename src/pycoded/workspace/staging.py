@@ -63,6 +63,16 @@ class Staging:
             return io.BytesIO(change.after.content)
         return open(self._prefix + path, "rb", buffering=0)
 
+    def read(self, path: str, offset: int, size: int) -> bytes:
+        """Part of a file, in fewer system calls than `open` takes."""
+        if (change := self._changes.get(path)) and change.after:
+            return change.after.content[offset : offset + size]
+        descriptor = os.open(self._prefix + path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            return os.pread(descriptor, size, offset)
+        finally:
+            os.close(descriptor)
+
     def entries(self, folder: str) -> Mapping[str, Kind]:
         """The names in a folder, in no order."""
         found: dict[str, Kind] = {}

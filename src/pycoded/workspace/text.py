@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pycoded.errors import ToolError
 from pycoded.masking import MASK, encodable
+from pycoded.workspace.disk import check_size
 
 MAX_NEAREST_LINES = 20
 MAX_NEAREST_CHARACTERS = 2000
@@ -62,6 +63,7 @@ def replace(content: bytes, old_text: str, new_text: str, *, replace_all: bool =
     _check_encoding(content, new)
     body = content.removeprefix(mark)
     starts = _find(_plain(body), old, replace_all)
+    check_size("The result", len(starts) * len(new))
     # Where each CRLF falls once its CR is dropped, to map offsets back to the file.
     shifts = [match.start() - count for count, match in enumerate(re.finditer(b"\r\n", body))]
     usual, pieces, position = _usual_ending(body), [mark], 0

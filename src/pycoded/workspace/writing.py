@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pycoded.atomic import write_beside
 from pycoded.errors import ToolError
-from pycoded.workspace.changes import ChangeSet, FileChange
+from pycoded.workspace.changes import ChangeSet, FileChange, Node
 from pycoded.workspace.disk import kind_at, node_at, parents
 from pycoded.workspace.pipeline import check_writable
 
@@ -43,7 +43,8 @@ def _check(root: Path, change: FileChange, by_path: Mapping[str, FileChange]) ->
         is_replaced = parent in by_path and by_path[parent].before is not None
         is_current = change.before is None and (is_replaced or kind_at(f"{root}/{parent}") is None)
     else:
-        is_current = node_at(root, path) == change.before
+        current = node_at(root, path)
+        is_current = current == change.before or (current == change.after == Node("directory"))
     if is_current and change.before and change.before.kind == "directory":
         is_current = all(f"{path}/{name}" in by_path for name in os.listdir(root / path))
     if not is_current:

@@ -13,8 +13,8 @@ def read_file(context: ToolContext, path: str, offset: int = 1, max_lines: int =
         onward = f" Continue with offset={first + 1}." if first < total else ""
         return f"{page.text}\n[Line {first} of {total} was cut: grep it, or use cut -b in a command.{onward}]"
     if following <= total:
-        remainder = total - following + 1
-        return f"{page.text}[Lines {first}-{following - 1} of {total}; {remainder} more. Continue with offset={following}.]"
+        shown = f"Lines {first}-{following - 1} of {total}; {total - following + 1} more"
+        return f"{page.text}[{shown}. Continue with offset={following}.]"
     return page.text or "(empty file)"
 
 

@@ -1,0 +1,114 @@
+import os
+import threading
+
+import pytest
+
+from pycoded.errors import SecretFileError, ToolError
+from pycoded.workspace.workspace import Workspace
+
+
+@pytest.fixture
+def committed(make, git):
+    make({"a": "one\n", "sub/b": "one\n", ".env": "KEY=one\n"})
+    git("add", ".")
+    git("commit", "-m", "First")
+
+
+def test_names_are_never_options_or_globs(make, git, call):
+    make(dict.fromkeys(["--all", "*", "漢 x", "other"], ""))
+    call("git_add", paths=["--all", "*", "漢 x"])
+    assert "漢 x" in call("git_status")
+    call("git_commit", message="--amend")
+    assert git("ls-files", "-z") == "*\0--all\0漢 x\0"
+    assert git("log", "--format=%s") == "--amend\n"
+
+
+def test_untracked_secrets_are_staged_only_by_name_and_with_approval(workspace, make, git, call):
+    make({"a": "", "d/.env": "KEY=1"})
+    assert "may hold secrets: d/.env" in call("git_commit", message="All", add_all=True)
+    assert git("ls-files") == "a\n"
+    with pytest.raises(SecretFileError):
+        call("git_add", paths=["d/.env"])
+    workspace.secrets.allowed.add("d/.env")
+    call("git_add", paths=["d/.env"])
+    assert git("ls-files") == "a\nd/.env\n"
+
+
+@pytest.mark.parametrize("staged", [False, True])
+def test_a_diff_leaves_secrets_out(committed, make, git, call, staged):
+    make({"a": "two\n", ".env": "KEY=two\n"})
+    if staged:
+        git("add", ".")
+    diff = call("git_diff", staged=staged)
+    assert "+two" in diff
+    assert "KEY" not in diff
+    assert diff.endswith("secrets: .env]")
+
+
+def test_looking_runs_nothing_that_the_repository_names_and_leaves_the_index(committed, project, make, git, call):
+    make({".gitattributes": "a filter=x=y diff=x\nb filter=p\n", "a": "two\n", "mark": "#!/bin/sh\ntouch ran\n"})
+    (project / "mark").chmod(0o755)
+    (project / ".git/hooks/post-index-change").symlink_to(project / "mark")
+    os.utime(project / "sub/b", (1, 1))
+    keys = "filter.x=y.clean filter.p.process diff.x.textconv diff.external core.fsmonitor core.pager pager.status"
+    for key in keys.split():
+        git("config", key, str(project / "mark"))
+    git("config", "filter.x=y.required", "true")
+    index = (project / ".git/index").read_bytes()
+    assert " M a" in call("git_status")
+    diff = call("git_diff")
+    assert "+two" in diff
+    assert "sub/b" not in diff
+    assert not (project / "ran").exists()
+    assert (project / ".git/index").read_bytes() == index
+
+
+def test_a_commit_obeys_hooks(project, make, git, call):
+    make({"a": "", ".git/hooks/pre-commit": "#!/bin/sh\necho lint failed; exit 1"})
+    (project / ".git/hooks/pre-commit").chmod(0o755)
+    with pytest.raises(ToolError, match="lint failed"):
+        call("git_commit", message="x", add_all=True)
+
+
+def test_a_subdirectory_of_a_worktree_sees_and_stages_only_itself(committed, tmp_path, make, git):
+    git("worktree", "add", "../tree")
+    make({"../tree/a": "outside\n", "../tree/sub/b": "inside\n"})
+    tool, cancelled = Workspace(tmp_path / "tree/sub", os.environ).git, threading.Event()
+    diff = tool.diff(".", cancelled, staged=False).command.stdout.head
+    assert b"+inside" in diff
+    assert b"outside" not in diff
+    tool.add(["."], cancelled)
+    assert git("-C", "../tree", "status", "--short") == " M a\nM  sub/b\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "reason"),
+    [
+        ("git_commit", {"message": " "}, "blank"),
+        ("git_commit", {"message": "x"}, "Nothing to commit"),
+        ("git_add", {}, "Give paths"),
+        ("git_add", {"paths": ["../x", "../y"]}, "x is outside.*\n../y is outside"),
+    ],
+)
+def test_failures_are_explained(committed, call, name, arguments, reason):
+    with pytest.raises(ToolError, match=reason):
+        call(name, **arguments)
+
+
+def test_a_folder_that_is_no_repository_is_explained(call):
+    with pytest.raises(ToolError, match="not in a git repository"):
+        call("git_status")
+
+
+def test_settings_in_the_users_environment_still_apply(project, make, git):
+    make({"a": ""})
+    env = {**os.environ, "GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "user.name", "GIT_CONFIG_VALUE_0": "Other"}
+    Workspace(project, env).git.commit("x", threading.Event(), print, add_all=True)
+    assert git("log", "--format=%an") == "Other\n"
+
+
+def test_a_missing_identity_is_explained(home, make, git, call):
+    (home / ".gitconfig").write_text("[user]\nuseConfigOnly = true\n")
+    make({"a": ""})
+    with pytest.raises(ToolError, match="no author identity"):
+        call("git_commit", message="x", add_all=True)

@@ -1,0 +1,68 @@
+import pytest
+
+from pycoded.errors import ToolError
+from pycoded.workspace import scan
+
+
+def test_scans_skip_ignored_files_unless_asked(project, make, call):
+    make({".gitignore": "out/\n*.log\n", "a.py": "x", "b.log": "x", "out/c.log": "x", "node_modules/m/d.js": "x"})
+    (project / "link").symlink_to("out")
+    assert call("grep", pattern="x") == "a.py:1:x"
+    assert call("find_files", path="out") == "out/c.log"
+    assert call("find_files", path="node_modules/m") == "node_modules/m/d.js"
+    assert call("find_files", glob="*.log", include_ignored=True) == "b.log\nout/c.log"
+
+
+def test_rules_from_above_the_root_apply(make, call):
+    make({"../.git/info/exclude": "b", "../.gitignore": "/project/a\n", "a": "", "b": "", "c": ""})
+    assert call("find_files") == "c"
+
+
+@pytest.mark.parametrize(
+    ("path", "glob", "found"),
+    [
+        (".", "*.{py,ts}", "a.py s/b.py s/t/c.ts"),
+        (".", "s/*", "s/b.py"),
+        (".", "./*.py", "a.py"),
+        (".", "**/*.py", "a.py s/b.py"),
+        ("s", "t/**", "s/t/c.ts"),
+    ],
+)
+def test_globs(make, call, path, glob, found):
+    make({"a.py": "", "s/b.py": "", "s/t/c.ts": ""})
+    assert call("find_files", path=path, glob=glob).split() == found.split()
+
+
+def test_marks_endings_and_case_do_not_hide_a_match(make, call):
+    make({"a": b"\xef\xbb\xbfHit\r\n\xe9\r\nhit\r\n", "b": b"hit\0", "c": "hit"})
+    found = call("grep", pattern=r"\Ahit$", ignore_case=True)
+    assert found == "a:1:Hit\na:3:hit\nc:1:hit\n[Skipped as binary or unreadable: 1]"
+
+
+def test_many_hits_come_in_pages(make, call):
+    make({"a": "hit\n" * 250_000})
+    assert call("grep", pattern="hit").endswith("a:200:hit\n[More follow: repeat with offset=200.]")
+    assert call("grep", pattern="hit", offset=200).startswith("a:201:hit\n")
+
+
+def test_a_hit_deep_in_a_huge_line_is_shown_with_its_number(make, call):
+    make({"a": "line\n" * 100_000 + "x" * 5_000_000 + "needle\n"})
+    assert call("grep", pattern="needle") == f"a:100001:{'x' * 120}needle [line cut]"
+
+
+def test_unsupported_syntax_is_explained(call):
+    with pytest.raises(ToolError, match="look-around"):
+        call("grep", pattern="(?<=a)b")
+
+
+def test_a_scan_past_its_deadline_says_so(make, call, monkeypatch):
+    make({"a": "x"})
+    monkeypatch.setattr(scan, "SCAN_SECONDS", -1)
+    assert "scan_truncated" in call("grep", pattern="x")
+
+
+def test_a_listing_names_what_it_hides(make, call):
+    make({".venv/x": "", ".flake8": "", "vendor/bundle/x": ""})
+    assert call("list_directory") == "file  .flake8\ndir  vendor\n[Hidden: .venv]"
+    assert call("list_directory", path="vendor") == "[Hidden: bundle]"
+    assert call("list_directory", path="vendor", include_hidden=True) == "dir  bundle"
