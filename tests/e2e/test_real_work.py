@@ -75,6 +75,14 @@ def test_escape_stops_a_stream_a_command_and_a_back_off(terminal, server, projec
     terminal.wait_for("Valid.")
 
 
+def test_exit_works_during_a_turn(terminal, server):
+    server.script(Reply("Half a", fault="stall"))
+    terminal.say("one")
+    terminal.wait_for("Half a")
+    terminal.type("/exit\r")
+    assert terminal.wait_for_exit() == 0
+
+
 def test_a_bad_key_is_named_as_the_cause(launch, server, route):
     env = {name: value + "-wrong" * name.endswith("KEY") for name, value in server.env(route).items()}
     terminal = launch("--model", server.model(route), env=env, size=(200, 30))

@@ -38,6 +38,9 @@ class Intents:
         with self.state.edit():
             self.state.approval = None
 
+    def runs_during_turn(self, text):
+        return False
+
     def handle(self, text):
         if text.startswith("/"):
             self.commands.append(text)

@@ -21,6 +21,7 @@ class Command:
     description: str
     handler: Callable[[str], None]  # given the text after the name
     usage: str = ""
+    during_turn: bool = False  # whether it is safe while the model works
 
     @property
     def synopsis(self) -> str:
@@ -45,6 +46,11 @@ class CommandHandler:
     def __init__(self, catalog: CommandCatalog, notify: Callable[[str, Level], None]) -> None:
         self.catalog = catalog
         self._notify = notify
+
+    def runs_during_turn(self, text: str) -> bool:
+        invocation = _INVOCATION.fullmatch(text)
+        command = invocation and self.catalog.find(invocation[1])
+        return bool(command and command.during_turn)
 
     def handle(self, text: str) -> bool:
         """Run the text if it is a command, and return whether it was."""

@@ -25,12 +25,12 @@ class PycodedApp(App[None], inherit_bindings=False):
     TITLE = "pycoded"
     ENABLE_COMMAND_PALETTE = False
 
-    def __init__(self, state: State, session: Session, commands: CommandHandler, root: Path | None = None) -> None:
+    def __init__(self, state: State, session: Session, commands: CommandHandler, root: Path) -> None:
         super().__init__(driver_class=TerminalDriver)
         apply_theme(self)
         self._state = state
         self._session = session
-        self.chat = ChatScreen(state, session, root or Path.cwd())
+        self.chat = ChatScreen(state, session, root)
         self.keys = KeyRouter(self.chat, state, session, commands)
 
     def get_default_screen(self) -> ChatScreen:

@@ -75,7 +75,7 @@ class KeyRouter:
         message = self._editor.message.strip("\n").rstrip()
         if not message:
             return
-        if self._state.activity is not None:
+        if self._state.activity is not None and not self._commands.runs_during_turn(message):
             self._prompt.hint = TURN_RUNNING
             return
         self._editor.finish()

@@ -37,7 +37,7 @@ def assemble(workspace: Workspace, auth: AuthManager, model: Model) -> Assistant
     session = Session(agent, reviewer, emit)
     catalog = CommandCatalog()
     commands = CommandHandler(catalog, state.notify)
-    app = PycodedApp(state, session, commands)
+    app = PycodedApp(state, session, commands, workspace.root)
     context = CommandContext(state, session, catalog, app.exit)
     catalog.add(declare(context) for declare in CORE_COMMANDS)
     return Assistant(app, state, session, commands)

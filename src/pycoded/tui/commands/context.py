@@ -21,10 +21,10 @@ Handler = Callable[[CommandContext, str], None]
 CoreCommand = Callable[[CommandContext], Command]
 
 
-def command(usage: str, description: str) -> Callable[[Handler], CoreCommand]:
+def command(usage: str, description: str, *, during_turn: bool = False) -> Callable[[Handler], CoreCommand]:
     """Declare a command; its name is the first word of `usage`."""
 
     def declare(handler: Handler) -> CoreCommand:
-        return lambda context: Command(usage.split()[0], description, partial(handler, context), usage)
+        return lambda context: Command(usage.split()[0], description, partial(handler, context), usage, during_turn)
 
     return declare

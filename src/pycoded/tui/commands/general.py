@@ -10,6 +10,7 @@ KEYS = (
     ("Ctrl+C", "Copy a selection, else as Esc, else quit"),
     ("Up, Down", "Move the cursor, then recall history"),
     ("PgUp, PgDn", "Scroll"),
+    ("Ctrl+Z, Ctrl+R", "Undo or redo in the prompt"),
     ("Ctrl+O", "Expand or collapse tool calls"),
     ("y, n, a", "Approve (or Enter), reject, approve all"),
     ("Tab", "Reach an approval when you have a draft"),
@@ -21,7 +22,7 @@ def two_columns(rows: list[tuple[str, str]]) -> str:
     return "\n".join(f"{left}{' ' * (width - wcswidth(left))}{right}" for left, right in rows)
 
 
-@command("/help", "List commands and keys")
+@command("/help", "List commands and keys", during_turn=True)
 def show_help(context: CommandContext, arguments: str) -> None:
     commands = [(each.synopsis, each.description) for each in context.catalog.by_name()]
     context.state.notify(f"Commands\n{two_columns(commands)}\n\nKeys\n{two_columns(list(KEYS))}")
@@ -36,5 +37,5 @@ def _leave(context: CommandContext, arguments: str) -> None:
     context.quit()
 
 
-exit_ = command("/exit", "Quit")(_leave)
-quit_ = command("/quit", "Quit")(_leave)
+exit_ = command("/exit", "Quit", during_turn=True)(_leave)
+quit_ = command("/quit", "Quit", during_turn=True)(_leave)

@@ -5,7 +5,7 @@ from pycoded.extensions.commands import UsageError
 from pycoded.tui.commands.context import CommandContext, command
 
 
-@command("/agent [on|off]", "Let the model use tools, or only chat")
+@command("/agent [on|off]", "Let the model use tools, or only chat", during_turn=True)
 def agent(context: CommandContext, arguments: str) -> None:
     session, notify = context.session, context.state.notify
     is_on = session.mode is RuntimeMode.AGENT
