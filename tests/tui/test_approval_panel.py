@@ -48,12 +48,25 @@ async def test_escape_rejects_at_once_and_does_not_open_the_way_to_the_next():
         assert (ui.intents.decisions, ui.intents.cancels, ui.draft) == ([NO], 0, "y")
 
 
-async def test_someone_who_is_only_answering_does_not_wait_again():
+@pytest.mark.parametrize("key", ["y", "enter", "a"])
+async def test_a_doubled_key_does_not_answer_the_next_approval(key):
     async with open_ui() as ui:
         await ui.change(approval=command_approval())
         await ui.pause_typing()
         await ui.press("y")
         await ui.change(approval=command_approval())
+        await ui.press(key)
+        assert ui.intents.decisions == [YES]
+
+
+async def test_someone_who_is_only_answering_waits_just_for_the_next_to_be_seen():
+    async with open_ui() as ui:
+        await ui.change(approval=command_approval())
+        await ui.pause_typing()
+        await ui.press("y")
+        await ui.change(approval=command_approval())
+        ui.now += 0.8
+        await ui.shows("approve all")
         await ui.press("y")
         assert ui.intents.decisions == [YES, YES]
 

@@ -54,3 +54,21 @@ def test_any_line_of_a_large_set_can_be_asked_for():
 
     assert len(lines) == 200 * 52 - 1
     assert lines[199 * 52].text.rstrip() == "created 199.py +50"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "marked"),
+    [
+        (b"return total - old\n", b"tax = rate(zone)\nreturn total - new\n", ["old", "new"]),
+        (b"price = base + a b\n", b"price = base + c d\n", ["a b", "c d"]),
+        (b"        x = one(y)\n", b"        name = other(value)\n", []),
+    ],
+)
+def test_words_are_marked_against_the_most_similar_line_in_whole_stretches(before, after, marked):
+    assert [span.text for line in diff(file(before), file(after)) for span in line if span.style.reverse] == marked
+
+
+def test_the_end_of_one_huge_line_can_be_asked_for():
+    lines = diff(None, file(b"x" * 5_000_000 + b"!\n"))
+
+    assert lines[len(lines) - 1].text.rstrip().endswith("x!")

@@ -10,6 +10,7 @@ from support.screen import command_approval, edit_approval, open_ui
 
 from pycoded import __version__
 from pycoded.messages import Usage
+from pycoded.models.model import LOCAL, Model
 from pycoded.tui.entries import CallEntry, NoticeEntry, ReasoningEntry, ReplyEntry, UserEntry
 from pycoded.tui.widgets.status_bar import SPINNER
 
@@ -82,14 +83,14 @@ async def test_the_screen_matches_its_snapshot(scene):
     assert text == snapshot.read_text(encoding="utf-8")
 
 
-async def test_the_thinking_panel_follows_its_tail_within_two_fifths_and_closes_with_the_turn():
+async def test_the_thinking_panel_follows_its_tail_in_a_few_rows_and_closes_with_the_turn():
     async with open_ui(80, 30) as ui:
         await ui.start_turn()
         assert "thinking..." not in ui.text
         await ui.change(*(read_call(f"file_{n}.py") for n in range(30)))
         panel = ui.text[ui.text.index("thinking...") :].partition("╯")[0]
-        assert len(panel.splitlines()) == 10
-        assert "26 earlier omitted" in panel
+        assert len(panel.splitlines()) == 6
+        assert "28 earlier omitted" in panel
         assert "file_29.py" in panel
         await ui.change(activity=None)
         assert "thinking..." not in ui.text
@@ -124,3 +125,23 @@ async def test_a_long_approval_and_a_long_draft_both_fit_a_short_terminal():
         await ui.change(approval=command_approval("make\n" * 50))
         assert "Tab to answer" in ui.text
         assert "last" in ui.text.splitlines()[-2]
+
+
+async def test_a_notice_alone_leaves_the_welcome_in_place():
+    async with open_ui() as ui:
+        await ui.change(NoticeEntry("There is no login.", "warning"))
+        assert "There is no login." in ui.text and "Ask a question" in ui.text
+        await ui.start_turn()
+        assert "Ask a question" not in ui.text
+
+
+async def test_the_line_for_an_edit_names_the_file_and_not_its_text():
+    async with open_ui(120) as ui:
+        await ui.change(CallEntry("edit_file", {"old_text": "one", "new_text": "two", "path": "cart.py"}, "done"))
+        assert "[edit_file] path: cart.py\n" in ui.text
+
+
+async def test_a_local_model_is_called_local_once():
+    async with open_ui(120) as ui:
+        await ui.change(status=replace(ui.state.status, model=Model(LOCAL, "qwen"), login="local"))
+        assert "local/qwen | Cost" in ui.text

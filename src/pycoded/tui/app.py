@@ -28,6 +28,7 @@ class PycodedApp(App[None], inherit_bindings=False):
     def __init__(self, state: State, session: Session, commands: CommandHandler, root: Path) -> None:
         super().__init__(driver_class=TerminalDriver)
         apply_theme(self)
+        self.crash: Exception | None = None
         self._state = state
         self._session = session
         self.chat = ChatScreen(state, session, root)
@@ -55,6 +56,17 @@ class PycodedApp(App[None], inherit_bindings=False):
             self.keys.paste(event.text)
         else:
             await super().on_event(event)
+
+    def _handle_exception(self, error: Exception) -> None:
+        self.crash = self.crash or error
+        super()._handle_exception(error)
+
+    def _fatal_error(self) -> None:
+        """Leave without Textual's traceback, which shows local variables and so keys."""
+        self.panic()
+
+    def panic(self, *renderables: object) -> None:
+        super().panic()
 
     def _start_loading(self) -> None:
         self._session.start()

@@ -70,6 +70,12 @@ class TerminalDriver(LinuxDriver):
             os.write(self._stop_writer, b".")
         super().disable_input()
 
+    def _run_input_thread(self) -> None:
+        try:
+            self.run_input_thread()
+        except Exception as error:
+            self._loop.call_soon_threadsafe(self._app._handle_exception, error)
+
     def run_input_thread(self) -> None:
         reader, timeout = InputReader(), None
         while self._stop_reader not in (ready := select.select([self.fileno, self._stop_reader], [], [], timeout)[0]):

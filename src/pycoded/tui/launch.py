@@ -9,6 +9,8 @@ from pycoded.agent.policy import ExecutionPolicy
 from pycoded.agent.session import Session, UserReviewer
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.factory import BridgeFactory
+from pycoded.crash_log import report_crash
+from pycoded.errors import PycodedError
 from pycoded.extensions.commands import CommandCatalog, CommandHandler
 from pycoded.models.model import Model
 from pycoded.tools.assistant import ASSISTANT_TOOLS
@@ -18,6 +20,7 @@ from pycoded.tui.commands import CORE_COMMANDS
 from pycoded.tui.commands.context import CommandContext
 from pycoded.tui.listener import StateListener
 from pycoded.tui.state import State
+from pycoded.tui.text import printable
 from pycoded.workspace.workspace import Workspace
 
 
@@ -49,6 +52,10 @@ def run_assistant(workspace: Workspace, auth: AuthManager, model: Model, notice:
         state.notify(notice, "warning")
     try:
         app.run()
+    except Exception as error:
+        app.crash = app.crash or error
     finally:
         session.close()
+    if app.crash:
+        raise PycodedError(printable(report_crash(app.crash, auth.clean)).replace("\n", " "))
     return app.return_code or 0

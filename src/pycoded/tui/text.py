@@ -20,6 +20,8 @@ def printable(text: str) -> str:
 
 def visible(text: str) -> str:
     """Like `printable`, but spell out what that would drop: for text that the user is asked to approve."""
+    if text.isprintable():
+        return text
     return _ACTIVE_OR_UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text).expandtabs(TAB_WIDTH)
 
 

@@ -5,13 +5,14 @@ import time
 from collections.abc import Callable
 
 TYPING_PAUSE = 1.0  # seconds
+MIN_DISPLAY = 0.75  # seconds; longer than a keyboard waits before it repeats a held key
 ANSWERING_SPELL = 5.0  # seconds after an answer in which the next approval is expected
 
 
 class KeyGate:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
-        self._quiet_since = -math.inf
+        self._ready_at = -math.inf
         self._answered_at = -math.inf
         self.is_chosen = False  # with Tab, over a draft
 
@@ -19,13 +20,14 @@ class KeyGate:
         """An approval that comes unexpected starts the pause: the user may be just about to type."""
         if self._clock() - self._answered_at > ANSWERING_SPELL:
             self.typed()
+        self._ready_at = max(self._ready_at, self._clock() + MIN_DISPLAY)
 
     def typed(self) -> None:
-        self._quiet_since, self._answered_at, self.is_chosen = self._clock(), -math.inf, False
+        self._ready_at, self._answered_at, self.is_chosen = self._clock() + TYPING_PAUSE, -math.inf, False
 
     def answered(self) -> None:
         self._answered_at = self._clock()
 
     @property
     def pause_left(self) -> float:
-        return max(0.0, self._quiet_since + TYPING_PAUSE - self._clock())
+        return max(0.0, self._ready_at - self._clock())

@@ -26,6 +26,7 @@ _MARKS = {
     "rejected": Segment("✗ ", theme.WARNING),
     "cancelled": Segment("○ ", theme.MUTED),
 }
+_FILE_TEXT = ("content", "old_text", "new_text")  # arguments that the diff shows better
 _VERDICTS = {"pending": "waiting for approval", "rejected": "rejected", "cancelled": "cancelled"}
 _SIGNS: tuple[Literal["+", "-"], ...] = ("+", "-")
 _GUTTER = (Segment("  │ ", theme.MUTED),)
@@ -86,7 +87,8 @@ def _printable_output(output: str) -> str:
 
 
 def _summary(entry: CallEntry) -> tuple[str, str]:
-    pairs = (f"{_brief(key)}: {_brief(_as_text(value))}" for key, value in entry.arguments.items())
+    shown = (key for key in entry.arguments if key not in _FILE_TEXT or "path" not in entry.arguments)
+    pairs = (f"{_brief(key)}: {_brief(_as_text(entry.arguments[key]))}" for key in shown)
     return f"[{_brief(entry.name)}]", f" {', '.join(pairs)}"
 
 

@@ -1,33 +1,30 @@
 """A ChangeSet as coloured lines. All of it is measured, but only the lines that are asked for are drawn."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from difflib import SequenceMatcher
 from functools import lru_cache, partial
 from itertools import groupby
 from typing import Any
 
 from rich.segment import Segment
-from rich.style import Style
 from textual.strip import Strip
 
 from pycoded.tui import theme
 from pycoded.tui.render.rows import MIN_WIDTH, Row, Spans, divide, flow
+from pycoded.tui.render.words import MAX_COMPARED_CHARACTERS, mark_words
 from pycoded.tui.text import chop, visible
 from pycoded.workspace.changes import ChangeSet, FileChange, Node
 from pycoded.workspace.diff import DiffLine
 
-MAX_COMPARED_WORDS = 200  # comparing words takes quadratic time
-MIN_LIKENESS = 0.5  # below this, a line was rewritten and marking its words is noise
+NEARBY_LINES = 6  # how far to look for the line that a changed one replaces
 CACHED_LINES = 256
 
 _SIGNS = {" ": theme.PLAIN, "+": theme.ADDED, "-": theme.REMOVED}
 _STATUSES = {"created": theme.ADDED, "modified": theme.WARNING, "deleted": theme.REMOVED}
 _ENDINGS = {b"\r\n": "CRLF", b"\n": "LF", b"\r": "CR"}
-_WORD = re.compile(r"\w+| +|.")
 
-Draw = Callable[[], Sequence[Row]]
+RowAt = Callable[[int], Row]
+Draw = Callable[[], RowAt]
 
 
 class DiffRows(Sequence[Row]):
@@ -48,7 +45,7 @@ class DiffRows(Sequence[Row]):
     def __getitem__(self, index: Any) -> Any:
         index = range(self._length)[index]
         line = bisect_right(self._starts, index) - 1
-        row = self._drawn(line)[index - self._starts[line]]
+        row = self._drawn(line)(index - self._starts[line])
         return row._replace(gutter=self._gutter + row.gutter)
 
     def _add(self, height: int, draw: Draw) -> None:
@@ -58,7 +55,7 @@ class DiffRows(Sequence[Row]):
 
     def _add_text(self, spans: Spans, indent: int = 0) -> None:
         rows = flow([spans], (Segment(" " * indent, theme.PLAIN),), self._width)
-        self._add(len(rows), lambda: rows)
+        self._add(len(rows), lambda: rows.__getitem__)
 
     def _add_file(self, change: FileChange) -> None:
         path = Segment(visible(change.path).replace("\n", "\\n"), theme.STRONG)
@@ -71,10 +68,11 @@ class DiffRows(Sequence[Row]):
         for index, hunk in enumerate(change.hunks):
             if index:
                 self._add_text((Segment("⋮", theme.MUTED),), indent=digits)
-            for line, other in _with_counterparts(hunk.lines):
-                self._add(len(chop(_text(line), room)), partial(_line_rows, line, other, digits, room))
-                if note := _ending_note(line, other):
-                    self._add_text((Segment(note, theme.COMMENT),), indent=digits + len("  + "))
+            for run, opposites in _runs(hunk.lines):
+                for place, line in enumerate(run):
+                    self._add(len(chop(_text(line), room)), partial(_draw_line, run, opposites, place, digits, room))
+                    if note := _ending_note(line, opposites[place] if place < len(opposites) else None):
+                        self._add_text((Segment(note, theme.COMMENT),), indent=digits + len("  + "))
 
 
 class DiffLines:
@@ -139,34 +137,27 @@ def _text(line: DiffLine) -> str:
     return visible(line.content.rstrip(b"\r\n").decode(errors="backslashreplace"))
 
 
-def _with_counterparts(lines: Sequence[DiffLine]) -> Iterator[tuple[DiffLine, DiffLine | None]]:
-    """Pair the nth removed line of each run of changes with its nth added line."""
+def _runs(lines: Sequence[DiffLine]) -> Iterator[tuple[list[DiffLine], list[DiffLine]]]:
+    """Each run of lines with one sign, and the lines that it replaces or that replace it."""
     for _, group in groupby(lines, lambda line: line.sign == " "):
         run = list(group)
         removed = sum(line.sign == "-" for line in run)
-        paired = min(removed, len(run) - removed)
-        for index, line in enumerate(run):
-            place, other = (index, index + removed) if index < removed else (index - removed, index - removed)
-            yield line, run[other] if place < paired else None
+        yield run[:removed], run[removed:]
+        yield run[removed:], run[:removed]
 
 
-def _line_rows(line: DiffLine, other: DiffLine | None, digits: int, room: int) -> list[Row]:
+def _nearby(lines: Sequence[DiffLine], index: int) -> list[str]:
+    near = lines[max(index - NEARBY_LINES, 0) : index + NEARBY_LINES + 1]
+    return [_text(line) for line in near if len(line.content) <= MAX_COMPARED_CHARACTERS]
+
+
+def _draw_line(run: list[DiffLine], opposites: list[DiffLine], index: int, digits: int, room: int) -> RowAt:
+    line = run[index]
     text, style = _text(line), _SIGNS[line.sign]
-    spans = _mark_words(text, _text(other), style) if other else [Segment(text, style)]
     first = (Segment(f" {line.number:>{digits}} ", theme.MUTED), Segment(f"{line.sign} ", style))
     rest = (Segment(" " * (digits + 2) + "↪ ", theme.MUTED),)
-    bodies = divide(spans, chop(text, room))
-    return [Row(rest if index else first, body, index > 0) for index, body in enumerate(bodies)]
-
-
-def _mark_words(text: str, other: str, style: Style) -> list[Segment]:
-    if max(len(text), len(other)) > MAX_COMPARED_WORDS * 10:
-        return [Segment(text, style)]
-    words, other_words = _WORD.findall(text), _WORD.findall(other)
-    matcher = SequenceMatcher(None, words, other_words, autojunk=False)
-    if max(len(words), len(other_words)) > MAX_COMPARED_WORDS or matcher.ratio() < MIN_LIKENESS:
-        return [Segment(text, style)]
-    return [
-        Segment("".join(words[start:end]), style if tag == "equal" else style + theme.CHANGED_WORD)
-        for tag, start, end, _, _ in matcher.get_opcodes()
-    ]
+    pieces = chop(text, room)
+    if not opposites or len(text) > MAX_COMPARED_CHARACTERS:
+        return lambda y: Row(rest if y else first, (Segment(pieces[y], style),), y > 0)
+    bodies = list(divide(mark_words(text, _nearby(run, index), _nearby(opposites, index), style), pieces))
+    return lambda y: Row(rest if y else first, bodies[y], y > 0)

@@ -8,7 +8,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pycoded.tui.entries import CallEntry, Entry, ReasoningEntry, UserEntry
+from pycoded.tui.entries import CallEntry, Entry, NoticeEntry, ReasoningEntry, UserEntry
 from pycoded.tui.render.rows import Row
 from pycoded.tui.state import State
 from pycoded.tui.transcript.sections import Section
@@ -34,6 +34,10 @@ class Document:
     @property
     def end(self) -> Place:
         return Place(len(self._entries))
+
+    @property
+    def has_only_notices(self) -> bool:
+        return all(isinstance(entry, NoticeEntry) for entry in self._entries)
 
     def sync(self, changed_from: int) -> None:
         known = len(self._entries)

@@ -143,7 +143,8 @@ class TranscriptView(ScrollView, can_focus=False, inherit_bindings=False):
     def _lines_in_view(self) -> list[tuple[Row, Segment]]:
         window, selection = self._window, self.text_selection
         rows = [with_selection(row, place, selection) if selection else row for place, row in window.rows]
-        rows = rows or welcome_rows(self._transcript.width, window.height)
+        if self._transcript.has_only_notices:
+            rows += welcome_rows(self._transcript.width, window.height - len(rows))
         rows += [_BLANK] * (window.height - len(rows))
         thumb = int(self._transcript.fraction_above(window.top) * window.height) if window.top else None
         return [(row, _THUMB if y == thumb else _MARGIN) for y, row in enumerate(rows)]

@@ -1,4 +1,4 @@
-"""What an empty transcript shows."""
+"""What the transcript shows before the first message, if there is room."""
 
 from rich.cells import cell_len
 from rich.segment import Segment
@@ -23,4 +23,4 @@ _LINES = (
 
 def welcome_rows(width: int, height: int) -> list[Row]:
     rows = [Row((Segment(" " * ((width - cell_len(text)) // 2) + text, style),)) for text, style in _LINES]
-    return [*[Row()] * ((height - len(rows)) // 2), *rows][:height]
+    return [*[Row()] * ((height - len(rows)) // 2), *rows] if len(rows) <= height else []

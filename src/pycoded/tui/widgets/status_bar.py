@@ -64,7 +64,8 @@ def _wordings(status: Status, width: int) -> Iterator[tuple[list[Span], str]]:
     context_style = theme.WARNING if (percent or 0) >= CONTEXT_WARNING_PERCENT else theme.MUTED
     context = ("Ctx: N/A" if percent is None else f"Ctx: {percent}%", context_style)
     cost = f"Cost: {_dollars(status.cost)}"
-    model = one_line(str(status.model), width) + (f" ({status.login})" if status.login else "")
+    login = f" ({status.login})" if status.login and status.login != status.model.provider else ""
+    model = one_line(str(status.model), width) + login
     yield [counts, total, _SEPARATOR, context], f"{model} | {cost}"
     yield [counts, total, _SEPARATOR, context], cost
     yield [counts, _SEPARATOR, context], cost

@@ -9,7 +9,7 @@ from pycoded.tui.state import State
 from pycoded.tui.text import one_line, printable, wrap
 from pycoded.tui.widgets.rows import FRAME_HEIGHT, FRAME_WIDTH, Rows, framed, line
 
-MAX_MESSAGES = 20
+MAX_ROWS = 4  # the transcript holds the rest
 SHARE_OF_CHAT = 2 / 5
 OTHER_ROWS = 5  # the title, the status bar and an empty prompt
 GROWTH_STEP = 2  # rows; each new height costs a layout
@@ -26,7 +26,7 @@ class ThinkingPanel(Rows):
 
     def draw(self, width: int) -> list[Strip]:
         state, room = self._state, max(width - FRAME_WIDTH, 8)
-        limit = max(int((self.app.size.height - OTHER_ROWS) * SHARE_OF_CHAT) - FRAME_HEIGHT, 1)
+        limit = min(max(int((self.app.size.height - OTHER_ROWS) * SHARE_OF_CHAT) - FRAME_HEIGHT, 1), MAX_ROWS)
         rows: list[Strip] = []
         with state.lock:
             if state.activity is None:
@@ -34,10 +34,9 @@ class ThinkingPanel(Rows):
             if state.activity is None or state.approval:
                 return []
             hidden = [e for e in state.entries[state.turn_start :] if isinstance(e, CallEntry | ReasoningEntry)]
-            for _ in range(MAX_MESSAGES):
-                if hidden and len(rows) < limit:
-                    entry = hidden.pop()
-                    rows[:0] = _call(entry, room) if isinstance(entry, CallEntry) else _reasoning(entry, room, limit)
+            while hidden and len(rows) < limit:
+                entry = hidden.pop()
+                rows[:0] = _call(entry, room) if isinstance(entry, CallEntry) else _reasoning(entry, room, limit)
         if not rows:
             return []
         self._height = min(max(self._height, len(rows) + -len(rows) % GROWTH_STEP), limit)
@@ -48,7 +47,7 @@ class ThinkingPanel(Rows):
 
 def _call(entry: CallEntry, width: int) -> list[Strip]:
     mark = ("?? ", theme.WARNING) if entry.status == "pending" else (">> ", theme.ACCENT)
-    rows = [line(mark, (one_line(call_summary(entry), width - 3), theme.PLAIN))]
+    rows = [line(mark, (one_line(call_summary(entry), width - 3), theme.MUTED))]
     if entry.status == "running":
         result = entry.output[-TAIL_CHARACTERS:].rstrip().rpartition("\n")[2]
     else:

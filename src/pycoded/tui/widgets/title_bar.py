@@ -22,7 +22,7 @@ class TitleBar(Rows):
     def draw(self, width: int) -> list[Strip]:
         status = self._state.status
         mode = "" if status.mode is RuntimeMode.CHAT else f" [{status.mode}]"
-        left = line((" " + one_line(str(status.model), width * 2 // 3), theme.STRONG), (mode, theme.ACCENT))
+        left = line((" " + one_line(str(status.model), width * 2 // 3), theme.STRONG), (mode + " ", theme.ACCENT))
         room = width - left.cell_length - 3
         folder = self._folder if cell_len(self._folder) <= room else self._folder_name
-        return [spread(left, line((one_line(folder, room) + " ", theme.MUTED)), width)]
+        return [spread(left, line((f" {one_line(folder, room)} ", theme.MUTED)), width, ("─", theme.MUTED))]

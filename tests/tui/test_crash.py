@@ -1,0 +1,37 @@
+import os
+import sys
+
+import pytest
+from support.installed import trust
+from support.terminal import Terminal
+
+from pycoded.tui.prompt.box import PLACEHOLDER
+
+KEY = "sk-or-v1-0123456789abcdef0123456789abcdef"
+FAULTY_PROGRAM = """
+import os, pkgutil, sys
+from pycoded.cli import main
+
+def fail(*_):
+    raise ValueError("broken\\n" + os.environ["OPENROUTER_API_KEY"])
+
+setattr(pkgutil.resolve_name(sys.argv.pop(1)), sys.argv.pop(1), fail)
+sys.exit(main())
+"""
+
+
+@pytest.mark.parametrize("place", ["keys:KeyRouter press", "driver:InputReader feed"])
+def test_an_unexpected_error_restores_the_terminal_and_prints_one_line_without_the_key(home, project, server, place):
+    trust(home, project)
+    owner, method = f"pycoded.tui.{place}".split()
+    argv = [sys.executable, "-c", FAULTY_PROGRAM, owner, method, "--model", server.model("openrouter")]
+    env = os.environ | server.env("openrouter") | {"OPENROUTER_API_KEY": KEY}
+    with Terminal(argv, project, env, (250, 30)) as terminal:
+        terminal.wait_for(PLACEHOLDER)
+        terminal.type("x")
+        assert terminal.wait_for_exit() == 1
+        [message] = terminal.screen.strip().splitlines()
+        assert message.startswith("pycoded: Unexpected error: ValueError: broken")
+        assert KEY.encode() not in terminal.raw
+    log = next(home.rglob("crash.log")).read_text()
+    assert "in fail" in log and KEY not in log
