@@ -2,6 +2,7 @@ import pytest
 
 from pycoded.errors import ToolError
 from pycoded.workspace import scan
+from pycoded.workspace.workspace import Workspace
 
 
 def test_scans_skip_ignored_files_unless_asked(project, make, call):
@@ -66,3 +67,18 @@ def test_a_listing_names_what_it_hides(make, call):
     assert call("list_directory") == "file  .flake8\ndir  vendor\n[Hidden: .venv]"
     assert call("list_directory", path="vendor") == "[Hidden: bundle]"
     assert call("list_directory", path="vendor", include_hidden=True) == "dir  bundle"
+
+
+@pytest.mark.parametrize("name", [".config/git/ignore", "named"])
+def test_the_users_own_excludes_apply(home, git, make, call, name):
+    make({home / name: "a\nb\n", ".gitignore": ".gitignore\n!b\n", "a": "", "b": ""})
+    if name == "named":
+        git("config", "--global", "core.excludesFile", "~/named")
+    assert call("find_files") == "b"
+
+
+def test_a_linked_worktree_obeys_its_repositorys_excludes(project, git, make):
+    git("commit", "--allow-empty", "-m", "first")
+    git("worktree", "add", "../linked")
+    make({".git/info/exclude": "a\n", "../linked/a": "", "../linked/b": ""})
+    assert list(Workspace(project.parent / "linked", {}).scanner.files(scan.Scan())) == ["b"]

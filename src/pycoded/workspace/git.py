@@ -2,7 +2,10 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from threading import Event
 
 from pycoded.errors import ToolError
@@ -12,6 +15,7 @@ from pycoded.workspace.secrets import Secrets
 from pycoded.workspace.shell import MAX_TIMEOUT_SECONDS, CommandResult, Shell, Show
 
 LOOK_TIMEOUT_SECONDS = 60
+SETTING_TIMEOUT_SECONDS = 2
 MAX_LISTING_BYTES = 64 * 1024 * 1024
 MAX_ERROR_BYTES = 12 * 1024
 
@@ -21,6 +25,7 @@ _LOOKING_SETTINGS = {"core.hooksPath": os.devnull, "diff.autoRefreshIndex": "fal
 _LOOKING_ENV = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
 _SKIP_SUBMODULES = "--ignore-submodules=dirty"  # looking inside one would obey its own config
 _DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-color", "--relative", "--submodule=short", _SKIP_SUBMODULES)
+_UNTRACKED = ("ls-files", "--others", "--exclude-standard", "-z")
 _EXPLANATIONS = {
     "not a git repository": "The project is not in a git repository.",
     "Please tell me who you are": "Git has no author identity. Ask the user to set user.name and user.email.",
@@ -57,7 +62,7 @@ class Git:
         """Stage changes at or below `paths`. An untracked secret file is staged only if named and approved."""
         named = self._resolve_all(paths)
         scope = [_literal(path) for path in named]
-        listing = ["ls-files", "--others", "--exclude-standard", "-z", "--", *scope]
+        listing = [*_UNTRACKED, "--", *scope]
         untracked = self._secret_files(listing, self._looking_env(cancelled), cancelled)
         for path in untracked:
             if path in named:
@@ -72,6 +77,24 @@ class Git:
         withheld = self.add(["."], cancelled).withheld if add_all else ()
         arguments = ["commit", f"--message={message}"]
         return GitResult(self._run(arguments, self._env({}), cancelled, MAX_TIMEOUT_SECONDS, show), withheld)
+
+    def files_to_commit(self, cancelled: Event, *, add_all: bool) -> list[str]:
+        """From the top of the repository, since a commit also takes what is staged outside the root."""
+        env, names = self._looking_env(cancelled), [*_DIFF, "--no-relative", "--name-only", "--no-renames", "-z"]
+        paths = self._listing([*names, "--cached"], env, cancelled)
+        if add_all:
+            paths += self._listing([*names, "--", "."], env, cancelled)
+            untracked = self._listing([*_UNTRACKED, "--full-name"], env, cancelled)
+            paths += (path for path in untracked if not self._secrets.is_secret(path))
+        return sorted(set(paths))
+
+    @cached_property
+    def user_excludes(self) -> Path:
+        """The file of ignore rules that the user has for every repository."""
+        with suppress(ToolError):  # not set, or no git
+            setting = self._run(["config", "--path", "core.excludesFile"], {}, Event(), SETTING_TIMEOUT_SECONDS)
+            return Path(os.fsdecode(bytes(setting.stdout.head)).removesuffix("\n"))
+        return Path(self._shell.env.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "git/ignore")
 
     def _resolve_all(self, paths: Sequence[str]) -> list[str]:
         resolved, problems = [], []

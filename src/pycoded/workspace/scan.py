@@ -10,6 +10,7 @@ from threading import Event
 from pycoded.errors import ToolError
 from pycoded.workspace.cancellation import stop_if
 from pycoded.workspace.disk import kind_at, parents
+from pycoded.workspace.git import Git
 from pycoded.workspace.globs import compile_glob
 from pycoded.workspace.ignore import MAX_IGNORE_BYTES, Ignores
 from pycoded.workspace.pipeline import ExecutionPipeline
@@ -39,7 +40,8 @@ class Scan:
 
 
 class Scanner:
-    def __init__(self, pipeline: ExecutionPipeline, staging: Staging, secrets: Secrets) -> None:
+    def __init__(self, pipeline: ExecutionPipeline, staging: Staging, secrets: Secrets, git: Git) -> None:
+        self._git = git
         self.staging = staging
         self._pipeline = pipeline
         self._secrets = secrets
@@ -52,7 +54,7 @@ class Scanner:
             return iter([start])
         if kind != "directory":
             raise ToolError(f"{scan.path} {'does not exist' if kind is None else 'is not a file or directory'}.")
-        above, ignores = _rules_above(self._pipeline.root)
+        above, ignores = _rules_above(self._pipeline.root, self._git.user_excludes)
         found = self._walk(scan, start, above, None if scan.include_ignored else self._rules_for(start, above, ignores))
         if not scan.glob:
             return found
@@ -108,19 +110,31 @@ def _prefix(folder: str) -> str:
     return f"{folder}/" if folder else ""
 
 
-def _rules_above(root: Path) -> tuple[str, Ignores]:
+def _rules_above(root: Path, user_excludes: Path) -> tuple[str, Ignores]:
     """The root's place in its repository, and the rules that reach it from outside."""
     top = next((folder for folder in (root, *root.parents) if os.path.lexists(folder / ".git")), root)
-    ignores, above = Ignores().with_file("", _read_rules(top / ".git/info/exclude")), ""
+    ignores, above = Ignores(), ""
+    for excludes in (top / user_excludes, _common_directory(top) / "info/exclude"):
+        ignores = ignores.with_file("", _read_small(Path(os.path.realpath(excludes))))
     for name in root.relative_to(top).parts:
-        ignores = ignores.with_file(above, _read_rules(top / above / ".gitignore"))
+        ignores = ignores.with_file(above, _read_small(top / above / ".gitignore"))
         if ignores.match(above + name, True):
             return "", Ignores()  # the repository disowns this project, so its rules do not apply
         above += f"{name}/"
     return above, ignores
 
 
-def _read_rules(path: Path) -> bytes:
+def _common_directory(top: Path) -> Path:
+    """In a linked worktree or a submodule, `.git` is a file that names the real folder."""
+    own = top / (_path_in(top / ".git").removeprefix("gitdir: ") or ".git")
+    return own / _path_in(own / "commondir")
+
+
+def _path_in(file: Path) -> str:
+    return os.fsdecode(_read_small(file).partition(b"\0")[0].strip())
+
+
+def _read_small(path: Path) -> bytes:
     try:
         if kind_at(str(path)) != "file":
             return b""

@@ -23,9 +23,9 @@ class Workspace:
         self.staging = Staging(self.root)
         self.pipeline = ExecutionPipeline(self.root, self.staging, self.secrets)
         self.files = Files(self.pipeline, self.staging, self.ledger)
-        self.scanner = Scanner(self.pipeline, self.staging, self.secrets)
         self.shell = Shell(self.root, command_env)
         self.git = Git(self.shell, self.pipeline, self.secrets)
+        self.scanner = Scanner(self.pipeline, self.staging, self.secrets, self.git)
 
     def apply(self, changes: ChangeSet) -> None:
         """Write reviewed changes. If any file is stale or out of bounds, none is written."""
