@@ -13,7 +13,7 @@ from pycoded.agent.prompts import PromptBuilder
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.bridge import Request
 from pycoded.bridges.retry import stream_with_retries
-from pycoded.errors import ProviderError, PycodedError
+from pycoded.errors import ContextOverflowError, ProviderError, PycodedError
 from pycoded.masking import encodable
 from pycoded.messages import AssistantMessage, Completed, TextDelta
 from pycoded.workspace.workspace import Workspace
@@ -60,7 +60,8 @@ class Agent:
                     self.conversation.add_note(warning)
                     self._emit(Notice(warning, "warning"))
         except PycodedError as error:
-            self._emit(Notice(self.auth.clean(str(error)), "error"))
+            advice = "\nUse /clear to start a new conversation." if isinstance(error, ContextOverflowError) else ""
+            self._emit(Notice(self.auth.clean(str(error)) + advice, "error"))
             return Outcome.FAILED
         return outcome
 
@@ -83,7 +84,7 @@ class Agent:
         elif not reply.calls and not reply.text.strip():
             self._emit(Notice("The model sent an empty reply.", "warning"))
 
-        runner = CallRunner(reply.calls, self.policy, self.workspace, self.auth.clean, self._emit)
+        runner = CallRunner(reply.calls, self.policy, self.workspace, self.auth, self._emit)
         try:
             outcome = await runner.run(refusal=early_stop and f"Not run. {early_stop} Send smaller calls.")
         finally:

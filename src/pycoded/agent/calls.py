@@ -1,7 +1,7 @@
 """Runs the tool calls of one reply: check, ask, run, and review the staged changes together."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,8 +13,10 @@ from pycoded.agent.events import CallOutput, CallStarted, Listener, Notice, Outc
 from pycoded.agent.policy import MAX_CALLS, ExecutionPolicy
 from pycoded.agent.results import Results
 from pycoded.agent.workers import in_worker, stop_if_cancelled
+from pycoded.auth.manager import AuthManager
 from pycoded.crash_log import report_crash
 from pycoded.errors import PycodedError, SecretFileError, ToolError
+from pycoded.masking import MaskedStream
 from pycoded.messages import Json, ToolCall
 from pycoded.tools.tool import Risk, Tool, ToolContext
 from pycoded.workspace.changes import ChangeSet
@@ -45,14 +47,14 @@ class CallRunner:
         calls: Sequence[ToolCall],
         policy: ExecutionPolicy,
         workspace: Workspace,
-        clean: Callable[[str], str],
+        auth: AuthManager,
         emit: Listener,
     ) -> None:
-        self.results = Results(calls, clean, emit)
+        self.results = Results(calls, auth.clean, emit)
         self._calls = calls
         self._policy = policy
         self._workspace = workspace
-        self._clean = clean
+        self._auth = auth
         self._emit = emit
         self._staged: list[_StagedCall] = []
         self._cancelled = threading.Event()
@@ -102,11 +104,15 @@ class CallRunner:
 
     async def _invoke(self, call_id: str, tool: Tool, arguments: Json) -> Any:
         keywords = tool.validate(arguments)
+        output = MaskedStream(self._auth.secrets(), lambda text: self._emit(CallOutput(call_id, text)))
+        context = ToolContext(self._workspace, self._cancelled, output.write)
         if not tool.is_staged:
             await self._close_changes()
+            if tool.preview and not self._policy.approve_all:
+                arguments = arguments | await in_worker(partial(tool.preview, context, keywords), self._cancelled)
+                stop_if_cancelled(self._cancelled)
             await self._ask(Approval((call_id,), tool.name, tool.risk, arguments))
             self._policy.check_mode(tool)  # the mode may have changed during the wait
-        context = ToolContext(self._workspace, self._cancelled, lambda text: self._emit(CallOutput(call_id, text)))
         allowed = self._workspace.secrets.allowed
         try:
             while True:
@@ -136,6 +142,7 @@ class CallRunner:
         except (PycodedError, OSError) as error:
             for staged in self._take_staged():
                 self.results.record(staged.id, "failed", self._explain(error))
+            stop_if_cancelled(self._cancelled)
             raise _Stop("the file changes before it failed") from error
         unclaimed = {change.path: change for change in changes}
         for staged in self._take_staged():
@@ -171,7 +178,7 @@ class CallRunner:
     def _explain(self, error: Exception) -> str:
         if isinstance(error, OSError):
             return f"Filesystem error: {error}"
-        return str(error) if isinstance(error, PycodedError) else report_crash(error, self._clean)
+        return str(error) if isinstance(error, PycodedError) else report_crash(error, self._auth.clean)
 
 
 def _parse_arguments(text: str) -> tuple[Json, str | None]:

@@ -26,7 +26,8 @@ class UserReviewer:
         self._answers: dict[Approval, asyncio.Future[Decision]] = {}
 
     async def __call__(self, approval: Approval) -> Decision:
-        answer = self._answers[approval] = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[Decision] = asyncio.get_running_loop().create_future()
+        self._answers[approval] = answer
         self._emit(ApprovalRequested(approval))
         decision = None
         try:
@@ -51,7 +52,8 @@ class Session:
         self._emit = emit
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="agent", daemon=True)
-        self._is_busy = threading.Lock()
+        self._is_busy = False
+        self._handover = threading.RLock()  # keeps one turn's end ahead of the next one's start
         self._turn: asyncio.Task[Outcome] | None = None
 
     def start(self) -> None:
@@ -68,9 +70,11 @@ class Session:
 
     def send_async(self, text: str) -> bool:
         """Start a turn, unless one is running."""
-        if not self._is_busy.acquire(blocking=False):
-            return False
-        self._emit(TurnStarted(text))
+        with self._handover:
+            if self._is_busy:
+                return False
+            self._is_busy = True
+            self._emit(TurnStarted(text))
         self._loop.call_soon_threadsafe(self._start_turn, text)
         return True
 
@@ -112,18 +116,25 @@ class Session:
             self._emit(Notice("Cancelled."))
         elif error := turn.exception():
             outcome = Outcome.FAILED
-            self._emit(Notice(report_crash(error, self._agent.auth.clean), "error"))
+            self._report_crash(error)
         else:
             outcome = turn.result()
         self._emit(self._agent.status)
-        self._is_busy.release()
-        self._emit(TurnFinished(outcome))
+        with self._handover:
+            self._is_busy = False
+            self._emit(TurnFinished(outcome))
+
+    def _report_crash(self, error: BaseException) -> None:
+        self._emit(Notice(report_crash(error, self._agent.auth.clean), "error"))
 
     async def _look_up_model(self) -> None:
         def on_unlisted(model: Model) -> None:
             self._emit(Notice(f"{model} is in no catalog, so its context window and prices are unknown."))
 
-        await self._agent.connection.look_up(on_unlisted)
+        try:
+            await self._agent.connection.look_up(on_unlisted)
+        except Exception as error:
+            self._report_crash(error)
         self._emit(self._agent.status)
 
     async def _shut_down(self) -> None:

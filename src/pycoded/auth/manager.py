@@ -56,9 +56,13 @@ class AuthManager:
 
     def clean(self, text: str) -> str:
         """Make outside text fit for history and logs: encodable, and free of every credential seen so far."""
+        return mask(encodable(text), self.secrets())
+
+    def secrets(self) -> set[str]:
+        """Every credential seen so far."""
         stored = (entry.get(field) for entry in self._config.providers.values() for field in _SECRET_FIELDS)
         self._secrets = self._secrets | {value.strip() for value in stored if isinstance(value, str)}
-        return mask(encodable(text), self._secrets)
+        return self._secrets
 
     def command_environment(self, provider: str, passed: Collection[str]) -> dict[str, str]:
         """The user's environment, less the keys of `provider` and the other providers, unless `passed`."""

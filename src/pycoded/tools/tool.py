@@ -30,6 +30,10 @@ class ToolContext:
     show_output: Callable[[str], None] = lambda text: None  # live, to the user alone
 
 
+# From a call's validated arguments, further facts to show beside them when the user is asked.
+Preview = Callable[[ToolContext, Json], Json]
+
+
 @dataclass(frozen=True)
 class Tool:
     name: str
@@ -39,6 +43,7 @@ class Tool:
     # real disk, so the set is closed before it runs.
     is_staged: bool
     function: Callable[..., Any]
+    preview: Preview | None = None
 
     @cached_property
     def _arguments(self) -> type[msgspec.Struct]:
@@ -61,11 +66,14 @@ class Tool:
             raise ToolError(f"Bad arguments for {self.name}: {error}. Its parameters: {expected}.") from None
 
 
-def tool(risk: Risk, *, staged: bool = False, prefix: str = "") -> Callable[[Callable[..., Any]], Tool]:
+def tool(
+    risk: Risk, *, staged: bool = False, prefix: str = "", preview: Preview | None = None
+) -> Callable[[Callable[..., Any]], Tool]:
     """Declare a tool. Its docstring is what the model reads."""
 
     def declare(function: Callable[..., Any]) -> Tool:
-        return Tool(prefix + function.__name__, " ".join((function.__doc__ or "").split()), risk, staged, function)
+        description = " ".join((function.__doc__ or "").split())
+        return Tool(prefix + function.__name__, description, risk, staged, function, preview)
 
     return declare
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from pycoded.errors import ToolError
+from pycoded.masking import encodable
+from pycoded.messages import Json
 from pycoded.tools.assistant.results import output_of
 from pycoded.tools.tool import Risk, ToolContext, tool
 from pycoded.workspace.git import GitResult
@@ -31,7 +33,12 @@ def git_add(context: ToolContext, paths: Sequence[str] = (), all: bool = False) 
     return _describe(context.workspace.git.add(["."] if all else paths, context.cancelled))
 
 
-@tool(Risk.CONFIRM)
+def _files_to_commit(context: ToolContext, arguments: Json) -> Json:
+    paths = context.workspace.git.files_to_commit(context.cancelled, add_all=arguments["add_all"])
+    return {"files": encodable("\n".join(paths)) or "(none)"}
+
+
+@tool(Risk.CONFIRM, preview=_files_to_commit)
 def git_commit(context: ToolContext, message: str, add_all: bool = False) -> str:
     """Commit what is staged; add_all stages all changes first. Hooks run."""
     return _describe(context.workspace.git.commit(message, context.cancelled, context.show_output, add_all=add_all))
