@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
+from pycoded.auth.providers import is_sendable
 from pycoded.errors import ContextOverflowError, LoginError, ProviderError, TransientError
 from pycoded.masking import encodable, mask
 from pycoded.messages import Json
@@ -79,7 +80,7 @@ class Endpoint:
 
 def checked_key(key: str) -> str:
     """The key, if it can go in a header."""
-    if not re.fullmatch(r"[ -~]+", key.strip()):
+    if not is_sendable(key.strip()):
         raise LoginError("The API key has characters that no key has. Use /login to enter it again.")
     return key.strip()
 
