@@ -2,10 +2,13 @@
 
 import asyncio
 import sys
+import termios
 from pathlib import Path
 from typing import TypeVar
 
 import questionary
+from prompt_toolkit.application import get_app_session
+from prompt_toolkit.input.typeahead import get_typeahead
 
 from pycoded.auth.logins import Login, ServerLogin
 from pycoded.auth.manager import AuthManager
@@ -20,6 +23,7 @@ T = TypeVar("T")
 
 
 def ask_trust(root: Path) -> bool:
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # an Enter typed before the question is no answer to it
     shown = str(root) if str(root).isprintable() else ascii(str(root))
     print(f"pycoded will read files in\n\n  {shown}\n\nand send them to your model's provider.")
     print("It asks before it changes a file or runs a command.\n")
@@ -56,6 +60,11 @@ def choose_model(auth: AuthManager, provider: str) -> Model:
     if not models:
         raise ProviderError(f"The {provider} server lists no models. Load one, or name it with --model.")
     return _select("Model", {ascii(model.id)[1:-1]: model for model in sorted(models)})
+
+
+def typed_ahead() -> str:
+    """The text that the last question read beyond its answer."""
+    return "".join(press.data for press in get_typeahead(get_app_session().input) if press.data.isprintable())
 
 
 def _select(question: str, choices: dict[str, T]) -> T:

@@ -31,7 +31,7 @@ def start_assistant(options: Namespace) -> int:
     gc.freeze()
     gc.enable()
     workspace = Workspace(root, auth.command_environment(model.provider, options.pass_env))
-    return run_assistant(workspace, auth, model, notice)
+    return run_assistant(workspace, auth, model, notice, _typed_ahead())
 
 
 def _launch_directory() -> Path:
@@ -72,3 +72,8 @@ def _ask_for_model(auth: AuthManager, provider: str) -> Model:
     from pycoded.questions import choose_model
 
     return choose_model(auth, provider)
+
+
+def _typed_ahead() -> str:
+    questions = sys.modules.get("pycoded.questions")  # slow to import, and loaded only if something was asked
+    return questions.typed_ahead() if questions else ""

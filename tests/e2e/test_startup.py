@@ -91,3 +91,19 @@ def test_a_broken_config_is_named_and_left_alone(launch, config_file):
     assert terminal.wait_for_exit() == 1
     assert "config.yaml is broken: invalid YAML on line" in terminal.screen
     assert config_file.read_text() == "user_config: {model: ["
+
+
+def test_a_request_typed_before_the_trust_question_does_not_answer_it(launch, server, project, config_file):
+    terminal = launch("--model", server.model("openrouter"), env=server.env("openrouter"), trusted=False)
+    terminal.type("fix it\r")
+    terminal.wait_for("Trust this folder?")
+    terminal.press("n", "enter")
+    assert terminal.wait_for_exit(10) == 0
+    assert str(project) not in config_file.read_text()
+
+
+def test_text_typed_straight_after_the_last_answer_reaches_the_prompt(launch, server):
+    terminal = launch("--model", server.model("openrouter"), env=server.env("openrouter"), trusted=False)
+    terminal.wait_for("Trust this folder?")
+    terminal.type("y\rfix it")
+    terminal.wait_for("❯ fix it")

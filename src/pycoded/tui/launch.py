@@ -46,8 +46,9 @@ def assemble(workspace: Workspace, auth: AuthManager, model: Model) -> Assistant
     return Assistant(app, state, session, commands)
 
 
-def run_assistant(workspace: Workspace, auth: AuthManager, model: Model, notice: str | None) -> int:
+def run_assistant(workspace: Workspace, auth: AuthManager, model: Model, notice: str | None, draft: str) -> int:
     app, state, session, _ = assemble(workspace, auth, model)
+    app.chat.prompt.editor.draft.set(draft)
     if notice:
         state.notify(notice, "warning")
     try:

@@ -46,7 +46,7 @@ class StatusBar(Rows):
             lead += [(f"{mark} {one_line(activity, min(ACTIVITY_WIDTH, width // 3))}", theme.ACCENT), _SEPARATOR]
         for figures, account in _wordings(status, width):
             left, right = line(*lead, *figures), line((f" {account} ", theme.MUTED))
-            if left.cell_length + right.cell_length <= width:
+            if left.cell_length + right.cell_length < width:
                 break
         return [spread(left, right, width)]
 
