@@ -20,7 +20,7 @@ class _Loader(yaml.CSafeLoader):
 
 
 # A timestamp stays the text that was written, and so is saved quoted, as RubyCoded needs.
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
 
 
 def parse_yaml(source: bytes | str) -> Any:
