@@ -8,6 +8,8 @@ from pycoded.agent.calls import CallRunner
 from pycoded.agent.connection import Connection
 from pycoded.agent.conversation import Conversation
 from pycoded.agent.events import Cleared, Listener, Notice, Outcome, ReplyFinished, RequestStarted, Retrying, Status
+from pycoded.agent.mode import RuntimeMode
+from pycoded.agent.plans import Plan, find_clarification, is_go_ahead
 from pycoded.agent.policy import ExecutionPolicy
 from pycoded.agent.prompts import PromptBuilder
 from pycoded.auth.manager import AuthManager
@@ -26,15 +28,22 @@ _EARLY_STOPS = {
 
 class Agent:
     def __init__(
-        self, connection: Connection, auth: AuthManager, workspace: Workspace, policy: ExecutionPolicy, emit: Listener
+        self,
+        connection: Connection,
+        auth: AuthManager,
+        workspace: Workspace,
+        policy: ExecutionPolicy,
+        prompts: PromptBuilder,
+        emit: Listener,
     ) -> None:
         self.connection = connection
         self.workspace = workspace
         self.policy = policy
-        self.prompts = PromptBuilder(workspace.root)
+        self.prompts = prompts
         self.conversation = Conversation()
         self.accounting = Accounting(connection.infos)
         self.auth = auth
+        self.plan: Plan | None = None
         self._emit = emit
 
     @property
@@ -48,11 +57,18 @@ class Agent:
             accounting.total,
             accounting.context_percent(model),
             accounting.cost(model),
+            self.connection.effort,
         )
 
     async def run_turn(self, text: str) -> Outcome:
         """Cancelling the task stops whatever is running and leaves the conversation valid."""
         self.policy.reset_counters()
+        if self.plan and self.plan.awaits_go_ahead and is_go_ahead(text):
+            self.set_mode(RuntimeMode.AGENT)
+            self._emit(Notice("Switched to agent mode to carry out the plan."))
+            self._emit(self.status)
+        if skills := self.prompts.start_turn(self.policy.mode, text):
+            self.conversation.add_note(skills)
         self.conversation.add_user(encodable(text))
         try:
             while (outcome := await self._step()) is None:
@@ -65,7 +81,15 @@ class Agent:
             return Outcome.FAILED
         return outcome
 
+    def set_mode(self, mode: RuntimeMode) -> None:
+        self.policy.set_mode(mode)
+        if self.plan and mode is not RuntimeMode.PLAN:
+            self.plan.awaits_go_ahead = False
+
     def clear(self) -> None:
+        if self.plan:
+            self.plan.awaits_go_ahead = False
+        self.prompts.reset()
         self.conversation = Conversation()
         self.accounting = Accounting(self.connection.infos)
         self.workspace.ledger.clear()
@@ -91,7 +115,17 @@ class Agent:
             self.conversation.add_reply(reply, runner.results.in_order())
         if reply.calls and completed.stop != "refusal":
             return outcome
-        return Outcome.FAILED if early_stop else Outcome.DONE
+        if early_stop:
+            return Outcome.FAILED
+        if self.policy.mode is RuntimeMode.PLAN:
+            self._examine_for_plan(reply.text)
+        return Outcome.DONE
+
+    def _examine_for_plan(self, reply: str) -> None:
+        if clarification := find_clarification(reply):
+            self._emit(clarification)
+        elif reply.strip() and "<clarification>" not in reply:
+            self.plan = Plan(reply)
 
     async def _ask_model(self) -> Completed:
         request = Request(
@@ -100,6 +134,7 @@ class Agent:
             self.conversation.messages,
             [tool.schema for tool in self.policy.offered_tools()],
             self.conversation.id,
+            self.connection.effort,
         )
         shown: list[str] = []
 

@@ -13,6 +13,7 @@ from pycoded.models.model import Model, ModelInfo
 class Connection:
     def __init__(self, factory: BridgeFactory, model: Model) -> None:
         self.model = model
+        self.effort: str | None = None
         self.infos: dict[Model, ModelInfo] = {}
         self._factory = factory
         self._bridge: Bridge | None = None
@@ -27,13 +28,21 @@ class Connection:
         """Load the bridge, then the model's window and prices. A failure is left for a request to report."""
         model = self.model
         try:
-            listed = await (await self.bridge()).models(model.provider)
+            await self.bridge()
+            listed = await self._factory.models(model.provider)
         except PycodedError:
             return
         if info := find(listed, model):
             self.infos[model] = info
         else:
             on_unlisted(model)
+
+    async def switch(self, model: Model) -> None:
+        """The next request opens a new bridge, with the credentials as they are by then."""
+        if model != self.model:
+            self.model, self.effort = model, None
+        async with self._opening:
+            await self.close()
 
     async def close(self) -> None:
         bridge, self._bridge = self._bridge, None

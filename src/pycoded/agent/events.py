@@ -7,6 +7,7 @@ from typing import Literal
 
 from pycoded.agent.approval import Approval, Decision
 from pycoded.agent.mode import RuntimeMode
+from pycoded.agent.plans import Clarification
 from pycoded.messages import AssistantMessage, CallDelta, Json, ReasoningDelta, TextDelta, Usage
 from pycoded.models.model import Model
 from pycoded.workspace.changes import ChangeSet
@@ -34,6 +35,7 @@ class Status:
     usage: Usage = Usage()
     context_percent: int | None = None
     cost: float | None = None
+    effort: str | None = None
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,7 @@ Event = (
     | CallFinished
     | ApprovalRequested
     | ApprovalClosed
+    | Clarification
     | Notice
     | TurnFinished
     | Cleared

@@ -69,4 +69,4 @@ class ExecutionPolicy:
         return decision
 
     def _mode_allows(self, tool: Tool) -> bool:
-        return self.mode is RuntimeMode.AGENT
+        return self.mode is RuntimeMode.AGENT or (self.mode is RuntimeMode.PLAN and tool.risk is Risk.SAFE)

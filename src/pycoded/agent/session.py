@@ -12,6 +12,7 @@ from pycoded.agent.approval import Approval, Decision
 from pycoded.agent.events import ApprovalClosed, ApprovalRequested, Listener, Notice, Outcome, TurnFinished, TurnStarted
 from pycoded.agent.mode import RuntimeMode
 from pycoded.crash_log import report_crash
+from pycoded.errors import PycodedError
 from pycoded.models.model import Model
 
 T = TypeVar("T")
@@ -44,10 +45,10 @@ class UserReviewer:
 
 
 class Session:
-    """Every method may be called from any thread, and returns at once."""
+    """Every method may be called from any thread, and returns at once. `agent` is for reading, between turns."""
 
     def __init__(self, agent: Agent, reviewer: UserReviewer, emit: Listener) -> None:
-        self._agent = agent
+        self.agent = agent
         self._reviewer = reviewer
         self._emit = emit
         self._loop = asyncio.new_event_loop()
@@ -58,15 +59,43 @@ class Session:
 
     def start(self) -> None:
         self._thread.start()
-        self._submit(self._look_up_model())
+        self.spawn(self._look_up_model())
 
     @property
     def mode(self) -> RuntimeMode:
-        return self._agent.policy.mode
+        return self.agent.policy.mode
+
+    @property
+    def has_unsaved_plan(self) -> bool:
+        return self.agent.plan is not None and not self.agent.plan.is_saved
 
     def set_mode(self, mode: RuntimeMode) -> None:
-        self._agent.policy.set_mode(mode)
-        self._then_report(self._agent.policy.reset_counters)
+        self.agent.set_mode(mode)
+        self._then_report(self.agent.policy.reset_counters)
+
+    def switch_model(self, model: Model) -> None:
+        """Keep the history and the mode. Call it again for the same model after its login has changed."""
+
+        async def switch() -> None:
+            await self.agent.connection.switch(model)
+            self._emit(self.agent.status)
+            await self._look_up_model()
+
+        self.spawn(switch())
+
+    def set_effort(self, effort: str | None) -> None:
+        self._then_report(lambda: setattr(self.agent.connection, "effort", effort))
+
+    def spawn(self, work: Coroutine[Any, Any, object]) -> Future[None]:
+        """Do network work on the agent's loop. A failure becomes a notice; cancel the future to stop it."""
+
+        async def reported() -> None:
+            try:
+                await work
+            except Exception as error:
+                self._report(error)
+
+        return self._submit(reported())
 
     def send_async(self, text: str) -> bool:
         """Start a turn, unless one is running."""
@@ -85,7 +114,7 @@ class Session:
         self._loop.call_soon_threadsafe(self._reviewer.decide, approval, decision)
 
     def reset_chat(self) -> None:
-        self._then_report(self._agent.clear)
+        self._then_report(self.agent.clear)
 
     def close(self) -> None:
         """Stop the turn and all that it started. This one waits."""
@@ -93,17 +122,17 @@ class Session:
             with suppress(TimeoutError):
                 self._submit(self._shut_down()).result(CLOSE_SECONDS)
             self._loop.call_soon_threadsafe(self._loop.stop)
-        self._agent.workspace.close()
+        self.agent.workspace.close()
 
     def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def _then_report(self, change: Callable[[], None]) -> None:
         self._loop.call_soon_threadsafe(change)
-        self._loop.call_soon_threadsafe(lambda: self._emit(self._agent.status))
+        self._loop.call_soon_threadsafe(lambda: self._emit(self.agent.status))
 
     def _start_turn(self, text: str) -> None:
-        self._turn = self._loop.create_task(self._agent.run_turn(text))
+        self._turn = self._loop.create_task(self.agent.run_turn(text))
         self._turn.add_done_callback(self._finish_turn)
 
     def _cancel_turn(self) -> None:
@@ -116,30 +145,30 @@ class Session:
             self._emit(Notice("Cancelled."))
         elif error := turn.exception():
             outcome = Outcome.FAILED
-            self._report_crash(error)
+            self._report(error)
         else:
             outcome = turn.result()
-        self._emit(self._agent.status)
+        self._emit(self.agent.status)
         with self._handover:
             self._is_busy = False
             self._emit(TurnFinished(outcome))
 
-    def _report_crash(self, error: BaseException) -> None:
-        self._emit(Notice(report_crash(error, self._agent.auth.clean), "error"))
+    def _report(self, error: BaseException) -> None:
+        clean = self.agent.auth.clean
+        self._emit(
+            Notice(clean(str(error)) if isinstance(error, PycodedError) else report_crash(error, clean), "error")
+        )
 
     async def _look_up_model(self) -> None:
         def on_unlisted(model: Model) -> None:
             self._emit(Notice(f"{model} is in no catalog, so its context window and prices are unknown."))
 
-        try:
-            await self._agent.connection.look_up(on_unlisted)
-        except Exception as error:
-            self._report_crash(error)
-        self._emit(self._agent.status)
+        await self.agent.connection.look_up(on_unlisted)
+        self._emit(self.agent.status)
 
     async def _shut_down(self) -> None:
         others = asyncio.all_tasks() - {asyncio.current_task()}
         for task in others:
             task.cancel()
         await asyncio.gather(*others, return_exceptions=True)
-        await self._agent.connection.close()
+        await self.agent.connection.close()

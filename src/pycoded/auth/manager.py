@@ -18,7 +18,7 @@ _SECRET_FIELDS = ("key", "access_token", "refresh_token", "id_token")
 class AuthManager:
     def __init__(self, config: UserConfig, server: ServerLogin | None = None) -> None:
         """`server` is the one given by `--base-url`; it is never saved."""
-        self._config = config
+        self.config = config
         self._server = server
         self._secrets = {value.strip() for name, value in os.environ.items() if name.endswith("_API_KEY")}
         if server and server.key:
@@ -27,7 +27,7 @@ class AuthManager:
     def login(self, provider: str) -> Login:
         if provider == LOCAL and self._server:
             return self._server
-        if entry := self._config.providers.get(provider):
+        if entry := self.config.providers.get(provider):
             return self._stored_login(provider, entry)
         if provider == LOCAL:
             raise LoginError("No local server is set. Pass --base-url URL, or write the model as provider/id.")
@@ -45,14 +45,14 @@ class AuthManager:
 
     def providers(self) -> list[str]:
         """Those with credentials, in order of preference."""
-        known = dict.fromkeys([*PROVIDERS, *OTHER_PROVIDERS, *self._config.providers])
+        known = dict.fromkeys([*PROVIDERS, *OTHER_PROVIDERS, *self.config.providers])
         return [provider for provider in known if self.has_login(provider)]
 
     def label(self, provider: str) -> str:
         return "local" if provider == LOCAL else "API"
 
     def save(self, provider: str, login: Login) -> None:
-        self._config.set_provider(provider, msgspec.to_builtins(login))
+        self.config.set_provider(provider, msgspec.to_builtins(login))
 
     def clean(self, text: str) -> str:
         """Make outside text fit for history and logs: encodable, and free of every credential seen so far."""
@@ -60,7 +60,7 @@ class AuthManager:
 
     def secrets(self) -> set[str]:
         """Every credential seen so far."""
-        stored = (entry.get(field) for entry in self._config.providers.values() for field in _SECRET_FIELDS)
+        stored = (entry.get(field) for entry in self.config.providers.values() for field in _SECRET_FIELDS)
         self._secrets = self._secrets | {value.strip() for value in stored if isinstance(value, str)}
         return self._secrets
 
@@ -70,7 +70,7 @@ class AuthManager:
         return {name: value for name, value in os.environ.items() if name not in hidden}
 
     def _stored_login(self, provider: str, entry: dict[str, object]) -> Login:
-        place = f"providers.{provider} in {self._config.path}"
+        place = f"providers.{provider} in {self.config.path}"
         try:
             login: Login = msgspec.convert(entry, Login)
         except msgspec.ValidationError as error:

@@ -10,6 +10,7 @@ from pycoded.tui.approval.review import Review
 from pycoded.tui.prompt.box import PromptBox
 from pycoded.tui.state import State
 from pycoded.tui.transcript.view import TranscriptView
+from pycoded.tui.widgets.dialog_panel import DialogPanel
 from pycoded.tui.widgets.pinned_prompt import PinnedPrompt
 from pycoded.tui.widgets.rows import Rows
 from pycoded.tui.widgets.status_bar import StatusBar
@@ -31,10 +32,11 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self.transcript = TranscriptView(state)
         self.prompt = PromptBox()
         self.review = Review(self.prompt, session.decide)
+        self.dialog = DialogPanel(state, self.review.gate)
 
     def compose(self) -> ComposeResult:
         yield from (self._title, self._pinned, self.transcript)
-        yield from (self._thinking, self.review.panel, self._status, self.prompt)
+        yield from (self._thinking, self.review.panel, self.dialog, self._status, self.prompt)
 
     def on_mount(self) -> None:
         self.on_resize()
@@ -53,7 +55,11 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self._thinking.redraw()
         self._status.sync()
         self.review.ask(approval := self._state.approval)
-        self._pinned.display = approval is None  # a short terminal has no room for both
+        self.dialog.sync()
+        if self.prompt.is_covered != (is_covered := self.dialog.dialog is not None):
+            self.prompt.is_covered = is_covered
+            self.prompt.redraw()
+        self._pinned.display = approval is None and not is_covered  # a short terminal has no room for both
         if self._state.activity is None:
             self.prompt.turn_ended()
 
@@ -61,5 +67,5 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         """Paint the prompt now. Textual has no public way to: its own repaint waits for a 60 Hz timer."""
         self.prompt.redraw()
         if self.is_current:
-            self._compositor.update_widgets({self.prompt})
+            self._compositor.update_widgets({self.prompt, self.dialog})
             self.app._display(self, self._compositor.render_update())

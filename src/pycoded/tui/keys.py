@@ -29,12 +29,17 @@ class KeyRouter:
         if event.key.endswith(_MODIFIERS):
             return
         self._prompt.hint = ""
-        if not any(hook(event) for hook in (*self.hooks, self._screen.review.take_key, self._take_view_key)):
+        if not any(
+            hook(event)
+            for hook in (self._screen.dialog.take_key, *self.hooks, self._screen.review.take_key, self._take_view_key)
+        ):
             self._take_prompt_key(event)
             self._screen.review.typed()
         self._screen.echo()
 
     def paste(self, text: str) -> None:
+        if self._screen.dialog.take_paste(text):
+            return
         if len(self._editor.message) + len(text) > MAX_MESSAGE:
             self._prompt.hint = f"Not pasted: the limit is {MAX_MESSAGE:,} characters"
         else:
@@ -61,6 +66,8 @@ class KeyRouter:
     def _take_prompt_key(self, event: Key) -> None:
         if event.key == "enter":
             self._submit()
+        elif event.key == "shift+tab":
+            self._session.set_mode(self._session.mode.following)
         elif event.key not in ("escape", "ctrl+c"):
             self._editor.press(event.key, event.character)
         elif self._state.activity is not None:
@@ -69,7 +76,7 @@ class KeyRouter:
             self._editor.draft.set("")
             self._prompt.hint = "Cleared: Ctrl+Z brings it back"
         elif event.key == "ctrl+c":
-            self._screen.app.exit()
+            self._commands.handle("/exit")
 
     def _submit(self) -> None:
         message = self._editor.message.strip("\n").rstrip()

@@ -6,12 +6,14 @@ from pycoded.agent.agent import Agent
 from pycoded.agent.connection import Connection
 from pycoded.agent.events import Status
 from pycoded.agent.policy import ExecutionPolicy
+from pycoded.agent.prompts import PromptBuilder
 from pycoded.agent.session import Session, UserReviewer
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.factory import BridgeFactory
 from pycoded.crash_log import report_crash
 from pycoded.errors import PycodedError
 from pycoded.extensions.commands import CommandCatalog, CommandHandler
+from pycoded.extensions.skills import SkillCatalog
 from pycoded.models.model import Model
 from pycoded.tools.assistant import ASSISTANT_TOOLS
 from pycoded.tools.registry import Registry
@@ -33,15 +35,16 @@ class Assistant(NamedTuple):
 
 def assemble(workspace: Workspace, auth: AuthManager, model: Model) -> Assistant:
     state = State(Status(model, auth.label(model.provider)))
-    emit = StateListener(state)
+    emit = StateListener(state, lambda answer: session.send_async(answer))
     reviewer = UserReviewer(emit)
     policy = ExecutionPolicy(Registry(ASSISTANT_TOOLS), reviewer, emit)
-    agent = Agent(Connection(BridgeFactory(auth), model), auth, workspace, policy, emit)
-    session = Session(agent, reviewer, emit)
+    factory, skills = BridgeFactory(auth), SkillCatalog(workspace.root)
+    agent = Agent(Connection(factory, model), auth, workspace, policy, PromptBuilder(workspace.root, skills), emit)
+    session: Session = Session(agent, reviewer, emit)
     catalog = CommandCatalog()
     commands = CommandHandler(catalog, state.notify)
     app = PycodedApp(state, session, commands, workspace.root)
-    context = CommandContext(state, session, catalog, app.exit)
+    context = CommandContext(state, session, catalog, auth, factory, skills.reload, app.exit)
     catalog.add(declare(context) for declare in CORE_COMMANDS)
     return Assistant(app, state, session, commands)
 

@@ -1,11 +1,14 @@
 """Writes the agent's events into State."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from pycoded.agent import events
 from pycoded.agent.approval import Approval, Decision
+from pycoded.agent.plans import Clarification
 from pycoded.messages import CallDelta, ReasoningDelta, TextDelta
+from pycoded.tui.dialog import Choice, Dialog
 from pycoded.tui.entries import CallEntry, NoticeEntry, ReasoningEntry, ReplyEntry, UserEntry
 from pycoded.tui.state import State
 
@@ -13,8 +16,9 @@ LIVE_OUTPUT_CHARACTERS = 4000
 
 
 class StateListener:
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, send: Callable[[str], object]) -> None:
         self._state = state
+        self._send = send
         self._reply_start = 0  # index of the first entry of the reply being streamed
         self._streaming: tuple[int, ReplyEntry | ReasoningEntry] | None = None
         self._calls: dict[str, tuple[int, CallEntry]] = {}
@@ -34,6 +38,7 @@ class StateListener:
                 case events.TurnStarted(text):
                     state.turn_start, state.activity = len(state.entries), "waiting"
                     state.entries.append(UserEntry(text))
+                    state.dialog = None
                 case events.RequestStarted():
                     self._reply_start, self._streaming, state.activity = len(state.entries), None, "waiting"
                     self._calls.clear()
@@ -55,6 +60,8 @@ class StateListener:
                         entry.status = "pending"
                 case events.ApprovalClosed(approval, decision):
                     self._close_approval(approval, decision)
+                case Clarification():
+                    self._clarify(event)
                 case events.Notice(text, level):
                     state.notify(text, level)
                 case events.TurnFinished():
@@ -81,6 +88,14 @@ class StateListener:
         retry = f"Retrying in {event.delay:g} s ({event.attempt} of {event.attempts})."
         state.notify(f"{event.reason}\n{retry}", "warning")
         self._streaming, state.activity = None, "retrying"
+
+    def _clarify(self, asked: Clarification) -> None:
+        state, start = self._state, self._reply_start
+        with state.edit(start):
+            state.entries[start:] = [entry for entry in state.entries[start:] if not isinstance(entry, ReplyEntry)]
+            state.entries.append(ReplyEntry([f"{asked.prose}\n\n{asked.question}".strip()]))
+        choices = [Choice(f"{n}. {option}", partial(self._send, option)) for n, option in enumerate(asked.options, 1)]
+        state.ask(Dialog("Question", asked.question, choices, "text", self._send, is_unasked=True))
 
     def _close_approval(self, approval: Approval, decision: Decision | None) -> None:
         state = self._state

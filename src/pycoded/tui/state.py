@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from pycoded.agent.approval import Approval
 from pycoded.agent.events import Level, Status
+from pycoded.tui.dialog import Dialog
 from pycoded.tui.entries import Entry, NoticeEntry
 
 
@@ -17,6 +18,7 @@ class State:
         self.entries: list[Entry] = []
         self.status = status
         self.approval: Approval | None = None
+        self.dialog: Dialog | None = None
         self.activity: str | None = None  # what the running turn is doing; None between turns
         self.turn_start = 0  # index of the running turn's first entry
         self.wake: Callable[[], None] = lambda: None  # set by the App; called from any thread
@@ -39,6 +41,10 @@ class State:
         with self.lock:
             changed_from, self._changed_from, self._is_awake = self._changed_from, None, False
             return changed_from
+
+    def ask(self, dialog: Dialog | None) -> None:
+        with self.edit():
+            self.dialog = dialog
 
     def notify(self, text: str, level: Level = "info") -> None:
         with self.edit():

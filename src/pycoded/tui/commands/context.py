@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from pycoded.agent.session import Session
+from pycoded.auth.manager import AuthManager
+from pycoded.bridges.factory import BridgeFactory
 from pycoded.extensions.commands import Command, CommandCatalog
 from pycoded.tui.state import State
 
@@ -14,6 +16,9 @@ class CommandContext:
     state: State
     session: Session
     catalog: CommandCatalog
+    auth: AuthManager
+    factory: BridgeFactory
+    reload_extensions: Callable[[], object]
     quit: Callable[[], None]
 
 

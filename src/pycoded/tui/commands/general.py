@@ -3,7 +3,9 @@
 from wcwidth import wcswidth
 
 from pycoded.tui.commands.context import CommandContext, command
+from pycoded.tui.entries import NoticeEntry
 
+UNSAVED_PLAN = "The plan is not saved. /plan save keeps it; quit again to leave without it."
 KEYS = (
     ("Enter", "Send; Ctrl+J or Shift+Enter adds a line"),
     ("Esc", "Reject, else stop the turn, else clear the draft"),
@@ -11,9 +13,11 @@ KEYS = (
     ("Up, Down", "Move the cursor, then recall history"),
     ("PgUp, PgDn", "Scroll"),
     ("Ctrl+Z, Ctrl+R", "Undo or redo in the prompt"),
+    ("Shift+Tab", "Cycle the agent, plan and chat modes"),
     ("Ctrl+O", "Expand or collapse tool calls"),
     ("y, n, a", "Approve (or Enter), reject, approve all"),
     ("Tab", "Reach an approval when you have a draft"),
+    ("Up, Down, Tab", "In a question: choose, or type your own answer"),
 )
 
 
@@ -34,7 +38,13 @@ def clear(context: CommandContext, arguments: str) -> None:
 
 
 def _leave(context: CommandContext, arguments: str) -> None:
-    context.quit()
+    with context.state.lock:
+        last = context.state.entries[-1:]
+    is_warned = any(isinstance(entry, NoticeEntry) and entry.text == UNSAVED_PLAN for entry in last)
+    if context.session.has_unsaved_plan and not is_warned:
+        context.state.notify(UNSAVED_PLAN, "warning")
+    else:
+        context.quit()
 
 
 exit_ = command("/exit", "Quit", during_turn=True)(_leave)

@@ -1,6 +1,7 @@
-"""Commands that switch the RuntimeMode."""
+"""Commands that switch the RuntimeMode, and that look after the plan."""
 
 from pycoded.agent.mode import RuntimeMode
+from pycoded.errors import PycodedError
 from pycoded.extensions.commands import UsageError
 from pycoded.tui.commands.context import CommandContext, command
 
@@ -22,3 +23,40 @@ def agent(context: CommandContext, arguments: str) -> None:
             notify("Agent mode is already off.")
         case _:
             raise UsageError
+
+
+@command("/plan [on|off|save [FILE]]", "Plan with read-only tools, or save the plan")
+def plan(context: CommandContext, arguments: str) -> None:
+    session, notify = context.session, context.state.notify
+    mode, is_unsaved = session.mode, session.has_unsaved_plan
+    is_on = mode is RuntimeMode.PLAN
+    match arguments.lower().split():
+        case []:
+            notify(f"Plan mode is {'on' if is_on else 'off'}." + " The plan is not saved yet." * is_unsaved)
+        case ["on"] if is_on:
+            notify("Plan mode is already on.")
+        case ["on"]:
+            session.set_mode(RuntimeMode.PLAN)
+            notify("Plan mode is on: the model can only read." + " Agent mode has ended." * (mode is RuntimeMode.AGENT))
+        case ["off"] | ["off", "--force"] if not is_on:
+            notify("Plan mode is already off.")
+        case ["off"] if is_unsaved:
+            notify("The plan is not saved. Use /plan save, or /plan off --force to drop it.", "warning")
+        case ["off"] | ["off", "--force"]:
+            session.agent.plan = None
+            session.set_mode(RuntimeMode.CHAT)
+            notify("Plan mode is off: the model can only chat. /agent on gives it tools.")
+        case ["save", *_]:
+            notify(f"Saved the plan as {_save(context, arguments[len('save') :].strip())}.")
+        case _:
+            raise UsageError
+
+
+def _save(context: CommandContext, name: str) -> str:
+    agent = context.session.agent
+    if agent.plan is None:
+        raise PycodedError("There is no plan to save. Ask for one in plan mode.")
+    try:
+        return agent.plan.save(agent.workspace, name)
+    except OSError as error:
+        raise PycodedError(f"Cannot save the plan: {error.strerror}.") from error

@@ -20,6 +20,7 @@ class PromptBox(Rows):
         self.editor = Editor()
         self.hint = ""  # in the lower edge, until the next key
         self.has_keys = True
+        self.is_covered = False  # by a dialog
         self.is_compact = False
         self._top = 0
         self._cursor = Offset()
@@ -36,11 +37,12 @@ class PromptBox(Rows):
         body = [line((text, theme.PLAIN)) for text in wrapped.rows[top : top + height]]
         if not self.editor.draft.text:
             body = [line((" " + PLACEHOLDER, theme.MUTED))]
-        if self.has_keys:
-            body[row - top] = _with_cursor(body[row - top], cell)
+        has_keys = self.has_keys and not self.is_covered
+        if has_keys:
+            body[row - top] = with_cursor(body[row - top], cell)
         self._cursor = Offset(FRAME_WIDTH // 2 + len(_MARK) + cell, 1 + row - top)
         self._place_terminal_cursor()
-        style = theme.ACCENT if self.has_keys else theme.MUTED
+        style = theme.ACCENT if has_keys else theme.MUTED
         marks = [line((" " * len(_MARK) if top + y else _MARK, style)) for y in range(height)]
         title = [(f"row {row + 1} of {len(wrapped.rows)}", theme.MUTED)] if height < len(wrapped.rows) else []
         footer = [(self.hint, theme.WARNING)] if self.hint else []
@@ -59,7 +61,7 @@ class PromptBox(Rows):
         self.app.cursor_position = self._cursor + Offset(0, self.app.size.height - self.size.height)
 
 
-def _with_cursor(row: Strip, cell: int) -> Strip:
+def with_cursor(row: Strip, cell: int) -> Strip:
     row = row.extend_cell_length(cell + 1, theme.PLAIN)
     rest = row.crop(cell)
     end = cell + max(line((rest.text[:1], theme.PLAIN)).cell_length, 1)

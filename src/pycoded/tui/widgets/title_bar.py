@@ -22,6 +22,7 @@ class TitleBar(Rows):
     def draw(self, width: int) -> list[Strip]:
         status = self._state.status
         mode = "" if status.mode is RuntimeMode.CHAT else f" [{status.mode}]"
+        mode += f" effort: {status.effort}" if status.effort else ""
         left = line((" " + one_line(str(status.model), width * 2 // 3), theme.STRONG), (mode + " ", theme.ACCENT))
         room = width - left.cell_length - 3
         folder = self._folder if cell_len(self._folder) <= room else self._folder_name
