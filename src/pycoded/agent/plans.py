@@ -8,7 +8,7 @@ from pycoded.errors import ToolError
 from pycoded.workspace.workspace import Workspace
 
 _GO = re.compile(
-    r"\b(?:implement(?!aci|ation)|execut(?!ion|able)|ejecut(?!able)|go ahead|proceed|comenz|comienz|hazlo|constru[iy]"
+    r"\b(?:implem[eé]nt(?!aci|ation)|execut(?!ion|able)|ejec[uú]t(?!able)|go ahead|proceed|comenz|comienz|hazlo|constru[iy]"
     r"|(?<!más )(?<!mas )adelante|(?:do it|build it|dale)\b)"
 )
 _QUESTION = re.compile(

@@ -32,7 +32,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self.transcript = TranscriptView(state)
         self.prompt = PromptBox()
         self.review = Review(self.prompt, session.decide)
-        self.dialog = DialogPanel(state, self.review.gate)
+        self.dialog = DialogPanel(state, self.prompt.editor)
 
     def compose(self) -> ComposeResult:
         yield from (self._title, self._pinned, self.transcript)
@@ -56,7 +56,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self._status.sync()
         self.review.ask(approval := self._state.approval)
         self.dialog.sync()
-        if self.prompt.is_covered != (is_covered := self.dialog.dialog is not None):
+        if self.prompt.is_covered != (is_covered := self.dialog.has_keys):
             self.prompt.is_covered = is_covered
             self.prompt.redraw()
         self._pinned.display = approval is None and not is_covered  # a short terminal has no room for both

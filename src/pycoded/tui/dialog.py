@@ -27,4 +27,4 @@ class Dialog:
     submit: Callable[[str], object] = lambda text: None  # given what was typed in a text or secret field
     dismiss: Callable[[], object] = lambda: None  # on Esc
     selected: int = 0
-    is_unasked: bool = False  # it opens by itself, so it leaves keys to a user who is typing
+    is_unasked: bool = False  # it opens by itself, so it leaves keys to a draft in the prompt

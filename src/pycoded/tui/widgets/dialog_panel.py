@@ -8,7 +8,6 @@ from textual.strip import Strip
 
 from pycoded.errors import PycodedError
 from pycoded.tui import theme
-from pycoded.tui.approval.gate import KeyGate
 from pycoded.tui.dialog import Choice, Dialog
 from pycoded.tui.prompt.box import with_cursor
 from pycoded.tui.prompt.editor import Editor
@@ -22,11 +21,15 @@ _ROWS_KEPT_FREE = 11  # for the frame, the field, the status bar, the prompt and
 
 
 class DialogPanel(Rows):
-    def __init__(self, state: State, gate: KeyGate) -> None:
+    def __init__(self, state: State, prompt: Editor) -> None:
         super().__init__()
         self._state = state
-        self._gate = gate
+        self._prompt = prompt
         self._open(None)
+
+    @property
+    def has_keys(self) -> bool:
+        return self.dialog is not None and not (self.dialog.is_unasked and self._prompt.draft.text)
 
     def sync(self) -> None:
         if self._state.dialog is not self.dialog:
@@ -81,15 +84,14 @@ class DialogPanel(Rows):
     def _open(self, dialog: Dialog | None) -> None:
         self.dialog = dialog
         self._matches: Sequence[Choice] = dialog.choices if dialog else ()
-        self._selected = dialog.selected if dialog else 0
+        self._selected: int = dialog.selected if dialog else 0
         self._is_typing = not self._matches
-        self._editor = Editor()
+        self._editor: Editor = Editor()
         self._error = ""
 
     def _listening(self, is_urgent: bool = False) -> Dialog | None:
         self.sync()  # a key may come before the frame that would have shown it
-        is_left_alone = self.dialog and self.dialog.is_unasked and self._gate.pause_left and not is_urgent
-        return None if is_left_alone else self.dialog
+        return self.dialog if self.has_keys or is_urgent else None
 
     def _edit(self, dialog: Dialog, change: Callable[[], None]) -> None:
         before = self._editor.draft.text

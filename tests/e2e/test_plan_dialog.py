@@ -1,0 +1,26 @@
+from support.server import Reply
+
+QUESTION = (
+    "<clarification><question>Which [store]?</question><option>Redis</option><option>Disk</option></clarification>"
+)
+
+
+def test_questions_are_answered_by_choice_or_by_typing_and_quitting_warns_of_the_plan(launch, server):
+    server.script(Reply(QUESTION), Reply(QUESTION.replace("Which", "What")), Reply("# The plan"))
+    terminal = launch("--model", server.model("openrouter"), env=server.env("openrouter"))
+    terminal.wait_for("[agent]")
+    terminal.press("shift+tab")
+    terminal.wait_for("[plan]")
+    terminal.say("plan a cache")
+    terminal.wait_for("❯ 1. Redis")
+    terminal.press("up", "enter")
+    terminal.wait_for("│ What [store]?")
+    terminal.press("tab")
+    terminal.paste("SQLite\r\nplease")
+    terminal.press("enter")
+    terminal.wait_for("The plan")
+    assert server.requests[-1].user_texts == ["plan a cache", "Disk", "SQLite please"]
+    terminal.say("/quit")
+    terminal.wait_for("The plan is not saved")
+    terminal.press("ctrl+c")
+    assert terminal.wait_for_exit() == 0
