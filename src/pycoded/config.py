@@ -59,23 +59,49 @@ class UserConfig:
         with self.edit() as data:
             _section_to_edit(data, "user_config")["model"] = name
 
-    def set_provider(self, name: str, entry: Json) -> None:
+    def place_of(self, provider: str) -> str:
+        return f"providers.{provider} in {self.path}"
+
+    def set_provider(self, name: str, entry: Json | None) -> None:
+        """Replace the entry, or with None remove it."""
         with self.edit() as data:
-            _section_to_edit(data, "providers")[name] = entry
+            providers = _section_to_edit(data, "providers")
+            for spelling in _spellings(providers, name):
+                del providers[spelling]
+            if entry:
+                providers[name] = entry
+
+    def update_provider(self, name: str, changes: Json, expected: Json) -> None:
+        """Change some fields, unless the entry no longer holds `expected`: a later login or logout wins."""
+        with self.edit() as data:
+            providers = _section_to_edit(data, "providers")
+            for entry in map(providers.get, _spellings(providers, name)):
+                if entry and expected.items() <= entry.items():
+                    entry.update(changes)
+
+    def reload(self) -> None:
+        with self.lock("config"):
+            self._data = self._read()
 
     @contextmanager
     def edit(self) -> Iterator[Json]:
+        with self.lock("config"):
+            data = self._read()
+            yield data
+            text = yaml.safe_dump(data, explicit_start=True, sort_keys=False, allow_unicode=True)
+            write_atomically(self.path.resolve(), text.encode(), 0o600)  # resolved: dotfiles are often links
+            self._data = data
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        """Keeps out other threads and processes."""
         try:
             self.path.parent.mkdir(mode=0o700, exist_ok=True)
-            with self.path.with_suffix(".lock").open("a") as lock:
+            with self.path.with_name(f"{name}.lock").open("a") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
-                data = self._read()
-                yield data
-                text = yaml.safe_dump(data, explicit_start=True, sort_keys=False, allow_unicode=True)
-                write_atomically(self.path.resolve(), text.encode(), 0o600)  # resolved: dotfiles are often links
+                yield
         except OSError as error:
             raise ConfigError(f"Cannot save {self.path}: {error.strerror}.") from error
-        self._data = data
 
     def _section(self, name: str) -> Json:
         return self._data.get(name) or {}
@@ -91,6 +117,10 @@ class UserConfig:
         except (YamlError, msgspec.ValidationError) as error:
             raise ConfigError(f"{self.path} is broken: {error}. It was left as it is; fix or remove it.") from error
         return data
+
+
+def _spellings(providers: Json, name: str) -> list[str]:
+    return [spelling for spelling in providers if spelling.lower() == name]
 
 
 def _section_to_edit(data: Json, name: str) -> Json:

@@ -5,8 +5,9 @@ from collections.abc import Collection
 
 import msgspec
 
-from pycoded.auth.logins import KeyLogin, Login, ServerLogin
+from pycoded.auth.logins import ChatGptLogin, KeyLogin, Login, ServerLogin, stored_login
 from pycoded.auth.providers import OTHER_PROVIDERS, PROVIDERS, is_sendable, key_variable
+from pycoded.auth.tokens import ChatGptTokens
 from pycoded.config import UserConfig
 from pycoded.errors import LoginError
 from pycoded.masking import encodable, mask
@@ -27,14 +28,19 @@ class AuthManager:
     def login(self, provider: str) -> Login:
         if provider == LOCAL and self._server:
             return self._server
-        if entry := self.config.providers.get(provider):
-            return self._stored_login(provider, entry)
+        if login := stored_login(self.config, provider):
+            return (
+                _key_login(login.key.strip(), self.config.place_of(provider)) if isinstance(login, KeyLogin) else login
+            )
         if provider == LOCAL:
-            raise LoginError("No local server is set. Pass --base-url URL, or write the model as provider/id.")
+            raise LoginError(
+                "No local server is set. Use /login, pass --base-url URL, or write the model as provider/id."
+            )
         variable = key_variable(provider)
         if key := os.environ.get(variable, "").strip():
             return _key_login(key, variable)
-        raise LoginError(f"Not logged in to {provider}. Set {variable}.")
+        advice = "Use /login, or set" if provider in PROVIDERS else "Set"
+        raise LoginError(f"Not logged in to {provider}. {advice} {variable}.")
 
     def has_login(self, provider: str) -> bool:
         try:
@@ -49,10 +55,21 @@ class AuthManager:
         return [provider for provider in known if self.has_login(provider)]
 
     def label(self, provider: str) -> str:
+        if self.has_login(provider) and isinstance(self.login(provider), ChatGptLogin):
+            return "ChatGPT"
         return "local" if provider == LOCAL else "API"
+
+    def tokens(self) -> ChatGptTokens:
+        return ChatGptTokens(self.config)
 
     def save(self, provider: str, login: Login) -> None:
         self.config.set_provider(provider, msgspec.to_builtins(login))
+        if provider == LOCAL:
+            self._server = None
+
+    def remove(self, provider: str) -> None:
+        self.secrets()  # a credential stays masked after it is removed
+        self.config.set_provider(provider, None)
 
     def clean(self, text: str) -> str:
         """Make outside text fit for history and logs: encodable, and free of every credential seen so far."""
@@ -68,14 +85,6 @@ class AuthManager:
         """The user's environment, less the keys of `provider` and the other providers, unless `passed`."""
         hidden = {key_variable(name) for name in (provider, *PROVIDERS, *OTHER_PROVIDERS)}.difference(passed)
         return {name: value for name, value in os.environ.items() if name not in hidden}
-
-    def _stored_login(self, provider: str, entry: dict[str, object]) -> Login:
-        place = f"providers.{provider} in {self.config.path}"
-        try:
-            login: Login = msgspec.convert(entry, Login)
-        except msgspec.ValidationError as error:
-            raise LoginError(f"Cannot use {place}: {error}.") from None
-        return _key_login(login.key.strip(), place) if isinstance(login, KeyLogin) else login
 
 
 def _key_login(key: str, place: str) -> KeyLogin:

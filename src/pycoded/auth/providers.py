@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from urllib.parse import urlsplit
 
-from pycoded.auth.logins import KeyLogin, Login, ServerLogin
+from pycoded.auth.logins import SENDABLE, KeyLogin, Login, ServerLogin
 from pycoded.errors import LoginError
 from pycoded.models.model import LOCAL
 
@@ -40,8 +40,7 @@ def key_variable(provider: str) -> str:
 
 
 def is_sendable(key: str) -> bool:
-    """Whether it can go into an HTTP header."""
-    return re.fullmatch(r"[!-~]+", key) is not None
+    return re.match(SENDABLE, key) is not None
 
 
 def parse_server(text: str) -> ServerLogin:

@@ -1,0 +1,113 @@
+"""OpenAI's OAuth server: where it is, and how its answers and tokens are read."""
+
+import os
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+import msgspec
+
+from pycoded.auth.logins import ChatGptLogin, HeaderText
+from pycoded.errors import LoginError, TransientError
+
+CLIENT_ID = "app_EMoamEEZ73f0CkXaXp7hrann"  # the Codex CLI's, which is public
+TOKEN_PATH = "/oauth/token"
+REQUEST_TIMEOUT = 30.0
+LONGEST_REASON = 200
+
+T = TypeVar("T")
+
+
+class Account(msgspec.Struct, frozen=True):
+    chatgpt_account_id: HeaderText | None = None
+    chatgpt_plan_type: str | None = None
+
+
+class Claims(msgspec.Struct, frozen=True):
+    exp: float | None = None
+    account: Account = msgspec.field(default=Account(), name="https://api.openai.com/auth")
+
+
+class Tokens(msgspec.Struct):
+    access_token: HeaderText | None = None
+    refresh_token: HeaderText | None = None
+    id_token: HeaderText | None = None
+
+
+class _Detail(msgspec.Struct):
+    code: str | None = None
+    message: str | None = None
+
+
+class _Refusal(msgspec.Struct):
+    error: str | _Detail | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int
+    body: bytes
+
+    def read(self, shape: type[T]) -> T:
+        if self.status != 200:
+            raise LoginError(f"OpenAI answered {self.reason}.")
+        try:
+            return msgspec.json.decode(self.body, type=shape, strict=False)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise LoginError(f"OpenAI's answer cannot be read: {error}.") from None
+
+    @property
+    def code(self) -> str:
+        try:
+            error = msgspec.json.decode(self.body, type=_Refusal).error
+        except (msgspec.DecodeError, UnicodeError):
+            return ""
+        return (error.code or error.message if isinstance(error, _Detail) else error) or ""
+
+    @property
+    def reason(self) -> str:
+        return f"HTTP {self.status}" + (f" {self.code[:LONGEST_REASON]!r}" if self.code else "")
+
+
+def issuer_url() -> str:
+    return os.environ.get("PYCODED_OPENAI_ISSUER", "").strip().rstrip("/") or "https://auth.openai.com"
+
+
+async def post(path: str, **content: Any) -> Answer:
+    """Send `json=` or, as a form, `data=`."""
+    from pycoded.http_client import httpx, new_client, parse_url
+
+    issuer = issuer_url()
+    try:
+        async with new_client(parse_url(issuer), {}, REQUEST_TIMEOUT) as client:
+            response = await client.post(issuer + path, **content)
+    except (httpx.RequestError, OSError) as error:
+        raise TransientError(f"Cannot reach {issuer}: {str(error).rstrip('.') or 'timed out'}.") from error
+    return Answer(response.status_code, response.content)
+
+
+async def exchange(code: str, verifier: str, redirect_uri: str) -> ChatGptLogin:
+    form = {"grant_type": "authorization_code", "client_id": CLIENT_ID}
+    form |= {"code": code, "code_verifier": verifier, "redirect_uri": redirect_uri}
+    tokens = (await post(TOKEN_PATH, data=form)).read(Tokens)
+    if not tokens.access_token:
+        raise LoginError("OpenAI's answer holds no access token.")
+    return ChatGptLogin(tokens.access_token, tokens.refresh_token, expiry(tokens.access_token), tokens.id_token)
+
+
+def claims(token: str | None) -> Claims:
+    """Unverified: they only label our requests, and the backend checks the token itself."""
+    import jwt
+
+    try:
+        return msgspec.convert(jwt.decode(token or "", options={"verify_signature": False}), Claims)
+    except (jwt.InvalidTokenError, msgspec.ValidationError):
+        return Claims()
+
+
+def expiry(access_token: str) -> datetime | None:
+    seconds = claims(access_token).exp
+    try:
+        return None if seconds is None else datetime.fromtimestamp(int(seconds), UTC)
+    except (OverflowError, OSError, ValueError):
+        return None

@@ -1,0 +1,95 @@
+"""Keeps the ChatGPT sign-in fresh. A refresh token works once, so one process at a time may spend it."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+
+import msgspec
+
+from pycoded.auth import issuer
+from pycoded.auth.logins import ChatGptLogin, stored_login
+from pycoded.config import UserConfig
+from pycoded.errors import LoginError, TransientError
+
+PROVIDER = "openai"
+REFRESH_MARGIN = 300.0
+_FINAL_CODES = {"invalid_grant", "refresh_token_expired", "refresh_token_reused", "refresh_token_invalidated"}
+
+
+@dataclass(frozen=True)
+class Credentials:
+    access_token: str = field(repr=False)
+    account_id: str | None
+    plan: str | None
+
+
+class ChatGptTokens:
+    """The work is done on a thread, which a cancel does not stop: a rotated token always reaches the disk."""
+
+    def __init__(self, config: UserConfig) -> None:
+        self._config = config
+
+    async def current(self) -> Credentials:
+        return await asyncio.to_thread(self._current)
+
+    async def after_rejection(self, rejected: Credentials) -> Credentials:
+        """Credentials to try after a 401: another process's newer ones, or else refreshed ones."""
+        return _credentials(await asyncio.to_thread(self._replace, rejected.access_token))
+
+    def _current(self) -> Credentials:
+        login = self._stored()
+        if _seconds_left(login) < REFRESH_MARGIN:
+            try:
+                login = self._replace(login.access_token)
+            except TransientError:
+                if _seconds_left(login) <= 0:
+                    raise
+        return _credentials(login)
+
+    def _replace(self, stale_token: str) -> ChatGptLogin:
+        with self._config.lock("refresh"):  # not the config's own lock, which must never wait for the network
+            self._config.reload()
+            login = self._stored()
+            if login.access_token == stale_token or _seconds_left(login) < REFRESH_MARGIN:
+                renewed = msgspec.to_builtins(asyncio.run(_refresh(login)))
+                self._config.update_provider(PROVIDER, renewed, expected={"refresh_token": login.refresh_token})
+            return self._stored()
+
+    def _stored(self) -> ChatGptLogin:
+        login = stored_login(self._config, PROVIDER)
+        if not isinstance(login, ChatGptLogin):
+            raise LoginError("Not signed in to ChatGPT. Use /login.")
+        return login
+
+
+async def _refresh(login: ChatGptLogin) -> ChatGptLogin:
+    if not login.refresh_token:
+        raise LoginError("The ChatGPT sign-in has expired. Use /login to sign in again.")
+    request = {"grant_type": "refresh_token", "client_id": issuer.CLIENT_ID, "refresh_token": login.refresh_token}
+    answer = await issuer.post(issuer.TOKEN_PATH, json=request)
+    if answer.status == 401 or answer.code in _FINAL_CODES:
+        raise LoginError(f"The ChatGPT sign-in has expired ({answer.reason}). Use /login to sign in again.")
+    try:
+        tokens = answer.read(issuer.Tokens)
+    except LoginError as error:
+        raise TransientError(f"Cannot refresh the ChatGPT sign-in. {error}") from None
+    return ChatGptLogin(
+        tokens.access_token or login.access_token,
+        tokens.refresh_token or login.refresh_token,
+        issuer.expiry(tokens.access_token) if tokens.access_token else login.expires_at,
+        tokens.id_token or login.id_token,
+    )
+
+
+def _seconds_left(login: ChatGptLogin) -> float:
+    ends = (end.timestamp() for end in (issuer.expiry(login.access_token), login.expires_at) if end)
+    return min(ends, default=float("inf")) - time.time()
+
+
+def _credentials(login: ChatGptLogin) -> Credentials:
+    access, identity = (issuer.claims(token).account for token in (login.access_token, login.id_token))
+    return Credentials(
+        login.access_token,
+        access.chatgpt_account_id or identity.chatgpt_account_id,
+        access.chatgpt_plan_type or identity.chatgpt_plan_type,
+    )

@@ -1,0 +1,39 @@
+"""httpx, imported cheaply and set up one way. Still slow to load: import this module where it is first used."""
+
+import ssl
+import sys
+from collections.abc import Mapping
+
+from pycoded import __version__
+from pycoded.errors import LoginError
+
+# httpx loads its command-line client, with click and much of rich, unless that import fails.
+sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+import httpx  # noqa: E402
+
+__all__ = ["httpx", "new_client", "parse_url"]
+
+CONNECT_TIMEOUT = 15.0
+KEEP_ALIVE = 300.0  # outlasts a slow command or a long look at a diff
+_LOOPBACK = {"localhost", "127.0.0.1", "::1"}
+
+
+def new_client(url: httpx.URL, headers: Mapping[str, str], idle_timeout: float) -> httpx.AsyncClient:
+    return httpx.AsyncClient(
+        headers={"User-Agent": f"pycoded/{__version__}", **headers},
+        timeout=httpx.Timeout(idle_timeout, connect=CONNECT_TIMEOUT),
+        limits=httpx.Limits(keepalive_expiry=KEEP_ALIVE),
+        # Loading the certificates is slow. Plain HTTP gets a context that trusts nobody.
+        verify=url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+        trust_env=url.host not in _LOOPBACK,  # a proxy cannot reach this machine's own server
+    )
+
+
+def parse_url(address: str) -> httpx.URL:
+    try:
+        url = httpx.URL(address)
+        if url.scheme in ("http", "https") and url.host and "%" not in url.host and 0 <= (url.port or 0) < 2**16:
+            return url
+    except (httpx.InvalidURL, UnicodeError):
+        pass
+    raise LoginError(f"{address!r} is not a server address. It should look like http://localhost:8080/v1.")
