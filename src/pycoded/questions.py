@@ -12,11 +12,12 @@ from prompt_toolkit.input.typeahead import get_typeahead
 
 from pycoded.auth.logins import Login, ServerLogin
 from pycoded.auth.manager import AuthManager
-from pycoded.auth.providers import PROVIDERS, TypedLogin
-from pycoded.bridges.factory import BridgeFactory
+from pycoded.auth.providers import PROVIDERS, Method, SignIn, TypedLogin
+from pycoded.auth.sign_in import Progress
 from pycoded.browser import open_in_browser
 from pycoded.config import UserConfig
 from pycoded.errors import LoginError, ProviderError
+from pycoded.model_choice import candidates
 from pycoded.models.model import Model
 
 T = TypeVar("T")
@@ -36,30 +37,21 @@ def log_in(auth: AuthManager, config: UserConfig, name: str | None = None) -> No
         auth.login(name)  # raises, naming the variable to set
     while True:
         provider = PROVIDERS[name] if name else _select("Log in to", {p.title: p for p in PROVIDERS.values()})
-        login = _ask_login(_select("Log in with", {method.title: method for method in provider.methods}))
-        if isinstance(login, ServerLogin):
-            try:
-                model = choose_model(AuthManager(config, login), provider.name)
-            except ProviderError as error:
-                print(error, file=sys.stderr)
-                continue
-            config.set_model(str(model))
+        method = _select("Log in with", {method.title: method for method in provider.methods})
+        try:
+            login = _obtain(method)
+            if isinstance(login, ServerLogin):
+                config.set_model(str(choose_model(AuthManager(config, login), provider.name)))
+        except (LoginError, ProviderError) as error:
+            print(error, file=sys.stderr)
+            continue
         auth.save(provider.name, login)
         return
 
 
 def choose_model(auth: AuthManager, provider: str) -> Model:
-    async def list_models() -> list[Model]:
-        bridge = await BridgeFactory(auth).create(Model(provider, ""))
-        try:
-            return [info.model for info in await bridge.models(provider)]
-        finally:
-            await bridge.close()
-
-    models = asyncio.run(list_models())
-    if not models:
-        raise ProviderError(f"The {provider} server lists no models. Load one, or name it with --model.")
-    return _select("Model", {ascii(model.id)[1:-1]: model for model in sorted(models)})
+    models = asyncio.run(candidates(auth, provider))
+    return _select("Model", {ascii(model.id)[1:-1]: model for model in models})
 
 
 def typed_ahead() -> str:
@@ -71,6 +63,13 @@ def _select(question: str, choices: dict[str, T]) -> T:
     if len(choices) == 1:
         return next(iter(choices.values()))
     return choices[questionary.select(question, list(choices)).unsafe_ask()]
+
+
+def _obtain(method: Method) -> Login:
+    def show(progress: Progress) -> None:
+        print(progress.text + (f"\n\n{progress.link}\n" if progress.link else ""))
+
+    return asyncio.run(method.run(show)) if isinstance(method, SignIn) else _ask_login(method)
 
 
 def _ask_login(method: TypedLogin) -> Login:

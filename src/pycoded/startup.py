@@ -9,7 +9,8 @@ from pycoded.auth.manager import AuthManager
 from pycoded.auth.providers import parse_server
 from pycoded.config import UserConfig
 from pycoded.errors import PycodedError
-from pycoded.models.model import DEFAULT_MODELS, LOCAL, Model
+from pycoded.model_choice import default_model
+from pycoded.models.model import LOCAL, Model
 
 
 def start_assistant(options: Namespace) -> int:
@@ -62,7 +63,7 @@ def _choose_model(options: Namespace, config: UserConfig, auth: AuthManager) -> 
     if stored and auth.has_login(stored.provider):
         return stored, None
     provider = auth.providers()[0]
-    model = Model(provider, DEFAULT_MODELS[provider]) if provider in DEFAULT_MODELS else _ask_for_model(auth, provider)
+    model = default_model(provider) or _ask_for_model(auth, provider)
     if stored is None:
         return model, None
     return model, f"There is no login for {stored}, so {model} is in use. See /login and /model."

@@ -1,11 +1,13 @@
 """The one definition of the providers, and of the ways to log in to each."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 from urllib.parse import urlsplit
 
+from pycoded.auth import sign_in
 from pycoded.auth.logins import SENDABLE, KeyLogin, Login, ServerLogin
 from pycoded.errors import LoginError
 from pycoded.models.model import LOCAL
@@ -29,10 +31,21 @@ class TypedLogin:
 
 
 @dataclass(frozen=True)
+class SignIn:
+    """A way to log in that the user finishes in a browser."""
+
+    title: str
+    run: Callable[[sign_in.Show], Coroutine[Any, Any, Login]]
+
+
+Method = TypedLogin | SignIn
+
+
+@dataclass(frozen=True)
 class Provider:
     name: str
     title: str
-    methods: tuple[TypedLogin, ...]
+    methods: tuple[Method, ...]
 
 
 def key_variable(provider: str) -> str:
@@ -69,13 +82,16 @@ def _parse_key(provider: str, text: str) -> KeyLogin:
     return KeyLogin(key)
 
 
-def _key_provider(name: str, title: str, page: str) -> Provider:
+def _key_provider(name: str, title: str, page: str, *sign_ins: SignIn) -> Provider:
     hint = f"Get a key at {page}\n{CREDIT_NOTE}"
-    return Provider(
-        name, title, (TypedLogin("API key", f"{title} API key", hint, partial(_parse_key, name), page=page),)
-    )
+    key = TypedLogin("API key", f"{title} API key", hint, partial(_parse_key, name), page=page)
+    return Provider(name, title, (*sign_ins, key))
 
 
+_CHATGPT = (
+    SignIn("ChatGPT subscription", sign_in.in_browser),
+    SignIn("ChatGPT subscription, by device code (for SSH)", sign_in.by_device_code),
+)
 _SERVER = TypedLogin(
     "Server URL",
     "Server URL",
@@ -87,7 +103,7 @@ _SERVER = TypedLogin(
 PROVIDERS = {
     provider.name: provider
     for provider in (
-        _key_provider("openai", "OpenAI", "https://platform.openai.com/account/api-keys"),
+        _key_provider("openai", "OpenAI", "https://platform.openai.com/account/api-keys", *_CHATGPT),
         _key_provider("anthropic", "Anthropic", "https://console.anthropic.com/settings/keys"),
         _key_provider("openrouter", "OpenRouter", "https://openrouter.ai/settings/keys"),
         Provider(LOCAL, "Local or compatible server", (_SERVER,)),

@@ -1,5 +1,14 @@
 """The core slash commands."""
 
-from pycoded.tui.commands import general, modes
+from pycoded.tui.commands import general, login, modes
 
-CORE_COMMANDS = (general.show_help, general.clear, general.exit_, general.quit_, modes.agent, modes.plan)
+CORE_COMMANDS = (
+    general.show_help,
+    general.clear,
+    general.exit_,
+    general.quit_,
+    login.login,
+    login.logout,
+    modes.agent,
+    modes.plan,
+)
