@@ -18,7 +18,7 @@ from pycoded.workspace.changes import ChangeSet, FileChange, Node
 
 
 class Intents:
-    """Records what the screen asks of the session and the commands."""
+    """Records what the screen asks of the session and the commands. It has no plugins."""
 
     def __init__(self, state):
         self.state = state
@@ -38,6 +38,12 @@ class Intents:
         with self.state.edit():
             self.state.approval = None
 
+    def take_key(self, key):
+        return False
+
+    def show_overlays(self, show):
+        pass
+
     def runs_during_turn(self, text):
         return False
 
@@ -51,7 +57,7 @@ class Ui:
     def __init__(self):
         self.state = State(Status(Model.parse("claude-sonnet-5-5"), login="API"))
         self.intents = Intents(self.state)
-        self.app = PycodedApp(self.state, self.intents, self.intents, Path("/srv/shop"))
+        self.app = PycodedApp(self.state, self.intents, self.intents, self.intents, Path("/srv/shop"))
         self.now = 0.0
         self.app.chat.review.gate = KeyGate(lambda: self.now)
         self.pilot = None

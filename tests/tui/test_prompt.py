@@ -145,12 +145,5 @@ async def test_ctrl_c_copies_then_cancels_then_clears_then_quits():
         await ui.change(activity=None)
         await ui.press("ctrl+c", "ctrl+q", "ctrl+p")
         assert (ui.draft, ui.app.return_code, len(ui.app.screen_stack)) == ("", None, 1)
-        await ui.pilot.press("ctrl+c")
-        assert ui.app.return_code == 0
-
-
-async def test_a_key_hook_is_asked_before_the_prompt():
-    async with open_ui() as ui:
-        ui.app.keys.hooks.append(lambda event: event.key == "b")
-        await ui.type("abc")
-        assert ui.draft == "ac"
+        await ui.press("ctrl+c")
+        assert ui.intents.commands == ["/exit"]

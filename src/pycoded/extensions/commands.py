@@ -1,14 +1,15 @@
 """Slash commands: what one is, and how input reaches it."""
 
 import re
+import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from enum import IntEnum
 
 from pycoded.agent.events import Level
 from pycoded.errors import PycodedError
 
-# A first word with another slash or a dot in it is a path, as in "/srv/app.log says…".
-_INVOCATION = re.compile(r"\s*(/[^\s/.]*)(?:\s+(.*))?", re.DOTALL)
+_INVOCATION = re.compile(r"\s*(/\S*)(?:\s+(.*))?", re.DOTALL)
 
 
 class UsageError(PycodedError):
@@ -24,28 +25,55 @@ class Command:
     during_turn: bool = False  # whether it is safe while the model works
 
     @property
+    def key(self) -> str:
+        return self.name.lower()
+
+    @property
     def synopsis(self) -> str:
         return self.usage or self.name
 
 
+def check_name(name: str) -> None:
+    if not (re.fullmatch(r"/\S+", name) and name.isprintable()):
+        raise ValueError(f"a command's name starts with / and has no spaces, unlike {name[:60]!r}")
+
+
+class Source(IntEnum):
+    """Where a command comes from. Of two with one name, the higher wins."""
+
+    MARKDOWN = 1
+    PLUGIN = 2
+    CORE = 3
+
+
 class CommandCatalog:
     def __init__(self) -> None:
-        self._commands: dict[str, Command] = {}
+        self._sources: dict[Source, list[Command]] = {source: [] for source in Source}
+        self._winners: dict[str, tuple[Source, Command]] = {}  # in order of name
+        self._lock = threading.Lock()
 
-    def add(self, commands: Iterable[Command]) -> None:
-        self._commands |= {command.name.lower(): command for command in commands}
+    def replace(self, source: Source, commands: Iterable[Command]) -> None:
+        """Make these the source's only commands. The last of a name wins."""
+        with self._lock:
+            self._sources[source] = list(commands)
+            winners = {each.key: (origin, each) for origin in Source for each in self._sources[origin]}
+            self._winners = dict(sorted(winners.items()))
 
     def find(self, name: str) -> Command | None:
-        return self._commands.get(name.lower())
+        winner = self._winners.get(name.lower())
+        return winner[1] if winner else None
 
-    def by_name(self) -> list[Command]:
-        return [self._commands[name] for name in sorted(self._commands)]
+    def by_name(self, source: Source | None = None) -> list[Command]:
+        return [command for origin, command in self._winners.values() if source in (None, origin)]
 
 
 class CommandHandler:
-    def __init__(self, catalog: CommandCatalog, notify: Callable[[str, Level], None]) -> None:
+    def __init__(
+        self, catalog: CommandCatalog, notify: Callable[[str, Level], None], finish_loading: Callable[[], None]
+    ) -> None:
         self.catalog = catalog
         self._notify = notify
+        self._finish_loading = finish_loading
 
     def runs_during_turn(self, text: str) -> bool:
         invocation = _INVOCATION.fullmatch(text)
@@ -58,7 +86,11 @@ class CommandHandler:
         if invocation is None:
             return False
         name, arguments = invocation.groups("")
+        if self.catalog.find(name) is None:
+            self._finish_loading()
         if (command := self.catalog.find(name)) is None:
+            if "/" in name[1:] or "." in name:  # a path, as in "/srv/app.log says…"
+                return False
             self._notify(f"Unknown command {name}. /help lists them all.", "warning")
             return True
         try:

@@ -10,6 +10,7 @@ from textual.app import App
 
 from pycoded.agent.session import Session
 from pycoded.extensions.commands import CommandHandler
+from pycoded.extensions.plugin_host import PluginHost
 from pycoded.tui.chat_screen import ChatScreen
 from pycoded.tui.driver import TerminalDriver
 from pycoded.tui.frames import FramePacer
@@ -25,14 +26,16 @@ class PycodedApp(App[None], inherit_bindings=False):
     TITLE = "pycoded"
     ENABLE_COMMAND_PALETTE = False
 
-    def __init__(self, state: State, session: Session, commands: CommandHandler, root: Path) -> None:
+    def __init__(
+        self, state: State, session: Session, commands: CommandHandler, plugins: PluginHost, root: Path
+    ) -> None:
         super().__init__(driver_class=TerminalDriver)
         apply_theme(self)
         self.crash: Exception | None = None
         self._state = state
         self._session = session
-        self.chat = ChatScreen(state, session, root)
-        self.keys = KeyRouter(self.chat, state, session, commands)
+        self.chat = ChatScreen(state, session, plugins.show_overlays, root)
+        self.keys = KeyRouter(self.chat, state, session, commands, plugins.take_key)
 
     def get_default_screen(self) -> ChatScreen:
         return self.chat

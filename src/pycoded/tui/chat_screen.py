@@ -11,6 +11,7 @@ from pycoded.tui.prompt.box import PromptBox
 from pycoded.tui.state import State
 from pycoded.tui.transcript.view import TranscriptView
 from pycoded.tui.widgets.dialog_panel import DialogPanel
+from pycoded.tui.widgets.overlay_panel import OverlayPanel, OverlaySource
 from pycoded.tui.widgets.pinned_prompt import PinnedPrompt
 from pycoded.tui.widgets.rows import Rows
 from pycoded.tui.widgets.status_bar import StatusBar
@@ -22,7 +23,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
     AUTO_FOCUS = ""
     DEFAULT_CSS = "ChatScreen { overflow: hidden hidden; }"
 
-    def __init__(self, state: State, session: Session, root: Path) -> None:
+    def __init__(self, state: State, session: Session, overlays: OverlaySource, root: Path) -> None:
         super().__init__()
         self._state = state
         self._title = TitleBar(state, root)
@@ -33,10 +34,16 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self.prompt = PromptBox()
         self.review = Review(self.prompt, session.decide)
         self.dialog = DialogPanel(state, self.prompt.editor)
+        self._overlays = OverlayPanel(lambda show: overlays(show) if self.is_at_rest else None)
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Plugins have keys and overlays only while no turn runs and nothing is asked."""
+        return self._state.activity is None and self._state.approval is None and self._state.dialog is None
 
     def compose(self) -> ComposeResult:
         yield from (self._title, self._pinned, self.transcript)
-        yield from (self._thinking, self.review.panel, self.dialog, self._status, self.prompt)
+        yield from (self._thinking, self.review.panel, self.dialog, self._overlays, self._status, self.prompt)
 
     def on_mount(self) -> None:
         self.on_resize()
@@ -56,6 +63,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self._status.sync()
         self.review.ask(approval := self._state.approval)
         self.dialog.sync()
+        self._overlays.redraw()
         if self.prompt.is_covered != (is_covered := self.dialog.has_keys):
             self.prompt.is_covered = is_covered
             self.prompt.redraw()
@@ -66,6 +74,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
     def echo(self) -> None:
         """Paint the prompt now. Textual has no public way to: its own repaint waits for a 60 Hz timer."""
         self.prompt.redraw()
+        self._overlays.redraw()
         if self.is_current:
-            self._compositor.update_widgets({self.prompt, self.dialog})
+            self._compositor.update_widgets({self.prompt, self.dialog, self._overlays})
             self.app._display(self, self._compositor.render_update())

@@ -11,13 +11,19 @@ from pycoded.tui.prompt.box import TURN_RUNNING
 from pycoded.tui.prompt.pastes import MAX_MESSAGE
 from pycoded.tui.state import State
 
-KeyHook = Callable[[Key], bool]  # True if it took the key
 _MODIFIERS = ("shift", "control", "alt", "super", "hyper", "meta", "_lock")  # some terminals report these as keys
 
 
 class KeyRouter:
-    def __init__(self, screen: ChatScreen, state: State, session: Session, commands: CommandHandler) -> None:
-        self.hooks: list[KeyHook] = []  # asked in order, before the approval and the prompt
+    def __init__(
+        self,
+        screen: ChatScreen,
+        state: State,
+        session: Session,
+        commands: CommandHandler,
+        offer_to_plugins: Callable[[str], bool],
+    ) -> None:
+        self._offer_to_plugins = offer_to_plugins
         self._screen = screen
         self._prompt = screen.prompt
         self._editor = screen.prompt.editor
@@ -31,7 +37,12 @@ class KeyRouter:
         self._prompt.hint = ""
         if not any(
             hook(event)
-            for hook in (self._screen.dialog.take_key, *self.hooks, self._screen.review.take_key, self._take_view_key)
+            for hook in (
+                self._screen.dialog.take_key,
+                self._take_plugin_key,
+                self._screen.review.take_key,
+                self._take_view_key,
+            )
         ):
             self._take_prompt_key(event)
             self._screen.review.typed()
@@ -47,6 +58,10 @@ class KeyRouter:
             self._editor.paste(text)
         self._screen.review.typed()
         self._screen.echo()
+
+    def _take_plugin_key(self, event: Key) -> bool:
+        """Ctrl+C is never offered, so that there is always a way out."""
+        return self._screen.is_at_rest and event.key != "ctrl+c" and self._offer_to_plugins(event.key)
 
     def _take_view_key(self, event: Key) -> bool:
         if event.key == "pageup":

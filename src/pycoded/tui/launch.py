@@ -1,5 +1,6 @@
 """Wires the assistant together and runs it."""
 
+import os
 from typing import NamedTuple
 
 from pycoded.agent.agent import Agent
@@ -12,9 +13,14 @@ from pycoded.auth.manager import AuthManager
 from pycoded.bridges.factory import BridgeFactory
 from pycoded.crash_log import report_crash
 from pycoded.errors import PycodedError
-from pycoded.extensions.commands import CommandCatalog, CommandHandler
+from pycoded.extensions.commands import CommandCatalog, CommandHandler, Source
+from pycoded.extensions.loader import Extensions
+from pycoded.extensions.markdown_commands import MarkdownCommands
+from pycoded.extensions.plugin import Ui
+from pycoded.extensions.plugin_host import PluginHost
 from pycoded.extensions.skills import SkillCatalog
 from pycoded.models.model import Model
+from pycoded.plugins import REGISTERED
 from pycoded.tools.assistant import ASSISTANT_TOOLS
 from pycoded.tools.registry import Registry
 from pycoded.tui.app import PycodedApp
@@ -33,24 +39,44 @@ class Assistant(NamedTuple):
     commands: CommandHandler
 
 
-def assemble(workspace: Workspace, auth: AuthManager, model: Model) -> Assistant:
+def assemble(workspace: Workspace, auth: AuthManager, model: Model, *, installed_plugins: bool = False) -> Assistant:
     state = State(Status(model, auth.label(model.provider)))
     emit = StateListener(state, lambda answer: session.send_async(answer))
     reviewer = UserReviewer(emit)
-    policy = ExecutionPolicy(Registry(ASSISTANT_TOOLS), reviewer, emit)
+    registry = Registry(ASSISTANT_TOOLS)
+    policy = ExecutionPolicy(registry, reviewer, emit)
     factory, skills = BridgeFactory(auth), SkillCatalog(workspace.root)
     agent = Agent(Connection(factory, model), auth, workspace, policy, PromptBuilder(workspace.root, skills), emit)
     session: Session = Session(agent, reviewer, emit)
     catalog = CommandCatalog()
-    commands = CommandHandler(catalog, state.notify)
-    app = PycodedApp(state, session, commands, workspace.root)
-    context = CommandContext(state, session, catalog, auth, factory, skills.reload, app.exit)
-    catalog.add(declare(context) for declare in CORE_COMMANDS)
+    plugins = PluginHost(
+        workspace.root, registry, lambda text, level: state.notify(auth.clean(text), level), session.spawn
+    )
+    markdown = MarkdownCommands(workspace.root, catalog, state.notify, session.send_async)
+    extensions = Extensions(markdown, skills, state.notify, lambda: plugins.load(REGISTERED, installed_plugins))
+    commands = CommandHandler(catalog, state.notify, extensions.load)
+    app = PycodedApp(state, session, commands, plugins, workspace.root)
+
+    def redraw() -> None:
+        with state.edit():
+            pass
+
+    async def load_extensions() -> None:
+        """First on the agent's loop, which starts once the prompt is up, so that every turn comes after it."""
+        extensions.load()
+        redraw()
+
+    plugins.ui = Ui(session, catalog, lambda: app.chat.prompt.editor.draft, redraw)
+    session.spawn(load_extensions())
+    context = CommandContext(state, session, catalog, auth, factory, extensions, app.exit)
+    catalog.replace(Source.CORE, (declare(context) for declare in CORE_COMMANDS))
     return Assistant(app, state, session, commands)
 
 
 def run_assistant(workspace: Workspace, auth: AuthManager, model: Model, notice: str | None, draft: str) -> int:
-    app, state, session, _ = assemble(workspace, auth, model)
+    app, state, session, _ = assemble(
+        workspace, auth, model, installed_plugins=not os.environ.get("PYCODED_NO_PLUGINS")
+    )
     app.chat.prompt.editor.draft.set(draft)
     if notice:
         state.notify(notice, "warning")

@@ -1,6 +1,6 @@
 """The core slash commands."""
 
-from pycoded.tui.commands import general, login, modes
+from pycoded.tui.commands import extensions, general, login, modes
 
 CORE_COMMANDS = (
     general.show_help,
@@ -11,4 +11,6 @@ CORE_COMMANDS = (
     login.logout,
     modes.agent,
     modes.plan,
+    extensions.commands,
+    extensions.skills,
 )

@@ -8,6 +8,7 @@ from pycoded.agent.session import Session
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.factory import BridgeFactory
 from pycoded.extensions.commands import Command, CommandCatalog
+from pycoded.extensions.loader import Extensions
 from pycoded.tui.state import State
 
 
@@ -18,8 +19,11 @@ class CommandContext:
     catalog: CommandCatalog
     auth: AuthManager
     factory: BridgeFactory
-    reload_extensions: Callable[[], object]
+    extensions: Extensions
     quit: Callable[[], None]
+
+    def reload_extensions(self) -> None:
+        self.extensions.reload()
 
 
 Handler = Callable[[CommandContext, str], None]

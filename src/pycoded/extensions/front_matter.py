@@ -1,0 +1,138 @@
+"""Loads Markdown files that begin with YAML front matter: commands and skills alike."""
+
+import os
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Generic, TypeVar
+
+import msgspec
+
+from pycoded.errors import PycodedError
+from pycoded.workspace.secrets import Secrets
+from pycoded.yaml_text import YamlError, parse_yaml
+
+MAX_FILE_BYTES = 256 * 1024
+MAX_FILES = 1000  # in one folder
+
+_OPENING = re.compile(r"\s*---[ \t]*(?=\n)")
+_CLOSING = re.compile(r"^---[ \t]*$", re.MULTILINE)
+# Prose that YAML refuses without quotes: it holds a colon, or starts with a reserved character.
+_PROSE = re.compile(r"^(\w+:[ \t]+)([`@].*|[^\s\"'\[{|>#][^#\n]*:(?:[ \t].*)?)$", re.MULTILINE)
+
+Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
+
+
+class InvalidFileError(PycodedError):
+    pass
+
+
+class Document(msgspec.Struct, frozen=True, kw_only=True):
+    """A subclass declares the fields of the front matter."""
+
+    body: str
+
+    @property
+    def key(self) -> str:
+        """Its name, as names are compared."""
+        raise NotImplementedError
+
+
+D = TypeVar("D", bound=Document)
+
+
+@dataclass
+class Loaded(Generic[D]):
+    documents: dict[str, D] = field(default_factory=dict)  # by key
+    invalid: list[str] = field(default_factory=list)  # each names a file and says why
+    duplicates: set[str] = field(default_factory=set)
+
+
+def load_project_folder(root: Path, folder: str, kind: type[D]) -> Loaded[D]:
+    """A project's author chooses its links, and what they lead to would be sent to the provider."""
+
+    def check_links(path: Path) -> None:
+        target = Path(os.path.realpath(path))
+        if not target.is_relative_to(root):
+            raise InvalidFileError("it links outside the project")
+        if Secrets().is_secret(str(target.relative_to(root))):
+            raise InvalidFileError("it links to a file that may hold secrets")
+
+    return load_folder(root / folder, folder, kind, check_links)
+
+
+def load_folder(
+    folder: Path, label: str, kind: type[D], check: Callable[[Path], None] = lambda path: None
+) -> Loaded[D]:
+    """Load in file-name order. The first of a name wins."""
+    loaded = Loaded[D]()
+    try:
+        names = _markdown_names(os.listdir(folder))
+    except FileNotFoundError:
+        return loaded
+    except OSError as error:
+        return Loaded(invalid=[f"{label}: {error.strerror}"])
+    for name in names[:MAX_FILES]:
+        try:
+            check(folder / name)
+            document = parse_document(_read(folder / name), kind)
+        except (PycodedError, OSError) as error:
+            loaded.invalid.append(f"{label}/{name}: {error.strerror if isinstance(error, OSError) else error}")
+            continue
+        if loaded.documents.setdefault(document.key, document) is not document:
+            loaded.duplicates.add(document.key)
+    if len(names) > MAX_FILES:
+        loaded.invalid.append(f"{label}: only the first {MAX_FILES:,} of its {len(names):,} files are read")
+    return loaded
+
+
+def parse_document(text: str, kind: type[D]) -> D:
+    if not (opening := _OPENING.match(text)):
+        raise InvalidFileError("it does not start with front matter between --- lines")
+    if not (closing := _CLOSING.search(text, opening.end())):
+        raise InvalidFileError("its front matter has no closing --- line")
+    # The lines above stay, blank, so that an error's line number is the file's.
+    fields = _parse_fields("\n" * opening[0].count("\n") + text[opening.end() : closing.start()])
+    if not (body := text[closing.end() :].lstrip("\n").rstrip()):
+        raise InvalidFileError("it has no text below the front matter")
+    try:
+        return msgspec.convert(fields | {"body": body}, kind)
+    except msgspec.ValidationError as error:
+        raise InvalidFileError(_explain(str(error))) from None
+
+
+def _markdown_names(names: Iterable[str]) -> list[str]:
+    """Hidden ones are the lock files of editors and the resource forks of macOS."""
+    wanted = (name for name in names if name.lower().endswith(".md") and not name.startswith("."))
+    return sorted(wanted, key=lambda name: (name.lower(), name))
+
+
+def _read(path: Path) -> str:
+    size = path.stat().st_size
+    if not path.is_file():  # opening a pipe would wait for ever
+        raise InvalidFileError("it is not a regular file")
+    if size > MAX_FILE_BYTES:
+        raise InvalidFileError(f"it is over the limit of {MAX_FILE_BYTES >> 10} KiB")
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InvalidFileError("it is not UTF-8 text (UTF-16, perhaps): save it as UTF-8") from None
+
+
+def _parse_fields(source: str) -> dict[str, object]:
+    try:
+        fields = parse_yaml(source)
+    except YamlError:
+        fields = parse_yaml(_PROSE.sub(lambda line: "{}'{}'".format(line[1], line[2].replace("'", "''")), source))
+    if not isinstance(fields, dict):
+        raise InvalidFileError("its front matter is not a set of `key: value` lines")
+    return {str(key).lower(): value for key, value in fields.items() if value is not None}
+
+
+def _explain(problem: str) -> str:
+    if missing := re.fullmatch(r"Object missing required field (.*)", problem):
+        return f"{missing[1]} is missing"
+    if wrong := re.fullmatch(r"Expected (.*) - at `\$\.(.*)`", problem):
+        return f"`{wrong[2]}` is blank" if "regex" in wrong[1] else f"`{wrong[2]}` should be {wrong[1]}"
+    return problem

@@ -1,0 +1,65 @@
+"""Slash commands written in Markdown: each sends its body as a message."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from pycoded.config import user_directory
+from pycoded.extensions.commands import Command, CommandCatalog, Source, UsageError, check_name
+from pycoded.extensions.front_matter import Document, Loaded, Text, load_folder, load_project_folder
+
+COMMANDS_FOLDER = ".ruby_coded/commands"
+PLACEHOLDER = "$ARGUMENTS"
+
+
+class Template(Document, frozen=True):
+    command: str
+    description: Text
+    usage: str = ""
+
+    def __post_init__(self) -> None:
+        check_name(self.command)
+
+    @property
+    def key(self) -> str:
+        return self.command.lower()
+
+    def message(self, arguments: str) -> str:
+        if PLACEHOLDER in self.body:
+            return self.body.replace(PLACEHOLDER, arguments)
+        return f"{self.body}\n\nExtra input from the user:\n{arguments}" if arguments else self.body
+
+
+class MarkdownCommands:
+    def __init__(
+        self, root: Path, catalog: CommandCatalog, notify: Callable[[str], None], send: Callable[[str], object]
+    ) -> None:
+        self._root = root
+        self._catalog = catalog
+        self._notify = notify
+        self._send = send
+        self.loaded = Loaded[Template]()
+
+    def reload(self) -> None:
+        project = load_project_folder(self._root, COMMANDS_FOLDER, Template)
+        user = load_folder(user_directory() / "commands", f"~/{COMMANDS_FOLDER}", Template)
+        self.loaded = Loaded(
+            user.documents | project.documents, project.invalid + user.invalid, project.duplicates | user.duplicates
+        )
+        self._catalog.replace(
+            Source.MARKDOWN,
+            [
+                Command(each.command, " ".join(each.description.split()), partial(self._run, each), each.usage.strip())
+                for each in self.loaded.documents.values()
+            ],
+        )
+
+    def conflicts(self) -> list[str]:
+        """The names that the core or a plugin has taken."""
+        return sorted(self.loaded.documents.keys() - {each.key for each in self._catalog.by_name(Source.MARKDOWN)})
+
+    def _run(self, template: Template, arguments: str) -> None:
+        if not (message := template.message(arguments)).strip():
+            raise UsageError
+        self._notify(f"Running {template.command}.")
+        self._send(message)

@@ -1,0 +1,83 @@
+"""What a plugin is, and what it is given. Plugins import these from `pycoded.plugins`."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Protocol
+
+from pycoded.agent.events import Level
+from pycoded.agent.session import Session
+from pycoded.errors import PycodedError
+from pycoded.extensions.commands import Command, CommandCatalog
+from pycoded.tools.tool import Tool
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """A list in a frame above the prompt. It scrolls to keep the selected row in view."""
+
+    rows: Sequence[tuple[str, str]]  # a label and its description
+    selected: int | None = None
+    title: str = ""
+    hint: str = ""
+
+
+class Draft(Protocol):
+    text: str
+    cursor: int
+
+    def replace(self, start: int, end: int, text: str) -> None: ...
+
+
+@dataclass(frozen=True)
+class Ui:
+    session: Session
+    commands: CommandCatalog
+    draft: Callable[[], Draft]  # the text in the prompt; change it only from `on_key` or a command
+    redraw: Callable[[], None]  # from any thread, when `overlay` would now give something else
+
+
+@dataclass(frozen=True)
+class PluginContext:
+    root: Path
+    notify: Callable[[str, Level], None]
+    set_tools: Callable[[Iterable[Tool]], None]  # replaces all of this plugin's tools; from any thread
+    ui: Ui | None  # None in a run without a screen
+
+
+class Plugin:
+    """Give a subclass a unique `name`, and override the hooks that it needs."""
+
+    name: ClassVar[str] = ""
+
+    def __init__(self, context: PluginContext) -> None:
+        self.context = context
+
+    @property
+    def ui(self) -> Ui:
+        if self.context.ui is None:
+            raise PycodedError("This run has no screen.")
+        return self.context.ui
+
+    def init_state(self) -> None:
+        """Set the plugin's own attributes. Called once, before any other hook."""
+
+    def commands(self) -> Iterable[Command]:
+        return ()
+
+    def tools(self) -> Iterable[Tool]:
+        return ()
+
+    def on_key(self, key: str) -> bool:
+        """Return True to take a key, such as "ctrl+t", from the prompt."""
+        return False
+
+    def overlay(self) -> Overlay | None:
+        """Asked after every key, so it must be quick."""
+        return None
+
+    async def start(self) -> None:
+        """A task on the agent's loop. Nothing waits for it, and it is cancelled at the end."""
+
+    async def close(self) -> None:
+        """Awaited in the same task as `start`, when pycoded ends or the plugin is disabled."""

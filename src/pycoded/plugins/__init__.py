@@ -1,0 +1,32 @@
+"""All that a plugin imports, and the plugins that come with pycoded."""
+
+from pycoded.errors import PycodedError, ToolError
+from pycoded.extensions.commands import Command, UsageError
+from pycoded.extensions.plugin import Overlay, Plugin, PluginContext
+from pycoded.extensions.plugin_host import check_plugin
+from pycoded.plugins.completion import CommandCompletion, Completion
+from pycoded.tools.tool import Risk, Tool, ToolContext, tool
+
+__all__ = [
+    "Command",
+    "Completion",
+    "Overlay",
+    "Plugin",
+    "PluginContext",
+    "PycodedError",
+    "Risk",
+    "Tool",
+    "ToolContext",
+    "ToolError",
+    "UsageError",
+    "register",
+    "tool",
+]
+
+REGISTERED: list[type[Plugin]] = [CommandCompletion]
+
+
+def register(plugin: type[Plugin]) -> None:
+    """Add a plugin from code, before the assistant starts."""
+    if check_plugin(plugin) not in REGISTERED:
+        REGISTERED.append(plugin)

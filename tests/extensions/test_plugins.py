@@ -1,0 +1,84 @@
+import subprocess
+import threading
+from pathlib import Path
+
+import pytest
+from support.installed import COMMAND
+from support.server import Call, Reply
+
+from pycoded import plugins
+from pycoded.plugins import Command, Plugin, Risk, tool
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(autouse=True)
+def forget_registrations():
+    before = plugins.REGISTERED[:]
+    yield
+    plugins.REGISTERED[:] = before
+
+
+def fail(*_):
+    raise RuntimeError("boom")
+
+
+@pytest.mark.parametrize("hook", ["init_state", "commands", "tools", "start"])
+def test_a_plugin_that_raises_is_named_and_disabled(open_chat, hook):
+    hooks = {"name": "bad", "commands": lambda self: [Command("/bad", "", print)], hook: fail}
+    plugins.register(type("Bad", (Plugin,), hooks))
+    chat = open_chat()
+    chat.wait_for_notice("Plugin bad failed")
+    chat.say("/bad")
+    assert "Unknown command /bad" in chat.notices
+
+
+def test_tools_added_later_cannot_shadow_and_the_plugin_is_closed(open_chat, server):
+    closed = threading.Event()
+
+    class Late(Plugin):
+        name = "late"
+
+        async def start(self):
+            self.context.set_tools(tool(Risk.SAFE)(each) for each in (read_file, ping))
+
+        async def close(self):
+            closed.set()
+
+    def read_file(context): ...
+
+    def ping(context):
+        return "pong"
+
+    plugins.register(Late)
+    chat = open_chat()
+    chat.wait_for_notice("cannot add read_file")
+    server.script(Reply(calls=[Call("ping", {})]), Reply("Done."))
+    chat.say("go")
+    assert server.requests[1].results == ["pong"]
+    chat.session.close()
+    chat.session._thread.join()  # the fixture closes it again
+    assert closed.is_set()
+
+
+def test_the_tutorials_plugin_installs_completes_and_runs(launch, server, tmp_path):
+    example, site = ROOT / "examples/plugin", tmp_path / "site"
+    assert (example / "src/pycoded_notes/__init__.py").read_text() in (ROOT / "docs/extending.md").read_text()
+    install = ["pip", "install", "--offline", "--python", COMMAND.with_name("python"), "--target", site, example]
+    subprocess.run([COMMAND.with_name("uv"), *install], check=True)
+    with next(site.glob("*.dist-info/entry_points.txt")).open("a") as entry_points:
+        entry_points.write("broken = no_such_module:Plugin\n")
+    server.script(Reply(calls=[Call("read_notes", {})]), Reply("Milk it is."))
+    env = server.env("openrouter") | {"PYTHONPATH": str(site), "PYCODED_NO_PLUGINS": ""}
+    terminal = launch("--model", server.model("openrouter"), env=env)
+    terminal.wait_for("Plugin broken")
+    terminal.type("/NO")
+    terminal.wait_for("Keep a note")
+    terminal.press("tab")
+    terminal.say(" buy milk")
+    terminal.wait_for("Noted.")
+    terminal.type("\x14")
+    terminal.wait_for("╭─ Notes")
+    terminal.say("what do I need?")
+    terminal.wait_for("Milk it is.")
+    assert server.requests[1].results == ["buy milk"]
