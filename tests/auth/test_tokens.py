@@ -1,0 +1,136 @@
+import asyncio
+import subprocess
+import sys
+from datetime import datetime
+
+import jwt
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pycoded.auth import issuer
+from pycoded.auth.manager import AuthManager
+from pycoded.config import UserConfig
+from pycoded.errors import LoginError, TransientError
+
+PRINT_TOKEN = """
+import asyncio
+from pycoded.auth.tokens import ChatGptTokens
+from pycoded.config import UserConfig
+tokens = ChatGptTokens(UserConfig())
+print("loaded", flush=True)
+input()
+print(asyncio.run(tokens.current()).access_token)
+"""
+
+
+@pytest.fixture(autouse=True)
+def issuer_on_loopback(oauth, monkeypatch):
+    monkeypatch.setenv("PYCODED_OPENAI_ISSUER", oauth.url)
+
+
+def tokens():
+    return AuthManager(UserConfig()).tokens()
+
+
+def stored():
+    return UserConfig().providers.get("openai")
+
+
+async def test_a_sign_in_as_rubycoded_stores_it_gives_account_and_plan_without_a_refresh(oauth, home):
+    entry = oauth.sign_in(home)
+    credentials = await tokens().current()
+    assert credentials.access_token == entry["access_token"]
+    assert (credentials.account_id, credentials.plan, oauth.refreshes) == (oauth.account_id, "plus", 0)
+    assert AuthManager(UserConfig()).label("openai") == "ChatGPT"
+
+
+async def test_a_refresh_keeps_unknown_keys_and_writes_the_expiry_as_a_string(oauth, home):
+    entry = oauth.sign_in(home, expired=True)
+    path = UserConfig().path
+    bare_timestamp = datetime.fromisoformat(entry["expires_at"])
+    path.write_text(yaml.safe_dump({"providers": {"OpenAI": entry | {"team": "ñ", "expires_at": bare_timestamp}}}))
+    assert oauth.is_valid((await tokens().current()).access_token)
+    assert stored()["team"] == "ñ"
+    assert datetime.fromisoformat(stored()["expires_at"]) > bare_timestamp
+
+
+def test_two_processes_with_one_expired_token_refresh_once(oauth, home):
+    oauth.sign_in(home, expired=True)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    processes = [subprocess.Popen([sys.executable, "-c", PRINT_TOKEN], **pipes) for _ in range(2)]
+    assert [each.stdout.readline() for each in processes] == ["loaded\n"] * 2
+    for each in processes:
+        print(file=each.stdin, flush=True)
+    assert [each.communicate()[0].strip() for each in processes] == [stored()["access_token"]] * 2
+    assert oauth.refreshes == 1
+
+
+async def test_after_a_rejection_another_process_s_token_is_tried_before_a_refresh(oauth, home):
+    oauth.sign_in(home)
+    first, second = tokens(), tokens()
+    rejected = await first.current()
+    oauth.expire_all()
+    renewed = await first.after_rejection(rejected)
+    assert await second.after_rejection(rejected) == renewed
+    assert oauth.is_valid(renewed.access_token) and oauth.refreshes == 1
+
+
+@pytest.fixture
+async def held_refresh(oauth, home):
+    oauth.sign_in(home, expired=True)
+    oauth.may_answer.clear()
+    task = asyncio.create_task(tokens().current())
+    await asyncio.to_thread(oauth.refreshing.wait)
+    return task
+
+
+async def test_a_cancel_in_mid_refresh_does_not_lose_the_rotated_token(oauth, held_refresh):
+    held_refresh.cancel()
+    await asyncio.wait([held_refresh])
+    oauth.may_answer.set()
+    assert oauth.is_valid((await tokens().current()).access_token)
+    assert oauth.refreshes == 1
+
+
+async def test_a_logout_in_mid_refresh_stays_a_logout(oauth, held_refresh):
+    AuthManager(UserConfig()).remove("openai")
+    oauth.may_answer.set()
+    with pytest.raises(LoginError, match="/login"):
+        await held_refresh
+    assert stored() is None
+
+
+async def test_a_refresh_that_returns_no_refresh_token_keeps_the_old_one(oauth, home):
+    entry = oauth.sign_in(home, expired=True)
+    oauth.refresh_omits = ("refresh_token", "id_token")
+    assert oauth.is_valid((await tokens().current()).access_token)
+    assert stored()["refresh_token"] == entry["refresh_token"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "error"),
+    [
+        ((401, {}), LoginError),
+        ((400, {"error": "invalid_grant"}), LoginError),
+        ((400, {"error": {"code": "refresh_token_expired"}}), LoginError),
+        ((503, b"<html>"), TransientError),
+        ((200, b"\xff<html>"), TransientError),
+        ((200, {"access_token": "two\nlines"}), TransientError),
+    ],
+)
+async def test_a_failed_refresh_is_final_or_transient_and_changes_nothing(oauth, home, reply, error):
+    entry = oauth.sign_in(home, expired=True)
+    oauth.token_reply = reply
+    with pytest.raises(error, match="/login" if error is LoginError else "Cannot refresh"):
+        await tokens().current()
+    assert stored() == entry
+
+
+@given(st.sampled_from(["exp", "https://api.openai.com/auth"]), st.floats() | st.integers() | st.text() | st.none())
+def test_odd_claims_count_as_absent(name, value):
+    token = jwt.encode({name: value}, "k" * 32)
+    assert issuer.claims(token).account.chatgpt_account_id is None
+    expiry = issuer.expiry(token)
+    assert expiry is None or expiry.timestamp() == int(value)
