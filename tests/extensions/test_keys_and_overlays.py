@@ -1,0 +1,54 @@
+import sys
+
+import pytest
+from support.screen import Ui
+
+from pycoded import plugins
+from pycoded.auth.manager import AuthManager
+from pycoded.config import UserConfig
+from pycoded.models.model import Model
+from pycoded.plugins import Command, Overlay, Plugin
+from pycoded.tui.launch import assemble
+from pycoded.workspace.workspace import Workspace
+
+
+@pytest.fixture
+def assistant(project, server, monkeypatch):
+    for name, value in server.env("openrouter").items():
+        monkeypatch.setenv(name, value)
+    ui = Ui()
+    model = Model.parse(server.model("openrouter"))
+    ui.app, ui.state, session, _ = assemble(Workspace(project, {}), AuthManager(UserConfig()), model)
+    yield ui
+    session.close()
+
+
+async def test_completion_wraps_closes_on_escape_and_leaves_history_alone(assistant):
+    async with assistant.app.run_test() as assistant.pilot:
+        await assistant.type("/c")
+        await assistant.shows("❯ /clear")
+        await assistant.press("up", "tab")
+        assert assistant.draft == "/commands"
+        await assistant.press("escape")
+        assert assistant.draft == "/commands" and "Tab completes" not in assistant.text
+        await assistant.press("enter", *"/skills", "enter", "up", "up")
+        assert assistant.draft == "/commands"
+
+
+@pytest.mark.parametrize(
+    "hook",
+    [
+        {"on_key": lambda self, key: 1 / 0},
+        {"overlay": lambda self: Overlay([None])},
+        {"commands": lambda self: [Command("/bad", "", sys.exit)]},
+    ],
+)
+async def test_the_prompt_outlives_a_plugin_that_fails_on_screen(assistant, monkeypatch, hook):
+    monkeypatch.setattr(
+        "pycoded.tui.launch.REGISTERED", [*plugins.REGISTERED, type("Bad", (Plugin,), {"name": "bad"} | hook)]
+    )
+    async with assistant.app.run_test() as assistant.pilot:
+        await assistant.press(*"/bad", "enter", "x")
+        await assistant.shows("Plugin bad failed")
+        assert assistant.draft == "x"
+        assert assistant.text.count("Plugin bad failed") == 1
