@@ -143,7 +143,7 @@ def test_a_failed_sign_in_says_why_and_keeps_the_old_login(ports, start, oauth, 
     oauth.consent, oauth.token_reply = consent, reply
     terminal = start()
     sign_in(terminal)
-    assert "Waiting for you" not in terminal.wait_for(notice)
+    terminal.wait_for(lambda screen: notice in screen and "Waiting for you" not in screen)
     assert UserConfig().providers == {"openai": old}
     assert listening(terminal) == []
 
@@ -155,7 +155,9 @@ def test_escape_cancels_a_sign_in_and_frees_the_port(ports, start, oauth):
     terminal.wait_for("Waiting for you")
     terminal.press("escape")
     terminal.wait_for("sign-in cancelled")
-    assert listening(terminal) == [] and UserConfig().providers == {}
+    sign_in(terminal)
+    terminal.wait_for(lambda screen: screen.count("copy this link") == 2)
+    assert listening(terminal) == [("127.0.0.1", PORTS[0])] and UserConfig().providers == {}
 
 
 def test_a_first_start_signs_in_to_chatgpt_and_asks_again_after_a_refusal(ports, launch, server, oauth):
