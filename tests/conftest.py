@@ -43,6 +43,12 @@ def server():
 
 
 @pytest.fixture
+def oauth(server):
+    """The OAuth server whose tokens the scripted server's Codex route takes."""
+    return server.oauth
+
+
+@pytest.fixture
 def launch(home, project):
     """Starts the installed command in a pseudo-terminal, which is closed when the test ends."""
     with ExitStack() as terminals:

@@ -2,11 +2,13 @@
 
 import json
 from http.client import HTTPConnection
+from pathlib import Path
 
 import pytest
-from support.server import ROUTES, Call, Failure, Reply
+from support.server import KEY_ROUTES, ROUTES, Call, Failure, Reply
 from support.server.anthropic import BINDING_BETA
 from support.server.chat import joined
+from support.server.codex import UNSUPPORTED
 from support.server.gemini import BYPASS
 
 HI = {"role": "user", "content": "hi"}
@@ -15,10 +17,19 @@ ENDPOINTS = {
     "openai-chat": ("/v1/chat/completions", {"model": "mock", "messages": [HI]}),
     "openrouter": ("/api/v1/chat/completions", {"model": "vendor/mock", "messages": [HI]}),
     "openai-responses": ("/v1/responses", {"model": "gpt-6.2-sol", "input": [HI]}),
+    "codex": (
+        "/backend-api/codex/responses",
+        {"model": "gpt-6.2-sol", "input": [HI], "instructions": "rules", "store": False},
+    ),
     "anthropic": ("/v1/messages", {"model": "claude-sonnet-5-5", "max_tokens": 9, "messages": [HI]}),
     "gemini": ("/v1beta/models/m:streamGenerateContent", {"contents": [{"role": "user", "parts": [{"text": "hi"}]}]}),
 }
-FINISHES = {"openai-responses": "response.completed", "anthropic": "message_stop", "gemini": "finishReason"}
+FINISHES = {
+    "codex": "response.completed",
+    "openai-responses": "response.completed",
+    "anthropic": "message_stop",
+    "gemini": "finishReason",
+}
 every_route = pytest.mark.parametrize("route", ROUTES)
 
 
@@ -30,6 +41,9 @@ class Client:
     def open(self, route, key=None, headers=(), **fields):
         path, body = ENDPOINTS[route]
         body = {name: value for name, value in (body | {"stream": True} | fields).items() if value is not None}
+        if route == "codex":
+            key = self.server.oauth.sign_in(Path.home())["access_token"] if key is None else key
+            headers = {"ChatGPT-Account-Id": self.server.oauth.account_id} | dict(headers)
         key = self.server.key if key is None else key
         auth = {"anthropic": {"x-api-key": key, "anthropic-version": "2023-06-01"}, "gemini": {"x-goog-api-key": key}}
         bearer = {"Authorization": f"Bearer {key}"} if key else {}
@@ -147,6 +161,17 @@ REFUSALS = {
         ("must match", {"contents": gemini_turn()[:2]}),
     ],
 }
+REFUSALS["codex"] = [
+    *REFUSALS["openai-responses"],
+    ("ChatGPT-Account-Id", {"headers": {"ChatGPT-Account-Id": ""}}),
+    ("Store must be set to false", {"store": None}),
+    ("only streams", {"stream": False}),
+    ("Instructions", {"instructions": None}),
+    *((f"Unsupported parameter: {name}", {name: 1}) for name in UNSUPPORTED),
+    ("System messages", {"input": [{"role": "system", "content": "rules"}, HI]}),
+    ("must be a list", {"input": "hi"}),
+    ("not supported when using Codex", {"model": "gpt-5.4"}),
+]
 ROUND_TRIPS = {
     "openai-chat": {
         "messages": [{"role": "system", "content": "rules"}, HI, chat_calls("a"), chat_result("a")],
@@ -183,7 +208,11 @@ def test_a_valid_round_trip_reads_the_same_in_every_protocol(client, server, rou
     assert (seen.system, seen.tool_names, seen.user_texts, seen.results) == ("rules", ["f"], ["hi"], ["result"])
 
 
-@every_route
+def test_codex_takes_only_tokens_of_its_issuer(client, server):
+    assert client.open("codex", key=server.key).status == 401
+
+
+@pytest.mark.parametrize("route", KEY_ROUTES)
 def test_a_wrong_key_is_refused(client, route):
     client.is_refused(route, "key", status=400 if route == "gemini" else 401, key="sk-wrong")
 

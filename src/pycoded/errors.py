@@ -1,5 +1,7 @@
 """The exception tree. The text of every error here is fit to show to the user or the model."""
 
+from typing import Any
+
 
 class PycodedError(Exception):
     """An expected failure."""
@@ -35,6 +37,14 @@ class TransientError(ProviderError):
     def __init__(self, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+
+
+class ModelRefusedError(ProviderError):
+    """The account cannot use this model, but should be able to use the `fallback` Model."""
+
+    def __init__(self, message: str, fallback: Any) -> None:
+        super().__init__(message)
+        self.fallback = fallback
 
 
 class ContextOverflowError(ProviderError):

@@ -15,8 +15,11 @@ PARAMETERS = {"type": "object", "properties": {"path": {"type": "string"}}, "req
 class Client:
     """A bridge, and the model that it is asked for."""
 
-    def __init__(self, bridge, model):
-        self.bridge, self.model = bridge, model
+    def __init__(self, bridge, model, factory):
+        self.bridge, self.model, self._factory = bridge, model, factory
+
+    async def models(self):
+        return await self._factory.models(self.model.provider)
 
     def request(self, *messages, system="Be brief.", **options):
         options.setdefault("tools", [ToolSchema("read_file", "Read a file.", PARAMETERS)])
@@ -38,9 +41,9 @@ async def connect(server, monkeypatch):
         for name, value in ({} if route == "local" else server.env(route)).items():
             monkeypatch.setenv(name, key if key and name.endswith("_KEY") else value)
         model = Model.parse(model or ("local/mock" if route == "local" else server.model(route)))
-        auth = AuthManager(UserConfig(), ServerLogin(server.url, key))
-        bridges.append(build() if build else await BridgeFactory(auth).create(model))
-        return Client(bridges[-1], model)
+        factory = BridgeFactory(AuthManager(UserConfig(), ServerLogin(server.url, key)))
+        bridges.append(build() if build else await factory.create(model))
+        return Client(bridges[-1], model, factory)
 
     yield make
     for bridge in bridges:

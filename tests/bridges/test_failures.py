@@ -3,11 +3,14 @@
 import asyncio
 
 import pytest
-from support.server import Call, Failure, Reply
+from support.server import KEY_ROUTES, Call, Failure, Reply
 
+from pycoded.auth.manager import AuthManager
 from pycoded.bridges import chat_reply
+from pycoded.bridges.codex import CodexBridge
 from pycoded.bridges.direct import DirectBridge
 from pycoded.bridges.litellm_bridge import LiteLLMBridge
+from pycoded.config import UserConfig
 from pycoded.errors import ContextOverflowError, LoginError, ProviderError, TransientError
 from pycoded.messages import UserMessage
 
@@ -21,6 +24,7 @@ async def failure(client, *messages):
     return caught.value
 
 
+@pytest.mark.parametrize("route", ["local", *KEY_ROUTES])
 async def test_a_bad_key_points_to_login(connect, server, route):
     error = await failure(await connect(route, key="sk-wrong-0123456789abcdef"))
     assert type(error) is ProviderError
@@ -28,6 +32,7 @@ async def test_a_bad_key_points_to_login(connect, server, route):
     server.violations.clear()
 
 
+@pytest.mark.parametrize("route", ["local", *KEY_ROUTES])
 async def test_a_refusal_gives_the_providers_words_and_hides_the_key(connect, server, route):
     client = await connect(route, key=server.key)
     server.script(Failure(400, f"No such parameter for {server.key}"))
@@ -93,6 +98,8 @@ async def test_a_silent_stream_is_given_up(connect, server, route):
     def build():
         if route in ("local", "openrouter"):
             return DirectBridge(server.url, idle_timeout=0.2)
+        if route == "codex":
+            return CodexBridge(server.base_url(route), AuthManager(UserConfig()).tokens(), idle_timeout=0.2)
         return LiteLLMBridge(server.key, idle_timeout=0.2)
 
     server.script(Reply("Half", fault="stall"))

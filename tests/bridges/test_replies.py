@@ -97,6 +97,7 @@ PROOFS = {
     "local": b"reasoning_content",
     "openrouter": b"reasoning.encrypted",
     "openai-responses": b'"encrypted_content"',
+    "codex": b'"encrypted_content"',
     "anthropic": b"signature",
     "gemini": b"thoughtSignature",
 }
@@ -112,8 +113,8 @@ async def test_thinking_goes_back_even_after_being_saved(client, server, route):
     assert server.requests[1].raw.count(PROOFS[route]) == 1
 
 
-async def test_openai_gets_back_the_phase_of_its_text(connect, server):
-    client = await connect("openai-responses")
+@pytest.mark.parametrize("route", ["openai-responses", "codex"])
+async def test_openai_gets_back_the_phase_of_its_text(client, server):
     server.script(Reply("Looking", TWO_CALLS, quirks=False), Reply("Done"))
     await client.reply(HI, *answered(await client.reply(HI)))
     assert [item["phase"] for item in server.requests[1].body["input"] if "phase" in item] == ["commentary"]

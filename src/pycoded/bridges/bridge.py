@@ -8,7 +8,7 @@ from typing import Protocol
 
 from pycoded.bridges.wire import to_json
 from pycoded.messages import AssistantMessage, Delta, Json, Message, ToolSchema
-from pycoded.models.model import Model, ModelInfo
+from pycoded.models.model import Model
 
 IDLE_TIMEOUT = 300.0  # seconds of silence after which a reply counts as lost
 
@@ -22,11 +22,12 @@ class Request:
     conversation_id: str = ""  # stable for a conversation; providers route their caches by it
     effort: str | None = None
     max_tokens: int | None = None
+    account: str = ""  # set by a bridge whose encrypted reasoning only that account can read
 
     @cached_property
     def prefix(self) -> str:
         """Identifies all that comes before the append-only part, which signed thinking is bound to."""
-        start = to_json((self.model, self.system, self.tools, self.messages[:1]))
+        start = to_json((self.account, self.model, self.system, self.tools, self.messages[:1]))
         return hashlib.sha256(start).hexdigest()[:16]
 
     def replay_of(self, message: AssistantMessage) -> Json:
@@ -37,8 +38,5 @@ class Request:
 class Bridge(Protocol):
     def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
         """Try once. End with `Completed`, or raise a `ProviderError`."""
-
-    async def models(self, provider: str) -> list[ModelInfo]:
-        """The chat models that this login can use."""
 
     async def close(self) -> None: ...

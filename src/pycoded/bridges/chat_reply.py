@@ -69,17 +69,17 @@ class ChatReply:
         choice = chunk.choices[0]
         if choice.finish_reason:
             self.stop = _STOPS.get(choice.finish_reason, self.stop or "done")
-        return self._apply(choice.delta) if choice.delta else []
+        return self.apply(choice.delta) if choice.delta else []
 
-    def finish(self) -> list[Delta]:
-        """The last deltas, ending with `Completed`."""
+    def finish(self, to_replay: Json | None = None) -> list[Delta]:
+        """The last deltas, ending with `Completed`. `to_replay` holds more fields that go back with the message."""
         deltas = self._record(self._tags.flush())
         text, reasoning = (encodable("".join(self._texts[kind])) for kind in (TextDelta, ReasoningDelta))
         calls = self._finished_calls()
-        message = AssistantMessage(text, reasoning, calls, self._replay(reasoning), self.usage)
+        message = AssistantMessage(text, reasoning, calls, self._replay(reasoning, to_replay or {}), self.usage)
         return [*deltas, Completed(message, self.stop or "done")]
 
-    def _apply(self, change: Change) -> list[Delta]:
+    def apply(self, change: Change) -> list[Delta]:
         deltas: list[Delta] = []
         if thought := change.reasoning_content or change.reasoning:
             self._has_plain_reasoning = bool(change.reasoning_content)
@@ -106,7 +106,11 @@ class ChatReply:
 
     def _append(self, parts: list[str], text: str) -> None:
         parts.append(text)
-        self._size += len(text)
+        self.count(len(text))
+
+    def count(self, size: int) -> None:
+        """Note that this much more is being kept, and stop a reply that has grown too long."""
+        self._size += size
         if self._size > LONGEST_REPLY:
             raise ProviderError(f"The reply was stopped at the limit of {LONGEST_REPLY:,} characters.")
 
@@ -141,8 +145,8 @@ class ChatReply:
             taken.add(call.id)
         return tuple(ToolCall(call.id, call.name, encodable("".join(call.arguments)) or "{}") for call in self._calls)
 
-    def _replay(self, reasoning: str) -> Replay | None:
-        fields = self._thinking.fields()
+    def _replay(self, reasoning: str, more: Json) -> Replay | None:
+        fields = self._thinking.fields() | more
         if self._has_plain_reasoning and self._request.model.provider in _WANT_PLAIN_REASONING:
             fields["reasoning_content"] = reasoning
         extras = {call.id: call.extras for call in self._calls if call.extras}

@@ -25,7 +25,7 @@ def chat_body(request: Request) -> Json:
         body["tools"] = [{"type": "function", "function": msgspec.structs.asdict(tool)} for tool in request.tools]
     if request.max_tokens:
         body["max_tokens"] = request.max_tokens
-    body["messages"] = _messages(request)
+    body["messages"] = chat_messages(request)
     return body
 
 
@@ -60,7 +60,7 @@ class _CallIds:
         return waiting.pop(0) if waiting else original
 
 
-def _messages(request: Request) -> list[Json]:
+def chat_messages(request: Request) -> list[Json]:
     ids = _CallIds(request)
     encoded: list[Json] = [{"role": "system", "content": request.system}] if request.system else []
     for message in request.messages:

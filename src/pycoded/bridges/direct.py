@@ -1,8 +1,6 @@
 """The bridge to OpenRouter and to any server that speaks OpenAI's chat format."""
 
-import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Mapping
 
 import msgspec
 
@@ -11,7 +9,7 @@ from pycoded.bridges.chat_chunk import Chunk
 from pycoded.bridges.chat_reply import ChatReply
 from pycoded.bridges.chat_request import CACHE_MARK, cache_points, chat_body
 from pycoded.bridges.failures import Endpoint, checked_key
-from pycoded.bridges.http import Connection, read_body
+from pycoded.bridges.http import Connection, drain, listing_deadline, read_body
 from pycoded.bridges.sse import EventReader
 from pycoded.bridges.wire import from_json
 from pycoded.errors import ProviderError, TransientError
@@ -19,8 +17,6 @@ from pycoded.messages import Delta, Json
 from pycoded.models.listing import read_listing
 from pycoded.models.model import ModelInfo
 
-DRAIN_TIMEOUT = 0.5  # seconds to wait, after the last event, for the end that lets the connection be reused
-LISTING_TIMEOUT = 20.0
 _CHUNK = msgspec.json.Decoder(Chunk)
 
 
@@ -52,7 +48,7 @@ class DirectBridge:
                             for delta in reply.add(_read_chunk(data, endpoint, headers)):
                                 yield delta
                     if is_done:
-                        await _drain(pieces)
+                        await drain(pieces)
                         break
         except TransientError:
             if not reply.stop:  # after the finish, only the token counts can be lost
@@ -64,11 +60,8 @@ class DirectBridge:
 
     async def models(self, provider: str) -> list[ModelInfo]:
         endpoint = Endpoint(self._connection.name, self._key)
-        try:
-            async with asyncio.timeout(LISTING_TIMEOUT), self._connection.open("/models", endpoint) as response:
-                listing = await read_body(response)
-        except TimeoutError:
-            raise endpoint.silent(LISTING_TIMEOUT) from None
+        async with listing_deadline(endpoint), self._connection.open("/models", endpoint) as response:
+            listing = await read_body(response)
         if not isinstance(listing, dict) or not isinstance(listing.get("data", ""), list | None):
             raise ProviderError(f"{endpoint.name} did not list its models. Does the address need /v1 at its end?")
         return read_listing(provider, listing["data"] or [])
@@ -115,10 +108,3 @@ def _not_a_stream(body: object, endpoint: Endpoint, headers: Mapping[str, str]) 
     if isinstance(body, dict) and body.get("error"):
         return endpoint.failure(None, body, headers)
     return ProviderError(f"{endpoint.name} did not stream a reply. Is it the address of an OpenAI-compatible API?")
-
-
-async def _drain(pieces: AsyncIterator[bytes]) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(DRAIN_TIMEOUT):
-            async for _ in pieces:
-                pass

@@ -34,7 +34,7 @@ class Endpoint:
 
     def failure(self, status: int | None, body: Any, headers: Mapping[str, str]) -> ProviderError:
         """Classify an error body. `status` is None for one that came inside a successful response."""
-        error = _error_object(body)
+        error = error_object(body)
         if status is None and isinstance(error.get("code"), int):
             status = error["code"]
         detail = self._describe(status, error, headers)
@@ -85,7 +85,7 @@ def checked_key(key: str) -> str:
     return key.strip()
 
 
-def _error_object(body: Any) -> Json:
+def error_object(body: Any) -> Json:
     if isinstance(body, list) and body:
         body = body[0]
     if not isinstance(body, dict):

@@ -1,8 +1,9 @@
 """One kept-alive HTTP connection to a provider, which fails only with our own errors."""
 
+import asyncio
 import ssl
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from pycoded.bridges.failures import Endpoint
@@ -10,6 +11,8 @@ from pycoded.bridges.wire import from_json, to_json
 from pycoded.errors import ProviderError
 from pycoded.http_client import httpx, new_client, parse_url
 
+LISTING_TIMEOUT = 20.0
+DRAIN_TIMEOUT = 0.5
 LARGEST_BODY = 32 * 2**20
 
 
@@ -22,11 +25,13 @@ class Connection:
         self._client = new_client(url, {"Content-Type": "application/json", **headers}, idle_timeout)
 
     @asynccontextmanager
-    async def open(self, path: str, endpoint: Endpoint, body: Any = None) -> AsyncIterator[httpx.Response]:
+    async def open(
+        self, path: str, endpoint: Endpoint, body: Any = None, headers: Mapping[str, str] | None = None
+    ) -> AsyncIterator[httpx.Response]:
         """POST the body, or GET without one. The connection is kept only if the response is read to its end."""
         method, content = ("GET", None) if body is None else ("POST", to_json(body))
         try:
-            async with self._client.stream(method, self._base_url + path, content=content) as response:
+            async with self._client.stream(method, self._base_url + path, content=content, headers=headers) as response:
                 if not response.is_success:
                     raise endpoint.failure(response.status_code, await read_body(response), response.headers)
                 yield response
@@ -39,6 +44,23 @@ class Connection:
 
     async def close(self) -> None:
         await self._client.aclose()
+
+
+async def drain(pieces: AsyncIterator[bytes]) -> None:
+    """After the last event, wait briefly for the end that lets the connection be reused."""
+    with suppress(TimeoutError, httpx.RequestError, ssl.SSLError):
+        async with asyncio.timeout(DRAIN_TIMEOUT):
+            async for _ in pieces:
+                pass
+
+
+@asynccontextmanager
+async def listing_deadline(endpoint: Endpoint) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(LISTING_TIMEOUT):
+            yield
+    except TimeoutError:
+        raise endpoint.silent(LISTING_TIMEOUT) from None
 
 
 async def read_body(response: httpx.Response) -> Any:

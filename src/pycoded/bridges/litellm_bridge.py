@@ -15,7 +15,7 @@ from typing import Any
 
 import msgspec
 
-from pycoded.bridges.background import in_daemon_thread, start_daemon
+from pycoded.bridges.background import start_daemon
 from pycoded.bridges.bridge import IDLE_TIMEOUT, Request
 from pycoded.bridges.chat_chunk import Chunk
 from pycoded.bridges.chat_reply import ChatReply
@@ -24,8 +24,6 @@ from pycoded.bridges.litellm_errors import translate
 from pycoded.bridges.litellm_request import completion_arguments
 from pycoded.errors import ProviderError, TransientError
 from pycoded.messages import Delta, Json
-from pycoded.models.model import ModelInfo
-from pycoded.models.table import table_models
 
 _ENVIRONMENT = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # or it fetches prices from GitHub
@@ -67,9 +65,6 @@ class LiteLLMBridge:
             raise endpoint.cut()  # on some routes LiteLLM makes up a finish
         for delta in reply.finish():
             yield delta
-
-    async def models(self, provider: str) -> list[ModelInfo]:
-        return list(await in_daemon_thread(lambda: table_models(provider)))
 
     async def close(self) -> None:
         if self._is_used:

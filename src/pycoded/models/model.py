@@ -64,3 +64,4 @@ class ModelInfo(Struct, frozen=True):
     takes_images: bool = False
     created: float | None = None  # Unix time
     is_deprecated: bool = False
+    is_subscription: bool = False  # a plan pays for it, so its tokens have no price

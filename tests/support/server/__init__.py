@@ -2,6 +2,6 @@
 
 from support.server.protocol import RecordedRequest
 from support.server.script import Call, Failure, Reply
-from support.server.server import ROUTES, ScriptedServer
+from support.server.server import KEY_ROUTES, ROUTES, ScriptedServer
 
-__all__ = ["ROUTES", "Call", "Failure", "RecordedRequest", "Reply", "ScriptedServer"]
+__all__ = ["KEY_ROUTES", "ROUTES", "Call", "Failure", "RecordedRequest", "Reply", "ScriptedServer"]

@@ -73,6 +73,9 @@ class Protocol:
     def presented_key(self, request):
         return request.headers.get("Authorization", "").removeprefix("Bearer ")
 
+    def adapt(self, reply):
+        return reply
+
     def bad_key(self):
         return Failure(401, "Incorrect API key provided", "invalid_api_key")
 
@@ -82,4 +85,6 @@ class OpenAIProtocol(Protocol):
         kind = "server_error" if failure.status >= 500 else "invalid_request_error"
         if failure.status == 429:
             kind = failure.code or "rate_limit_error"
-        return {"error": {"message": failure.message, "type": kind, "param": None, "code": failure.code}}
+        return {
+            "error": {"message": failure.message, "type": kind, "param": None, "code": failure.code, **failure.fields}
+        }

@@ -48,6 +48,13 @@ class Responses(OpenAIProtocol):
     def __init__(self):
         self._encrypted = set()
 
+    def owner(self, request):
+        """Whose key the reasoning is encrypted with."""
+        return "organisation"
+
+    def final_output(self, reply, items):
+        return [] if reply.quirks else items
+
     def describe(self, request):
         items = items_of(request.body)
 
@@ -77,7 +84,8 @@ class Responses(OpenAIProtocol):
                 case "reasoning":
                     content = item.get("encrypted_content")
                     require(content, f"Item with id {item.get('id')!r} not found", 404)
-                    require(content in self._encrypted, "Could not decrypt reasoning", code="invalid_encrypted_content")
+                    is_readable = (self.owner(request), content) in self._encrypted
+                    require(is_readable, "Could not decrypt reasoning", code="invalid_encrypted_content")
         require(not waiting, f"No tool output found for function call {waiting}")
 
     def events(self, request, reply):
@@ -92,7 +100,7 @@ class Responses(OpenAIProtocol):
         if reply.text:
             yield from self._message(reply, output)
         yield from self._calls(reply, output)
-        response |= {"output": [] if reply.quirks else output.items, "usage": self._usage(reply.counts)}
+        response |= {"output": self.final_output(reply, output.items), "usage": self._usage(reply.counts)}
         if reply.finish == "stop":
             yield event("completed", response=response | {"status": "completed"})
         else:
@@ -110,7 +118,7 @@ class Responses(OpenAIProtocol):
         if "reasoning.encrypted_content" in (request.body.get("include") or []):
             item["encrypted_content"] = digest(text, request.body)
             so_far["encrypted_content"] = item["encrypted_content"][:8]
-            self._encrypted.add(item["encrypted_content"])
+            self._encrypted.add((self.owner(request), item["encrypted_content"]))
         yield output.add(item, **so_far)
         yield from paced(
             reply.reasoning,

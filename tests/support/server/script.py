@@ -54,6 +54,7 @@ class Reply:
     fault: str | None = None  # "eof", "stall" or "error": after the text and half of each call
     quirks: bool = True
     content_type: bool = True
+    events: list | None = None  # sent as they are, in place of all the above
 
     def __post_init__(self):
         assert self.finish in {"stop", "length", "content_filter"}, self.finish
@@ -75,3 +76,4 @@ class Failure:
     message: str = ""
     code: str | None = None
     retry_after: float | str | None = None
+    fields: dict = field(default_factory=dict)  # added to an OpenAI error object

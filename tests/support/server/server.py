@@ -5,13 +5,20 @@ import json
 import re
 import threading
 from collections import deque
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import cached_property
 from http.client import responses as reasons
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+import yaml
+
+from support.oauth import OAuthServer
 from support.server.anthropic import Anthropic
 from support.server.chat import Chat, LocalChat, OpenRouter
+from support.server.codex import Codex
 from support.server.gemini import Gemini
 from support.server.protocol import RecordedRequest, Rejected, require
 from support.server.responses import Responses
@@ -24,7 +31,7 @@ PATIENCE = 60  # seconds; only a failing test waits this long
 
 class Route(NamedTuple):
     model: str
-    key_variable: str
+    key_variable: str | None
     url_variable: str
     path: str
 
@@ -35,7 +42,9 @@ ROUTES = {
     "openai-responses": Route("gpt-6.2-sol", "OPENAI_API_KEY", "OPENAI_BASE_URL", "/v1"),
     "anthropic": Route("claude-sonnet-5-5", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", ""),
     "gemini": Route("gemini/gemini-3.5-flash", "GEMINI_API_KEY", "GEMINI_API_BASE", "/v1beta"),
+    "codex": Route("gpt-6.2-sol", None, "PYCODED_CODEX_BASE_URL", "/backend-api/codex"),
 }
+KEY_ROUTES = [name for name, route in ROUTES.items() if route.key_variable]
 
 
 class ScriptedServer:
@@ -53,7 +62,11 @@ class ScriptedServer:
         self._call_numbers = itertools.count(1)
         self._changed = threading.Condition()
         self._local, self._openrouter = LocalChat(), OpenRouter()
+        self.codex = Codex()
+        self._is_signed_in = False
+        self._helpers = ExitStack()
         self._protocols = {
+            "/backend-api/codex/responses": self.codex,
             "/v1/chat/completions": Chat(),
             "/api/v1/chat/completions": self._openrouter,
             "/v1/responses": Responses(),
@@ -69,6 +82,12 @@ class ScriptedServer:
 
     def __exit__(self, *_):
         self.stop()
+        self._helpers.close()
+
+    @cached_property
+    def oauth(self):
+        """The issuer whose tokens the Codex route takes."""
+        return self._helpers.enter_context(OAuthServer())
 
     def stop(self):
         self._listener.stop()
@@ -80,9 +99,24 @@ class ScriptedServer:
     def base_url(self, route):
         return self.origin + ROUTES[route].path
 
-    def env(self, route):
+    def env(self, route, sign_in=True):
+        """The variables that lead to a route. ChatGPT's login is stored under HOME, where it would outrank a key."""
+        if route == "codex":
+            if sign_in:
+                self.oauth.sign_in(Path.home())
+                self._is_signed_in = True
+            return self.oauth.env | {ROUTES[route].url_variable: self.base_url(route)}
+        if self._is_signed_in and ROUTES[route].key_variable == "OPENAI_API_KEY":
+            self._sign_out()
         key = self.anthropic_key if route == "anthropic" else self.key
         return {ROUTES[route].key_variable: key, ROUTES[route].url_variable: self.base_url(route)}
+
+    def _sign_out(self):
+        path = Path.home() / ".ruby_coded" / "config.yaml"
+        config = yaml.safe_load(path.read_text())
+        config["providers"].pop("openai", None)
+        path.write_text(yaml.safe_dump(config))
+        self._is_signed_in = False
 
     def model(self, route):
         return ROUTES[route].model
@@ -107,11 +141,26 @@ class ScriptedServer:
         protocol = next((each for pattern, each in self._protocols.items() if re.fullmatch(pattern, path)), None)
         if exchange.command == "POST" and protocol:
             self._reply(exchange, protocol)
+        elif exchange.command == "GET" and path == "/backend-api/codex/models":
+            self._list_codex_models(exchange)
         elif exchange.command == "GET" and (page := self._pages().get(path)):
             exchange.send_json(200, page)
         else:
             self.violations.append(f"{exchange.command} {path}: no such endpoint")
             exchange.send_json(404, {"error": {"message": "Not found"}})
+
+    def _list_codex_models(self, exchange):
+        request = RecordedRequest(self.codex.name, exchange.path, exchange.headers, exchange.raw)
+        try:
+            self._check_key(self.codex, request)
+            exchange.send_json(200, self.codex.listing(request))
+        except Rejected as error:
+            self._note_violation(self.codex, error.failure)
+            exchange.send_json(error.failure.status, self.codex.error_body(error.failure))
+
+    def _note_violation(self, protocol, failure):
+        if failure.code != "token_expired":  # a client cannot always know that beforehand
+            self.violations.append(f"{protocol.name}: {failure.message}")
 
     def _pages(self):
         return {
@@ -134,7 +183,7 @@ class ScriptedServer:
             replace(call, id=call.id or f"{protocol.call_prefix}Xq7{next(self._call_numbers)}") for call in step.calls
         ]
         try:
-            exchange.send_stream(protocol, request, replace(step, calls=calls))
+            exchange.send_stream(protocol, request, protocol.adapt(replace(step, calls=calls)))
         except ConnectionError:
             with self._changed:
                 self.hangups += not self._listener.is_stopping
@@ -147,7 +196,7 @@ class ScriptedServer:
             return step(request) if callable(step) else step
         except Exception as error:  # a missing field, or a failed assertion in a step, must fail the test too
             failure = error.failure if isinstance(error, Rejected) else Failure(400, f"Invalid request: {error!r}")
-            self.violations.append(f"{protocol.name}: {failure.message}")
+            self._note_violation(protocol, failure)
             return failure
 
     def _admit(self, protocol, request):
@@ -167,6 +216,8 @@ class ScriptedServer:
     def _check_key(self, protocol, request):
         if protocol is self._local:
             is_allowed = request.body["model"] == self.local_model
+        elif protocol is self.codex:
+            is_allowed = self.oauth.is_valid(protocol.presented_key(request))
         else:
             own_key = self.anthropic_key if isinstance(protocol, Anthropic) else self.key
             is_allowed = protocol.presented_key(request) in {self.key, own_key}

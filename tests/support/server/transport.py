@@ -62,7 +62,7 @@ class Exchange(BaseHTTPRequestHandler):
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         self._pending = bytearray()
-        for event in protocol.events(request, reply):
+        for event in reply.events or protocol.events(request, reply):
             if event is FAULT and reply.fault:
                 if reply.fault == "stall":
                     self._hold(None)

@@ -1,0 +1,107 @@
+"""The bridge to ChatGPT's Codex backend, for those who sign in with a subscription."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from pycoded.auth.tokens import ChatGptTokens, Credentials
+from pycoded.bridges.bridge import IDLE_TIMEOUT, Request
+from pycoded.bridges.codex_failures import CodexEndpoint, TokenRejectedError, UnsupportedModelError
+from pycoded.bridges.codex_reply import CodexReply
+from pycoded.bridges.codex_request import codex_body
+from pycoded.bridges.http import Connection, drain, listing_deadline, read_body
+from pycoded.bridges.sse import EventReader
+from pycoded.errors import ModelRefusedError, ProviderError, TransientError
+from pycoded.messages import Delta, Json
+from pycoded.models.chatgpt import FALLBACK, ListingCache, default_model, read_listing
+from pycoded.models.model import Model, ModelInfo
+
+if TYPE_CHECKING:
+    import httpx
+
+CLIENT_VERSION = "0.179.0"  # of Codex's own client; the backend hides the models that are newer than it
+
+
+class CodexBridge:
+    def __init__(self, base_url: str, tokens: ChatGptTokens, idle_timeout: float = IDLE_TIMEOUT) -> None:
+        self._tokens = tokens
+        self._connection = Connection(base_url, {"originator": "pycoded"}, idle_timeout)
+
+    async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
+        events = EventReader()
+        credentials = await self._tokens.current()
+        request = replace(request, account=f"chatgpt:{credentials.account_id}")
+        headers = {"Accept": "text/event-stream"}
+        if request.conversation_id:
+            headers["session-id"] = request.conversation_id
+        sending = self._open("/responses", credentials, headers, codex_body(request), request.model)
+        try:
+            async with sending as (response, endpoint):
+                reply = CodexReply(request, endpoint, response.headers)
+                pieces = response.aiter_bytes()
+                async for piece in pieces:
+                    for data in events.feed(piece):
+                        for delta in reply.add(data):
+                            yield delta
+                    if reply.is_finished:
+                        await drain(pieces)
+                        break
+        except UnsupportedModelError as error:
+            if (fallback := default_model(await self.models())) != request.model:
+                raise ModelRefusedError(str(error), fallback) from error
+            raise ProviderError(f"{error}\nUse /model to choose another.") from error
+        if not reply.is_finished:
+            raise endpoint.cut()
+        for delta in reply.finish():
+            yield delta
+
+    async def models(self) -> list[ModelInfo]:
+        """What the account's plan offers: as saved lately, else from the backend, else as last known."""
+        credentials = await self._tokens.current()
+        cache = ListingCache(f"{self._connection.name} {credentials.account_id} {credentials.plan}")
+        if fresh := cache.fresh():
+            return fresh
+        try:
+            async with (
+                listing_deadline(CodexEndpoint(self._connection.name)),
+                self._open(f"/models?client_version={CLIENT_VERSION}", credentials, {}) as (response, _),
+            ):
+                listed = read_listing(await read_body(response))
+        except ProviderError:
+            listed = []
+        if listed:
+            cache.save(listed)
+        return listed or cache.last_known() or [FALLBACK]
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+    @asynccontextmanager
+    async def _open(
+        self,
+        path: str,
+        credentials: Credentials,
+        headers: dict[str, str],
+        body: Json | None = None,
+        model: Model | None = None,
+    ) -> AsyncIterator[tuple["httpx.Response", CodexEndpoint]]:
+        """A token that is rejected is renewed, once."""
+        async with AsyncExitStack() as stack:
+
+            async def send(credentials: Credentials) -> tuple["httpx.Response", CodexEndpoint]:
+                token = credentials.access_token
+                endpoint = CodexEndpoint(self._connection.name, token, model.id if model else None)
+                signed = headers | {"Authorization": f"Bearer {token}"}
+                if credentials.account_id:
+                    signed["ChatGPT-Account-Id"] = credentials.account_id
+                return await stack.enter_async_context(self._connection.open(path, endpoint, body, signed)), endpoint
+
+            try:
+                opened = await send(credentials)
+            except TokenRejectedError:
+                renewed = await self._tokens.after_rejection(credentials)
+                if renewed.account_id != credentials.account_id:  # the body holds the old account's reasoning
+                    raise TransientError("Another ChatGPT account has signed in.", retry_after=0) from None
+                opened = await send(renewed)
+            yield opened

@@ -1,0 +1,51 @@
+"""Writes a request as the Codex backend wants it: Responses items, with nothing stored on the server."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from pycoded.bridges.bridge import Request
+from pycoded.bridges.chat_request import chat_messages
+from pycoded.messages import Json
+
+OUTPUT = "codex_output"  # in a replay: the reply's items in order, with CALL where each of its calls stood
+CALL = {"type": "function_call"}
+NO_INSTRUCTIONS = "Help the user."  # the backend refuses a request without any
+
+
+def codex_body(request: Request) -> Json:
+    body: Json = {
+        "model": request.model.id,
+        "instructions": request.system or NO_INSTRUCTIONS,
+        "tools": [{"type": "function", **msgspec.structs.asdict(tool), "strict": False} for tool in request.tools],
+        "tool_choice": "auto",
+        "parallel_tool_calls": True,
+        "reasoning": {"summary": "auto"} | ({"effort": request.effort} if request.effort else {}),
+        "store": False,
+        "stream": True,
+        "include": ["reasoning.encrypted_content"],
+    }
+    if request.conversation_id:
+        body["prompt_cache_key"] = request.conversation_id
+    body["input"] = [item for message in chat_messages(request) for item in _items(message)]
+    return body
+
+
+def message_item(role: str, text: str) -> Json:
+    kind = "input_text" if role == "user" else "output_text"
+    return {"type": "message", "role": role, "content": [{"type": kind, "text": text}]}
+
+
+def _items(message: Json) -> Iterator[Json]:
+    """From the chat format, in which the history has already been repaired."""
+    match message["role"]:
+        case "user":
+            yield message_item("user", message["content"])
+        case "tool":
+            yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": message["content"]}
+        case "assistant":
+            calls = (CALL | {"call_id": call["id"], **call["function"]} for call in message.get("tool_calls", ()))
+            plain = [message_item("assistant", message["content"])] if message["content"] else []
+            for item in message.get(OUTPUT, plain):
+                yield next(calls) if item == CALL else item
+            yield from calls
