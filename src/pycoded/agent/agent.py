@@ -1,23 +1,23 @@
 """The one turn loop: ask the model, run its calls, repeat."""
 
 import asyncio
-from contextlib import aclosing
+from dataclasses import replace
 
 from pycoded.agent.accounting import Accounting
+from pycoded.agent.asking import Asking
 from pycoded.agent.calls import CallRunner
 from pycoded.agent.connection import Connection
 from pycoded.agent.conversation import Conversation
-from pycoded.agent.events import Cleared, Listener, Notice, Outcome, ReplyFinished, RequestStarted, Retrying, Status
+from pycoded.agent.events import Cleared, Listener, Notice, Outcome, ReplyFinished, RequestStarted, Status
 from pycoded.agent.mode import RuntimeMode
 from pycoded.agent.plans import Plan, find_clarification, is_go_ahead
 from pycoded.agent.policy import ExecutionPolicy
 from pycoded.agent.prompts import PromptBuilder
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.bridge import Request
-from pycoded.bridges.retry import stream_with_retries
-from pycoded.errors import ContextOverflowError, ProviderError, PycodedError
+from pycoded.errors import ContextOverflowError, ModelRefusedError, PycodedError
 from pycoded.masking import encodable
-from pycoded.messages import AssistantMessage, Completed, TextDelta
+from pycoded.messages import AssistantMessage, Completed
 from pycoded.workspace.workspace import Workspace
 
 _EARLY_STOPS = {
@@ -136,23 +136,17 @@ class Agent:
             self.conversation.id,
             self.connection.effort,
         )
-        shown: list[str] = []
-
-        def on_retry(attempt: int, attempts: int, delay: float, reason: str) -> None:
-            shown.clear()
-            self._emit(Retrying(attempt, attempts, delay, self.auth.clean(reason)))
-
+        asking = Asking(self._emit, self.auth.clean)
         self._emit(RequestStarted())
         try:
-            async with aclosing(stream_with_retries(await self.connection.bridge(), request, on_retry)) as deltas:
-                async for delta in deltas:
-                    if isinstance(delta, Completed):
-                        return delta
-                    if isinstance(delta, TextDelta):
-                        shown.append(delta.text)
-                    self._emit(delta)
-            raise ProviderError("The reply ended without finishing.")
+            return await asking.ask(await self.connection.bridge(), request)
+        except ModelRefusedError as refused:
+            self._emit(Notice(f"{self.auth.clean(str(refused))}\nUsing {refused.fallback} instead.", "warning"))
+            await self.connection.switch(refused.fallback)
+            return await asking.ask(
+                await self.connection.bridge(), replace(request, model=refused.fallback, effort=None)
+            )
         except (PycodedError, asyncio.CancelledError):
             # The user has read this much, and may refer to it.
-            self.conversation.add_reply(AssistantMessage(encodable("".join(shown))))
+            self.conversation.add_reply(AssistantMessage(asking.partial_text))
             raise

@@ -1,0 +1,36 @@
+"""One request to the model, with its retries, told as events."""
+
+from collections.abc import Callable
+from contextlib import aclosing
+
+from pycoded.agent.events import Listener, Retrying
+from pycoded.bridges.bridge import Bridge, Request
+from pycoded.bridges.retry import stream_with_retries
+from pycoded.errors import ProviderError
+from pycoded.masking import encodable
+from pycoded.messages import Completed, TextDelta
+
+
+class Asking:
+    def __init__(self, emit: Listener, clean: Callable[[str], str]) -> None:
+        self._emit = emit
+        self._clean = clean
+        self._shown: list[str] = []
+
+    @property
+    def partial_text(self) -> str:
+        return encodable("".join(self._shown))
+
+    async def ask(self, bridge: Bridge, request: Request) -> Completed:
+        async with aclosing(stream_with_retries(bridge, request, self._on_retry)) as deltas:
+            async for delta in deltas:
+                if isinstance(delta, Completed):
+                    return delta
+                if isinstance(delta, TextDelta):
+                    self._shown.append(delta.text)
+                self._emit(delta)
+        raise ProviderError("The reply ended without finishing.")
+
+    def _on_retry(self, attempt: int, attempts: int, delay: float, reason: str) -> None:
+        self._shown.clear()
+        self._emit(Retrying(attempt, attempts, delay, self._clean(reason)))
