@@ -1,5 +1,6 @@
 """Logging in and out, in the installed command on a real pseudo-terminal."""
 
+import base64
 import re
 import socket
 from contextlib import ExitStack
@@ -13,6 +14,7 @@ from support.server import Call, Reply
 from pycoded.config import UserConfig
 
 WIDE = (500, 30)  # a sign-in link fits on one row
+CLIPBOARD = re.compile(rb"\x1b]52;c;(.*?)\x07")
 
 
 @pytest.fixture
@@ -235,3 +237,17 @@ def test_after_the_last_logout_no_request_is_sent(launch, server, oauth, home):
     terminal.say("hi")
     terminal.wait_for("Not logged in to openai. Use /login")
     assert not server.requests and UserConfig().providers == {}
+
+
+def test_a_wrapped_link_is_copied_whole_while_the_sign_in_waits(ports, start, oauth):
+    oauth.env["BROWSER"] = "true"
+    terminal = start(size=(80, 24))
+    sign_in(terminal)
+    rows = terminal.wait_for("Waiting for you").splitlines()
+    first = next(y for y, row in enumerate(rows, 1) if "http://" in row)
+    last = next(y for y, row in enumerate(rows[first:], first) if not row.strip() or "╭" in row)
+    terminal.type(f"\x1b[<0;2;{first}M\x1b[<32;80;{last}M\x1b[<0;80;{last}m")
+    terminal.press("ctrl+c")
+    terminal.wait_for(lambda _: CLIPBOARD.search(terminal.raw))
+    visit(base64.b64decode(CLIPBOARD.search(terminal.raw)[1]).decode())
+    terminal.wait_for("Logged in to OpenAI")

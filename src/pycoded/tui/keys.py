@@ -35,7 +35,11 @@ class KeyRouter:
         if event.key.endswith(_MODIFIERS):
             return
         self._prompt.hint = ""
-        if not any(
+        if event.key in ("ctrl+c", "super+c") and (selected := self._screen.get_selected_text()):
+            self._screen.app.copy_to_clipboard(selected)
+            self._screen.clear_selection()
+            self._prompt.hint = "Copied"
+        elif not any(
             hook(event)
             for hook in (
                 self._screen.dialog.take_key,
@@ -70,10 +74,6 @@ class KeyRouter:
             self._screen.transcript.page_down()
         elif event.key == "ctrl+o":
             self._screen.transcript.toggle_details()
-        elif event.key in ("ctrl+c", "super+c") and (selected := self._screen.get_selected_text()):
-            self._screen.app.copy_to_clipboard(selected)
-            self._screen.clear_selection()
-            self._prompt.hint = "Copied"
         else:
             return False
         return True
