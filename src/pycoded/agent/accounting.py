@@ -1,36 +1,57 @@
 """Tokens and cost, as providers report them."""
 
-from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from pycoded.messages import Usage
-from pycoded.models.model import Model, ModelInfo
+from pycoded.models.model import Model, ModelInfo, Prices
+
+
+@dataclass
+class Spend:
+    """What one model has used, either on a subscription or at its prices."""
+
+    model: Model
+    is_subscription: bool
+    usage: Usage = field(default_factory=Usage)
+    prices: Prices | None = None
 
 
 class Accounting:
     def __init__(self, infos: Mapping[Model, ModelInfo]) -> None:
-        """`infos` may fill later: prices load in the background."""
+        """`infos` may fill later, as prices load in the background, and changes with the login."""
         self._infos = infos
-        self.by_model: defaultdict[Model, Usage] = defaultdict(Usage)
+        self._spends: dict[tuple[Model, bool], Spend] = {}
         self.context_tokens = 0  # the latest request's whole prompt and reply
 
     def record(self, model: Model, usage: Usage) -> None:
-        self.by_model[model] += usage
+        info = self._info(model)
+        key = (model, info.is_subscription)
+        self._spends.setdefault(key, Spend(*key, prices=info.prices)).usage += usage
         self.context_tokens = usage.total
+
+    def spends(self) -> list[Spend]:
+        """In order of first use. A price, once known, outlives the login that it came with."""
+        spends = list(self._spends.values())
+        for spend in spends:
+            if not spend.is_subscription:
+                spend.prices = spend.prices or self._info(spend.model).prices
+        return spends
 
     @property
     def total(self) -> Usage:
-        return sum(self.by_model.values(), Usage())
+        return sum((spend.usage for spend in self.spends()), Usage())
 
     def cost(self, current: Model) -> float | None:
         """None when no model has a price."""
-        costs = [
-            info.prices.cost(usage)
-            for model, usage in (self.by_model or {current: Usage()}).items()
-            if (info := self._infos.get(model)) and info.prices
-        ]
+        if not self._spends:
+            return 0.0 if self._info(current).prices else None
+        costs = [spend.prices.cost(spend.usage) for spend in self.spends() if spend.prices]
         return sum(costs) if costs else None
 
     def context_percent(self, current: Model) -> int | None:
-        info = self._infos.get(current)
-        return min(100, round(100 * self.context_tokens / info.window)) if info and info.window else None
+        window = self._info(current).window
+        return min(100, round(100 * self.context_tokens / window)) if window else None
+
+    def _info(self, model: Model) -> ModelInfo:
+        return self._infos.get(model) or ModelInfo(model)

@@ -21,7 +21,9 @@ class Connection:
 
     async def bridge(self) -> Bridge:
         async with self._opening:
-            self._bridge = self._bridge or await self._factory.create(self.model)
+            if not self._bridge:
+                self._match_info_to_login()
+                self._bridge = await self._factory.create(self.model)
             return self._bridge
 
     async def look_up(self, on_unlisted: Callable[[Model], None]) -> None:
@@ -34,6 +36,7 @@ class Connection:
             return
         if info := find(listed, model):
             self.infos[model] = info
+            self._match_info_to_login()  # it may have changed while the list was loading
         else:
             on_unlisted(model)
 
@@ -41,6 +44,7 @@ class Connection:
         """The next request opens a new bridge, with the credentials as they are by then."""
         if model != self.model:
             self.model, self.effort = model, None
+        self._match_info_to_login()
         async with self._opening:
             await self.close()
 
@@ -48,3 +52,9 @@ class Connection:
         bridge, self._bridge = self._bridge, None
         if bridge:
             await bridge.close()
+
+    def _match_info_to_login(self) -> None:
+        """One id has a price by API key and none on a plan. Tokens may be counted before any list has loaded."""
+        model, is_subscription = self.model, self._factory.is_subscription(self.model.provider)
+        if self.infos.get(model, ModelInfo(model)).is_subscription != is_subscription:
+            self.infos[model] = ModelInfo(model, is_subscription=is_subscription)

@@ -112,7 +112,7 @@ class CodexReply:
 
     def finish(self) -> list[Delta]:
         """The last deltas, ending with `Completed`."""
-        output = []
+        output: list[Json] = []
         for index, (_, item) in enumerate(sorted(self._items, key=lambda placed: placed[0])):
             if item.type == "function_call":
                 call = CallPart(index, item.call_id, Function(item.name, item.arguments))

@@ -1,14 +1,17 @@
 """Picks the bridge for a model, and loads only that one."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
 
-from pycoded.auth.logins import ChatGptLogin, KeyLogin, ServerLogin
+from pycoded.auth.logins import ChatGptLogin, KeyLogin, Login, ServerLogin
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.background import in_daemon_thread
 from pycoded.bridges.bridge import Bridge
+from pycoded.errors import PycodedError
 from pycoded.models.model import OPENROUTER, Model, ModelInfo
 from pycoded.models.table import table_models
 
@@ -19,22 +22,62 @@ if TYPE_CHECKING:
 B = TypeVar("B", bound=Bridge)
 OPENROUTER_URL = "https://openrouter.ai/api/v1"
 CODEX_URL = "https://chatgpt.com/backend-api/codex"
+SLOW_LISTING = 3.0  # seconds after which the providers that have answered stop waiting for the rest
+
+
+@dataclass
+class Listing:
+    infos: list[ModelInfo] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # one for each provider that is left out
 
 
 class BridgeFactory:
     def __init__(self, auth: AuthManager) -> None:
         self._auth = auth
+        self._lists: dict[tuple[str, Login], asyncio.Task[list[ModelInfo]]] = {}
 
     async def create(self, model: Model) -> Bridge:
         """A bridge for any model of this one's provider. Raises LoginError if there is no login for it."""
         return await in_daemon_thread(lambda: self._build(model.provider))
 
     def is_subscription(self, provider: str) -> bool:
-        return isinstance(self._auth.login(provider), ChatGptLogin)
+        return self._auth.has_login(provider) and isinstance(self._auth.login(provider), ChatGptLogin)
 
     async def models(self, provider: str) -> list[ModelInfo]:
         """The provider's chat models. Listing them never loads LiteLLM."""
+        return await asyncio.shield(self._listing(provider))
+
+    async def all_models(self) -> Listing:
+        """Those of every provider with a login. A slow one is left out, and goes on loading for the next time."""
+        tasks = {provider: self._listing(provider) for provider in self._auth.providers()}
+        if tasks and not (await asyncio.wait(tasks.values(), timeout=SLOW_LISTING))[0]:
+            await asyncio.wait(tasks.values(), return_when=asyncio.FIRST_COMPLETED)
+        listing = Listing()
+        for provider, task in tasks.items():
+            if not task.done():
+                listing.problems.append(f"{provider} has not listed its models yet.")
+                continue
+            try:
+                listing.infos += task.result()
+            except PycodedError as error:
+                listing.problems.append(f"Cannot list the models of {provider}. {error}")
+        return listing
+
+    def _listing(self, provider: str) -> asyncio.Task[list[ModelInfo]]:
+        """One fetch for each login. A failed or empty list is not kept, nor ChatGPT's, which is kept on disk."""
         login = self._auth.login(provider)
+        key = (provider, login)
+
+        def forget_unless_good(task: asyncio.Task[list[ModelInfo]]) -> None:
+            if task.cancelled() or task.exception() or not task.result() or isinstance(login, ChatGptLogin):
+                del self._lists[key]
+
+        if key not in self._lists:
+            self._lists[key] = asyncio.create_task(self._fetch(provider, login))
+            self._lists[key].add_done_callback(forget_unless_good)
+        return self._lists[key]
+
+    async def _fetch(self, provider: str, login: Login) -> list[ModelInfo]:
         if isinstance(login, ChatGptLogin):
             async with _closing(await in_daemon_thread(self._codex)) as codex:
                 return await codex.models()

@@ -1,6 +1,6 @@
 """The core slash commands."""
 
-from pycoded.tui.commands import extensions, general, login, modes
+from pycoded.tui.commands import extensions, general, login, models, modes, usage
 
 CORE_COMMANDS = (
     general.show_help,
@@ -9,6 +9,10 @@ CORE_COMMANDS = (
     general.quit_,
     login.login,
     login.logout,
+    models.model,
+    models.effort,
+    usage.tokens,
+    usage.history,
     modes.agent,
     modes.plan,
     extensions.commands,
