@@ -27,6 +27,7 @@ def tokens(context: CommandContext, arguments: str) -> None:
     total, cost = accounting.total, accounting.cost(context.state.status.model)
     thinking = f" 💭{total.thinking_tokens:,}" if total.thinking_tokens else ""
     lines = [
+        "Token usage",
         *(line for spend in spends for line in _table(spend)),
         f"Total: {total.total:,} tokens (↑{total.prompt_tokens:,} ↓{total.output_tokens:,}{thinking})"
         f" | Cost: {'N/A' if cost is None else _dollars(cost)}",
