@@ -3,6 +3,7 @@ from support.chat import ALL, YES
 from support.server import ROUTES, Call, Failure, Reply
 
 from pycoded.messages import Usage
+from pycoded.models.model import Model
 
 LIST = Call("list_directory", {"path": "."})
 
@@ -133,3 +134,14 @@ def test_clear_empties_the_transcript_the_counters_and_the_models_history(chat, 
     chat.say("second")
     assert chat.replies == ["Two."]
     assert server.requests[1].user_texts == ["second"]
+
+
+def test_a_model_that_chatgpt_refuses_gives_way_to_its_default_with_a_notice(open_chat, server):
+    chat = open_chat("codex")
+    server.script(Reply("Hello."))
+    chat.session.switch_model(Model("openai", "gpt-5.4"))
+    chat.wait(lambda: chat.state.status.model.id == "gpt-5.4")
+    chat.say("hi")
+    assert [request.body["model"] for request in server.requests] == ["gpt-5.4", "gpt-6.2-sol"]
+    assert chat.replies == ["Hello."] and "Using gpt-6.2-sol instead" in chat.notices
+    server.violations.clear()
