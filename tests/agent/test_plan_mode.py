@@ -128,3 +128,22 @@ PIECES = [f"<{slash}{tag}>" for tag in ("clarification", "question", "option") f
 def test_any_mix_of_tags_gives_a_whole_question_or_none(pieces):
     found = find_clarification("<clarification>" + "".join(pieces))
     assert found is None or (found.question.strip() and len(found.options) >= 2 and all(found.options))
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Refine the plan without implementing anything",
+        "mejora el plan sin implementar",
+        "implement nothing",
+        "do we implement the cache first",
+        "did you execute the tests",
+        "can I proceed",
+    ],
+)
+def test_a_refusal_without_not_or_a_question_without_its_mark_is_no_go_ahead(message):
+    assert not is_go_ahead(message)
+
+
+def test_a_go_ahead_may_say_what_to_leave_out():
+    assert is_go_ahead("implement it without the cache")

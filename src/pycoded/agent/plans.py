@@ -8,17 +8,18 @@ from pycoded.errors import ToolError
 from pycoded.workspace.workspace import Workspace
 
 _GO = re.compile(
-    r"\b(?:implem[eé]nt(?!aci|ation)|execut(?!ion|able)|ejec[uú]t(?!able)|go ahead|proceed|comenz|comienz|hazlo|constru[iy]"
-    r"|(?<!más )(?<!mas )adelante|(?:do it|build it|dale)\b)"
+    r"\b(?:implem[eé]nt(?!aci|ation)|execut(?!ion|able)|ejec[uú]t(?!able)|go ahead|proceed|comenz|comienz"
+    r"|hazlo|constru[iy]|(?<!más )(?<!mas )adelante|(?:do it|build it|dale)\b)"
 )
 _QUESTION = re.compile(
-    r"[?¿？]|(?:^|[.,;!\n]) *(?:how|what|why|when|where|which|who|should|shall|can (?:you|we)|could|would|will you"
-    r"|is|are|does|c[oó]mo|qué|por qué|cu[aá]ndo|dónde|cuál|deber[ií]a\w*|podr[ií]a\w*)\b"
+    r"[?¿？]|(?:^|[.,;!\n]) *(?:how|what|why|when|where|which|who|should|shall|(?:can|do) (?:you|we|i)|did"
+    r"|could|would|will you|is|are|does|c[oó]mo|qué|por qué|cu[aá]ndo|dónde|cuál|deber[ií]a\w*|podr[ií]a\w*)\b"
 )
 _NEGATION = re.compile(
     r"n['’]t\b|\b(?:no|not|dont|cannot|never|wait|hold|stop|before|until|unless|if|instead|rather|avoid|explain"
-    r"|nunca|jamás|ni|tampoco|espera\w*|antes|evita|explica\w*)\b"
+    r"|nothing|nada|nunca|jamás|ni|tampoco|espera\w*|antes|evita|explica\w*)\b"
 )
+_WITHOUT = re.compile(r"\b(?:without|sin)\b")  # negates only what follows it
 _PUT_OFF = re.compile(r"\b(?:yet|later|not now|todav[ií]a|a[uú]n no|más tarde|ahora no)\b")
 _COURTESY = re.compile(r"\bno (?:problem|worries|hay problema)\b")
 _CLAUSE_END = re.compile(r"[.,;!\n]|\b(?:but|pero)\b|$")
@@ -28,7 +29,7 @@ def is_go_ahead(message: str) -> bool:
     """When in doubt, no: staying read-only costs the user one more key."""
     text = _COURTESY.sub("", message.lower())
     verb = _GO.search(text)
-    if not verb or _QUESTION.search(text) or _PUT_OFF.search(text):
+    if not verb or _QUESTION.search(text) or _PUT_OFF.search(text) or _WITHOUT.search(text, 0, verb.start()):
         return False
     clause_end = _CLAUSE_END.search(text, verb.end())
     assert clause_end
