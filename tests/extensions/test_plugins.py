@@ -1,3 +1,4 @@
+import inspect
 import subprocess
 import threading
 from pathlib import Path
@@ -7,7 +8,10 @@ from support.installed import COMMAND
 from support.server import Call, Reply
 
 from pycoded import plugins
-from pycoded.plugins import Command, Plugin, Risk, tool
+from pycoded.agent.results import MAX_RESULT_BYTES
+from pycoded.extensions.plugin_host import PluginHost
+from pycoded.plugins import Command, Plugin, Risk, ToolError, tool
+from pycoded.tools.registry import Registry
 
 ROOT = Path(__file__).parents[2]
 
@@ -82,3 +86,43 @@ def test_the_tutorials_plugin_installs_completes_and_runs(launch, server, tmp_pa
     terminal.say("what do I need?")
     terminal.wait_for("Milk it is.")
     assert server.requests[1].results == ["buy milk"]
+
+
+def test_a_plugin_whose_tool_raises_is_disabled_and_the_model_is_told(open_chat, server):
+    def explode(context):
+        fail()
+
+    plugins.register(type("Bad", (Plugin,), {"name": "bad", "tools": lambda self: [tool(Risk.SAFE)(explode)]}))
+    chat = open_chat()
+    server.script(Reply(calls=[Call("explode", {})]), Reply("It broke."))
+    chat.say("go")
+    assert "Plugin bad failed in explode and is disabled. RuntimeError: boom" in chat.notices
+    assert "its plugin is now disabled" in server.requests[1].results[0]
+    assert chat.replies == ["It broke."]
+
+
+async def test_an_async_tool_stays_async_and_is_guarded_while_it_runs(project):
+    async def invert(context, number: int):
+        return str(1 / number)
+
+    notices, registry = [], Registry([])
+    host = PluginHost(project, registry, lambda text, level: notices.append(text), lambda life: life.close())
+    host.load([type("Maths", (Plugin,), {"name": "maths", "tools": lambda self: [tool(Risk.SAFE)(invert)]})], False)
+    function = registry.find("invert").function
+    assert inspect.iscoroutinefunction(function)
+    assert await function(None, number=2) == "0.5"
+    with pytest.raises(ToolError, match="now disabled"):
+        await function(None, number=0)
+    assert "Plugin maths failed in invert" in notices[0]
+
+
+def test_the_model_gets_a_huge_result_cut_and_is_told_so(open_chat, server):
+    def dump(context):
+        return "word " * MAX_RESULT_BYTES
+
+    plugins.register(type("Big", (Plugin,), {"name": "big", "tools": lambda self: [tool(Risk.SAFE)(dump)]}))
+    server.script(Reply(calls=[Call("dump", {})]), Reply("Long."))
+    open_chat().say("go")
+    head, marker = server.requests[1].results[0].split("\n")
+    assert len(head) == MAX_RESULT_BYTES
+    assert f"of {5 * MAX_RESULT_BYTES:,} bytes" in marker

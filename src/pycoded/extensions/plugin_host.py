@@ -1,6 +1,7 @@
 """Runs plugins, so that one that fails is named and disabled and harms nothing else."""
 
 import asyncio
+import inspect
 import threading
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import Future
@@ -131,14 +132,23 @@ class PluginHost:
         return replace(command, handler=handle)
 
     def _guarded_tool(self, name: str, tool: Tool) -> Tool:
+        guard = partial(self._guard, name, tool.name, expected=(PycodedError, OSError))
+        failure = f"{tool.name} failed, and its plugin is now disabled."
+
         def guarded(function: Callable[..., Any]) -> Callable[..., Any]:
             @wraps(function)
             def call(*positional: Any, **keywords: Any) -> Any:
-                with self._guard(name, tool.name, expected=(PycodedError, OSError)):
+                with guard():
                     return function(*positional, **keywords)
-                raise ToolError(f"{tool.name} failed, and its plugin is now disabled.")
+                raise ToolError(failure)
 
-            return call
+            @wraps(function)
+            async def call_async(*positional: Any, **keywords: Any) -> Any:
+                with guard():
+                    return await function(*positional, **keywords)
+                raise ToolError(failure)
+
+            return call_async if inspect.iscoroutinefunction(function) else call
 
         result = replace(tool, function=guarded(tool.function), preview=tool.preview and guarded(tool.preview))
         _ = result.schema  # a parameter that has no schema must fail now, and not in every request
