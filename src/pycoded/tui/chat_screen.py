@@ -33,7 +33,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self.transcript = TranscriptView(state)
         self.prompt = PromptBox()
         self.review = Review(self.prompt, session.decide)
-        self.dialog = DialogPanel(state, self.prompt.editor)
+        self.dialog = DialogPanel(state, self.prompt.editor, self.sync)
         self._overlays = OverlayPanel(lambda show: overlays(show) if self.is_at_rest else None)
 
     @property
@@ -64,17 +64,22 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self.review.ask(approval := self._state.approval)
         self.dialog.sync()
         self._overlays.redraw()
-        if self.prompt.is_covered != (is_covered := self.dialog.has_keys):
-            self.prompt.is_covered = is_covered
-            self.prompt.redraw()
-        self._pinned.display = approval is None and not is_covered  # a short terminal has no room for both
+        self._follow_keys()
+        self._pinned.display = approval is None and not self.dialog.has_keys  # a short terminal has no room for both
         if self._state.activity is None:
             self.prompt.turn_ended()
 
     def echo(self) -> None:
         """Paint the prompt now. Textual has no public way to: its own repaint waits for a 60 Hz timer."""
+        self._follow_keys()
         self.prompt.redraw()
         self._overlays.redraw()
         if self.is_current:
             self._compositor.update_widgets({self.prompt, self.dialog, self._overlays})
             self.app._display(self, self._compositor.render_update())
+
+    def _follow_keys(self) -> None:
+        if self.prompt.is_covered != self.dialog.has_keys:
+            self.prompt.is_covered = self.dialog.has_keys
+            self.prompt.redraw()
+            self.dialog.redraw()

@@ -8,6 +8,7 @@ from textual.strip import Strip
 
 from pycoded.errors import PycodedError
 from pycoded.tui import theme
+from pycoded.tui.approval.gate import KeyGate
 from pycoded.tui.dialog import Choice, Dialog
 from pycoded.tui.prompt.box import with_cursor
 from pycoded.tui.prompt.editor import Editor
@@ -21,20 +22,38 @@ _ROWS_KEPT_FREE = 11  # for the frame, the field, the status bar, the prompt and
 
 
 class DialogPanel(Rows):
-    def __init__(self, state: State, prompt: Editor) -> None:
+    def __init__(self, state: State, prompt: Editor, on_pause_end: Callable[[], None]) -> None:
         super().__init__()
+        self.gate = KeyGate()
+        self._on_pause_end = on_pause_end
+        self._is_pausing = False
+        self._selected = 0
         self._state = state
         self._prompt = prompt
         self._open(None)
 
     @property
     def has_keys(self) -> bool:
-        return self.dialog is not None and not (self.dialog.is_unasked and self._prompt.draft.text)
+        """One that opens by itself leaves them to a draft, and for a moment to someone about to type."""
+        return self.dialog is not None and not (
+            self.dialog.is_unasked and (self._prompt.draft.text or self._is_pausing)
+        )
 
     def sync(self) -> None:
         if self._state.dialog is not self.dialog:
-            self._open(self._state.dialog)
+            self._open(dialog := self._state.dialog)
+            if dialog and dialog.is_unasked:
+                self.gate.opened()
+                self._pause()
             self.redraw()
+
+    def _pause(self) -> None:
+        was_pausing, self._is_pausing = self._is_pausing, bool(seconds := self.gate.pause_left)
+        if seconds:
+            self.set_timer(seconds, self._pause)
+        elif was_pausing:
+            self.redraw()
+            self._on_pause_end()
 
     def take_key(self, event: Key) -> bool:
         if not (dialog := self._listening(event.key == "escape")):
@@ -79,12 +98,18 @@ class DialogPanel(Rows):
         body += [*field, *choices] if dialog.field == "filter" else [*choices, *field]
         body += [line((row, theme.ERROR)) for row in _wrapped(self._error, room)[:3]]
         title = one_line(dialog.title.replace("{count}", str(len(self._matches))), room - 2)
-        return framed(body, width, theme.ACCENT, [(title, theme.STRONG)], [(_key_help(dialog), theme.MUTED)])
+        style, keys = theme.ACCENT, _key_help(dialog)
+        if not self.has_keys:
+            style, keys = (
+                theme.MUTED,
+                "Esc close" if self._is_pausing else "Send or clear your draft · Esc close",
+            )
+        return framed(body, width, style, [(title, theme.STRONG)], [(keys, theme.MUTED)])
 
     def _open(self, dialog: Dialog | None) -> None:
         self.dialog = dialog
         self._matches: Sequence[Choice] = dialog.choices if dialog else ()
-        self._selected: int = dialog.selected if dialog else 0
+        self._selected = dialog.selected if dialog else 0
         self._is_typing = not self._matches
         self._editor: Editor = Editor()
         self._error = ""

@@ -1,0 +1,43 @@
+from contextlib import asynccontextmanager
+
+from support.screen import open_ui
+
+from pycoded.tui.approval.gate import KeyGate
+from pycoded.tui.dialog import Choice, Dialog
+
+
+@asynccontextmanager
+async def open_question():
+    async with open_ui() as ui:
+        ui.answers = []
+        ui.app.chat.dialog.gate = KeyGate(lambda: ui.now)
+        choices = [Choice("Redis", lambda: ui.answers.append("Redis"))]
+        await ui.change(dialog=Dialog("Question", "Which?", choices, "text", ui.answers.append, is_unasked=True))
+        yield ui
+
+
+async def test_a_question_that_opens_by_itself_takes_no_key_from_someone_about_to_type():
+    async with open_question() as ui:
+        await ui.press("enter")
+        await ui.type("also")
+        assert (ui.answers, ui.draft) == ([], "also")
+        assert "Enter accept" not in ui.text
+
+
+async def test_after_a_pause_the_question_takes_the_keys_and_the_cursor():
+    async with open_question() as ui:
+        ui.now += 1
+        await ui.shows("Enter accept")
+        assert ui.app.chat.prompt.is_covered
+        await ui.press("enter")
+        assert ui.answers == ["Redis"]
+
+
+async def test_the_cursor_moves_to_the_question_with_the_key_that_empties_the_draft():
+    async with open_question() as ui:
+        await ui.type("a")
+        ui.now += 1
+        await ui.shows("clear your draft")
+        await ui.press("backspace")
+        assert ui.app.chat.prompt.is_covered
+        assert "Enter accept" in ui.text
