@@ -221,3 +221,9 @@ def test_a_cancel_stops_reading(make, call, name, arguments):
     cancelled.set()
     with pytest.raises(ToolError, match="Cancelled"):
         call(name, {"cancelled": cancelled}, **arguments)
+
+
+def test_backslashes_in_new_text_are_written_as_given(read, call):
+    read({"a": "old\n"})
+    call("edit_file", path="a", old_text="old", new_text=r"\0 \\ \g<0>")
+    assert r"\0 \\ \g<0>" in call("read_file", path="a")
