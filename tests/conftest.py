@@ -56,7 +56,8 @@ def launch(home, project):
         def start(*args, env=None, trusted=True, cwd=project, size=(100, 30)):
             if trusted:
                 trust(home, cwd)
-            return terminals.enter_context(Terminal([COMMAND, *args], cwd, os.environ | (env or {}), size))
+            environment = os.environ | {"PYCODED_NO_PLUGINS": "1"} | (env or {})
+            return terminals.enter_context(Terminal([COMMAND, *args], cwd, environment, size))
 
         yield start
 
