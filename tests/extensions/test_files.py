@@ -21,14 +21,7 @@ def put_skill(project, name, extra="", modes="Agent"):
     put(project / f".rubycoded/skills/{name}.md", text)
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        COMMAND,
-        *(("\ufeff" + COMMAND.replace("\n", "\r\n")).encode(order) for order in ("utf-16-le", "utf-16-be")),
-        "\ufeff\r\n" + COMMAND.replace("\n", "\r\n").replace("command", "Command"),
-    ],
-)
+@pytest.mark.parametrize("text", [COMMAND, "\ufeff\r\n" + COMMAND.replace("\n", "\r\n").replace("command", "Command")])
 def test_the_projects_command_wins_and_sends_its_body(project, home, open_chat, server, text):
     put(project / ".ruby_coded/commands/go.MD", text)
     put(home / ".ruby_coded/commands/go.md", COMMAND.replace("Do", "Lose"))
@@ -44,7 +37,7 @@ def test_arguments_fill_the_placeholder_unaltered(arguments):
 
 def test_each_invalid_file_is_named_with_its_cause(project, home, open_chat):
     folder = project / ".ruby_coded/commands"
-    put(folder / "latin.md", COMMAND.encode("latin-1"))
+    put(folder / "wide.md", COMMAND.encode("utf-16"))
     put(folder / "big.md", COMMAND + "x" * MAX_FILE_BYTES)
     put(folder / "help.md", COMMAND.replace("/go", "/help"))
     for name, target in {"out.md": home / "x.md", "env.md": project / ".env"}.items():
@@ -54,7 +47,7 @@ def test_each_invalid_file_is_named_with_its_cause(project, home, open_chat):
     put_skill(project, "list", "priority: [1]")
     chat = open_chat()
     chat.wait_for_notice("Skipped as invalid")
-    for cause in ("latin.md: it is not UTF-8", "big.md: it is over", "out.md: it links outside", "hold secrets"):
+    for cause in ("wide.md: it is not UTF-8", "big.md: it is over", "out.md: it links outside", "hold secrets"):
         assert cause in chat.notices
     assert "list.md: `priority` should be" in chat.notices
     chat.say("/commands reload")

@@ -1,6 +1,5 @@
 """Loads Markdown files that begin with YAML front matter: commands and skills alike."""
 
-import codecs
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -115,11 +114,10 @@ def _read(path: Path) -> str:
         raise InvalidFileError("it is not a regular file")
     if size > MAX_FILE_BYTES:
         raise InvalidFileError(f"it is over the limit of {MAX_FILE_BYTES >> 10} KiB")
-    is_wide = path.read_bytes().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell's > writes
     try:
-        return path.read_text("utf-16" if is_wide else "utf-8-sig")
+        return path.read_text("utf-8-sig")
     except UnicodeDecodeError:
-        raise InvalidFileError("it is not UTF-8 text: save it as UTF-8") from None
+        raise InvalidFileError("it is not UTF-8 text (UTF-16, perhaps): save it as UTF-8") from None
 
 
 def _parse_fields(source: str) -> dict[str, object]:
