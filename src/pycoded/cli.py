@@ -3,12 +3,24 @@
 import argparse
 import gc
 import sys
-from typing import NoReturn
+from importlib import import_module
+from typing import NamedTuple, NoReturn
 
 from pycoded import __version__
 from pycoded.errors import PycodedError
 
 INTERRUPTED = 130
+
+
+class Subcommand(NamedTuple):
+    module: str  # with `add_arguments(parser)` and `main(options)`
+    summary: str
+
+
+SUBCOMMANDS = {
+    "run": Subcommand("pycoded.headless.command", "Do a task without the screen; the model writes programs"),
+    "tools": Subcommand("pycoded.tools_command", "List or call the tools that programs use"),
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -17,7 +29,12 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> _Parser:
-    parser = _Parser(prog="pycoded", description="A coding assistant for the project in the current directory.")
+    parser = _Parser(
+        prog="pycoded",
+        description="A coding assistant for the project in the current directory.",
+        epilog="commands:\n" + "\n".join(f"  pycoded {name:<12}{each.summary}" for name, each in SUBCOMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("--version", action="version", version=f"pycoded {__version__}")
     parser.add_argument(
         "--model", metavar="ID", help="for this run only: gpt-6.2-sol, claude-sonnet-5-5, openrouter/VENDOR/MODEL, …"
@@ -29,13 +46,23 @@ def _parser() -> _Parser:
     return parser
 
 
-def main() -> int:
-    options = _parser().parse_args()
-    gc.disable()  # start-up only allocates; `startup` freezes what it made and collects again
-    try:
-        from pycoded.startup import start_assistant
+def _start(arguments: list[str]) -> int:
+    if arguments and arguments[0] in SUBCOMMANDS:
+        module = import_module(SUBCOMMANDS[arguments[0]].module)
+        parser = _Parser(prog=f"pycoded {arguments[0]}", description=SUBCOMMANDS[arguments[0]].summary)
+        module.add_arguments(parser)
+        status: int = module.main(parser.parse_args(arguments[1:]))
+        return status
+    options = _parser().parse_args(arguments)
+    from pycoded.startup import start_assistant
 
-        return start_assistant(options)
+    return start_assistant(options)
+
+
+def main() -> int:
+    gc.disable()  # start-up only allocates; each command freezes what it made and collects again
+    try:
+        return _start(sys.argv[1:])
     except PycodedError as error:
         print(f"pycoded: {error}", file=sys.stderr)
         return 1

@@ -19,6 +19,14 @@ class ToolError(PycodedError):
     """A tool call failed; the model is told why and the turn goes on."""
 
 
+class ProgramError(ToolError):
+    """A program failed. `details` (its logs, a note) go to the model beside the message."""
+
+    def __init__(self, message: str, details: dict[str, str]) -> None:
+        super().__init__(message)
+        self.details = details
+
+
 class SecretFileError(ToolError):
     """A tool reached a file that usually holds secrets, and the user has not agreed."""
 

@@ -13,11 +13,13 @@ from pycoded.agent.mode import RuntimeMode
 from pycoded.agent.plans import Plan, find_clarification, is_go_ahead
 from pycoded.agent.policy import ExecutionPolicy
 from pycoded.agent.prompts import PromptBuilder
+from pycoded.agent.protocol import ReplyProtocol
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.bridge import Request
 from pycoded.errors import ContextOverflowError, ModelRefusedError, PycodedError
 from pycoded.masking import encodable
 from pycoded.messages import AssistantMessage, Completed
+from pycoded.tools.tool import Reach
 from pycoded.workspace.workspace import Workspace
 
 _EARLY_STOPS = {
@@ -42,6 +44,7 @@ class Agent:
         self.prompts = prompts
         self.conversation = Conversation()
         self.accounting = Accounting(connection.infos)
+        self.protocol = ReplyProtocol()
         self.auth = auth
         self.plan: Plan | None = None
         self._emit = emit
@@ -97,12 +100,14 @@ class Agent:
 
     async def _step(self) -> Outcome | None:
         """One request and its calls. Return None to go on."""
-        completed = await self._ask_model()
-        reply, early_stop = completed.message, _EARLY_STOPS.get(completed.stop)
-        if reply.usage:
-            self.accounting.record(self.connection.model, reply.usage)
-        self._emit(ReplyFinished(reply))
+        received = await self._ask_model()
+        if received.message.usage:
+            self.accounting.record(self.connection.model, received.message.usage)
         self._emit(self.status)
+        if (completed := self.protocol.accept(received)) is None:
+            return None
+        reply, early_stop = completed.message, _EARLY_STOPS.get(completed.stop)
+        self._emit(ReplyFinished(reply))
         if early_stop:
             self._emit(Notice(early_stop, "warning"))
         elif not reply.calls and not reply.text.strip():
@@ -117,6 +122,9 @@ class Agent:
             return outcome
         if early_stop:
             return Outcome.FAILED
+        if objection := self.protocol.object_to(reply):
+            self.conversation.add_note(objection)
+            return None
         if self.policy.mode is RuntimeMode.PLAN:
             self._examine_for_plan(reply.text)
         return Outcome.DONE
@@ -132,11 +140,12 @@ class Agent:
             self.connection.model,
             self.prompts.system(self.policy.mode),
             self.conversation.messages,
-            [tool.schema for tool in self.policy.offered_tools()],
+            [tool.schema for tool in self.policy.allowed_tools(Reach.REQUEST)],
             self.conversation.id,
             self.connection.effort,
         )
-        asking = Asking(self._emit, self.auth.clean)
+        asking = Asking(self._emit, self.auth.clean, self.protocol.request_seconds)
+        request = self.protocol.prepare(request)
         self._emit(RequestStarted())
         try:
             return await asking.ask(await self.connection.bridge(), request)

@@ -1,5 +1,6 @@
 """One request to the model, with its retries, told as events."""
 
+import asyncio
 from collections.abc import Callable
 from contextlib import aclosing
 
@@ -12,7 +13,8 @@ from pycoded.messages import Completed, TextDelta
 
 
 class Asking:
-    def __init__(self, emit: Listener, clean: Callable[[str], str]) -> None:
+    def __init__(self, emit: Listener, clean: Callable[[str], str], seconds: float | None = None) -> None:
+        self._seconds = seconds
         self._emit = emit
         self._clean = clean
         self._shown: list[str] = []
@@ -22,6 +24,13 @@ class Asking:
         return encodable("".join(self._shown))
 
     async def ask(self, bridge: Bridge, request: Request) -> Completed:
+        try:
+            async with asyncio.timeout(self._seconds):
+                return await self._stream(bridge, request)
+        except TimeoutError:
+            raise ProviderError(f"The request timed out: no complete reply within {self._seconds:g} s.") from None
+
+    async def _stream(self, bridge: Bridge, request: Request) -> Completed:
         async with aclosing(stream_with_retries(bridge, request, self._on_retry)) as deltas:
             async for delta in deltas:
                 if isinstance(delta, Completed):

@@ -77,6 +77,16 @@ class CallOutput:
 
 
 @dataclass(frozen=True)
+class StepFinished:
+    """A call that a program made. Its arguments and result are JSON, or text where the result was."""
+
+    call_id: str
+    name: str
+    arguments: str
+    result: str
+
+
+@dataclass(frozen=True)
 class CallFinished:
     call_id: str
     outcome: CallOutcome
@@ -122,6 +132,7 @@ Event = (
     | ReplyFinished
     | CallStarted
     | CallOutput
+    | StepFinished
     | CallFinished
     | ApprovalRequested
     | ApprovalClosed

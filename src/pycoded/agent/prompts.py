@@ -47,7 +47,9 @@ class Skills(Protocol):
 class PromptBuilder:
     """The skills of the first message go into the system prompt; those of later messages become notes."""
 
-    def __init__(self, root: Path, skills: Skills) -> None:
+    def __init__(self, root: Path, skills: Skills | None = None, base: str | None = None) -> None:
+        """`base` takes the place of the modes' own prompts."""
+        self._base = base
         self._root = encodable(str(root))
         self._skills = skills
         self.reset()
@@ -64,13 +66,14 @@ class PromptBuilder:
         return self._new_skills(mode) or None
 
     def system(self, mode: RuntimeMode) -> str:
-        if self._built_for != (mode, self._skills.revision):
-            self._built_for, self._given = (mode, self._skills.revision), set()
-            base = _TEMPLATES[mode].format(root=self._root, calls=MAX_CALLS, writes=WRITES_PER_NOTICE)
+        if self._built_for != (wanted := (mode, self._skills.revision if self._skills else 0)):
+            self._built_for, self._given = wanted, set()
+            base = self._base or _TEMPLATES[mode].format(root=self._root, calls=MAX_CALLS, writes=WRITES_PER_NOTICE)
             self._system = f"{base}\n\n{self._new_skills(mode)}".rstrip()
         return self._system
 
     def _new_skills(self, mode: RuntimeMode) -> str:
-        new = [section for section in self._skills.sections(mode, self._message) if section not in self._given]
+        sections = self._skills.sections(mode, self._message) if self._skills else ()
+        new = [section for section in sections if section not in self._given]
         self._given.update(new)
         return "\n\n".join([_SKILLS, *new]) if new else ""

@@ -1,11 +1,13 @@
 """Collects exactly one result for each call of a reply, in the form that the model gets."""
 
+import json
 from collections.abc import Callable, Sequence
-
-import msgspec
+from typing import Any
 
 from pycoded.agent.events import CallFinished, CallOutcome, Listener
-from pycoded.messages import ToolCall, ToolResult
+from pycoded.crash_log import report_crash
+from pycoded.errors import PycodedError
+from pycoded.messages import Json, ToolCall, ToolResult
 from pycoded.workspace.changes import ChangeSet
 
 MAX_RESULT_BYTES = 32 * 1024
@@ -19,12 +21,25 @@ class Results:
         self._emit = emit
         self._results: dict[str, ToolResult] = {}
 
-    def record(self, call_id: str, outcome: CallOutcome, text: str, changes: ChangeSet = ChangeSet()) -> None:
+    def record(
+        self,
+        call_id: str,
+        outcome: CallOutcome,
+        text: str,
+        changes: ChangeSet = ChangeSet(),
+        details: Json | None = None,
+    ) -> None:
         text = _cut(self._clean(text))
         is_error = outcome != "done"
-        sent = msgspec.json.encode({"error": text}).decode() if is_error else text or "(no output)"
+        further = {name: _cut(self._clean(value)) for name, value in (details or {}).items() if value}
+        sent = as_text({"error": text, **further}) if is_error else text or "(no output)"
         self._results[call_id] = ToolResult(call_id, sent, is_error)
-        self._emit(CallFinished(call_id, outcome, text, changes))
+        self._emit(CallFinished(call_id, outcome, "\n".join([text, *further.values()]), changes))
+
+    def explain(self, error: Exception) -> str:
+        if isinstance(error, OSError):
+            return f"Filesystem error: {error}"
+        return str(error) if isinstance(error, PycodedError) else report_crash(error, self._clean)
 
     def answer_the_rest(self, text: str) -> None:
         for call in self._calls:
@@ -33,6 +48,10 @@ class Results:
 
     def in_order(self) -> list[ToolResult]:
         return [self._results[call.id] for call in self._calls]
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def _cut(text: str) -> str:

@@ -2,11 +2,11 @@
 
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import Flag, StrEnum, auto
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
@@ -21,6 +21,27 @@ class Risk(StrEnum):
     DANGEROUS = "dangerous"
 
 
+class Reach(Flag):
+    """Where a tool can be called from."""
+
+    REQUEST = auto()  # by function calling, so its schema is in every request
+    PROGRAM = auto()
+
+
+class Toolbox(Protocol):
+    """The tools that a program may call."""
+
+    untimed_seconds: float  # spent in commands or waiting for the user, which no deadline counts
+
+    def tools(self) -> Sequence["Tool"]: ...
+
+    async def call(self, name: str, arguments: Json) -> Any:
+        """A failure is the value `{"error": …}`. What this raises must end the program."""
+
+    def trace(self, name: str, arguments: Json, result: Any) -> None:
+        """Show a step that is not a call, such as a search for tools."""
+
+
 @dataclass(frozen=True)
 class ToolContext:
     """The first argument of every tool."""
@@ -28,6 +49,7 @@ class ToolContext:
     workspace: Workspace
     cancelled: threading.Event = field(default_factory=threading.Event)  # slow tools must watch it
     show_output: Callable[[str], None] = lambda text: None  # live, to the user alone
+    toolbox: Toolbox | None = None
 
 
 # From a call's validated arguments, further facts to show beside them when the user is asked.
@@ -42,8 +64,9 @@ class Tool:
     # A staged tool works on the open ChangeSet, whose review approves it. Any other tool sees the
     # real disk, so the set is closed before it runs.
     is_staged: bool
-    function: Callable[..., Any]
+    function: Callable[..., Any]  # runs in a worker thread, or on the agent's loop if it is async
     preview: Preview | None = None
+    reach: Reach = Reach.REQUEST
 
     @cached_property
     def _arguments(self) -> type[msgspec.Struct]:
@@ -69,11 +92,19 @@ class Tool:
 def tool(
     risk: Risk, *, staged: bool = False, prefix: str = "", preview: Preview | None = None
 ) -> Callable[[Callable[..., Any]], Tool]:
-    """Declare a tool. Its docstring is what the model reads."""
+    """Declare a tool. Its docstring is what the model reads. One with a `prefix` is for programs."""
 
     def declare(function: Callable[..., Any]) -> Tool:
         description = " ".join((function.__doc__ or "").split())
-        return Tool(prefix + function.__name__, description, risk, staged, function, preview)
+        return Tool(
+            prefix + function.__name__,
+            description,
+            risk,
+            staged,
+            function,
+            preview,
+            Reach.PROGRAM if prefix else Reach.REQUEST,
+        )
 
     return declare
 

@@ -36,6 +36,7 @@ class CallEntry:
     name: str
     arguments: Json
     status: Literal["running", "pending"] | CallOutcome = "running"
+    steps: int = 0  # the calls that a program has made
     was_approved: bool = False
     output: str = ""  # the tail of live output while it runs, then the result
     changes: ChangeSet = ChangeSet()

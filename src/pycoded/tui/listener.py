@@ -13,6 +13,7 @@ from pycoded.tui.entries import CallEntry, NoticeEntry, ReasoningEntry, ReplyEnt
 from pycoded.tui.state import State
 
 LIVE_OUTPUT_CHARACTERS = 4000
+STEP_CHARACTERS = 200
 
 
 class StateListener:
@@ -51,6 +52,10 @@ class StateListener:
                 case events.CallOutput(call_id, text):
                     for entry in self._edit_calls(call_id):
                         entry.output = (entry.output + text[-LIVE_OUTPUT_CHARACTERS:])[-LIVE_OUTPUT_CHARACTERS:]
+                case events.StepFinished(call_id, name, arguments):
+                    for entry in self._edit_calls(call_id):
+                        entry.steps += 1
+                        entry.output = f"{entry.output}{name} {arguments[:STEP_CHARACTERS]}\n"[-LIVE_OUTPUT_CHARACTERS:]
                 case events.CallFinished(call_id, outcome, result, changes):
                     for entry in self._edit_calls(call_id):
                         entry.status, entry.output, entry.changes = outcome, result, changes

@@ -1,6 +1,6 @@
 """A ChangeSet: file changes as a value, which review, applying, undo and reports all look at."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -41,6 +41,15 @@ class ChangeSet:
     """At most one change per path."""
 
     changes: tuple[FileChange, ...] = ()
+
+    @classmethod
+    def net(cls, steps: Iterable[FileChange]) -> "ChangeSet":
+        """What changes made one after another add up to."""
+        merged: dict[str, FileChange] = {}
+        for step in steps:
+            first = merged.get(step.path)
+            merged[step.path] = FileChange(step.path, first.before, step.after) if first else step
+        return cls(tuple(change for change in merged.values() if change.before != change.after))
 
     def __iter__(self) -> Iterator[FileChange]:
         return iter(self.changes)
