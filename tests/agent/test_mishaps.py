@@ -5,7 +5,7 @@ import pytest
 from support.chat import NO, YES
 from support.server import ROUTES, Call, Failure, Reply
 
-from pycoded.agent import calls
+from pycoded.agent import review
 from pycoded.agent.connection import Connection
 from pycoded.agent.events import TurnFinished, TurnStarted
 from pycoded.tui.listener import StateListener
@@ -81,7 +81,7 @@ def test_a_message_sent_as_a_turn_ends_stays_active(open_chat, server, monkeypat
 
 
 def test_a_cancel_during_a_failing_write_ends_the_turn(chat, server, project, monkeypatch):
-    in_worker = calls.in_worker
+    in_worker = review.in_worker
 
     async def cancel_during_the_write(work, cancelled):
         def cancel_then_work():
@@ -92,7 +92,7 @@ def test_a_cancel_during_a_failing_write_ends_the_turn(chat, server, project, mo
 
         return await in_worker(cancel_then_work, cancelled)
 
-    monkeypatch.setattr(calls, "in_worker", cancel_during_the_write)
+    monkeypatch.setattr(review, "in_worker", cancel_during_the_write)
     server.script(Reply(calls=[Call("write_file", {"path": "a", "content": "x"})]), Reply("Going on."))
     chat.send("go")
     approval = chat.next_approval()

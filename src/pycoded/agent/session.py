@@ -118,6 +118,8 @@ class Session:
 
     def close(self) -> None:
         """Stop the turn and all that it started. This one waits."""
+        if self._thread.ident is None:
+            self._thread.start()  # work that was queued must end in the usual way
         if self._thread.is_alive():
             with suppress(TimeoutError):
                 self._submit(self._shut_down()).result(CLOSE_SECONDS)
