@@ -50,13 +50,13 @@ class Shell:
         self._sessions: set[int] = set()
         self._is_closed = False
 
-    def run_command(self, command: str, timeout: float, cancelled: Event, show: Show) -> CommandResult:
+    def arguments_for(self, command: str, timeout: float) -> list[str]:
+        """What to run for a command from the model, if the request is valid."""
         if not command.strip():
             raise ToolError("The command is empty.")
         if not 0 < timeout <= MAX_TIMEOUT_SECONDS:
             raise ToolError(f"timeout must be from 1 to {MAX_TIMEOUT_SECONDS} seconds.")
-        shell = shutil.which("bash", path=self.env.get("PATH")) or "/bin/sh"
-        return self.run([shell, "-c", command], timeout, cancelled, show)
+        return [shutil.which("bash", path=self.env.get("PATH")) or "/bin/sh", "-c", command]
 
     def run(
         self,
@@ -67,10 +67,11 @@ class Shell:
         *,
         env: Mapping[str, str] | None = None,
         kept_bytes: int = KEPT_BYTES,
+        merged: bool = False,
     ) -> CommandResult:
         """Finish when the program exits, even if a child holds its pipes."""
         stop_if(cancelled)
-        with self._start(arguments, env or {}) as process, selectors.DefaultSelector() as selector:
+        with self._start(arguments, env or {}, merged) as process, selectors.DefaultSelector() as selector:
             pipes = _Pipes(process, selector, kept_bytes, show)
             try:
                 ending = _watch(process, pipes, time.monotonic() + timeout, cancelled)
@@ -88,7 +89,7 @@ class Shell:
         for session in sessions:
             _end_session(session, time.sleep)
 
-    def _start(self, arguments: Sequence[str], env: Mapping[str, str]) -> subprocess.Popen[bytes]:
+    def _start(self, arguments: Sequence[str], env: Mapping[str, str], merged: bool) -> subprocess.Popen[bytes]:
         with self._lock:
             if self._is_closed:
                 raise ToolError("The command was not run, because pycoded is closing.")
@@ -99,7 +100,7 @@ class Shell:
                     env={**self.env, **env},
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
-                    stderr=subprocess.PIPE,
+                    stderr=subprocess.STDOUT if merged else subprocess.PIPE,
                     start_new_session=True,
                 )
             except (OSError, ValueError) as error:
@@ -116,8 +117,9 @@ class _Pipes:
         self._selector = selector
         self._show = show
         for pipe, output in ((process.stdout, self.stdout), (process.stderr, self.stderr)):
-            assert pipe is not None
-            selector.register(pipe, selectors.EVENT_READ, (output, codecs.getincrementaldecoder("utf-8")("replace")))
+            if pipe:
+                decoder = codecs.getincrementaldecoder("utf-8")("replace")
+                selector.register(pipe, selectors.EVENT_READ, (output, decoder))
 
     @property
     def are_open(self) -> bool:

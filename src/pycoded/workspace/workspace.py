@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from threading import Event
 
 from pycoded.workspace.changes import ChangeSet
 from pycoded.workspace.files import Files
@@ -10,7 +11,7 @@ from pycoded.workspace.ledger import Ledger
 from pycoded.workspace.pipeline import ExecutionPipeline
 from pycoded.workspace.scan import Scanner
 from pycoded.workspace.secrets import Secrets
-from pycoded.workspace.shell import Shell
+from pycoded.workspace.shell import CommandResult, Shell, Show
 from pycoded.workspace.staging import Staging
 from pycoded.workspace.writing import write_changes
 
@@ -32,6 +33,13 @@ class Workspace:
         write_changes(self.root, changes)
         for change in changes:
             self.ledger.settle(change.path, change.after.content if change.after else None)
+
+    def run_command(
+        self, command: str, timeout: float, cancelled: Event, show: Show, merged: bool = False
+    ) -> CommandResult:
+        """Run a shell command at the root. `merged` sends its stderr into its stdout."""
+        arguments = self.shell.arguments_for(command, timeout)
+        return self.shell.run(arguments, timeout, cancelled, show, merged=merged)
 
     def close(self) -> None:
         """End every running command."""

@@ -48,7 +48,7 @@ def git_commit(context: ToolContext, message: str, add_all: bool = False) -> str
 def run_command(context: ToolContext, command: str, timeout: int = 120) -> str:
     """Run a command in a fresh shell at the project root, with no stdin or terminal. Background processes end with
     it. timeout is in seconds, at most 600. Long output keeps its head and tail."""
-    result = context.workspace.shell.run_command(command, timeout, context.cancelled, context.show_output)
+    result = context.workspace.run_command(command, timeout, context.cancelled, context.show_output)
     code = result.exit_code
     ending = {
         "exited": f"Exit code: {code}" if code >= 0 else f"Exit code: {128 - code} (signal {-code})",
