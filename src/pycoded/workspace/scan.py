@@ -31,7 +31,7 @@ class Scan:
     cancelled: Event = field(default_factory=Event)
     deadline: float = field(default_factory=lambda: time.monotonic() + SCAN_SECONDS)
     is_truncated: bool = False  # the deadline passed, so absence is unproven
-    skipped: int = 0  # binary or unreadable
+    skipped: int = 0  # files that could not be searched
 
     def must_stop(self) -> bool:
         stop_if(self.cancelled)
@@ -42,6 +42,7 @@ class Scan:
 class Scanner:
     def __init__(self, pipeline: ExecutionPipeline, staging: Staging, secrets: Secrets, git: Git) -> None:
         self._git = git
+        self.root = pipeline.root
         self.staging = staging
         self._pipeline = pipeline
         self._secrets = secrets
@@ -54,7 +55,7 @@ class Scanner:
             return iter([start])
         if kind != "directory":
             raise ToolError(f"{scan.path} {'does not exist' if kind is None else 'is not a file or directory'}.")
-        above, ignores = _rules_above(self._pipeline.root, self._git.user_excludes)
+        above, ignores = _rules_above(self.root, self._git.user_excludes)
         found = self._walk(scan, start, above, None if scan.include_ignored else self._rules_for(start, above, ignores))
         if not scan.glob:
             return found

@@ -2,7 +2,7 @@
 
 from pycoded.tools.assistant.commands import git_add, git_commit, git_diff, git_status, run_command
 from pycoded.tools.assistant.files import create_directory, delete_path, edit_file, read_file, write_file
-from pycoded.tools.assistant.scans import find_files, grep, list_directory
+from pycoded.tools.assistant.scans import find_files, grep, list_directory, symbols
 from pycoded.tools.tool import Tool
 
 ASSISTANT_TOOLS: tuple[Tool, ...] = (
@@ -10,6 +10,7 @@ ASSISTANT_TOOLS: tuple[Tool, ...] = (
     list_directory,
     grep,
     find_files,
+    symbols,
     git_status,
     git_diff,
     write_file,

@@ -6,6 +6,7 @@ from pycoded.tools.assistant.results import page_of
 from pycoded.tools.tool import Risk, ToolContext, tool
 from pycoded.workspace import search
 from pycoded.workspace.scan import SCAN_SECONDS, Scan
+from pycoded.workspace.symbols import find_symbols
 
 LISTING_ROWS = 1000
 HIDDEN_NAMES = frozenset(
@@ -53,7 +54,25 @@ def find_files(
     return page_of(context.workspace.scanner.files(scan), offset, "(no files)") + _limits(scan)
 
 
+@tool(Risk.SAFE, staged=True)
+def symbols(context: ToolContext, query: str = "", path: str = ".", offset: int = 0) -> str:
+    """Find definitions whose name (Class.method) contains query, in Python, JS/TS, Go, Rust, Java, C/C++, Ruby."""
+    scan = Scan(path, cancelled=context.cancelled)
+    found = find_symbols(context.workspace.scanner, scan, query)
+    page = page_of((f"{s.path}:{s.line}:{s.kind} {s.qualified_name}" for s in found), offset, "(no symbols)")
+    counts = {
+        "Partly parsed": found.parse_errors,
+        "Other file types": found.unsupported_files,
+        "Too large or unreadable": scan.skipped - found.parse_errors - found.unsupported_files,
+    }
+    notes = "; ".join(f"{label}: {count}" for label, count in counts.items() if count)
+    return page + (f"\n[{notes}. grep covers these files.]" if notes else "") + _truncation(scan)
+
+
 def _limits(scan: Scan) -> str:
-    skipped = f"\n[Skipped as binary or unreadable: {scan.skipped}]" if scan.skipped else ""
+    return (f"\n[Skipped as binary or unreadable: {scan.skipped}]" if scan.skipped else "") + _truncation(scan)
+
+
+def _truncation(scan: Scan) -> str:
     stopped = f"\n[scan_truncated: stopped after {SCAN_SECONDS:g} s, so more may exist. Narrow path or glob.]"
-    return skipped + stopped if scan.is_truncated else skipped
+    return stopped if scan.is_truncated else ""

@@ -1,0 +1,133 @@
+"""Searches a scan's files for definitions, parsing only what could match and has changed."""
+
+import os
+import re
+import time
+from codecs import BOM_UTF8
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from pycoded.workspace.scan import Scan, Scanner
+from pycoded.workspace.symbols.languages import RUBY, Language, language_of
+from pycoded.workspace.symbols.naming import COMPUTED_RECEIVER, Definition, name_all
+
+MAX_SOURCE_BYTES = 2 * 1024 * 1024  # a syntax tree takes up to 200 times as much
+MAX_CACHE_BYTES = 48 * 1024 * 1024
+ENTRY_BYTES = 400  # a cache key, and its place in the table
+CLOCK_TICK_NS = 20_000_000
+COARSE_CLOCK_TICK_NS = 2_000_000_000  # where a file system keeps whole seconds
+
+
+class Symbol(NamedTuple):
+    name: str
+    qualified_name: str
+    kind: str
+    path: str
+    line: int  # 1-based
+
+
+class _Cache:
+    """Starts again when full. Keys name a version of a file, so an entry is never wrong, only unused."""
+
+    def __init__(self) -> None:
+        self._entries: dict[Hashable, bytes] = {}
+        self._size = 0
+        self.get = self._entries.get
+
+    def put(self, key: Hashable, value: bytes) -> None:
+        if self._size > MAX_CACHE_BYTES:
+            self._entries.clear()
+            self._size = 0
+        self._entries[key] = value
+        self._size += ENTRY_BYTES + len(value)
+
+
+_outlines = _Cache()  # by version: whether it has errors and its definitions, packed
+_answers = _Cache()  # by version and query: the same, for the definitions that match
+_DECODER = msgspec.msgpack.Decoder(tuple[bool, list[Definition]])
+
+
+class SymbolSearch:
+    """Symbols in order of path and line. The counts cover the files passed so far, and add to `scan.skipped`.
+
+    A file that lacks one of the query's words is not parsed, so it is never among `parse_errors`.
+    """
+
+    def __init__(self, scanner: Scanner, scan: Scan, query: str) -> None:
+        self.parse_errors = 0
+        self.unsupported_files = 0
+        self._scanner, self._scan, self._query = scanner, scan, query
+        self._root = os.path.join(scanner.root, "")
+        self._words = set(re.findall(r"\w+", query))
+        self._symbols = self._search(scanner.files(scan))
+
+    def __iter__(self) -> Iterator[Symbol]:
+        return self._symbols
+
+    def _search(self, paths: Iterator[str]) -> Iterator[Symbol]:
+        scan = self._scan
+        for path in paths:
+            if (language := language_of(path)) is None:
+                self.unsupported_files += 1
+                scan.skipped += 1
+                continue
+            try:
+                answer = self._answer(path, language)
+            except OSError:
+                answer = None
+            if scan.must_stop():
+                return
+            if answer is None:
+                scan.skipped += 1
+            elif answer:
+                has_errors, definitions = _DECODER.decode(answer)
+                self.parse_errors += has_errors
+                scan.skipped += has_errors
+                for name, qualified_name, kind, line in definitions:
+                    yield Symbol(name, qualified_name, kind, path, line)
+
+    def _answer(self, path: str, language: Language) -> bytes | None:
+        """Empty if the file cannot match, and None if it is binary or too large."""
+        version = self._version(path)
+        if (answer := _answers.get((version, self._query))) is not None:
+            return answer
+        source = self._scanner.staging.read(path, 0, MAX_SOURCE_BYTES + 1)
+        if len(source) > MAX_SOURCE_BYTES or 0 in source:
+            return None
+        answer = b""
+        if all(word.encode() in source or (language is RUBY and word in COMPUTED_RECEIVER) for word in self._words):
+            has_errors, definitions = _DECODER.decode(_outlines.get(version) or self._parse(source, language, version))
+            answer = msgspec.msgpack.encode((has_errors, [d for d in definitions if self._query in d.qualified_name]))
+        if version and not self._is_stopped():
+            _answers.put((version, self._query), answer)
+        return answer
+
+    def _parse(self, source: bytes, language: Language, version: Hashable) -> bytes:
+        from pycoded.workspace.symbols.parsing import capture
+
+        captures, has_errors = capture(language, source.removeprefix(BOM_UTF8), self._is_stopped)
+        outline = msgspec.msgpack.encode((has_errors, name_all(language, captures)))
+        if version and not self._is_stopped():
+            _outlines.put(version, outline)
+        return outline
+
+    def _is_stopped(self) -> bool:
+        """Unlike `must_stop`, never raises, so the parser can call it."""
+        return self._scan.cancelled.is_set() or time.monotonic() > self._scan.deadline
+
+    def _version(self, path: str) -> Hashable:
+        """None for a file that is staged, or so new that another write could leave its times the same."""
+        if path in self._scanner.staging:
+            return None
+        status = os.lstat(self._root + path)
+        changed = status.st_ctime_ns
+        if abs(time.time_ns() - changed) < (CLOCK_TICK_NS if changed % 10**9 else COARSE_CLOCK_TICK_NS):
+            return None
+        return self._root, path, status.st_ino, status.st_size, status.st_mtime_ns, changed
+
+
+def find_symbols(scanner: Scanner, scan: Scan, query: str) -> SymbolSearch:
+    """The definitions whose qualified name contains `query`. The scan goes no further than the caller reads."""
+    return SymbolSearch(scanner, scan, query)
