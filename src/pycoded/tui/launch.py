@@ -21,6 +21,7 @@ from pycoded.extensions.plugin_host import PluginHost
 from pycoded.extensions.skills import SkillCatalog
 from pycoded.models.model import Model
 from pycoded.plugins import REGISTERED
+from pycoded.terminal_text import printable
 from pycoded.tools.assistant import ASSISTANT_TOOLS
 from pycoded.tools.registry import Registry
 from pycoded.tui.app import PycodedApp
@@ -28,7 +29,6 @@ from pycoded.tui.commands import CORE_COMMANDS
 from pycoded.tui.commands.context import CommandContext
 from pycoded.tui.listener import StateListener
 from pycoded.tui.state import State
-from pycoded.tui.text import printable
 from pycoded.workspace.workspace import Workspace
 
 

@@ -5,8 +5,9 @@ import json
 from textual.strip import Strip
 
 from pycoded.messages import Json
+from pycoded.terminal_text import visible
 from pycoded.tui import theme
-from pycoded.tui.text import chop, visible
+from pycoded.tui.text import chop
 from pycoded.tui.widgets.rows import line
 
 

@@ -5,11 +5,12 @@ from typing import Literal
 from textual.strip import Strip
 
 from pycoded.agent.approval import Approval
+from pycoded.terminal_text import visible
 from pycoded.tools.tool import Risk
 from pycoded.tui import theme
 from pycoded.tui.approval.arguments import ArgumentLines
 from pycoded.tui.render.diff import DiffLines
-from pycoded.tui.text import one_line, visible, wrap
+from pycoded.tui.text import one_line, wrap
 from pycoded.tui.widgets.rows import FRAME_HEIGHT, FRAME_WIDTH, Rows, Span, framed, line
 
 Readiness = Literal["waiting", "behind draft", "ready"]

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
+from pycoded.terminal_text import visible
 from pycoded.tui.prompt.draft import Draft
 from pycoded.tui.prompt.history import History
 from pycoded.tui.prompt.pastes import Pastes
 from pycoded.tui.prompt.wrapping import WrappedDraft
-from pycoded.tui.text import visible
 
 
 def _by_key(places: dict[str, Callable[[Draft], int]]) -> dict[str, Callable[[Draft], int]]:

@@ -1,6 +1,6 @@
 """Long pastes, each folded into one character of the draft so that editing stays quick."""
 
-from pycoded.tui.text import TAB_WIDTH
+from pycoded.terminal_text import TAB_WIDTH
 
 FOLD_ABOVE = 4_000  # characters
 MAX_MESSAGE = 8_000_000  # characters

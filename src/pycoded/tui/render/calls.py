@@ -7,12 +7,13 @@ from typing import Literal
 
 from rich.segment import Segment
 
+from pycoded.terminal_text import printable, visible
 from pycoded.tui import theme
 from pycoded.tui.entries import CallEntry
 from pycoded.tui.render.diff import DiffRows, count_spans
 from pycoded.tui.render.plain import plain_blocks
 from pycoded.tui.render.rows import BLOCK_CHARACTERS, Block, Row, cells_of, shorten
-from pycoded.tui.text import one_line, printable, visible
+from pycoded.tui.text import one_line
 from pycoded.workspace.changes import ChangeSet
 
 LIVE_LINES = 5

@@ -9,10 +9,11 @@ from typing import Any
 from rich.segment import Segment
 from textual.strip import Strip
 
+from pycoded.terminal_text import visible
 from pycoded.tui import theme
 from pycoded.tui.render.rows import MIN_WIDTH, Row, Spans, divide, flow
 from pycoded.tui.render.words import MAX_COMPARED_CHARACTERS, mark_words
-from pycoded.tui.text import chop, visible
+from pycoded.tui.text import chop
 from pycoded.workspace.changes import ChangeSet, FileChange, Node
 from pycoded.workspace.diff import DiffLine
 

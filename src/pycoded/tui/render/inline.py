@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from rich.segment import Segment
 from rich.style import Style
 
+from pycoded.terminal_text import printable
 from pycoded.tui import theme
-from pycoded.tui.text import printable
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt

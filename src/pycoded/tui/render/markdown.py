@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from rich.style import Style
 
+from pycoded.terminal_text import printable
 from pycoded.tui.render.highlight import highlight
 from pycoded.tui.render.inline import inline_parser
 from pycoded.tui.render.rows import BLOCK_CHARACTERS, Block, block_end
 from pycoded.tui.render.scanner import Scanner
-from pycoded.tui.text import printable
 from pycoded.tui.theme import PLAIN
 
 

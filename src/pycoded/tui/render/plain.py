@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from rich.segment import Segment
 from rich.style import Style
 
+from pycoded.terminal_text import printable
 from pycoded.tui.render.rows import BLOCK_CHARACTERS, Block, Row, Spans, block_end, flow
-from pycoded.tui.text import printable
 
 
 @dataclass(eq=False)

@@ -7,13 +7,14 @@ from textual.events import Key
 from textual.strip import Strip
 
 from pycoded.errors import PycodedError
+from pycoded.terminal_text import printable, visible
 from pycoded.tui import theme
 from pycoded.tui.approval.gate import KeyGate
 from pycoded.tui.dialog import Choice, Dialog
 from pycoded.tui.prompt.box import with_cursor
 from pycoded.tui.prompt.editor import Editor
 from pycoded.tui.state import State
-from pycoded.tui.text import one_line, printable, visible, wrap
+from pycoded.tui.text import one_line, wrap
 from pycoded.tui.widgets.rows import FRAME_WIDTH, Rows, framed, line
 
 VISIBLE_CHOICES = 10

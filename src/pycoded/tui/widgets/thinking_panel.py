@@ -2,11 +2,12 @@
 
 from textual.strip import Strip
 
+from pycoded.terminal_text import printable
 from pycoded.tui import theme
 from pycoded.tui.entries import CallEntry, ReasoningEntry
 from pycoded.tui.render.calls import call_summary
 from pycoded.tui.state import State
-from pycoded.tui.text import one_line, printable, wrap
+from pycoded.tui.text import one_line, wrap
 from pycoded.tui.widgets.rows import FRAME_HEIGHT, FRAME_WIDTH, Rows, framed, line
 
 MAX_ROWS = 4  # the transcript holds the rest

@@ -1,0 +1,22 @@
+"""Making outside text safe to send to a terminal."""
+
+import re
+
+TAB_WIDTH = 4
+
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])")
+_CONTROL = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
+_ACTIVE = re.compile(f"[{_CONTROL}]")
+_ACTIVE_OR_UNSEEN = re.compile(rf"[{_CONTROL}\xad\u200b\u2060-\u2064\ufeff\U000e0000-\U000e007f]")
+
+
+def printable(text: str) -> str:
+    """Drop escape sequences and control characters, keep newlines and expand tabs."""
+    return _ACTIVE.sub("", _ESCAPE_SEQUENCE.sub("", text)).expandtabs(TAB_WIDTH)
+
+
+def visible(text: str) -> str:
+    """Like `printable`, but spell out what that would drop: for text that the user is asked to approve."""
+    if text.isprintable():
+        return text
+    return _ACTIVE_OR_UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text).expandtabs(TAB_WIDTH)
