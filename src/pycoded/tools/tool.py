@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Flag, StrEnum, auto
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, get_args, get_origin, is_typeddict
 
 import msgspec
 
@@ -67,6 +67,8 @@ class Tool:
     function: Callable[..., Any]  # runs in a worker thread, or on the agent's loop if it is async
     preview: Preview | None = None
     reach: Reach = Reach.REQUEST
+    outputs: str = ""  # the result's keys, as in "total,rows:[{path,line}]"
+    tags: tuple[str, ...] = ()  # further words that a search for tools should find it by
 
     @cached_property
     def _arguments(self) -> type[msgspec.Struct]:
@@ -90,7 +92,7 @@ class Tool:
 
 
 def tool(
-    risk: Risk, *, staged: bool = False, prefix: str = "", preview: Preview | None = None
+    risk: Risk, *, staged: bool = False, prefix: str = "", preview: Preview | None = None, tags: str = ""
 ) -> Callable[[Callable[..., Any]], Tool]:
     """Declare a tool. Its docstring is what the model reads. One with a `prefix` is for programs."""
 
@@ -104,9 +106,21 @@ def tool(
             function,
             preview,
             Reach.PROGRAM if prefix else Reach.REQUEST,
+            _keys(function.__annotations__.get("return")),
+            tuple(tags.split()),
         )
 
     return declare
+
+
+def _keys(annotation: Any) -> str:
+    """The keys of a TypedDict, with those of the TypedDicts that it lists."""
+    if not is_typeddict(annotation):
+        return ""
+    inner = {
+        name: get_origin(kind) is list and _keys(get_args(kind)[0]) for name, kind in annotation.__annotations__.items()
+    }
+    return ",".join(f"{name}:[{{{keys}}}]" if keys else name for name, keys in inner.items())
 
 
 def _inline(schema: Json, components: Json) -> Json:

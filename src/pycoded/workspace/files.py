@@ -1,30 +1,50 @@
 """Operations on single paths. Changes are staged, never written, and only once nothing can fail."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from threading import Event
+from typing import NamedTuple
 
 from pycoded.errors import ToolError
 from pycoded.workspace import text
 from pycoded.workspace.changes import FileChange, Node
 from pycoded.workspace.disk import Kind, check_size, parents
-from pycoded.workspace.ledger import Ledger
-from pycoded.workspace.paging import Page, read_page
+from pycoded.workspace.ledger import Ledger, digest
+from pycoded.workspace.paging import Page, numbered, read_page
 from pycoded.workspace.pipeline import ExecutionPipeline
 from pycoded.workspace.staging import Staging
 
 
+@dataclass(frozen=True)
+class Edit:
+    old_text: str
+    new_text: str
+    replace_all: bool = False
+
+
+class Edited(NamedTuple):
+    change: FileChange
+    replacements: int
+
+
 class Files:
+    """A non-empty `expected` is the hash that the file must have."""
+
     def __init__(self, pipeline: ExecutionPipeline, staging: Staging, ledger: Ledger) -> None:
         self._pipeline = pipeline
         self._staging = staging
         self._ledger = ledger
 
     def read(self, path: str, first_line: int, max_lines: int, max_bytes: int, cancelled: Event) -> Page:
-        path = self._pipeline.for_reading(path)
-        self._expect(path, "file")
-        with self._staging.open(path) as file:
-            page = read_page(path, file, max(first_line, 1), max(max_lines, 1), max_bytes, cancelled)
-        self._ledger.record_page(path, page.sha256, page.lines, page.total_lines, on_disk=path not in self._staging)
-        return page
+        page = self._page(path, max(first_line, 1), max(max_lines, 1), max_bytes, cancelled)
+        if page.is_past_end:
+            raise ToolError(f"Line {first_line} is past the end of {page.path}, which has {page.total_lines} lines.")
+        return self._record(page)
+
+    def read_numbered(self, path: str, first_line: int, max_lines: int, max_bytes: int, cancelled: Event) -> Page:
+        """Past the end, the page is empty and does not count as a read."""
+        page = self._page(path, first_line, max_lines, max_bytes, cancelled)
+        return page if page.is_past_end else self._record(numbered(page, max_bytes))
 
     def list_directory(self, path: str) -> list[tuple[str, Kind]]:
         path = self._pipeline.resolve(path)
@@ -33,22 +53,73 @@ class Files:
 
     def write(self, path: str, content: str) -> FileChange:
         """Create a file, or replace one that was read in full."""
-        if path.endswith("/"):
-            raise ToolError(f"{path} names a directory, not a file.")
-        path = self._pipeline.for_writing(path)
-        if self._staging.kind(path) is None:
-            return self._stage_file(path, None, text.encode(content), is_known=True)
-        before = self._text_file(path)
-        self._ledger.require_whole(path, before.content)
-        return self._stage_file(path, before, text.rewrite(before.content, content), is_known=True)
+        if self._staging.kind(self._file_path(path)) is None:
+            return self.create(path, content)
+        return self.rewrite(path, content)
 
-    def edit(self, path: str, old_text: str, new_text: str, *, replace_all: bool = False) -> text.Edited:
-        path = self._pipeline.for_writing(path)
-        before = self._text_file(path)
+    def create(self, path: str, content: str) -> FileChange:
+        return self._stage_file(self._unused_path(path), None, text.encode(content), is_known=True)
+
+    def rewrite(self, path: str, content: str, expected: str = "") -> FileChange:
+        path, before = self._text_file(path, expected)
+        self._ledger.require_whole(path, before.content)
+        return self._stage_file(path, before, text.rewrite(before.content, text.encode(content)), is_known=True)
+
+    def append(self, path: str, content: str, expected_bytes: int) -> FileChange:
+        path, before = self._text_file(path)
         is_known = self._ledger.require_any(path, before.content)
-        edited = text.replace(before.content, old_text, new_text, replace_all=replace_all)
-        self._stage_file(path, before, edited.content, is_known=is_known)
-        return edited
+        if len(before.content) != expected_bytes:
+            raise ToolError(f"{path} has {len(before.content)} bytes, not {expected_bytes}. See what it already holds.")
+        return self._stage_file(path, before, text.append(before.content, text.encode(content)), is_known=is_known)
+
+    def commit(self, path: str, draft_path: str, expected: str = "") -> FileChange:
+        """Put a draft in the place of a file that was read in full."""
+        (path, before), (draft_path, draft) = self._text_file(path, expected), self._text_file(draft_path)
+        if path == draft_path:
+            raise ToolError(f"The draft must be another file than {path}.")
+        self._ledger.require_whole(path, before.content)
+        is_known = self._ledger.require_any(draft_path, draft.content)
+        change = self._stage_file(path, before, text.rewrite(before.content, draft.content), is_known=is_known)
+        self._staging.stage(FileChange(draft_path, draft, None))
+        return change
+
+    def edit(self, path: str, old_text: str, new_text: str, *, replace_all: bool = False) -> Edited:
+        return self.edit_all(path, [Edit(old_text, new_text, replace_all)])
+
+    def edit_all(self, path: str, edits: Sequence[Edit], expected: str = "") -> Edited:
+        """Each edit sees the result of the one before. If one fails, none is made."""
+        path, before = self._text_file(path, expected)
+        is_known = self._ledger.require_any(path, before.content)
+        content, total = before.content, 0
+        for index, edit in enumerate(edits):
+            try:
+                content, count = text.replace(content, edit.old_text, edit.new_text, replace_all=edit.replace_all)
+                check_size(path, len(content))
+            except ToolError as error:
+                if len(edits) == 1:
+                    raise
+                raise ToolError(f"edits[{index}] failed, so none was made: {error}") from None
+            total += count
+        return Edited(self._stage_file(path, before, content, is_known=is_known), total)
+
+    def move(self, path: str, destination: str, expected: str = "") -> tuple[FileChange, FileChange]:
+        """Return the removal and the creation."""
+        path = self._pipeline.for_writing(path, follow=False)
+        node = self._file(path, expected)
+        is_known = self._require_read_if_text(path, node)
+        destination = self._unused_path(destination)
+        removal, creation = FileChange(path, node, None), FileChange(destination, None, node)
+        self._staging.stage(*self._new_parents(destination), creation, removal)
+        self._ledger.record_write(destination, node.content, is_whole=is_known, source=(path, node.content))
+        return removal, creation
+
+    def delete_file(self, path: str, expected: str = "") -> str:
+        """Delete a link, or a file that was read. Return its path."""
+        resolved = self._pipeline.for_writing(path, follow=False)
+        if self._staging.kind(resolved) != "link":
+            self._require_read_if_text(resolved, self._file(resolved, expected))
+        self.delete(path)
+        return resolved
 
     def create_directory(self, path: str) -> bool:
         """Return whether it is new."""
@@ -77,13 +148,46 @@ class Files:
         if kind != wanted:
             raise ToolError(f"{path} does not exist." if kind is None else f"{path or '.'} is not a {wanted}.")
 
-    def _text_file(self, path: str) -> Node:
+    def _page(self, path: str, first_line: int, max_lines: int, max_bytes: int, cancelled: Event) -> Page:
+        path = self._pipeline.for_reading(path)
+        self._expect(path, "file")
+        with self._staging.open(path) as file:
+            return read_page(path, file, first_line, max_lines, max_bytes, cancelled)
+
+    def _record(self, page: Page) -> Page:
+        on_disk = page.path not in self._staging
+        self._ledger.record_page(page.path, page.sha256, page.lines, page.total_lines, on_disk=on_disk)
+        return page
+
+    def _file_path(self, path: str) -> str:
+        if path.endswith("/"):
+            raise ToolError(f"{path} names a directory, not a file.")
+        return self._pipeline.for_writing(path)
+
+    def _unused_path(self, path: str) -> str:
+        path = self._file_path(path)
+        if self._staging.kind(path) is not None:
+            raise ToolError(f"{path} already exists, and this tool never overwrites.")
+        return path
+
+    def _file(self, path: str, expected: str) -> Node:
         self._expect(path, "file")
         node = self._staging.node(path)
         if node is None:
             raise ToolError(f"{path} does not exist.")
-        text.check_text(path, node.content)
+        if expected and expected.lower() != digest(node.content):
+            raise ToolError(f"expected_sha256 is not the current hash of {path}. Read it again.")
         return node
+
+    def _text_file(self, path: str, expected: str = "") -> tuple[str, Node]:
+        path = self._pipeline.for_writing(path)
+        node = self._file(path, expected)
+        text.check_text(path, node.content)
+        return path, node
+
+    def _require_read_if_text(self, path: str, node: Node) -> bool:
+        """A binary file cannot be read, so no read is asked of it. Return whether all of it is known."""
+        return not text.is_binary(node.content) and self._ledger.require_any(path, node.content)
 
     def _new_parents(self, path: str) -> list[FileChange]:
         missing = [parent for parent in parents(path) if self._staging.kind(parent) != "directory"]
@@ -96,5 +200,5 @@ class Files:
         original = before or self._staging.original(path)  # a file deleted and written again keeps its mode
         change = FileChange(path, before, Node("file", content, original.mode if original else None))
         self._staging.stage(*self._new_parents(path), change)
-        self._ledger.record_write(path, content, is_whole=is_known)
+        self._ledger.record_write(path, content, is_whole=is_known, source=before and (path, before.content))
         return change

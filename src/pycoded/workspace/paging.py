@@ -1,16 +1,22 @@
-"""One page of a file of any size, read in bounded memory."""
+"""One page of a file or a listing of any size, in bounded memory."""
 
 from codecs import BOM_UTF8
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from hashlib import sha256
+from itertools import islice
 from threading import Event
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from pycoded.errors import ToolError
 from pycoded.workspace.cancellation import stop_if
 from pycoded.workspace.text import check_text, decode
 
 CHUNK_BYTES = 64 * 1024
+PAGE_ROWS = 200
+MAX_OFFSET = 10_000_000
+
+Row = TypeVar("Row")
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,10 @@ class Page:
     total_lines: int
     sha256: str  # of the whole file
     is_cut: bool  # the first line alone is over the budget, and `text` is its beginning
+
+    @property
+    def is_past_end(self) -> bool:
+        return self.lines.start > max(self.total_lines, 1)
 
 
 def read_page(path: str, file: BinaryIO, first: int, max_lines: int, max_bytes: int, cancelled: Event) -> Page:
@@ -38,7 +48,7 @@ def read_page(path: str, file: BinaryIO, first: int, max_lines: int, max_bytes: 
         is_line_open = not chunk.endswith(b"\n")
     total = newlines + is_line_open
     if first > max(total, 1):
-        raise ToolError(f"Line {first} is past the end of {path}, which has {total} lines.")
+        return Page(path, "", range(first, first), total, hasher.hexdigest(), is_cut=False)
     # Each invalid byte grows to three, so the budget applies to the cleaned text.
     window = decode(window[:window_bytes].removeprefix(BOM_UTF8 if first == 1 else b"")).encode()
     if len(window) > max_bytes:
@@ -53,3 +63,34 @@ def read_page(path: str, file: BinaryIO, first: int, max_lines: int, max_bytes: 
         window = window[: len(window) - len(window.split(b"\n", max_lines)[-1])]
     lines = range(first, first + min(available, max_lines))
     return Page(path, window.decode(), lines, total, hasher.hexdigest(), is_cut=False)
+
+
+def numbered(page: Page, max_bytes: int) -> Page:
+    """As many whole lines as fit once each is written `N: text`, ending in LF."""
+    *ended, last = page.text.replace("\r\n", "\n").split("\n")
+    rows = (
+        f"{number}: {line}" for number, line in zip(page.lines, [*(f"{each}\n" for each in ended), last], strict=False)
+    )
+    shown, more = take_rows(rows, 0, lambda row: len(row.encode()), len(page.lines), max_bytes)
+    if page.is_cut or more == 0:
+        raise ToolError(
+            f"Line {page.lines.start} of {page.path} is over this read's {max_bytes:,} bytes. "
+            "Search in it, or start after it."
+        )
+    return replace(page, text="".join(shown), lines=page.lines[: len(shown)])
+
+
+def take_rows(
+    rows: Iterable[Row], offset: int, size_of: Callable[[Row], int], max_rows: int, max_bytes: int
+) -> tuple[list[Row], int | None]:
+    """The rows from `offset` that fit, and the next offset if more follow."""
+    if not 0 <= offset <= MAX_OFFSET:
+        raise ToolError(f"offset must be from 0 to {MAX_OFFSET}.")
+    taken: list[Row] = []
+    size = 0
+    for row in islice(rows, offset, None):
+        size += size_of(row)
+        if len(taken) == max_rows or size > max_bytes:
+            return taken, offset + len(taken)
+        taken.append(row)
+    return taken, None

@@ -18,6 +18,7 @@ class Staging:
         self._prefix = os.path.join(root, "")
         self._changes: dict[str, FileChange] = {}
         self._touched: dict[str, None] = {}
+        self.entries_listed = 0  # a running total
 
     def __contains__(self, path: str) -> bool:
         return path in self._changes
@@ -85,6 +86,7 @@ class Staging:
                 found[name] = change.after.kind
             elif parent == folder:
                 found.pop(name, None)
+        self.entries_listed += len(found)
         return found
 
     def _hides_disk(self, path: str) -> bool:

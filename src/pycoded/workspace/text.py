@@ -27,8 +27,12 @@ def decode(content: bytes) -> str:
     return content.decode(errors="replace")
 
 
+def is_binary(content: bytes) -> bool:
+    return b"\0" in content
+
+
 def check_text(path: str, content: bytes) -> None:
-    if b"\0" in content:
+    if is_binary(content):
         raise ToolError(f"{path} is a binary file (or UTF-16), which file tools cannot read or edit.")
 
 
@@ -41,9 +45,13 @@ def encode(text: str) -> bytes:
     return text.encode()
 
 
-def rewrite(content: bytes, text: str) -> bytes:
-    """`text` in the manner of the file that it replaces."""
-    new = encode(text)
+def append(content: bytes, new: bytes) -> bytes:
+    _check_encoding(content, new)
+    return content + (_with_endings(new, b"", _usual_ending(content)) if b"\n" in content else new)
+
+
+def rewrite(content: bytes, new: bytes) -> bytes:
+    """`new` in the manner of the file that it replaces."""
     _check_encoding(content, new)
     if b"\n" in content:
         new = _with_endings(new, content, _usual_ending(content))

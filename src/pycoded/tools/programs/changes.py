@@ -1,0 +1,106 @@
+"""Tools that change files."""
+
+from typing import TypedDict
+
+from pycoded.tools.programs.common import check_range, workspace_tool
+from pycoded.tools.tool import Risk, ToolContext
+from pycoded.workspace.changes import FileChange, Node
+from pycoded.workspace.files import Edit
+from pycoded.workspace.ledger import digest
+
+MAX_EDITS = 50
+
+
+class Saved(TypedDict):
+    path: str
+    sha256: str
+    bytes_written: int
+
+
+class Grown(Saved):
+    total_bytes: int
+
+
+class Replaced(Saved):
+    replacements: int
+
+
+class Batched(Saved):
+    edits_applied: int
+
+
+class Moved(TypedDict):
+    path: str
+    destination_path: str
+    sha256: str
+
+
+class Deleted(TypedDict):
+    path: str
+    deleted: bool
+
+
+@workspace_tool(Risk.CONFIRM, staged=True, tags="create new draft")
+def write_file(context: ToolContext, path: str, content: str) -> Grown:
+    """Create a file and its parents; never overwrites."""
+    return _grown(context.workspace.files.create(path, content))
+
+
+@workspace_tool(Risk.CONFIRM, staged=True, tags="write add draft")
+def append_file(context: ToolContext, path: str, content: str, expected_bytes: int) -> Grown:
+    """expected_bytes is the last total_bytes."""
+    return _grown(context.workspace.files.append(path, content, expected_bytes))
+
+
+@workspace_tool(Risk.CONFIRM, staged=True, tags="rewrite replace")
+def commit_file(context: ToolContext, path: str, draft_path: str, expected_sha256: str = "") -> Saved:
+    """Move a draft over a fully read file."""
+    return _saved(context.workspace.files.commit(path, draft_path, expected_sha256))
+
+
+@workspace_tool(Risk.CONFIRM, staged=True, tags="change modify patch")
+def edit_file(context: ToolContext, path: str, old_text: str, new_text: str, replace_all: bool = False) -> Replaced:
+    """Replace literal text in a read file; one match unless replace_all."""
+    change, count = context.workspace.files.edit(path, old_text, new_text, replace_all=replace_all)
+    return {**_saved(change), "replacements": count}
+
+
+@workspace_tool(Risk.CONFIRM, staged=True, tags="change modify patch replace")
+def edit_file_batch(context: ToolContext, path: str, edits: list[Edit], expected_sha256: str = "") -> Batched:
+    """1-50 edits in order; all or none."""
+    check_range("The number of edits", len(edits), MAX_EDITS)
+    change, _ = context.workspace.files.edit_all(path, edits, expected_sha256)
+    return {**_saved(change), "edits_applied": len(edits)}
+
+
+@workspace_tool(Risk.CONFIRM, staged=True, tags="overwrite write")
+def rewrite_file(context: ToolContext, path: str, content: str, expected_sha256: str = "") -> Saved:
+    """Replace a fully read file."""
+    return _saved(context.workspace.files.rewrite(path, content, expected_sha256))
+
+
+@workspace_tool(Risk.CONFIRM, staged=True, tags="rename")
+def move_file(context: ToolContext, path: str, destination_path: str, expected_sha256: str = "") -> Moved:
+    """Move a read or binary file; makes parents, never overwrites."""
+    removal, creation = context.workspace.files.move(path, destination_path, expected_sha256)
+    return Moved(path=removal.path, destination_path=creation.path, sha256=digest(_content(creation.after)))
+
+
+@workspace_tool(Risk.DANGEROUS, staged=True, tags="remove")
+def delete_file(context: ToolContext, path: str, expected_sha256: str = "") -> Deleted:
+    """Delete a read or binary file."""
+    return Deleted(path=context.workspace.files.delete_file(path, expected_sha256), deleted=True)
+
+
+def _content(node: Node | None) -> bytes:
+    return node.content if node else b""
+
+
+def _saved(change: FileChange) -> Saved:
+    content = _content(change.after)
+    return Saved(path=change.path, sha256=digest(content), bytes_written=len(content))
+
+
+def _grown(change: FileChange) -> Grown:
+    total = len(_content(change.after))
+    return {**_saved(change), "bytes_written": total - len(_content(change.before)), "total_bytes": total}

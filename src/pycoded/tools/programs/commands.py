@@ -1,0 +1,29 @@
+"""The tool that runs a shell command, on the real disk."""
+
+from typing import TypedDict
+
+from pycoded.tools.programs.common import BODY_BYTES, workspace_tool
+from pycoded.tools.tool import Risk, ToolContext
+from pycoded.workspace.text import decode
+
+
+class Ran(TypedDict):
+    exit_code: int | None
+    signal: int | None
+    timed_out: bool
+    truncated: bool
+    output: str
+
+
+@workspace_tool(Risk.DANGEROUS, tags="execute bash test build")
+def run_command(context: ToolContext, command: str, timeout: int = 60) -> Ran:
+    """Shell at the root, no stdin; timeout up to 600 s; 32 KiB of merged output."""
+    result = context.workspace.run_command(command, timeout, context.cancelled, context.show_output, merged=True)
+    code, output = result.exit_code, result.stdout
+    return Ran(
+        exit_code=code if code >= 0 else None,
+        signal=-code if code < 0 else None,
+        timed_out=result.ending == "timeout",
+        truncated=max(output.total_bytes, len(decode(bytes(output.head)).encode())) > BODY_BYTES,
+        output=output.text(BODY_BYTES, "To see it, send the output to a file, then grep or read that."),
+    )

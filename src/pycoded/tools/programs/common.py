@@ -1,0 +1,15 @@
+"""What all the `workspace.*` tools share. A result's bulky key comes last, so that a cut spares the others."""
+
+from functools import partial
+
+from pycoded.errors import ToolError
+from pycoded.tools.tool import tool
+
+BODY_BYTES = 32 * 1024
+
+workspace_tool = partial(tool, prefix="workspace.")
+
+
+def check_range(what: str, number: int, most: int) -> None:
+    if not 1 <= number <= most:
+        raise ToolError(f"{what} must be from 1 to {most:,}, not {number}.")

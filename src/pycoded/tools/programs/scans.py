@@ -1,0 +1,155 @@
+"""Tools that list and search."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import TypedDict, TypeVar
+
+from pycoded.errors import ToolError
+from pycoded.masking import encodable
+from pycoded.tools.programs.common import BODY_BYTES, workspace_tool
+from pycoded.tools.tool import Risk, ToolContext
+from pycoded.workspace import search
+from pycoded.workspace.paging import PAGE_ROWS, take_rows
+from pycoded.workspace.scan import Scan
+
+Row = TypeVar("Row")
+
+
+class Paged(TypedDict):
+    truncated: bool
+    next_offset: int | None
+
+
+class Listing(Paged):
+    entries: list[str]
+
+
+class Scanned(Paged):
+    scan_truncated: bool
+    scanned_entries: int
+    skipped_files: int
+
+
+class FoundFiles(Scanned):
+    files: list[str]
+
+
+class Match(TypedDict):
+    path: str
+    line: int
+    text_truncated: bool
+    text: str
+
+
+class Matches(Scanned):
+    matches: list[Match]
+
+
+class Definition(TypedDict):
+    name: str
+    qualified_name: str
+    kind: str
+    path: str
+    line: int
+
+
+class Definitions(Scanned):
+    parse_errors: int
+    unsupported_files: int
+    symbols: list[Definition]
+
+
+@workspace_tool(Risk.SAFE, staged=True, tags="folder ls")
+def list_files(context: ToolContext, path: str = ".", offset: int = 0) -> Listing:
+    """One directory; subdirectories end in /."""
+    entries = context.workspace.files.list_directory(path)
+    names = (encodable(name) + "/" * (kind == "directory") for name, kind in entries if name != ".git")
+    page, shown = _page(names, offset)
+    return {**page, "entries": shown}
+
+
+@workspace_tool(Risk.SAFE, staged=True, tags="list search name")
+def find_files(
+    context: ToolContext, path: str = ".", glob: str = "", offset: int = 0, include_ignored: bool = False
+) -> FoundFiles:
+    """Recursive. A glob with / is relative to path, others match names. Scans skip git-ignored and dependency
+    folders; 200 results a page."""
+    scan = Scan(path, glob, include_ignored, context.cancelled)
+    page, shown = _scan_page(context, scan, map(encodable, context.workspace.scanner.files(scan)), offset)
+    return {**page, "files": shown}
+
+
+@workspace_tool(Risk.SAFE, staged=True, tags="find text string")
+def search_files(
+    context: ToolContext, query: str, path: str = ".", glob: str = "", offset: int = 0, include_ignored: bool = False
+) -> Matches:
+    """Literal text within a line."""
+    if not query or "\n" in query:
+        raise ToolError("query must be one line of text, and not empty.")
+    return _matches(context, Scan(path, glob, include_ignored, context.cancelled), re.escape(query), False, offset)
+
+
+@workspace_tool(Risk.SAFE, staged=True, tags="search find text references")
+def grep(
+    context: ToolContext,
+    pattern: str,
+    path: str = ".",
+    glob: str = "",
+    ignore_case: bool = False,
+    offset: int = 0,
+    include_ignored: bool = False,
+) -> Matches:
+    """RE2 regex by line (no look-around)."""
+    return _matches(context, Scan(path, glob, include_ignored, context.cancelled), pattern, ignore_case, offset)
+
+
+@workspace_tool(Risk.SAFE, staged=True, tags="search find class function method outline")
+def symbols(
+    context: ToolContext,
+    query: str = "",
+    path: str = ".",
+    glob: str = "",
+    offset: int = 0,
+    include_ignored: bool = False,
+) -> Definitions:
+    """Definitions whose qualified_name contains query (Python, Ruby, JS/TS, Go, Rust, Java, C/C++)."""
+    from pycoded.workspace.symbols import find_symbols
+
+    scan = Scan(path, glob, include_ignored, context.cancelled)
+    found = find_symbols(context.workspace.scanner, scan, query)
+    rows = (
+        Definition(name=s.name, qualified_name=s.qualified_name, kind=s.kind, path=encodable(s.path), line=s.line)
+        for s in found
+    )
+    page, shown = _scan_page(context, scan, rows, offset)
+    return {**page, "parse_errors": found.parse_errors, "unsupported_files": found.unsupported_files, "symbols": shown}
+
+
+def _matches(context: ToolContext, scan: Scan, pattern: str, ignore_case: bool, offset: int) -> Matches:
+    found = search.grep(context.workspace.scanner, scan, pattern, ignore_case=ignore_case)
+    rows = (Match(path=encodable(m.path), line=m.line, text_truncated=m.is_cut, text=m.text) for m in found)
+    page, shown = _scan_page(context, scan, rows, offset)
+    return {**page, "matches": shown}
+
+
+def _page(rows: Iterable[Row], offset: int) -> tuple[Paged, list[Row]]:
+    shown, more = take_rows(rows, offset, _json_bytes, PAGE_ROWS, BODY_BYTES)
+    return Paged(truncated=more is not None, next_offset=more), shown
+
+
+def _json_bytes(row: object) -> int:
+    return len(json.dumps(row, ensure_ascii=False).encode()) + 1
+
+
+def _scan_page(context: ToolContext, scan: Scan, rows: Iterable[Row], offset: int) -> tuple[Scanned, list[Row]]:
+    """`rows` must be lazy: the scan happens as they are taken."""
+    staging = context.workspace.staging
+    listed = staging.entries_listed
+    page, shown = _page(rows, offset)
+    return {
+        **page,
+        "scan_truncated": scan.is_truncated,
+        "scanned_entries": staging.entries_listed - listed,
+        "skipped_files": scan.skipped,
+    }, shown
