@@ -1,0 +1,65 @@
+"""Words a program's failure so that the model's next try works."""
+
+import re
+
+from pycoded.codemode.limits import MAX_HOST_CALLS, MAX_LOG_BYTES
+from pycoded.codemode.module import FUNCTIONS
+from pycoded.codemode.rules import MODULES
+
+QUOTED_CHARACTERS = 160
+MESSAGE_CHARACTERS = 4000
+
+_USE_TOOLS = "Only tools reach files, processes, the network and the environment: use codemode.call_tool(name, …)."
+
+# The first pattern found in "Type: message" gives the advice.
+_ADVICE = (
+    (r"support yield", "Build a list and return it."),
+    (r"support the 'del'", "Use d.pop(key) or items.pop(index)."),
+    (r"support method decorators", "Use a plain method or function."),
+    (r"support subclassing", "Raise a built-in exception such as ValueError, and use built-in types as they are."),
+    (r"support exception groups", "Use a plain except."),
+    (r"'list' object is not an iterator", "A generator expression is a list here: write next(iter(…), default)."),
+    (r"callable replacement", "Loop over re.finditer and join the pieces, or use a replacement string."),
+    (r"'re' has no attribute 'subn'", "Use re.sub, and len(re.findall(…)) for the count."),
+    (r"can't be awaited", "Tool calls return their value: drop the await."),
+    (r"No module named '(subprocess|shutil|glob|io|tempfile|socket|urllib|http|requests)\b", _USE_TOOLS),
+    (r"^PermissionError: Permission denied|not supported in this environment|module 'os' has no", _USE_TOOLS),
+    (r"No module named 'ast'", "Use the tool workspace.symbols, or re."),
+    (r"No module named '(textwrap|string|shlex|pprint|difflib)'", "Use str methods, re or json instead."),
+    (r"No module named 'operator'", "Use a lambda."),
+    (r"No module named 'workspace'|name '(workspace|call_tool)' is not", "Write codemode.call_tool(name, …)."),
+    (r"^ModuleNotFoundError", f"Modules: {MODULES}."),
+    (r"name '(exit|quit)' is not|'sys' has no attribute 'exit'", "Use a top-level return."),
+    (r"name '(true|false|null)' is not", "Write True, False or None."),
+    (r"^NameError", "Variables do not outlast a program, and some rare built-ins are missing."),
+    (r"'codemode' has no attribute", f"It has interfaces, {', '.join(FUNCTIONS)}."),
+    (r"^KeyError", 'A failed tool call returns only {"error": message}: check for that first.'),
+    (r"suspension", f"A program may call codemode {MAX_HOST_CALLS:,} times: split the work."),
+    (rf"^MemoryError.* {MAX_LOG_BYTES} bytes", "That is the limit on printed text: print less."),
+    (r"^MemoryError", "Hold less at a time."),
+    (r"^RecursionError", "Use a loop."),
+    (r"^TimeoutError: .*limit", "Look for an endless loop, or split the work."),
+)
+_MISSING_ATTRIBUTE = re.compile(r"'(\w+)'(?: object)? has no attribute '(\w+)'")
+_BUILT_IN_TYPES = {kind.__name__: kind for kind in (str, bytes, int, float, list, tuple, dict, set)}
+
+
+def explain(problem: str, code: str, line: int | None) -> str:
+    """`problem` is "Type: message"; `line` counts from 1 in `code`."""
+    problem = problem[:MESSAGE_CHARACTERS].replace("The monty syntax parser does not yet", "This Python does not")
+    lines = code.split("\n")
+    if line is None or not 0 < line <= len(lines):
+        return f"{problem}\n{_advice(problem, '')}".rstrip()
+    source = lines[line - 1].strip()
+    return f"Line {line}: {problem}\n    {source[:QUOTED_CHARACTERS]}\n{_advice(problem, source)}".rstrip()
+
+
+def _advice(problem: str, source: str) -> str:
+    if "codemode.interfaces(" in source:
+        return "codemode.interfaces is text: drop the parentheses."
+    missing = _MISSING_ATTRIBUTE.search(problem)
+    if missing and missing[1] in _BUILT_IN_TYPES and hasattr(_BUILT_IN_TYPES[missing[1]], missing[2]):
+        if re.search(rf"\.{missing[2]}\b(?!\()", source):
+            return f"A method is not a value here: call it in a lambda, as in lambda x: x.{missing[2]}(…)."
+        return "This Python lacks that method: do it with simpler ones."
+    return next((advice for pattern, advice in _ADVICE if re.search(pattern, problem)), "")

@@ -1,0 +1,134 @@
+"""Runs programs in Monty's worker processes. Importing this is slow: `Interpreter` does it off the loop."""
+
+import asyncio
+import signal
+import time
+from importlib.metadata import files
+from typing import Any
+
+import pydantic_monty as monty
+
+from pycoded.codemode.advice import explain
+from pycoded.codemode.interfaces import interfaces_text
+from pycoded.codemode.limits import MAX_HOST_CALLS, MAX_LOG_BYTES, MAX_MEMORY_BYTES
+from pycoded.codemode.module import FUNCTIONS, CodemodeModule, MisuseError
+from pycoded.codemode.source import returning_last_value
+from pycoded.codemode.values import BadValueError, as_json
+from pycoded.errors import ProgramError, ToolError
+from pycoded.tools.tool import Toolbox
+
+NOTE = "Calls that finished may have taken effect: check the files before you retry."
+_GRACE_SECONDS = 0.25  # lets the worker's own time limit, which knows the line, come first
+
+# Each is the one line that goes before a program.
+_RUN = "import codemode\n"
+_COMPILE_ONLY = "if __name__: return\n"
+
+
+class Sandbox:
+    """Workers get an empty environment, and end when their pipe to this process closes."""
+
+    def __init__(self) -> None:
+        """Blocks, and needs a thread with no running loop."""
+        # Monty's threads, and so every worker that they ever start, inherit this mask:
+        # the terminal's Ctrl+C is for pycoded alone.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            self._pool = asyncio.run(_start_pool())
+        except (OSError, RuntimeError, monty.MontyError) as error:
+            raise ToolError(f"The interpreter could not start: {error}") from error
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    async def check(self, code: str) -> str | None:
+        try:
+            async with self._pool.checkout(limits={"max_memory": MAX_MEMORY_BYTES}) as session:
+                await session.feed_run(_COMPILE_ONLY + code)
+        except monty.MontyError as error:
+            return _explain(error, code)
+        return None
+
+    async def run(self, code: str, toolbox: Toolbox, timeout: float) -> tuple[Any, str]:
+        logs = monty.CollectString(MAX_LOG_BYTES)
+        limits: monty.ResourceLimits = {
+            "max_feed_duration_secs": timeout,
+            "max_memory": MAX_MEMORY_BYTES,
+            "max_suspensions": MAX_HOST_CALLS + 1,  # one is the import
+        }
+        module = CodemodeModule(toolbox)
+        attributes = {name: getattr(module, name) for name in FUNCTIONS}
+        if "interfaces" in code:  # it grows with the number of tools, so only programs that name it pay
+            attributes["interfaces"] = interfaces_text(toolbox.tools())
+        modules = {"codemode": monty.ExternalModule(attributes)}
+        try:
+            async with self._pool.checkout(limits=limits, external_modules=modules) as session:
+                output = await _drive(session, code, module, logs, _Deadline(toolbox, timeout))
+            return as_json(output), logs.output
+        except monty.MontyError as error:
+            problem = _explain(error, code)
+        except _OutOfTimeError:
+            problem = explain(f"TimeoutError: the program passed its time limit of {timeout:g} s", code, None)
+        except BadValueError as error:
+            problem = f"The program finished, but its result {error}. Return less."
+        raise ProgramError(problem, {"logs": logs.output, "note": NOTE})
+
+    async def close(self) -> None:
+        await self._pool.__aexit__(None, None, None)
+
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+class _Deadline:
+    def __init__(self, toolbox: Toolbox, seconds: float) -> None:
+        self._toolbox = toolbox
+        self._end = time.monotonic() + seconds - toolbox.untimed_seconds
+
+    async def within(self, step: Any, *args: Any, **kwargs: Any) -> Any:
+        left = self._end + self._toolbox.untimed_seconds - time.monotonic()
+        if left <= 0:
+            raise _OutOfTimeError
+        try:
+            async with asyncio.timeout(left + _GRACE_SECONDS):
+                return await step(*args, **kwargs)
+        except TimeoutError:
+            raise _OutOfTimeError from None
+
+
+async def _drive(
+    session: monty.AsyncMontySession, code: str, module: CodemodeModule, logs: monty.CollectString, deadline: _Deadline
+) -> Any:
+    """A tool call is never cut short by the deadline: tools bound their own time, and a cancel would end the turn."""
+    state = await deadline.within(session.feed_start, _RUN + returning_last_value(code), print_callback=logs)
+    while not isinstance(state, monty.MontyComplete):
+        function = getattr(state, "function_name", "")
+        if function.startswith("codemode."):
+            answer: monty.ExternalResult
+            try:
+                value = await module.answer(function.removeprefix("codemode."), state.args, state.kwargs)
+                answer = {"return_value": value}
+            except MisuseError as error:
+                answer = {"exc_type": "ValueError", "message": str(error)}
+            state = await deadline.within(state.resume, answer)
+        elif function == "system.sleep":
+            await deadline.within(asyncio.sleep, *state.args)
+            state = await deadline.within(state.resume, {"return_value": None})
+        else:  # an import, an unknown name, or a request to the system, which Monty refuses
+            state = await deadline.within(state.resume_auto)
+    return state.output
+
+
+async def _start_pool() -> monty.AsyncMonty:
+    """The binary is named outright, because Monty's own search also trusts MONTY_BIN and PATH."""
+    for file in files("pydantic-monty-runtime") or ():
+        if file.name == "monty":
+            return await monty.AsyncMonty(binary_path=str(file.locate())).__aenter__()
+    raise FileNotFoundError("its program is missing. Reinstall pydantic-monty.")
+
+
+def _explain(error: monty.MontyError, code: str) -> str:
+    if not isinstance(error, monty.MontyRuntimeError | monty.MontySyntaxError):
+        return f"The interpreter stopped: {error}"
+    frames = error.traceback()
+    return explain(error.display("type-msg"), code, frames[-1].line - 1 if frames else None)

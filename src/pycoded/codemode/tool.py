@@ -1,0 +1,58 @@
+"""The `execute_code` tool, and the text in which a program's outcome reaches the model."""
+
+import json
+from collections.abc import Iterable
+
+from pycoded.codemode.interfaces import signature
+from pycoded.codemode.interpreter import Interpreter, ProgramResult
+from pycoded.errors import ProgramError
+from pycoded.tools.tool import Risk, Tool, ToolContext
+from pycoded.workspace.output import KEPT_BYTES, Output
+
+NAME = "execute_code"
+_BUDGET_BYTES = KEPT_BYTES + 512  # a full page from a tool fits, with the keys around it
+_ERROR_LOG_BYTES = 16 * 1024
+
+_BRIEF_RULES = """\
+Run a Python program that calls tools, to read, search or edit many files in one step. \
+Call as codemode.call_tool("workspace.grep", pattern="x"); a failure is the value {"error"}. \
+Returns the last expression and prints. Fresh variables; no open(), yield or del; has json, re. \
+Read before changing; expected_sha256 is a read's sha256. codemode.interfaces is the full text on these workspace.* tools:"""
+
+
+def execute_code_tool(interpreter: Interpreter, description: str) -> Tool:
+    """It is safe and staged because each call that a program makes is judged on its own."""
+
+    async def execute_code(context: ToolContext, code: str) -> str:
+        assert context.toolbox is not None
+        try:
+            return outcome_text(await interpreter.run(code, context.toolbox))
+        except ProgramError as error:
+            error.details["logs"] = _fit(error.details["logs"], _ERROR_LOG_BYTES, "Print less.")
+            raise
+
+    return Tool(NAME, description, Risk.SAFE, True, execute_code)
+
+
+def brief_description(tools: Iterable[Tool]) -> str:
+    """For a request that has other tools to pay for."""
+    return "\n".join([_BRIEF_RULES, *(signature(tool, is_bare=True).removeprefix("workspace.") for tool in tools)])
+
+
+def outcome_text(outcome: ProgramResult) -> str:
+    """Text stays unescaped, so that the model can copy it into an edit. Neither part can crowd out the other."""
+    result, logs = outcome
+    if not isinstance(result, str):
+        result = "" if result is None and logs else json.dumps(result, ensure_ascii=False, separators=(",", ":"))
+    logs = _fit(logs, max(_BUDGET_BYTES // 2, _BUDGET_BYTES - len(result.encode())), "Print less.")
+    result = _fit(result, _BUDGET_BYTES - len(logs.encode()), "Return a smaller part.")
+    parts = [f"logs:\n{logs.removesuffix(chr(10))}"] if logs else []
+    if result or not logs:
+        parts.append(f"result:\n{result}")
+    return "\n".join(parts)
+
+
+def _fit(text: str, max_bytes: int, advice: str) -> str:
+    output = Output()
+    output.add(text.encode())
+    return output.text(max_bytes, advice)
