@@ -2,7 +2,7 @@
 
 import re
 
-from pycoded.codemode.limits import MAX_HOST_CALLS, MAX_LOG_BYTES
+from pycoded.codemode.limits import MAX_HOST_CALLS
 from pycoded.codemode.module import FUNCTIONS
 from pycoded.codemode.rules import MODULES
 
@@ -21,6 +21,9 @@ _ADVICE = (
     (r"'list' object is not an iterator", "A generator expression is a list here: write next(iter(…), default)."),
     (r"callable replacement", "Loop over re.finditer and join the pieces, or use a replacement string."),
     (r"'re' has no attribute 'subn'", "Use re.sub, and len(re.findall(…)) for the count."),
+    (r"cannot suspend", "Call codemode in a loop or a comprehension, not from map, filter or a sort key."),
+    (r"zero or one string argument", "Give an exception one string. To stop early, use a top-level return."),
+    (r"async_sleep", "Use time.sleep."),
     (r"can't be awaited", "Tool calls return their value: drop the await."),
     (r"No module named '(subprocess|shutil|glob|io|tempfile|socket|urllib|http|requests)\b", _USE_TOOLS),
     (r"^PermissionError: Permission denied|not supported in this environment|module 'os' has no", _USE_TOOLS),
@@ -35,10 +38,8 @@ _ADVICE = (
     (r"'codemode' has no attribute", f"It has interfaces, {', '.join(FUNCTIONS)}."),
     (r"^KeyError", 'A failed tool call returns only {"error": message}: check for that first.'),
     (r"suspension", f"A program may call codemode {MAX_HOST_CALLS:,} times: split the work."),
-    (rf"^MemoryError.* {MAX_LOG_BYTES} bytes", "That is the limit on printed text: print less."),
     (r"^MemoryError", "Hold less at a time."),
     (r"^RecursionError", "Use a loop."),
-    (r"^TimeoutError: .*limit", "Look for an endless loop, or split the work."),
 )
 _MISSING_ATTRIBUTE = re.compile(r"'(\w+)'(?: object)? has no attribute '(\w+)'")
 _BUILT_IN_TYPES = {kind.__name__: kind for kind in (str, bytes, int, float, list, tuple, dict, set)}

@@ -1,6 +1,6 @@
 """How tools are described to a model that writes programs. All of it is derived from their declarations."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from pycoded.messages import Json
@@ -10,11 +10,13 @@ _TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool
 
 
 def descriptor(tool: Tool) -> Json:
+    keys = (key.partition(":") for key in _result_keys(tool))
+    outputs = {name: {"description": shape} if shape else {} for name, _, shape in keys}
     return {
         "name": tool.name,
         "description": tool.description,
         "inputs": tool.schema.parameters,
-        "outputs": {"type": "object", "properties": {key: {} for key in tool.outputs}} if tool.outputs else {},
+        "outputs": {"type": "object", "properties": outputs} if outputs else {},
         "tags": list(tool.tags),
     }
 
@@ -26,24 +28,39 @@ def interfaces_text(tools: Iterable[Tool]) -> str:
     )
 
 
-def signature(tool: Tool, *, is_bare: bool = False) -> str:
-    """`name(a, b: int, c=1) -> {keys}`. Text is the usual type, so it goes unsaid; `is_bare` drops the others too."""
-    outputs = f" -> {{{', '.join(tool.outputs)}}}" if tool.outputs else ""
-    return f"{tool.name}({_parameters(tool.schema.parameters, is_bare)}){outputs}"
+def signature(tool: Tool, omitted: Collection[str] = ()) -> str:
+    """`name(a,b:int,c=1)->{keys}`, less the result keys and optional parameters named in `omitted`."""
+    keys = ",".join(key for key in _result_keys(tool) if key not in omitted)
+    return f"{tool.name}({_parameters(tool.schema.parameters, omitted)})" + (keys and f"->{{{keys}}}")
 
 
-def _parameters(schema: Json, is_bare: bool) -> str:
+def _result_keys(tool: Tool) -> list[str]:
+    """Each with its shape, if it has one, as in `rows:[{path,line}]`."""
+    keys, depth = [""], 0
+    for character in tool.outputs:
+        depth += (character in "[{") - (character in "]}")
+        if character == "," and not depth:
+            keys.append("")
+        else:
+            keys[-1] += character
+    return [key for key in keys if key]
+
+
+def _parameters(schema: Json, omitted: Collection[str]) -> str:
     required = schema.get("required", ())
-    return ", ".join(
-        _parameter(name, part, name in required, is_bare) for name, part in schema.get("properties", {}).items()
+    return ",".join(
+        _parameter(name, part, name in required, omitted)
+        for name, part in schema.get("properties", {}).items()
+        if name in required or name not in omitted
     )
 
 
-def _parameter(name: str, schema: Any, is_required: bool, is_bare: bool) -> str:
-    kind = _type(schema, is_bare)
+def _parameter(name: str, schema: Any, is_required: bool, omitted: Collection[str]) -> str:
+    """The type goes unsaid when it is text, or when the default shows it."""
+    kind = _type(schema, omitted)
     default = "" if is_required else f"={_default(schema, kind)!r}"
-    is_implied = kind in ("str", "Any") or (kind in _TYPES.values() and (is_bare or default not in ("", "=None")))
-    return name + default if is_implied else f"{name}: {kind}{default}"
+    is_implied = kind in ("str", "Any") or (kind in _TYPES.values() and default not in ("", "=None"))
+    return name + default if is_implied else f"{name}:{kind}{default}"
 
 
 def _default(schema: Any, kind: str) -> object:
@@ -52,16 +69,16 @@ def _default(schema: Any, kind: str) -> object:
     return schema.get("default", empty) if isinstance(schema, dict) and "anyOf" not in schema else None
 
 
-def _type(schema: Any, is_bare: bool) -> str:
+def _type(schema: Any, omitted: Collection[str]) -> str:
     if not isinstance(schema, dict):
         return "Any"
     if "enum" in schema:
         return "|".join(map(repr, schema["enum"]))
     kind = schema.get("type")
     if options := schema.get("anyOf") or (isinstance(kind, list) and [schema | {"type": one} for one in kind]):
-        return "|".join(_type(option, is_bare) for option in options if option != {"type": "null"})
+        return "|".join(_type(option, omitted) for option in options if option != {"type": "null"})
     if schema.get("properties"):
-        return f"{{{_parameters(schema, is_bare)}}}"
+        return f"{{{_parameters(schema, omitted)}}}"
     if "items" in schema:
-        return f"[{_type(schema['items'], is_bare)}]"
+        return f"[{_type(schema['items'], omitted)}]"
     return _TYPES.get(str(kind), "Any")

@@ -4,8 +4,8 @@ import asyncio
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pycoded.codemode.limits import DEFAULT_SECONDS, MAX_SOURCE_BYTES
+from pycoded.codemode.source import tidy
 from pycoded.errors import ProgramError
-from pycoded.masking import encodable
 from pycoded.tools.tool import Toolbox
 
 if TYPE_CHECKING:
@@ -28,12 +28,12 @@ class Interpreter:
 
     async def check(self, code: str) -> str | None:
         """Return what is wrong with the program's size or syntax. None of it runs."""
-        code = _tidy(code)
+        code = tidy(code)
         return _size_problem(code) or await (await self._sandbox()).check(code)
 
     async def run(self, code: str, toolbox: Toolbox, timeout: float = DEFAULT_SECONDS) -> ProgramResult:
         """Raises ProgramError if the program fails. What the toolbox raises passes through."""
-        code = _tidy(code)
+        code = tidy(code)
         if problem := _size_problem(code):
             raise ProgramError(problem, {"logs": "", "note": "Nothing ran."})
         return ProgramResult(*await (await self._sandbox()).run(code, toolbox, timeout))
@@ -55,10 +55,6 @@ def _start() -> "Sandbox":
     from pycoded.codemode.sandbox import Sandbox
 
     return Sandbox()
-
-
-def _tidy(code: str) -> str:
-    return encodable(code).removeprefix("\ufeff").replace("\r\n", "\n")
 
 
 def _size_problem(code: str) -> str | None:

@@ -2,15 +2,15 @@
 
 import asyncio
 import signal
-import time
 from importlib.metadata import files
 from typing import Any
 
 import pydantic_monty as monty
 
 from pycoded.codemode.advice import explain
+from pycoded.codemode.budget import Budget, OverBudgetError
 from pycoded.codemode.interfaces import interfaces_text
-from pycoded.codemode.limits import MAX_HOST_CALLS, MAX_LOG_BYTES, MAX_MEMORY_BYTES
+from pycoded.codemode.limits import MAX_HOST_CALLS, MAX_MEMORY_BYTES
 from pycoded.codemode.module import FUNCTIONS, CodemodeModule, MisuseError
 from pycoded.codemode.source import returning_last_value
 from pycoded.codemode.values import BadValueError, as_json
@@ -18,7 +18,6 @@ from pycoded.errors import ProgramError, ToolError
 from pycoded.tools.tool import Toolbox
 
 NOTE = "Calls that finished may have taken effect: check the files before you retry."
-_GRACE_SECONDS = 0.25  # lets the worker's own time limit, which knows the line, come first
 
 # Each is the one line that goes before a program.
 _RUN = "import codemode\n"
@@ -49,9 +48,9 @@ class Sandbox:
         return None
 
     async def run(self, code: str, toolbox: Toolbox, timeout: float) -> tuple[Any, str]:
-        logs = monty.CollectString(MAX_LOG_BYTES)
+        budget = Budget(toolbox, timeout)
         limits: monty.ResourceLimits = {
-            "max_feed_duration_secs": timeout,
+            "max_feed_duration_secs": timeout + 1,  # ends a busy worker even if this process is killed
             "max_memory": MAX_MEMORY_BYTES,
             "max_suspensions": MAX_HOST_CALLS + 1,  # one is the import
         }
@@ -62,45 +61,23 @@ class Sandbox:
         modules = {"codemode": monty.ExternalModule(attributes)}
         try:
             async with self._pool.checkout(limits=limits, external_modules=modules) as session:
-                output = await _drive(session, code, module, logs, _Deadline(toolbox, timeout))
-            return as_json(output), logs.output
+                output = await _drive(session, code, module, budget)
+            return as_json(output), budget.logs
         except monty.MontyError as error:
             problem = _explain(error, code)
-        except _OutOfTimeError:
-            problem = explain(f"TimeoutError: the program passed its time limit of {timeout:g} s", code, None)
+        except OverBudgetError as error:
+            problem = str(error)
         except BadValueError as error:
             problem = f"The program finished, but its result {error}. Return less."
-        raise ProgramError(problem, {"logs": logs.output, "note": NOTE})
+        raise ProgramError(problem, {"logs": budget.logs, "note": NOTE})
 
     async def close(self) -> None:
         await self._pool.__aexit__(None, None, None)
 
 
-class _OutOfTimeError(Exception):
-    pass
-
-
-class _Deadline:
-    def __init__(self, toolbox: Toolbox, seconds: float) -> None:
-        self._toolbox = toolbox
-        self._end = time.monotonic() + seconds - toolbox.untimed_seconds
-
-    async def within(self, step: Any, *args: Any, **kwargs: Any) -> Any:
-        left = self._end + self._toolbox.untimed_seconds - time.monotonic()
-        if left <= 0:
-            raise _OutOfTimeError
-        try:
-            async with asyncio.timeout(left + _GRACE_SECONDS):
-                return await step(*args, **kwargs)
-        except TimeoutError:
-            raise _OutOfTimeError from None
-
-
-async def _drive(
-    session: monty.AsyncMontySession, code: str, module: CodemodeModule, logs: monty.CollectString, deadline: _Deadline
-) -> Any:
+async def _drive(session: monty.AsyncMontySession, code: str, module: CodemodeModule, budget: Budget) -> Any:
     """A tool call is never cut short by the deadline: tools bound their own time, and a cancel would end the turn."""
-    state = await deadline.within(session.feed_start, _RUN + returning_last_value(code), print_callback=logs)
+    state = await budget.spend(session.feed_start, _RUN + returning_last_value(code), print_callback=budget.print)
     while not isinstance(state, monty.MontyComplete):
         function = getattr(state, "function_name", "")
         if function.startswith("codemode."):
@@ -110,12 +87,12 @@ async def _drive(
                 answer = {"return_value": value}
             except MisuseError as error:
                 answer = {"exc_type": "ValueError", "message": str(error)}
-            state = await deadline.within(state.resume, answer)
+            state = await budget.spend(state.resume, answer)
         elif function == "system.sleep":
-            await deadline.within(asyncio.sleep, *state.args)
-            state = await deadline.within(state.resume, {"return_value": None})
+            await budget.spend(asyncio.sleep, *state.args)
+            state = await budget.spend(state.resume, {"return_value": None})
         else:  # an import, an unknown name, or a request to the system, which Monty refuses
-            state = await deadline.within(state.resume_auto)
+            state = await budget.spend(state.resume_auto)
     return state.output
 
 

@@ -1,15 +1,22 @@
-"""Makes the last expression of a closing `if`, `try`, `with` or `match` the program's result."""
+"""Small changes to a program's text. No line moves, so errors name the lines that the model wrote."""
 
 import ast
 import re
 import warnings
 from collections.abc import Iterator
 
+from pycoded.masking import encodable
+
 _COMPOUND = re.compile(r"^(?:if|try|with|match)\b", re.MULTILINE)
+_FUTURE = re.compile(r"\A((?:#.*\n|\n)*)from __future__ import annotations\b")  # it could not follow our first line
+
+
+def tidy(code: str) -> str:
+    return _FUTURE.sub(r"\1pass", encodable(code).removeprefix("\ufeff").replace("\r\n", "\n"))
 
 
 def returning_last_value(code: str) -> str:
-    """Puts `return` before each such expression. No line moves, so errors name the lines that the model wrote."""
+    """Make the last expression in each branch of a closing `if`, `try`, `with` or `match` the result."""
     if not _COMPOUND.search(code):
         return code
     try:

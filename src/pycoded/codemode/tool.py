@@ -9,15 +9,22 @@ from pycoded.errors import ProgramError
 from pycoded.tools.tool import Risk, Tool, ToolContext
 from pycoded.workspace.output import KEPT_BYTES, Output
 
-NAME = "execute_code"
+EXECUTE_CODE = "execute_code"
 _BUDGET_BYTES = KEPT_BYTES + 512  # a full page from a tool fits, with the keys around it
 _ERROR_LOG_BYTES = 16 * 1024
 
 _BRIEF_RULES = """\
-Run a Python program that calls tools, to read, search or edit many files in one step. \
-Call as codemode.call_tool("workspace.grep", pattern="x"); a failure is the value {"error"}. \
-Returns the last expression and prints. Fresh variables; no open(), yield or del; has json, re. \
-Read before changing; expected_sha256 is a read's sha256. codemode.interfaces is the full text on these workspace.* tools:"""
+Run Python that calls tools, to search, read or edit many files in one step: \
+codemode.call_tool("workspace.grep",pattern="x"). A failure is the value {"error":text}. \
+Returns the last expression and prints. Fresh variables; has json, re; no open, yield or del. \
+Read a file before changing it; content is "N: text" lines. \
+Text codemode.interfaces has more on these workspace.* tools:"""
+# Left to `codemode.interfaces`.
+_SELDOM_NEEDED = frozenset(
+    """expected_sha256 sha256 include_ignored max_lines bytes_written destination_path deleted edits_applied
+    total_lines returned_lines truncated scan_truncated scanned_entries skipped_files parse_errors unsupported_files
+    signal timed_out""".split()
+)
 
 
 def execute_code_tool(interpreter: Interpreter, description: str) -> Tool:
@@ -31,12 +38,12 @@ def execute_code_tool(interpreter: Interpreter, description: str) -> Tool:
             error.details["logs"] = _fit(error.details["logs"], _ERROR_LOG_BYTES, "Print less.")
             raise
 
-    return Tool(NAME, description, Risk.SAFE, True, execute_code)
+    return Tool(EXECUTE_CODE, description, Risk.SAFE, True, execute_code)
 
 
 def brief_description(tools: Iterable[Tool]) -> str:
     """For a request that has other tools to pay for."""
-    return "\n".join([_BRIEF_RULES, *(signature(tool, is_bare=True).removeprefix("workspace.") for tool in tools)])
+    return "\n".join([_BRIEF_RULES, *(signature(tool, _SELDOM_NEEDED).removeprefix("workspace.") for tool in tools)])
 
 
 def outcome_text(outcome: ProgramResult) -> str:
