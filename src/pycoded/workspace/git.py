@@ -1,10 +1,10 @@
 """Git, confined to the root. Looking runs no program that the repository names; committing runs its hooks."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from threading import Event
 
@@ -34,6 +34,8 @@ _EXPLANATIONS = {
         "Nothing to commit: no changes are staged.",
     ),
 }
+
+Track = Callable[[Callable[[], CommandResult]], CommandResult]
 
 
 @dataclass(frozen=True)
@@ -71,12 +73,23 @@ class Git:
         arguments = ["add", "--all", "--verbose", "--", *scope, *map(_excluded, secret)]
         return GitResult(self._run(arguments, self._env({}), cancelled, MAX_TIMEOUT_SECONDS), secret)
 
-    def commit(self, message: str, cancelled: Event, show: Show, *, add_all: bool) -> GitResult:
+    def commit(self, message: str, cancelled: Event, show: Show, track: Track, *, add_all: bool) -> GitResult:
+        """`track` is handed the part that runs hooks, which can change files."""
         if not message.strip():
             raise ToolError("The commit message is blank.")
         withheld = self.add(["."], cancelled).withheld if add_all else ()
         arguments = ["commit", f"--message={message}"]
-        return GitResult(self._run(arguments, self._env({}), cancelled, MAX_TIMEOUT_SECONDS, show), withheld)
+        commit = partial(self._run, arguments, self._env({}), cancelled, MAX_TIMEOUT_SECONDS, show)
+        return GitResult(track(commit), withheld)
+
+    def head(self) -> str | None:
+        """None outside a repository, and before its first commit."""
+        root = self._pipeline.root
+        if any(os.path.lexists(folder / ".git") for folder in (root, *root.parents)):
+            with suppress(ToolError):
+                found = self._run(["rev-parse", "--verify", "HEAD"], _LOOKING_ENV, Event(), SETTING_TIMEOUT_SECONDS)
+                return found.stdout.head.decode().strip()
+        return None
 
     def files_to_commit(self, cancelled: Event, *, add_all: bool) -> list[str]:
         """From the top of the repository, since a commit also takes what is staged outside the root."""

@@ -1,19 +1,22 @@
 """The parts that work on one project folder."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from threading import Event
 
 from pycoded.workspace.changes import ChangeSet
+from pycoded.workspace.checkpoints.completion import completion_problem
+from pycoded.workspace.checkpoints.record import Record
 from pycoded.workspace.files import Files
-from pycoded.workspace.git import Git
+from pycoded.workspace.git import Git, GitResult
 from pycoded.workspace.ledger import Ledger
 from pycoded.workspace.pipeline import ExecutionPipeline
 from pycoded.workspace.scan import Scanner
 from pycoded.workspace.secrets import Secrets
 from pycoded.workspace.shell import CommandResult, Shell, Show
 from pycoded.workspace.staging import Staging
-from pycoded.workspace.writing import write_changes
+from pycoded.workspace.writing import check_changes, write_changes
 
 
 class Workspace:
@@ -27,20 +30,34 @@ class Workspace:
         self.shell = Shell(self.root, command_env)
         self.git = Git(self.shell, self.pipeline, self.secrets)
         self.scanner = Scanner(self.pipeline, self.staging, self.secrets, self.git)
+        self.record = Record(self.root, self.git, self.ledger)
 
     def apply(self, changes: ChangeSet) -> None:
         """Write reviewed changes. If any file is stale or out of bounds, none is written."""
-        write_changes(self.root, changes)
+        if not changes:
+            return
+        check_changes(self.root, changes)
+        self.record.write(changes, partial(write_changes, self.root, changes))
         for change in changes:
             self.ledger.settle(change.path, change.after.content if change.after else None)
 
     def run_command(
         self, command: str, timeout: float, cancelled: Event, show: Show, merged: bool = False
     ) -> CommandResult:
-        """Run a shell command at the root. `merged` sends its stderr into its stdout."""
+        """Run a shell command at the root, between checkpoints. `merged` sends its stderr into its stdout."""
         arguments = self.shell.arguments_for(command, timeout)
-        return self.shell.run(arguments, timeout, cancelled, show, merged=merged)
+        run = partial(self.shell.run, arguments, timeout, cancelled, show, merged=merged)
+        return self.record.run(command, run, cancelled, show)
+
+    def commit(self, message: str, cancelled: Event, show: Show, *, add_all: bool) -> GitResult:
+        track = partial(self.record.run, "git commit", cancelled=cancelled, show=show)
+        return self.git.commit(message, cancelled, show, track, add_all=add_all)
+
+    def completion_problem(self) -> str | None:
+        """What is missing, if this turn has not made a change that rests on a read."""
+        return completion_problem(self.record, self.ledger)
 
     def close(self) -> None:
         """End every running command."""
         self.shell.close()
+        self.record.close()

@@ -12,11 +12,15 @@ from pycoded.workspace.disk import kind_at, node_at, parents
 from pycoded.workspace.pipeline import check_writable
 
 
-def write_changes(root: Path, changes: ChangeSet) -> None:
+def check_changes(root: Path, changes: ChangeSet) -> None:
     by_path = {change.path: change for change in changes}
     for change in changes:
         _check(root, change, by_path)
     _check_hard_links(root, changes)
+
+
+def write_changes(root: Path, changes: ChangeSet) -> None:
+    """Only for changes that have just passed `check_changes`."""
     temporaries: dict[str, Path] = {}
     try:
         for change in changes:

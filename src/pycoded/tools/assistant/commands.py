@@ -41,7 +41,7 @@ def _files_to_commit(context: ToolContext, arguments: Json) -> Json:
 @tool(Risk.CONFIRM, preview=_files_to_commit)
 def git_commit(context: ToolContext, message: str, add_all: bool = False) -> str:
     """Commit what is staged; add_all stages all changes first. Hooks run."""
-    return _describe(context.workspace.git.commit(message, context.cancelled, context.show_output, add_all=add_all))
+    return _describe(context.workspace.commit(message, context.cancelled, context.show_output, add_all=add_all))
 
 
 @tool(Risk.DANGEROUS)

@@ -1,0 +1,77 @@
+"""The record of what tools and commands changed, by turn. Nothing is loaded or opened until something may change."""
+
+import os
+import time
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from threading import Event
+from typing import TYPE_CHECKING
+
+from pycoded.workspace.changes import ChangeSet
+from pycoded.workspace.checkpoints.report import ChangeReport, report_of
+from pycoded.workspace.checkpoints.steps import Change, Step, Turn
+from pycoded.workspace.git import Git
+from pycoded.workspace.ledger import Ledger
+from pycoded.workspace.shell import CommandResult, Show
+
+if TYPE_CHECKING:
+    from pycoded.workspace.checkpoints.recorder import Recorder
+
+
+class Record:
+    def __init__(self, root: Path, git: Git, ledger: Ledger) -> None:
+        self._root = root
+        self._git = git
+        self._ledger = ledger
+        self.begin_turn("")
+
+    def begin_turn(self, label: str) -> str:
+        """Return the turn's id. A turn that changes nothing is never stored."""
+        self._turn = Turn(os.urandom(8).hex(), label, time.time())
+        self.steps: list[Step] = []  # this turn's
+        self.informed: list[Change] = []  # those of its changes that started from content the model had seen
+        return self._turn.id
+
+    def report(self) -> ChangeReport:
+        return report_of(self.steps)
+
+    def write(self, changes: ChangeSet, write: Callable[[], None]) -> None:
+        """Store both sides of `changes`, and only then call `write`."""
+        self._recorder.write(self._turn, changes, write, self._add)
+
+    def run(self, label: str, run: Callable[[], CommandResult], cancelled: Event, show: Show) -> CommandResult:
+        """Call `run` between two checkpoints."""
+        return self._recorder.run(self._turn, label, run, cancelled, show, self._add)
+
+    def turns(self) -> list[Turn]:
+        """Every stored turn of this project, from any process, oldest first."""
+        with self._recorder.reading() as journal:
+            return journal.turns()
+
+    def steps_of(self, turn_id: str) -> list[Step]:
+        with self._recorder.reading() as journal:
+            return journal.steps(turn_id)
+
+    def content(self, sha256: str) -> bytes:
+        """Secret files are kept too, so this is never for the model."""
+        with self._recorder.reading() as journal:
+            return journal.contents.get(sha256)
+
+    def close(self) -> None:
+        if "_recorder" in vars(self):
+            self._recorder.close()
+
+    @cached_property
+    def _recorder(self) -> "Recorder":
+        from pycoded.workspace.checkpoints.recorder import Recorder
+
+        return Recorder(self._root, self._git)
+
+    def _add(self, step: Step) -> None:
+        self.steps.append(step)
+        # File tools refuse to edit what was not seen.
+        self.informed += (change for change in step.changes if step.source == "tool" or self._was_read(change))
+
+    def _was_read(self, change: Change) -> bool:
+        return bool(change.before and change.before.sha256 and self._ledger.was_read(change.path, change.before.sha256))

@@ -1,0 +1,52 @@
+"""What the record holds: turns, made of steps, made of changes from one state of a path to another."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from pycoded.workspace.disk import MAX_EDIT_BYTES
+
+MAX_FILE_BYTES = MAX_EDIT_BYTES  # so that whatever is kept can be put back as a ChangeSet
+
+Stamp = tuple[int, int, int, int]  # change time, modification time, size, inode
+Gap = Literal["ignored", "oversized", "unreadable", "late", "full"]
+Source = Literal["tool", "command"]
+# open: the "after" was never taken. A tool's changes are then those it intended, and a command has none.
+# interrupted: the "after" was taken by a later process, so the changes may include the user's.
+Outcome = Literal["open", "done", "interrupted"]
+
+
+class State(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """What is at a path. The fields are stored in this order."""
+
+    kind: Literal["file", "directory", "link"]
+    mode: int | None = None  # permission bits; None for a link, or a file that is yet to be written
+    sha256: str | None = None  # of a file's bytes or a link's target, when they are in the store
+    size: int = 0
+    gap: Gap | None = None  # why the content is not in the store
+    stamp: Stamp | None = None  # stands in for the hash of a file with a gap
+
+
+@dataclass(frozen=True)
+class Change:
+    path: str
+    before: State | None  # None: known not to exist
+    after: State | None
+
+
+@dataclass(frozen=True)
+class Step:
+    source: Source
+    label: str  # the command, if any
+    outcome: Outcome
+    changes: tuple[Change, ...] = ()  # sorted by path
+    limits: tuple[str, ...] = ()  # sentences on what could not be looked at
+
+
+@dataclass(frozen=True)
+class Turn:
+    id: str
+    label: str
+    started: float  # seconds since the epoch
+    head: str | None = None  # git's HEAD before the first change
