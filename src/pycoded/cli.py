@@ -7,9 +7,7 @@ from importlib import import_module
 from typing import NamedTuple, NoReturn
 
 from pycoded import __version__
-from pycoded.errors import PycodedError
-
-INTERRUPTED = 130
+from pycoded.errors import INTERRUPTED, PycodedError
 
 
 class Subcommand(NamedTuple):

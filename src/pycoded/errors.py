@@ -2,6 +2,8 @@
 
 from typing import Any
 
+INTERRUPTED = 130  # the exit status
+
 
 class PycodedError(Exception):
     """An expected failure."""

@@ -1,9 +1,14 @@
-"""Which model to use on a provider when the user has named none, for start-up and the login commands alike."""
+"""Which model to use on a provider, or for a headless run, when the user has not said in full."""
+
+import os
 
 from pycoded.auth.manager import AuthManager
+from pycoded.auth.providers import key_variable
 from pycoded.bridges.factory import BridgeFactory
-from pycoded.errors import ProviderError
-from pycoded.models.model import DEFAULT_MODELS, Model
+from pycoded.errors import LoginError, ProviderError, PycodedError
+from pycoded.models.model import DEFAULT_MODELS, LOCAL, OPENROUTER, Model
+
+LISTED_MODELS = 5
 
 
 def default_model(provider: str) -> Model | None:
@@ -17,3 +22,47 @@ async def candidates(auth: AuthManager, provider: str) -> list[Model]:
     if models := sorted(info.model for info in await BridgeFactory(auth).models(provider)):
         return models
     raise ProviderError(f"The {provider} server lists no models. Load one, or name it with --model.")
+
+
+def stored_model(auth: AuthManager) -> Model | None:
+    return Model.parse(auth.config.model) if auth.config.model else None
+
+
+async def unattended_model(auth: AuthManager, provider: str | None, name: str | None, *, has_server: bool) -> Model:
+    """The model of `pycoded run`, which has nobody to ask."""
+    provider, name = (provider or "").strip().lower(), (name or "").strip()
+    if has_server and provider not in ("", LOCAL):
+        raise PycodedError(f"--base-url names a server of your own, so it cannot go with --provider {provider}.")
+    if has_server:
+        provider = LOCAL
+    elif not provider and _variable(key_variable(OPENROUTER)) and (not name or name.count("/") == 1):
+        provider = OPENROUTER
+    if provider == OPENROUTER:
+        model = Model(provider, name or _variable("OPENROUTER_MODEL") or DEFAULT_MODELS[provider])
+    elif name:
+        model = Model(provider, name) if provider else Model.parse(name)
+    else:
+        model = await _usual_model(auth, provider, may_be_stored=not has_server)
+    try:
+        auth.login(model.provider)
+    except LoginError as error:
+        hint = "\nFor a model on OpenRouter, pass --provider openrouter." if not provider and "/" in name else ""
+        raise LoginError(str(error).replace("Use /login", "Use /login in the assistant") + hint) from None
+    return model
+
+
+async def _usual_model(auth: AuthManager, provider: str, *, may_be_stored: bool) -> Model:
+    stored = stored_model(auth) if may_be_stored else None
+    if stored and provider in ("", stored.provider) and auth.has_login(stored.provider):
+        return stored
+    if not provider and not auth.providers():
+        raise LoginError("There is no login. Set OPENROUTER_API_KEY, pass --base-url URL, or start pycoded to log in.")
+    first, *others = await candidates(auth, provider or auth.providers()[0])
+    if others:
+        examples = ", ".join(model.id for model in [first, *others][:LISTED_MODELS])
+        raise PycodedError(f"{first.provider} has {len(others) + 1} models. Name one with --model, such as {examples}.")
+    return first
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip()

@@ -9,7 +9,7 @@ from pycoded.auth.manager import AuthManager
 from pycoded.auth.providers import parse_server
 from pycoded.config import UserConfig
 from pycoded.errors import PycodedError
-from pycoded.model_choice import default_model
+from pycoded.model_choice import default_model, stored_model
 from pycoded.models.model import LOCAL, Model
 
 
@@ -59,7 +59,7 @@ def _choose_model(options: Namespace, config: UserConfig, auth: AuthManager) -> 
         from pycoded.questions import log_in
 
         log_in(auth, config)
-    stored = Model.parse(config.model) if config.model else None
+    stored = stored_model(auth)
     if stored and auth.has_login(stored.provider):
         return stored, None
     provider = auth.providers()[0]

@@ -79,7 +79,8 @@ class Agent:
                     self.conversation.add_note(warning)
                     self._emit(Notice(warning, "warning"))
         except PycodedError as error:
-            advice = "\nUse /clear to start a new conversation." if isinstance(error, ContextOverflowError) else ""
+            can_clear = isinstance(error, ContextOverflowError) and self.policy.is_attended
+            advice = "\nUse /clear to start a new conversation." if can_clear else ""
             self._emit(Notice(self.auth.clean(str(error)) + advice, "error"))
             return Outcome.FAILED
         return outcome
@@ -104,7 +105,7 @@ class Agent:
         if received.message.usage:
             self.accounting.record(self.connection.model, received.message.usage)
         self._emit(self.status)
-        if (completed := self.protocol.accept(received)) is None:
+        if (completed := await self.protocol.accept(received)) is None:
             return None
         reply, early_stop = completed.message, _EARLY_STOPS.get(completed.stop)
         self._emit(ReplyFinished(reply))

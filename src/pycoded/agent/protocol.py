@@ -12,7 +12,7 @@ class ReplyProtocol:
     def prepare(self, request: Request) -> Request:
         return request
 
-    def accept(self, completed: Completed) -> Completed | None:
+    async def accept(self, completed: Completed) -> Completed | None:
         """Return the reply as history will hold it, or None to drop it and ask again."""
         return completed
 

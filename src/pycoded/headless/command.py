@@ -1,0 +1,77 @@
+"""The options of `pycoded run`."""
+
+import math
+import os
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from collections.abc import Callable
+from pathlib import Path
+
+from pycoded.errors import PycodedError
+from pycoded.models.model import DEFAULT_MODELS, OPENROUTER
+
+MAX_TASK_BYTES = 2**20
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    def add_number(name: str, default: int, summary: str, kind: type = int, metavar: str = "N") -> None:
+        parser.add_argument(name, type=_positive(kind), default=default, metavar=metavar, help=f"{summary} ({default})")
+
+    add = parser.add_argument
+    add("task", help="what to do, or - to read it from standard input")
+    add("--workspace", metavar="DIR", default=".", help="the root for all tools (the current directory)")
+    add("--provider", metavar="NAME", help="openrouter, openai, anthropic, local, … (OpenRouter if its key is set)")
+    add("--model", metavar="ID", help=f"on OpenRouter, $OPENROUTER_MODEL or else {DEFAULT_MODELS[OPENROUTER]}")
+    add("--base-url", metavar="URL", help="use a local or OpenAI-compatible server")
+    add("--response-mode", choices=("code", "tools"), default="code", help="fenced programs or function calls (code)")
+    add("--context", choices=("tools", "repository"), default="tools", help="repository sends all files first (tools)")
+    add_number("--max-context-bytes", 2**20, "the largest snapshot to send")
+    add("--exclude-context", metavar="GLOB", action="append", default=[], help="leave files out of the snapshot")
+    add("--allow-shell", action="store_true", help="let programs run commands, with your rights and no sandbox")
+    add("--pass-env", metavar="NAME", action="append", default=[], help="let commands see this variable")
+    add("--require-changes", action=BooleanOptionalAction, default=True, help="fail unless a file was read and changed")
+    add_number("--max-turns", 12, "the most requests to the model")
+    add_number("--max-tokens", 4096, "the most output for each request")
+    add_number("--request-timeout", 60, "the deadline for each request, with its retries", float, "SECONDS")
+    add("--quiet", action="store_true", help="print no trace")
+    add("--json", action="store_true", help="print one JSON event a line, ending with the result")
+
+
+def main(options: Namespace) -> int:
+    root, task = _root(options.workspace), _task(options.task)
+    from pycoded.headless.run import run_task
+
+    return run_task(task, root, options)
+
+
+def _positive(kind: type) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        try:
+            number: float = kind(text)
+        except ValueError:
+            number = 0
+        if not 0 < number < math.inf:
+            raise ArgumentTypeError(f"{text!r} is not a positive {'whole ' * (kind is int)}number")
+        return number
+
+    return parse
+
+
+def _root(directory: str) -> Path:
+    try:
+        root = Path(os.path.realpath(os.path.expanduser(directory), strict=True))
+        os.scandir(root).close()
+    except OSError as error:
+        raise PycodedError(f"cannot open the workspace {directory!r}: {error.strerror}.") from None
+    return root
+
+
+def _task(given: str) -> str:
+    if given == "-":
+        data = sys.stdin.buffer.read(MAX_TASK_BYTES + 1) if sys.stdin else b""
+        if len(data) > MAX_TASK_BYTES:
+            raise PycodedError(f"the task is larger than {MAX_TASK_BYTES:,} bytes. Put the bulk of it in a file.")
+        given = data.decode("utf-8-sig", "replace")
+    if not given.strip():
+        raise PycodedError("the task is blank.")
+    return given.strip()

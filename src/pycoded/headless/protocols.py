@@ -1,0 +1,134 @@
+"""The rules of an unattended exchange, and the two forms that a reply can take."""
+
+import uuid
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+
+from msgspec import structs
+
+from pycoded.agent.events import Listener, Notice
+from pycoded.agent.protocol import ReplyProtocol
+from pycoded.bridges.bridge import Request
+from pycoded.codemode.tool import EXECUTE_CODE
+from pycoded.errors import PycodedError
+from pycoded.headless.replies import BadReplyError, as_call, parse_reply, programs_of, write_reply
+from pycoded.messages import AssistantMessage, Completed, Message, ToolResult, UserMessage
+
+MAX_BAD_REPLIES = 3
+ADVISED_PROGRAM_CHARACTERS = 6_000
+
+
+class FunctionCalls:
+    """Programs arrive as calls, which is how the Conversation holds them in either form."""
+
+    instruction = f"Call {EXECUTE_CODE} to run a program. A reply without a call is your final report."
+
+    def present(self, request: Request) -> Request:
+        return request
+
+    def read(self, reply: AssistantMessage) -> AssistantMessage:
+        if not reply.calls and not reply.text.strip():
+            raise BadReplyError("it is empty")
+        return reply
+
+
+class Fences:
+    """Programs arrive as plain text, so the model needs no function calling and escapes nothing."""
+
+    instruction = "Reply with either one ```python fence, which is run, or FINAL: and your report."
+
+    def __init__(self) -> None:
+        self._conversation_id = ""
+        self._written: list[Message] = []
+
+    def present(self, request: Request) -> Request:
+        if request.conversation_id != self._conversation_id:
+            self._conversation_id, self._written = request.conversation_id, []
+        self._written += map(_as_plain_text, request.messages[len(self._written) :])
+        return replace(request, messages=self._written, tools=())
+
+    def read(self, reply: AssistantMessage) -> AssistantMessage:
+        if reply.calls:
+            raise BadReplyError("it calls a function, and there are none")
+        text, code = parse_reply(reply.text)
+        calls = () if code is None else (as_call(f"call_{uuid.uuid4().hex[:16]}", code),)
+        return structs.replace(reply, text=text, calls=calls)
+
+
+def _as_plain_text(message: Message) -> Message:
+    if isinstance(message, ToolResult):
+        return UserMessage(f"Program output:\n{message.text}", is_note=True)
+    if isinstance(message, AssistantMessage):
+        return structs.replace(message, text=write_reply(message.text, programs_of(message.calls)), calls=())
+    return message
+
+
+@dataclass
+class UnattendedProtocol(ReplyProtocol):
+    form: Fences | FunctionCalls
+    check_program: Callable[[str], Awaitable[str | None]]
+    completion_problem: Callable[[], str | None]
+    emit: Listener
+    clean: Callable[[str], str]
+    max_turns: int
+    max_tokens: int
+    request_seconds: float | None = None
+    turns: int = 0
+    report: str | None = None  # the model's last word, even if it failed the completion check
+
+    def __post_init__(self) -> None:
+        self._feedback: UserMessage | None = None
+        self._bad_replies = 0
+        self._has_objected = False
+
+    def prepare(self, request: Request) -> Request:
+        if self.turns == self.max_turns:
+            raise PycodedError(f"The turn limit of {self.max_turns} came before a final report. Raise --max-turns.")
+        self.turns += 1
+        request = self.form.present(request)
+        messages = [*request.messages, self._feedback] if self._feedback else request.messages
+        return replace(request, messages=messages, max_tokens=self.max_tokens)
+
+    async def accept(self, completed: Completed) -> Completed | None:
+        if completed.stop == "refusal":
+            raise PycodedError("The provider stopped the reply under its content policy.")
+        try:
+            reply = await self._validate(completed)
+        except BadReplyError as error:
+            self._reject(self.clean(str(error)).rstrip("."))
+            return None
+        self._feedback, self._bad_replies = None, 0
+        return Completed(reply)
+
+    def object_to(self, final: AssistantMessage) -> str | None:
+        self.report = self.clean(final.text.strip())
+        if not (problem := self.completion_problem()):
+            return None
+        if self._has_objected or self.turns == self.max_turns:
+            raise PycodedError(
+                f"The completion check failed. {problem}\nFor a task that needs no edit, pass --no-require-changes.\n"
+                f"The model's report: {self.report}"
+            )
+        self._has_objected, self.report = True, None
+        self.emit(Notice(f"The report came too early. {problem}", "warning"))
+        return f"The task is not done. {problem} Continue it. If no change is justified, invent none: say so."
+
+    async def _validate(self, completed: Completed) -> AssistantMessage:
+        if completed.stop == "length":
+            raise BadReplyError(f"it was cut off at the output limit (--max-tokens {self.max_tokens})")
+        reply = self.form.read(completed.message)
+        for code in programs_of(reply.calls):
+            if problem := await self.check_program(code) if code.strip() else "its program is empty":
+                raise BadReplyError(problem)
+        return reply
+
+    def _reject(self, why: str) -> None:
+        self._bad_replies += 1
+        if self._bad_replies == MAX_BAD_REPLIES:
+            raise PycodedError(f"{MAX_BAD_REPLIES} replies in a row were unusable. The last: {why}.")
+        self.emit(Notice(f"Dropped the reply: {why}.", "warning"))
+        self._feedback = UserMessage(
+            f"Your last reply was dropped, and none of it ran: {why}.\n{self.form.instruction} "
+            f"Keep a program under about {ADVISED_PROGRAM_CHARACTERS:,} characters.",
+            is_note=True,
+        )

@@ -1,0 +1,148 @@
+"""What a run tells its user. `--json` prints these records, and the trace draws them."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec import Struct
+
+from pycoded.agent import events
+from pycoded.messages import Usage
+
+WAITING_INTERVAL = 5  # seconds
+
+
+class Record(Struct, frozen=True, tag=str.lower):
+    """The `type` of each is its name in lower case."""
+
+
+class Start(Record, frozen=True):
+    provider: str
+    model: str
+    workspace: str
+
+
+class Turn(Record, frozen=True):
+    turn: int
+    max_turns: int
+
+
+class Waiting(Record, frozen=True):
+    seconds: int
+
+
+class Retry(Record, frozen=True):
+    attempt: int
+    attempts: int
+    delay: float
+    reason: str
+
+
+class Response(Record, frozen=True):
+    seconds: float
+
+
+class Remark(Record, frozen=True):
+    text: str
+
+
+class Program(Record, frozen=True):
+    program: int
+    code: str
+
+
+class Output(Record, frozen=True):
+    program: int
+    text: str
+
+
+class Step(Record, frozen=True):
+    program: int
+    step: int
+    tool: str
+    arguments: str
+    result: str
+
+
+class Finish(Record, frozen=True):
+    program: int
+    outcome: events.CallOutcome
+    result: str
+
+
+class Notice(Record, frozen=True):
+    level: events.Level
+    text: str
+
+
+class Change(Struct, frozen=True):
+    path: str
+    status: str
+
+
+class Result(Record, frozen=True):
+    status: Literal["completed", "failed", "interrupted"]
+    report: str | None
+    error: str | None
+    changes: list[Change]
+    tracking_limits: list[str]
+    turns: int
+    usage: dict[str, int]
+    cost: float | None
+
+
+def counts(usage: Usage) -> dict[str, int]:
+    """Every counter, those at zero too."""
+    return {name: getattr(usage, name) for name in usage.__struct_fields__}
+
+
+class Recorder:
+    """Listens to the agent, numbers its turns, programs and steps, and times its requests."""
+
+    def __init__(self, show: Callable[[Record], None], max_turns: int) -> None:
+        self.error: str | None = None
+        self._show = show
+        self._max_turns = max_turns
+        self._turn = self._program = self._step = 0
+        self._asked = 0.0
+        self._reminder: asyncio.TimerHandle | None = None
+
+    def __call__(self, event: events.Event) -> None:
+        match event:
+            case events.RequestStarted():
+                self._turn, self._asked = self._turn + 1, time.monotonic()
+                self._show(Turn(self._turn, self._max_turns))
+                self._keep_waiting(0)
+            case events.Retrying():
+                self._show(Retry(event.attempt, event.attempts, event.delay, event.reason))
+            case events.Status() if self._reminder:  # the totals come with each reply, usable or not
+                self.stop_waiting()
+                self._show(Response(round(time.monotonic() - self._asked, 3)))
+            case events.ReplyFinished(message) if message.calls and message.text.strip():
+                self._show(Remark(message.text.strip()))
+            case events.CallStarted():
+                self._program, self._step = self._program + 1, 0
+                self._show(Program(self._program, event.arguments["code"]))
+            case events.CallOutput():
+                self._show(Output(self._program, event.text))
+            case events.StepFinished():
+                self._step += 1
+                self._show(Step(self._program, self._step, event.name, event.arguments, event.result))
+            case events.CallFinished():
+                self._show(Finish(self._program, event.outcome, event.result))
+            case events.Notice(text, "error"):
+                self.error = text
+            case events.Notice(text, level):
+                self._show(Notice(level, text))
+
+    def stop_waiting(self) -> None:
+        if self._reminder:
+            self._reminder.cancel()
+            self._reminder = None
+
+    def _keep_waiting(self, seconds: int) -> None:
+        if seconds:
+            self._show(Waiting(seconds))
+        loop = asyncio.get_running_loop()
+        self._reminder = loop.call_later(WAITING_INTERVAL, self._keep_waiting, seconds + WAITING_INTERVAL)

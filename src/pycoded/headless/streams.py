@@ -1,0 +1,30 @@
+"""Standard output and error, either of which may be closed under us."""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import TextIO
+
+
+class Stream:
+    """Any thread may write. A failed write is remembered, not raised, so that the run can still wind down."""
+
+    def __init__(self, file: TextIO | None) -> None:
+        self.is_broken = False
+        self.on_broken: Callable[[], object] = lambda: None
+        self.takes_colour = bool(file and file.isatty() and not os.environ.get("NO_COLOR"))
+        self.takes_colour &= os.environ.get("TERM") != "dumb"
+        self._file = file  # None if the process was started without it
+        self._lock = threading.Lock()
+
+    def write(self, text: str) -> None:
+        if self._file is None or self.is_broken:
+            return
+        data = memoryview(text.encode(self._file.encoding, "backslashreplace"))
+        try:
+            with self._lock:
+                while data:  # unbuffered, so nothing is left to fail again at exit
+                    data = data[os.write(self._file.fileno(), data) :]
+        except OSError:
+            self.is_broken = True
+            self.on_broken()

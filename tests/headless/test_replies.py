@@ -1,0 +1,102 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pycoded.headless.replies import BadReplyError, Reply, as_call, parse_reply, programs_of, write_reply
+from pycoded.messages import ToolCall
+
+PIECES = ["```", "```python\n", "\n", "\r\n", " ", "FINAL:", "**", "x = 1", "é", "'''", "`", "#"]
+SOUP = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
+
+
+@pytest.mark.parametrize(
+    ("text", "remark"),
+    [
+        ("```python\nx = 1\n```", ""),
+        ("```py\nx = 1\n```\n", ""),
+        ("```\nx = 1\n```", ""),
+        ("\ufeff\r\n```Python \r\nx = 1\r\n```\r\n", ""),
+        ("````python\nx = 1\n````", ""),
+        ("```python\nx = 1```", ""),
+        ("  ```python\n  x = 1\n  ```", ""),
+        ("I will look.\n\n```python\nx = 1\n```", "I will look."),
+        ("Look: ```python\nx = 1\n```\nThen I edit.", "Look:\n\nThen I edit."),
+        ("I will send FINAL: later.\n```python\nx = 1\n```", "I will send FINAL: later."),
+    ],
+)
+def test_an_unambiguous_program_is_accepted(text, remark):
+    assert parse_reply(text) == Reply(remark, "x = 1")
+
+
+@pytest.mark.parametrize(
+    "marker", ["FINAL: ", "FINAL:\r\n", "**FINAL:** ", "**FINAL**: ", "__FINAL:__ ", "## FINAL:\n", " Final: "]
+)
+def test_a_report_is_accepted_however_its_marker_is_dressed(marker):
+    assert parse_reply(f"{marker}**All** done.") == Reply("**All** done.")
+
+
+def test_a_report_that_is_bold_as_a_whole_is_accepted():
+    assert parse_reply("**FINAL: Done.**") == Reply("**Done.**")
+
+
+def test_what_is_said_before_the_marker_stays_in_the_report():
+    assert parse_reply("It is 42.\nFINAL: No edits.") == Reply("It is 42.\n\nNo edits.")
+
+
+def test_code_quoted_in_a_report_is_not_a_program():
+    assert parse_reply("FINAL: Use\n```python\nf()\n```") == Reply("Use\n```python\nf()\n```")
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        ("", "neither"),
+        ("I would edit the file.", "neither"),
+        ("SEMIFINAL: x", "neither"),
+        ("FINAL:  ", "empty"),
+        ("```python\nx = 1", "never closed"),
+        ("```sh\nls\n```", "not python"),
+        ("```python\nx = 1\n```\nFINAL: done", "both"),
+    ],
+)
+def test_an_unclear_reply_is_refused_with_its_cause(text, why):
+    with pytest.raises(BadReplyError, match=why):
+        parse_reply(text)
+
+
+@pytest.mark.parametrize(
+    ("calls", "why"),
+    [
+        ([as_call(str(n), "1") for n in range(9)], "limit is 8"),
+        ([as_call("a", "1"), as_call("a", "2")], "same id"),
+        ([ToolCall("a", "read_file", "{}")], "only function"),
+        ([ToolCall("a", "execute_code", '{"code": ')], "not JSON"),
+        ([ToolCall("a", "execute_code", '{"code": 1}')], "Expected `str`"),
+    ],
+)
+def test_unusable_calls_are_refused_with_their_cause(calls, why):
+    with pytest.raises(BadReplyError, match=why):
+        programs_of(tuple(calls))
+
+
+@given(SOUP)
+def test_a_program_keeps_its_inner_fences_and_markers(inner):
+    code = f'text = """{inner}"""'
+
+    assert parse_reply(write_reply("Next.", [code])) == Reply("Next.", code)
+
+
+@given(SOUP)
+def test_a_report_may_hold_anything(inner):
+    assert parse_reply(write_reply(f"a{inner}z", [])) == Reply(f"a{inner}z")
+
+
+@given(SOUP | st.text())
+def test_any_text_is_refused_or_means_the_same_when_written_back(text):
+    try:
+        reply = parse_reply(text)
+    except BadReplyError:
+        return
+    programs = [] if reply.code is None else [reply.code]
+
+    assert parse_reply(write_reply("" if programs else reply.text, programs)).code == reply.code
