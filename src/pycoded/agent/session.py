@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -47,8 +47,11 @@ class UserReviewer:
 class Session:
     """Every method may be called from any thread, and returns at once. `agent` is for reading, between turns."""
 
-    def __init__(self, agent: Agent, reviewer: UserReviewer, emit: Listener) -> None:
+    def __init__(
+        self, agent: Agent, reviewer: UserReviewer, emit: Listener, close_tools: Callable[[], Awaitable[None]]
+    ) -> None:
         self.agent = agent
+        self._close_tools = close_tools
         self._reviewer = reviewer
         self._emit = emit
         self._loop = asyncio.new_event_loop()
@@ -173,4 +176,4 @@ class Session:
         for task in others:
             task.cancel()
         await asyncio.gather(*others, return_exceptions=True)
-        await self.agent.connection.close()
+        await asyncio.gather(self.agent.connection.close(), self._close_tools())

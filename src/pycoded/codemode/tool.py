@@ -19,12 +19,13 @@ codemode.call_tool("workspace.grep",pattern="x"). A failure is the value {"error
 Returns the last expression and prints. Fresh variables; has json, re; no open, yield or del. \
 Read a file before changing it; content is "N: text" lines. \
 Text codemode.interfaces has more on these workspace.* tools:"""
-# Left to `codemode.interfaces`.
-_SELDOM_NEEDED = frozenset(
-    """expected_sha256 sha256 include_ignored max_lines bytes_written destination_path deleted edits_applied
-    total_lines returned_lines truncated scan_truncated scanned_entries skipped_files parse_errors unsupported_files
-    signal timed_out""".split()
-)
+# Parameters and result keys that are left to `codemode.interfaces`.
+_SELDOM_NEEDED = {
+    *("expected_sha256", "include_ignored", "max_lines"),
+    *("sha256", "bytes_written", "destination_path", "deleted", "edits_applied", "signal", "timed_out"),
+    *("total_lines", "returned_lines", "truncated", "scan_truncated", "scanned_entries", "skipped_files"),
+    *("parse_errors", "unsupported_files"),
+}
 
 
 def execute_code_tool(interpreter: Interpreter, description: str) -> Tool:

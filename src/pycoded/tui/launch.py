@@ -11,6 +11,8 @@ from pycoded.agent.prompts import PromptBuilder
 from pycoded.agent.session import Session, UserReviewer
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.factory import BridgeFactory
+from pycoded.codemode.interpreter import Interpreter
+from pycoded.codemode.tool import brief_description, execute_code_tool
 from pycoded.crash_log import report_crash
 from pycoded.errors import PycodedError
 from pycoded.extensions.commands import CommandCatalog, CommandHandler, Source
@@ -23,6 +25,7 @@ from pycoded.models.model import Model
 from pycoded.plugins import REGISTERED
 from pycoded.terminal_text import printable
 from pycoded.tools.assistant import ASSISTANT_TOOLS
+from pycoded.tools.programs import program_tools
 from pycoded.tools.registry import Registry
 from pycoded.tui.app import PycodedApp
 from pycoded.tui.commands import CORE_COMMANDS
@@ -43,11 +46,13 @@ def assemble(workspace: Workspace, auth: AuthManager, model: Model, *, installed
     state = State(Status(model, auth.label(model.provider)))
     emit = StateListener(state, lambda answer: session.send_async(answer))
     reviewer = UserReviewer(emit)
-    registry = Registry(ASSISTANT_TOOLS)
+    interpreter, in_programs = Interpreter(), program_tools(allow_shell=True)
+    execute_code = execute_code_tool(interpreter, brief_description(in_programs))
+    registry = Registry((*ASSISTANT_TOOLS, execute_code, *in_programs))
     policy = ExecutionPolicy(registry, reviewer, emit)
     factory, skills = BridgeFactory(auth), SkillCatalog(workspace.root)
     agent = Agent(Connection(factory, model), auth, workspace, policy, PromptBuilder(workspace.root, skills), emit)
-    session: Session = Session(agent, reviewer, emit)
+    session: Session = Session(agent, reviewer, emit, interpreter.close)
     catalog = CommandCatalog()
     plugins = PluginHost(
         workspace.root, registry, lambda text, level: state.notify(auth.clean(text), level), session.spawn

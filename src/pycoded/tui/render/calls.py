@@ -7,12 +7,14 @@ from typing import Literal
 
 from rich.segment import Segment
 
+from pycoded.codemode.tool import EXECUTE_CODE
 from pycoded.terminal_text import printable, visible
 from pycoded.tui import theme
 from pycoded.tui.entries import CallEntry
 from pycoded.tui.render.diff import DiffRows, count_spans
+from pycoded.tui.render.highlight import highlight
 from pycoded.tui.render.plain import plain_blocks
-from pycoded.tui.render.rows import BLOCK_CHARACTERS, Block, Row, cells_of, shorten
+from pycoded.tui.render.rows import BLOCK_CHARACTERS, Block, Row, cells_of, flow, shorten, split_lines
 from pycoded.tui.text import one_line
 from pycoded.workspace.changes import ChangeSet
 
@@ -41,9 +43,11 @@ def call_summary(entry: CallEntry) -> str:
 def call_blocks(entry: CallEntry, is_expanded: bool) -> Iterator[Block]:
     yield CallLine(entry)
     if is_expanded:
+        if program := _program(entry):
+            yield from _program_blocks(program)
         if entry.changes:
             yield Diff(entry.changes)
-        else:
+        elif not program:
             for key, value in entry.arguments.items():
                 text = _as_text(value)
                 separator = "\n" if "\n" in text else " "
@@ -75,11 +79,31 @@ class LiveOutput(Block):
 
 
 @dataclass(eq=False)
+class ProgramLines(Block):
+    code: str
+    continues: bool
+
+    def render(self, width: int) -> list[Row]:
+        lines = split_lines(highlight(visible(self.code).removesuffix("\n"), "python"))
+        return flow(lines, _GUTTER, width, self.continues)
+
+
+@dataclass(eq=False)
 class Diff(Block):
     changes: ChangeSet
 
     def render(self, width: int) -> DiffRows:
         return DiffRows(self.changes, width, _GUTTER)
+
+
+def _program(entry: CallEntry) -> str:
+    code = entry.arguments.get("code") if entry.name == EXECUTE_CODE else None
+    return code.strip() if isinstance(code, str) else ""
+
+
+def _program_blocks(program: str) -> Iterator[Block]:
+    for part in plain_blocks(program, theme.PLAIN, _GUTTER):
+        yield ProgramLines(part.text, part.continues)
 
 
 def _printable_output(output: str) -> str:
@@ -88,9 +112,16 @@ def _printable_output(output: str) -> str:
 
 
 def _summary(entry: CallEntry) -> tuple[str, str]:
+    if program := _program(entry):
+        lines = _counted(program.count("\n") + 1, "line")
+        return f"[{EXECUTE_CODE}]", f" {lines} of Python · {_counted(entry.steps, 'step')}"
     shown = (key for key in entry.arguments if key not in _FILE_TEXT or "path" not in entry.arguments)
     pairs = (f"{_brief(key)}: {_brief(_as_text(entry.arguments[key]))}" for key in shown)
     return f"[{_brief(entry.name)}]", f" {', '.join(pairs)}"
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _as_text(value: object) -> str:
@@ -105,7 +136,7 @@ def _outcome(entry: CallEntry) -> Iterator[Segment]:
     if entry.status in ("done", "pending") and entry.changes:
         added, removed = (sum(change.count(sign) for change in entry.changes) for sign in _SIGNS)
         yield from count_spans(added, removed)
-    elif entry.status == "done" and (lines := entry.output.strip().count("\n")):
+    elif entry.status == "done" and not _program(entry) and (lines := entry.output.strip().count("\n")):
         yield Segment(f" · {lines + 1:,} lines", theme.MUTED)
     if verdict := _VERDICTS.get(entry.status):
         yield Segment(f" · {verdict}", theme.WARNING)

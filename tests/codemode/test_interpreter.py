@@ -1,0 +1,218 @@
+import asyncio
+import json
+import os
+import signal
+
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pycoded.codemode.interfaces import interfaces_text
+from pycoded.codemode.interpreter import Interpreter, ProgramResult
+from pycoded.codemode.rules import MODULES
+from pycoded.codemode.tool import outcome_text
+from pycoded.codemode.values import as_json
+from pycoded.errors import ProgramError
+from pycoded.tools.programs import program_tools
+
+
+class Toolbox:
+    def __init__(self, answer=None):
+        self.untimed_seconds = 0.0
+        self.calls, self.traced = [], []
+        self._answer = answer
+
+    def tools(self):
+        return program_tools(True)
+
+    async def call(self, name, arguments):
+        self.calls.append((name, arguments))
+        return await self._answer(self) if self._answer else arguments
+
+    def trace(self, name, arguments, result):
+        self.traced.append((name, result))
+
+
+@pytest.fixture
+async def interpreter():
+    started = Interpreter()
+    yield started
+    await started.close()
+
+
+@pytest.fixture
+def run(interpreter):
+    async def result_of(code, toolbox=None, timeout=60):
+        return (await interpreter.run(code, toolbox or Toolbox(), timeout)).result
+
+    return result_of
+
+
+def workers():
+    return {child for child in psutil.Process().children() if child.name() == "monty"}
+
+
+@pytest.mark.parametrize(
+    ("code", "result"),
+    [
+        ("x = 2\nx * 3", 6),
+        ("if True:\n    return 'early'\n'late'", "early"),
+        ("if 0:\n    1\nelif 'é': 2\nelse:\n    3", 2),
+        ("try:\n    1 / 0\nexcept ZeroDivisionError:\n    'caught'", "caught"),
+        ("try:\n    1\nexcept ValueError:\n    2\nelse:\n    3", 3),
+        ("{'a': ({10, 9}, frozenset('b')), 1: None}", {"a": [[9, 10], ["b"]], "1": None}),
+        ("\ufefffrom __future__ import annotations\r\nr'''a\r\nb'''", "a\nb"),
+        (f"import {', '.join(MODULES.split())}\n1", 1),
+        ("codemode.call_tool('t', name=(1,))", {"name": [1]}),
+        ("import codemode\ncodemode.call_tool('t', {'a': 1})", {"a": 1}),
+        ("codemode.call_tool_stream('t', a=1) + codemode.call_tool_streaming('t')", [{"a": 1}, {}]),
+        ("[codemode.get({'a': 1}, 'a'), codemode.get([1], 5, 'no'), codemode.get(None, 'a', 0)]", [1, "no", 0]),
+        ("codemode.get_tool_interface('workspace.grep')['inputs']['required']", ["pattern"]),
+        ("'matches' in codemode.get_tool_interface('workspace.grep')['outputs']['properties']", True),
+        ("codemode.search_tools('zebra')", []),
+        ("'workspace.move_file(path,destination_path' in codemode.interfaces", True),
+    ],
+)
+async def test_a_program_gives_its_last_value_as_json(run, code, result):
+    assert await run(code) == result
+
+
+@pytest.mark.parametrize(
+    ("code", "advice"),
+    [
+        ("def f(): yield 1", "Build a list"),
+        ("del x", "d.pop"),
+        ("class E(Exception): pass", "ValueError"),
+        ("max(x, key=x.get)", "lambda"),
+        ("next(k for k in x)", "next(iter("),
+        ("import re; re.sub('a', lambda m: '', 'a')", "finditer"),
+        ("list(map(codemode.call_tool, ['t']))", "comprehension"),
+        ("import textwrap", "str methods"),
+        ("import subprocess", "call_tool"),
+        ("open('notes.txt')", "call_tool"),
+        ("import os; os.environ", "call_tool"),
+        ("workspace.grep('x')", "call_tool"),
+        ("codemode.interfaces()", "parentheses"),
+        ("codemode.call_tool()", "call_tool(name, **arguments)"),
+        ("codemode.get_tool_interface('nope')", "no tool named 'nope'"),
+        ("1 +", "SyntaxError"),
+    ],
+)
+async def test_an_error_names_the_line_and_what_to_write_instead(run, code, advice):
+    with pytest.raises(ProgramError, match=r"^Line 2: ") as failure:
+        await run("x = {'a': 1}\n" + code)
+    assert advice in str(failure.value)
+
+
+@pytest.mark.parametrize(
+    ("code", "timeout", "cause"),
+    [
+        ("while True: pass", 0.2, "time limit"),
+        ("import time\ntime.sleep(9)", 0.2, "time limit"),
+        ("'a' * 10**10", 60, "MemoryError"),
+        ("def f(): f()\nf()", 60, "RecursionError"),
+        ("while True: print('x' * 1000)", 60, "printed over"),
+        ("while True: codemode.call_tool('t')", 60, "10,000 times"),
+        ("#" * 65537, 60, "65,536"),
+        ("'é' * 600_000", 60, "over 1,048,576 bytes"),
+        ("list(range(10_001))", 60, "over 10,000 items"),
+        ("x = []\nfor _ in range(64): x = [x]\nx", 60, "over 64 deep"),
+        ("codemode.call_tool('t', text='a' * 2**21)", 60, "arguments is over"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+async def test_a_program_ends_at_each_limit_and_the_next_one_runs(run, code, timeout, cause):
+    with pytest.raises(ProgramError, match=cause):
+        await run(code, timeout=timeout)
+    assert await run("1") == 1
+
+
+async def test_an_oversized_tool_result_is_an_error_value(run):
+    async def flood(_):
+        return "a" * 2**21
+
+    assert "t ran, but" in (await run("codemode.call_tool('t')", Toolbox(flood)))["error"]
+
+
+async def test_a_failure_keeps_the_logs_but_no_variable_outlasts_a_program(run):
+    await run("kept = 1")
+    with pytest.raises(ProgramError, match="NameError") as failure:
+        await run("print('so far')\nkept")
+    assert failure.value.details["logs"] == "so far\n"
+
+
+async def test_tool_time_counts_unless_the_toolbox_excuses_it(run):
+    async def slow(_):
+        await asyncio.sleep(0.15)
+
+    async def excused(toolbox):
+        await asyncio.sleep(0.6)
+        toolbox.untimed_seconds += 60
+
+    with pytest.raises(ProgramError, match="time limit"):
+        await run("codemode.call_tool('t')", Toolbox(slow), timeout=0.1)
+    assert await run("codemode.call_tool('t')\n1", Toolbox(excused), timeout=0.5) == 1
+
+
+@pytest.mark.parametrize("kind", [asyncio.CancelledError, TimeoutError, TypeError])
+async def test_a_program_cannot_catch_what_the_toolbox_raises(run, kind):
+    async def stop(_):
+        raise kind
+
+    toolbox = Toolbox(stop)
+    with pytest.raises(kind):
+        await run("try:\n    codemode.call_tool('a')\nexcept BaseException:\n    codemode.call_tool('b')", toolbox)
+    assert toolbox.calls == [("a", {})]
+
+
+async def test_a_check_finds_bad_syntax_and_runs_nothing(interpreter):
+    assert await interpreter.check("1 / 0\nwhile True: pass") is None
+    assert (await interpreter.check("x = 1\nbreak")).startswith("Line 2: SyntaxError")
+
+
+async def test_a_search_puts_the_best_tool_first_and_is_traced(run):
+    toolbox = Toolbox()
+    found = await run("codemode.search_tools('Delete files', limit=2)", toolbox)
+    assert len(found) == 2 and found[0]["name"] == "workspace.delete_file"
+    assert toolbox.traced == [("search_tools", [tool["name"] for tool in found])]
+
+
+async def test_workers_get_no_secrets_and_no_ctrl_c_and_end_on_close(interpreter, run, project, monkeypatch):
+    (project / "monty").write_text("#!/bin/sh\nexit 1\n")
+    (project / "monty").chmod(0o755)
+    monkeypatch.setenv("MONTY_BIN", str(project / "monty"))
+    monkeypatch.setenv("PATH", f"{project}:{os.environ['PATH']}")
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-test")
+    others = workers()
+
+    async def interrupt(_):
+        (worker,) = workers() - others
+        worker.send_signal(signal.SIGINT)
+        return worker.environ()
+
+    assert await run("codemode.call_tool('t')", Toolbox(interrupt)) == {}
+    await interpreter.close()
+    assert not workers() - others
+
+
+def test_neither_logs_nor_result_crowds_out_the_other():
+    text = outcome_text(ProgramResult("A" + "é" * 90_000 + "Z", "B" + "x" * 90_000 + "Y"))
+    assert len(text.encode()) <= 33 * 1024
+    assert all(part in text for part in ("Aé", "éZ", "Bx", "xY", "Print less", "Return a smaller part"))
+
+
+def test_the_interfaces_of_the_workspace_tools_stay_small():
+    assert len(interfaces_text(program_tools(True)).encode()) < 3500
+
+
+@given(
+    st.recursive(
+        st.none() | st.integers() | st.floats() | st.text(st.characters()) | st.binary() | st.frozensets(st.integers()),
+        lambda inner: st.tuples(inner, inner) | st.dictionaries(st.integers() | st.text(), inner),
+        max_leaves=10,
+    )
+)
+def test_any_value_becomes_data_that_json_keeps(value):
+    data = as_json(value)
+    assert json.loads(json.dumps(data, allow_nan=False, ensure_ascii=False).encode()) == data
