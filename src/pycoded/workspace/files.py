@@ -200,5 +200,6 @@ class Files:
         original = before or self._staging.original(path)  # a file deleted and written again keeps its mode
         change = FileChange(path, before, Node("file", content, original.mode if original else None))
         self._staging.stage(*self._new_parents(path), change)
-        self._ledger.record_write(path, content, is_whole=is_known, source=before and (path, before.content))
+        source = (path, before.content) if before else None
+        self._ledger.record_write(path, content, is_whole=is_known, source=source)
         return change

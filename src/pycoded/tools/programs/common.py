@@ -5,9 +5,10 @@ from functools import partial
 from pycoded.errors import ToolError
 from pycoded.tools.tool import tool
 
+PREFIX = "workspace."
 BODY_BYTES = 32 * 1024
 
-workspace_tool = partial(tool, prefix="workspace.")
+workspace_tool = partial(tool, prefix=PREFIX)
 
 
 def check_range(what: str, number: int, most: int) -> None:

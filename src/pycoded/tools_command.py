@@ -1,0 +1,168 @@
+"""`pycoded tools`: the tools that programs use, for shells and for other UTCP clients."""
+
+import argparse
+import ast
+import asyncio
+import gc
+import json
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from pycoded import __version__
+from pycoded.agent.calls import CallRunner
+from pycoded.agent.policy import ExecutionPolicy
+from pycoded.agent.review import OpenCall
+from pycoded.agent.workers import stop_if_cancelled
+from pycoded.auth.manager import AuthManager
+from pycoded.codemode.interfaces import descriptor, signature
+from pycoded.config import UserConfig
+from pycoded.errors import PycodedError, ToolError
+from pycoded.messages import Json
+from pycoded.tools.programs import program_tools
+from pycoded.tools.programs.commands import run_command
+from pycoded.tools.programs.common import PREFIX
+from pycoded.tools.registry import Registry
+from pycoded.tools.tool import Reach, Tool
+from pycoded.workspace.environment import allowed_environment
+from pycoded.workspace.workspace import Workspace
+
+UTCP_VERSION = "1.0.1"
+MAX_INPUT_BYTES = 64 * 1024 * 1024
+_UNREADABLE = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", required=True)
+    listing = actions.add_parser("list", help="name and describe each tool")
+    call = actions.add_parser("call", help="call one tool and print its JSON result")
+    manual = actions.add_parser("manual", help="print a UTCP manual for the CLI transport")
+    call.add_argument("name", help="such as workspace.grep")
+    call.add_argument("arguments", nargs="?", default="{}", help="a JSON object, or - to read it from standard input")
+    call.add_argument("--arg", metavar="KEY=VALUE", action="append", default=[], help="one argument; repeatable")
+    for each in (parser, listing, call, manual):
+        # Only the outer parser has defaults, so these work on either side of the action.
+        each.add_argument("--workspace", metavar="DIR", default=argparse.SUPPRESS, help="the root (default: here)")
+        each.add_argument("--allow-shell", action="store_true", default=argparse.SUPPRESS, help="add run_command")
+    parser.set_defaults(workspace=".", allow_shell=False)
+
+
+def main(options: argparse.Namespace) -> int:
+    gc.freeze()
+    gc.enable()
+    if not os.path.isdir(options.workspace):
+        raise PycodedError(f"The workspace {options.workspace} is not a directory.")
+    root, tools = Path(options.workspace).resolve(), program_tools(options.allow_shell)
+    if options.action == "list":
+        return _print("\n".join(f"{signature(tool)}\n    {tool.description}" for tool in tools))
+    if options.action == "manual":
+        return _print(json.dumps(_manual(tools, root), indent=2))
+    auth = AuthManager(UserConfig())
+    result = _result_of_call(options, tools, root, auth)
+    return _print(json.dumps(_cleaned(result, auth.clean), ensure_ascii=False)) or int("error" in result)
+
+
+def _print(text: str) -> int:
+    try:
+        sys.stdout.buffer.write(f"{text}\n".encode())
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
+        return 1
+    return 0
+
+
+def _manual(tools: Sequence[Tool], root: Path) -> Json:
+    descriptors = [
+        {
+            **descriptor(tool),
+            "name": tool.name.removeprefix(PREFIX),  # a client puts its own name for the manual in front
+            "tool_call_template": {"call_template_type": "cli", "commands": [{"command": _command_line(tool, root)}]},
+        }
+        for tool in tools
+    ]
+    return {"utcp_version": UTCP_VERSION, "manual_version": __version__, "tools": descriptors}
+
+
+def _command_line(tool: Tool, root: Path) -> str:
+    words = [os.path.abspath(sys.argv[0]), "tools", "call", tool.name, "--workspace", str(root)]
+    words += ["--allow-shell"] * (tool is run_command)
+    for name in tool.schema.parameters["properties"]:
+        words += ["--arg", f"{name}=UTCP_ARG_{name}_UTCP_END"]
+    return shlex.join(words).replace("$", "$''")  # a client would take $NAME for one of its variables
+
+
+def _result_of_call(options: argparse.Namespace, tools: Sequence[Tool], root: Path, auth: AuthManager) -> Any:
+    workspace = Workspace(root, allowed_environment(()))
+    workspace.ledger.is_enforced = False
+    policy = ExecutionPolicy(Registry(tools), None, lambda event: None)
+    runner = CallRunner((), policy, workspace, auth, lambda event: None)
+    try:
+        name = PREFIX + options.name.removeprefix(PREFIX)
+        if name == run_command.name and not options.allow_shell:
+            raise ToolError(f"{name} needs --allow-shell.")
+        tool = policy.find_tool(name, Reach.PROGRAM)
+        arguments = _json_arguments(options.arguments) | _named_arguments(tool, options.arg)
+        return asyncio.run(_invoke(runner, tool, arguments))
+    except asyncio.CancelledError:
+        raise KeyboardInterrupt from None
+    except Exception as error:
+        return {"error": runner.results.explain(error)}
+    finally:
+        workspace.close()
+
+
+async def _invoke(runner: CallRunner, tool: Tool, arguments: Json) -> Any:
+    for number in (signal.SIGTERM, signal.SIGHUP):  # a command's processes must end with this one
+        asyncio.get_running_loop().add_signal_handler(number, runner.cancelled.set)
+    try:
+        return await runner.invoke(OpenCall(tool.name), tool, arguments)
+    finally:
+        stop_if_cancelled(runner.cancelled)
+
+
+def _json_arguments(given: str) -> Json:
+    text = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1) if given == "-" else os.fsencode(given)
+    if len(text) > MAX_INPUT_BYTES:
+        raise ToolError(f"The arguments are over {MAX_INPUT_BYTES >> 20} MiB.")
+    try:
+        arguments = json.loads(text.strip() or "{}")
+    except _UNREADABLE as error:
+        raise ToolError(f"The arguments are not valid JSON: {error}.") from None
+    if not isinstance(arguments, dict):
+        raise ToolError("The arguments must be a JSON object.")
+    return arguments
+
+
+def _named_arguments(tool: Tool, pairs: Sequence[str]) -> Json:
+    """UTCP's CLI transport writes each value with Python's `str`, and an absent one as MISSING_ARG_name."""
+    arguments = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise ToolError(f"--arg takes KEY=VALUE, not {pair!r}.")
+        if value != f"MISSING_ARG_{name}":
+            is_text = tool.schema.parameters["properties"].get(name, {}).get("type", "string") == "string"
+            arguments[name] = value if is_text else _literal(name, value)
+    return arguments
+
+
+def _literal(name: str, value: str) -> Any:
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            return parse(value)
+        except _UNREADABLE:
+            continue
+    raise ToolError(f"The value of {name} is neither JSON nor a Python literal.")
+
+
+def _cleaned(value: Any, clean: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _cleaned(each, clean) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_cleaned(each, clean) for each in value]
+    return clean(value) if isinstance(value, str) else value
