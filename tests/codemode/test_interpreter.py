@@ -139,7 +139,7 @@ async def test_a_failure_keeps_the_logs_but_no_variable_outlasts_a_program(run):
     await run("kept = 1")
     with pytest.raises(ProgramError, match="NameError") as failure:
         await run("print('so far')\nkept")
-    assert failure.value.details["logs"] == "so far\n"
+    assert failure.value.details == {"logs": "so far\n", "note": "No tool ran."}
 
 
 async def test_tool_time_counts_unless_the_toolbox_excuses_it(run):

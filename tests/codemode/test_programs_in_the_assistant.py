@@ -71,6 +71,7 @@ def test_a_program_error_discards_its_edits_and_says_so(chat, server, contents):
     chat.say("go")
     result = json.loads(server.requests[1].results[0])
     assert result["error"].startswith("Line 5: ZeroDivisionError") and "discarded" in result["error"]
+    assert "check the files" in result["note"]
     assert result["logs"] == "so far\n" and contents() == {"old\n"}
 
 

@@ -35,7 +35,7 @@ class Interpreter:
         """Raises ProgramError if the program fails. What the toolbox raises passes through."""
         code = tidy(code)
         if problem := _size_problem(code):
-            raise ProgramError(problem, {"logs": "", "note": "Nothing ran."})
+            raise ProgramError(problem, {"logs": "", "note": "No tool ran."})
         return ProgramResult(*await (await self._sandbox()).run(code, toolbox, timeout))
 
     async def close(self) -> None:

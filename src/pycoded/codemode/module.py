@@ -25,6 +25,7 @@ class MisuseError(Exception):
 class CodemodeModule:
     def __init__(self, toolbox: Toolbox) -> None:
         self._toolbox = toolbox
+        self.has_called_a_tool = False
 
     async def answer(self, function: str, args: tuple[Any, ...], kwargs: Json) -> Any:
         try:
@@ -40,6 +41,7 @@ class CodemodeModule:
             name, given = as_json(name), as_json((arguments or {}) | keywords)
         except BadValueError as error:
             raise MisuseError(f"The set of arguments {error}. Send it in parts.") from None
+        self.has_called_a_tool = True
         result = await self._toolbox.call(name, given)
         try:
             return as_json(result)

@@ -69,7 +69,7 @@ class Sandbox:
             problem = str(error)
         except BadValueError as error:
             problem = f"The program finished, but its result {error}. Return less."
-        raise ProgramError(problem, {"logs": budget.logs, "note": NOTE})
+        raise ProgramError(problem, {"logs": budget.logs, "note": NOTE if module.has_called_a_tool else "No tool ran."})
 
     async def close(self) -> None:
         await self._pool.__aexit__(None, None, None)
