@@ -1,5 +1,6 @@
 """Git, confined to the root. Looking runs no program that the repository names; committing runs its hooks."""
 
+import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -73,7 +74,9 @@ class Git:
         arguments = ["add", "--all", "--verbose", "--", *scope, *map(_excluded, secret)]
         return GitResult(self._run(arguments, self._env({}), cancelled, MAX_TIMEOUT_SECONDS), secret)
 
-    def commit(self, message: str, cancelled: Event, show: Show, track: Track, *, add_all: bool) -> GitResult:
+    def commit(
+        self, message: str, cancelled: Event, show: Show, *, add_all: bool, track: Track = operator.call
+    ) -> GitResult:
         """`track` is handed the part that runs hooks, which can change files."""
         if not message.strip():
             raise ToolError("The commit message is blank.")

@@ -51,7 +51,7 @@ class Workspace:
 
     def commit(self, message: str, cancelled: Event, show: Show, *, add_all: bool) -> GitResult:
         track = partial(self.record.run, "git commit", cancelled=cancelled, show=show)
-        return self.git.commit(message, cancelled, show, track, add_all=add_all)
+        return self.git.commit(message, cancelled, show, add_all=add_all, track=track)
 
     def completion_problem(self) -> str | None:
         """What is missing, if this turn has not made a change that rests on a read."""

@@ -72,7 +72,7 @@ class Recorder:
                 result = run()
             finally:
                 try:
-                    with self._explained("A command ran, but its changes were not recorded and cannot be undone yet."):
+                    with self._explained("A command ran, but its changes were not recorded and may not be undoable."):
                         step = self._complete(
                             journal, step_id, replace(step, outcome="done"), before.tree, cancelled, show
                         )
