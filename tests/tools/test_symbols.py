@@ -2,11 +2,12 @@ import os
 import time
 from threading import Event
 
+import psutil
 import pytest
 
 from pycoded.errors import ToolError
 from pycoded.workspace.scan import Scan
-from pycoded.workspace.symbols import Symbol, find_symbols, finder
+from pycoded.workspace.symbols import Symbol, find_symbols, finder, worker
 
 # A line of source, then after "»" what it defines.
 SAMPLES = {
@@ -130,11 +131,26 @@ def test_deep_nesting_leaves_the_rest_readable(make, call, nest):
     assert call("symbols", query="Last") == "a.js:2:class Last"
 
 
-def test_characters_survive_wherever_they_fall_in_a_long_file(make, workspace):
-    names = [f"{'名' * 40}{number}" for number in range(300)]
-    make({"a.py": "".join(f"def {name}(): pass\n" for name in names)})
-    found = find_symbols(workspace.scanner, Scan(), "名")
-    assert ([symbol.name for symbol in found], found.parse_errors) == (names, 0)
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.py": "".join(f"{' ' * depth}if x:\n" for depth in range(1200)) + f"{' ' * 1200}'x'"},
+        {"a.rb": f"x = {'<<AAAAAAA+' * 300}1\n"},
+        {"a.js": "[" * 1_000_000},
+    ],
+)
+def test_a_file_that_crashes_or_stalls_its_grammar_costs_only_itself(make, call, monkeypatch, files):
+    monkeypatch.setattr(worker, "PARSE_SECONDS", 0.5)
+    make({**files, "b.py": "def f(): pass"})
+    assert call("symbols") == "b.py:1:function f\n[Partly parsed: 1. grep covers these files.]"
+
+
+def test_a_search_runs_no_project_code_and_leaves_no_process(project, make, call, monkeypatch):
+    make({"tree_sitter.py": "raise SystemExit(3)\n" + "def 名(): pass\n" * 300})
+    monkeypatch.chdir(project)
+    before = set(psutil.Process().children())
+    assert call("symbols").endswith("201:function 名\n[More follow: repeat with offset=200.]")
+    assert set(psutil.Process().children()) <= before
 
 
 def test_a_search_stops_when_cancelled_or_late(make, workspace):

@@ -11,7 +11,7 @@ import msgspec
 
 from pycoded.workspace.scan import Scan, Scanner
 from pycoded.workspace.symbols.languages import RUBY, Language, language_of
-from pycoded.workspace.symbols.naming import COMPUTED_RECEIVER, Definition, name_all
+from pycoded.workspace.symbols.naming import COMPUTED_RECEIVER, Definition
 
 MAX_SOURCE_BYTES = 2 * 1024 * 1024  # a syntax tree takes up to 200 times as much
 MAX_CACHE_BYTES = 48 * 1024 * 1024
@@ -56,19 +56,25 @@ class SymbolSearch:
     """
 
     def __init__(self, scanner: Scanner, scan: Scan, query: str) -> None:
+        from pycoded.workspace.symbols.worker import Worker
+
         self.parse_errors = 0
         self.unsupported_files = 0
         self._scanner, self._scan, self._query = scanner, scan, query
         self._root = os.path.join(scanner.root, "")
         self._words = set(re.findall(r"\w+", query))
-        self._symbols = self._search(scanner.files(scan))
+        self._paths = scanner.files(scan)
+        self._worker = Worker()
 
     def __iter__(self) -> Iterator[Symbol]:
-        return self._symbols
+        try:
+            yield from self._search()
+        finally:
+            self._worker.close()
 
-    def _search(self, paths: Iterator[str]) -> Iterator[Symbol]:
+    def _search(self) -> Iterator[Symbol]:
         scan = self._scan
-        for path in paths:
+        for path in self._paths:
             if (language := language_of(path)) is None:
                 self.unsupported_files += 1
                 scan.skipped += 1
@@ -89,7 +95,7 @@ class SymbolSearch:
                     yield Symbol(name, qualified_name, kind, path, line)
 
     def _answer(self, path: str, language: Language) -> bytes | None:
-        """Empty if the file cannot match, and None if it is binary or too large."""
+        """Empty if the file cannot match, and None if it is binary or too large, or the scan has stopped."""
         version = self._version(path)
         if (answer := _answers.get((version, self._query))) is not None:
             return answer
@@ -98,24 +104,20 @@ class SymbolSearch:
             return None
         answer = b""
         if all(word.encode() in source or (language is RUBY and word in COMPUTED_RECEIVER) for word in self._words):
-            has_errors, definitions = _DECODER.decode(_outlines.get(version) or self._parse(source, language, version))
+            if not (outline := self._outline(source, language, version)):
+                return None
+            has_errors, definitions = _DECODER.decode(outline)
             answer = msgspec.msgpack.encode((has_errors, [d for d in definitions if self._query in d.qualified_name]))
-        if version and not self._is_stopped():
+        if version:
             _answers.put((version, self._query), answer)
         return answer
 
-    def _parse(self, source: bytes, language: Language, version: Hashable) -> bytes:
-        from pycoded.workspace.symbols.parsing import capture
-
-        captures, has_errors = capture(language, source.removeprefix(BOM_UTF8), self._is_stopped)
-        outline = msgspec.msgpack.encode((has_errors, name_all(language, captures)))
-        if version and not self._is_stopped():
-            _outlines.put(version, outline)
+    def _outline(self, source: bytes, language: Language, version: Hashable) -> bytes:
+        if (outline := _outlines.get(version)) is None:
+            outline = self._worker.outline(language, source.removeprefix(BOM_UTF8), self._scan)
+            if version and outline:
+                _outlines.put(version, outline)
         return outline
-
-    def _is_stopped(self) -> bool:
-        """Unlike `must_stop`, never raises, so the parser can call it."""
-        return self._scan.cancelled.is_set() or time.monotonic() > self._scan.deadline
 
     def _version(self, path: str) -> Hashable:
         """None for a file that is staged, or so new that another write could leave its times the same."""

@@ -2,7 +2,7 @@
 
 A pattern captures a definition under its kind, and its `@name`. Where two capture one name, the first wins. Also:
 `@owner` is a type that the definition names as its own; `@scope` only qualifies what it holds; `@prototype` is a
-function and `@capitals` a constant (if spelled in capitals), but neither inside a function.
+function, `@global` a constant and `@capitals` a constant if spelled in capitals, but none of them inside a function.
 """
 
 from dataclasses import dataclass
@@ -99,9 +99,7 @@ _C = """
 (type_definition declarator: (_) @name @type)
 (enumerator name: (_) @name) @constant
 (preproc_def name: (_) @name value: (_)) @constant
-(translation_unit
-  (declaration (type_qualifier ["const" "constexpr"]) (init_declarator declarator: (_) @name) @constant))
-(declaration (type_qualifier ["const" "constexpr"]) (init_declarator declarator: (_) @name) @capitals)
+(declaration (type_qualifier ["const" "constexpr"]) (init_declarator declarator: (_) @name) @global)
 """
 _CPP = f"""{_C}
 (function_declarator
@@ -109,8 +107,6 @@ _CPP = f"""{_C}
 (class_specifier name: (_) @name body: (_)) @class
 (namespace_definition name: (_) @name) @module
 (alias_declaration name: (_) @name) @type
-(declaration_list
-  (declaration (type_qualifier ["const" "constexpr"]) (init_declarator declarator: (_) @name) @constant))
 (field_declaration (type_qualifier ["const" "constexpr"]) declarator: (_) @name default_value: (_)) @constant
 """
 
@@ -124,7 +120,7 @@ class Language:
 
 
 RUBY = Language(".rb .rake .gemspec .ru gemfile rakefile", "tree_sitter_ruby", _RUBY)
-_LANGUAGES = (
+LANGUAGES = (
     RUBY,
     Language(".py .pyi", "tree_sitter_python", _PYTHON),
     Language(".js .jsx .mjs .cjs", "tree_sitter_javascript", _JAVASCRIPT),
@@ -137,7 +133,7 @@ _LANGUAGES = (
     # A `.h` file may be either language, and the C++ grammar reads nearly all C.
     Language(".h .cc .cpp .cxx .c++ .hh .hpp .hxx .h++", "tree_sitter_cpp", _CPP),
 )
-_BY_ENDING = {ending: language for language in _LANGUAGES for ending in language.endings.split()}
+_BY_ENDING = {ending: language for language in LANGUAGES for ending in language.endings.split()}
 
 
 def language_of(path: str) -> Language | None:

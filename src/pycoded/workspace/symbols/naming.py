@@ -12,6 +12,7 @@ COMPUTED_RECEIVER = "<receiver>"
 MAX_QUALIFIED_CHARACTERS = 1000  # deeper definitions are left out
 _TYPES = frozenset({"class", "struct", "interface", "trait", "enum", "scope"})
 _CALLABLES = frozenset({"function", "method", "singleton_method"})
+_UNLESS_LOCAL = {"prototype": "function", "global": "constant", "capitals": "constant"}
 _RUBY_CONSTANT = re.compile(r"(::)?[A-Z]\w*(::\w+)*")
 _TYPE_ARGUMENTS = re.compile(r"<.*>(?=::)")
 
@@ -27,7 +28,7 @@ class _Scope(NamedTuple):
     end: float
     kind: str
     qualified_name: str
-    namespace: str  # the same, but for Ruby, where a method does not qualify what it defines
+    namespace: str  # without methods, which in Ruby do not qualify what they define
 
 
 def name_all(language: Language, captures: "list[Capture]") -> list[Definition]:
@@ -51,10 +52,10 @@ def name_all(language: Language, captures: "list[Capture]") -> list[Definition]:
 def _dotted(found: "Capture", outer: _Scope) -> Definition | None:
     kind = found.kind
     *owners, name = _TYPE_ARGUMENTS.sub("", found.name).split("::")
-    if kind in ("capitals", "prototype"):
+    if kind in _UNLESS_LOCAL:
         if outer.kind in _CALLABLES or (kind == "capitals" and not name.isupper()):
             return None
-        kind = "constant" if kind == "capitals" else "function"
+        kind = _UNLESS_LOCAL[kind]
     if kind == "function" and (owners or outer.kind in _TYPES):
         kind = "method"
     return Definition(name, _join(".", outer.qualified_name, found.owner, *owners, name), kind, found.line)

@@ -1,7 +1,5 @@
-"""Runs a language's query over one file, within limits."""
+"""Runs a language's query over one file."""
 
-import time
-from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from typing import NamedTuple
@@ -11,10 +9,8 @@ from tree_sitter import Node, Parser, Query, QueryCursor
 
 from pycoded.workspace.symbols.languages import Language
 
-PARSE_SECONDS = 3.0  # for one file: recovery from bad syntax can take quadratic time
 MAX_DEPTH = 200  # in the syntax tree; a query slows with the square of it
 MAX_NAME_BYTES = 200
-FEED_BYTES = 4096  # between chances to stop, and for other threads to run
 _WRAPPERS = ("_declarator", "pointer_type", "reference_type", "generic_type", "template_type", "template_function")
 _INNER_FIELDS = ("declarator", "type", "name")
 
@@ -34,17 +30,10 @@ def _load(language: Language) -> tuple[tree_sitter.Language, Query]:
     return grammar, Query(grammar, language.query)
 
 
-def capture(language: Language, source: bytes, must_stop: Callable[[], bool]) -> tuple[list[Capture], bool]:
+def capture(language: Language, source: bytes) -> tuple[list[Capture], bool]:
     """The definitions, each before those it holds, and whether any of the file failed to parse."""
     grammar, query = _load(language)
-    deadline, is_cut = time.monotonic() + PARSE_SECONDS, False
-
-    def feed(offset: int, _point: object) -> bytes:
-        nonlocal is_cut
-        is_cut = is_cut or time.monotonic() > deadline or must_stop()
-        return b"" if is_cut else source[offset : offset + FEED_BYTES]
-
-    root = Parser(grammar).parse(feed).root_node
+    root = Parser(grammar).parse(source).root_node
     cursor = QueryCursor(query)
     cursor.set_max_start_depth(MAX_DEPTH)
     by_name: dict[int, Capture] = {}
@@ -54,7 +43,7 @@ def capture(language: Language, source: bytes, must_stop: Callable[[], bool]) ->
         if name.start_byte not in by_name and name.end_byte > name.start_byte:
             names = _text(source, name), _text(source, _bare(owner[0])) if owner else ""
             by_name[name.start_byte] = Capture(whole.start_byte, whole.end_byte, kind, *names, name.start_point[0] + 1)
-    return sorted(by_name.values(), key=lambda found: (found.start, -found.end)), is_cut or root.has_error
+    return sorted(by_name.values(), key=lambda found: (found.start, -found.end)), root.has_error
 
 
 def _bare(node: Node) -> Node:
