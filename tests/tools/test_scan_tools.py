@@ -82,3 +82,20 @@ def test_a_linked_worktree_obeys_its_repositorys_excludes(project, git, make):
     git("worktree", "add", "../linked")
     make({".git/info/exclude": "a\n", "../linked/a": "", "../linked/b": ""})
     assert list(Workspace(project.parent / "linked", {}).scanner.files(scan.Scan())) == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "lines"),
+    [
+        ("see_the_Quick_brown|lazy_dog", "ab"),
+        (r"\b(?:lazy|see)_", "ab"),
+        ("(?P<animal>lazy_cat)?_dog", "b"),
+        ("(?i)SEE_THE_QUICK|LAZY", "ab"),
+        ("lazy_dogs+?|lazy_dogs{0}$", "b"),
+        ("one|two|three|four|five|six|lazy", "b"),
+        ("lazy_dog|^.Q", "bc"),
+    ],
+)
+def test_every_branch_of_a_pattern_is_searched(make, call, pattern, lines):
+    make({"a": "see_the_Quick_brown", "b": "lazy_dog", "c": "_Quick_brown"})
+    assert "".join(row[0] for row in call("grep", pattern=pattern).split("\n")) == lines

@@ -39,7 +39,8 @@ def test_scans_ignore_what_git_ignores(project):
     check()
 
 
-atoms = st.sampled_from(["abc", "a", "bca", ".", "[ab]", "[]abc]", "(abc|b)", "(?:cab)", "\\.", "\\x61", "\\w"])
+groups = ["(abc|b)", "(?:cab)", "(abc|bca)", "(?:a(bc\\.|abc)?)", "(abc|)", "(?i:ABC)"]
+atoms = st.sampled_from(["abc", "a", "bca", ".", "[ab]", "[]abc]", "\\.", "\\x61", "\\w", *groups])
 terms = st.tuples(atoms, st.sampled_from(["", "", "?", "*", "+", "{0,2}"])).map("".join) | st.sampled_from("|^$")
 contents = st.lists(st.sampled_from(["abc", "ab", "bc", "a", ".", "\n", "\r\n"]), max_size=12).map("".join)
 

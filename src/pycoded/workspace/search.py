@@ -19,8 +19,8 @@ from pycoded.workspace.scan import Scan, Scanner
 MAX_LINE_BYTES = 1000
 BYTES_BEFORE_HIT = 120
 BLOCK_BYTES = 256 * 1024
-BATCH_BYTES = 1024 * 1024
-BATCH_BLOCKS = 256
+BATCH_BYTES = 4 * 1024 * 1024
+BATCH_BLOCKS = 512
 MAX_SEARCHED_LINE_BYTES = 16 * 1024 * 1024  # a longer line is searched in pieces
 THREADS = 2
 FILES_PER_CHECK = 16  # between looks at the clock
@@ -98,13 +98,14 @@ def _plain(lines: bytes) -> bytes:
 def _with_hits(pattern: Pattern, batch: list[_Block]) -> list[_Block]:
     texts = [_plain(lines) for _, _, lines in batch]
     ends = list(accumulate(len(text) + 1 for text in texts))
-    joined, found, position = b"\n".join(texts), [], 0
-    while position < len(joined) and (hit := pattern.prefilter.search(joined, position)):
-        index = bisect_right(ends, hit.start())
-        if pattern.expression.search(texts[index]):
-            found.append((*batch[index][:2], texts[index]))
-        position = ends[index]
-    return found
+    joined, candidates = b"\n".join(texts), set()
+    for prefilter in pattern.prefilters:
+        position = 0
+        while position < len(joined) and (hit := prefilter.search(joined, position)):
+            index = bisect_right(ends, hit.start())
+            candidates.add(index)
+            position = ends[index]
+    return [(*batch[i][:2], texts[i]) for i in sorted(candidates) if pattern.expression.search(texts[i])]
 
 
 def _matches(pattern: Pattern, scan: Scan, block: _Block) -> Iterator[Match]:
