@@ -1,0 +1,284 @@
+import os
+import shutil
+import stat
+import subprocess
+import sys
+from contextlib import ExitStack
+from threading import Event
+
+import pytest
+
+from pycoded.errors import ToolError
+from pycoded.workspace.changes import ChangeSet, FileChange, Node
+from pycoded.workspace.checkpoints import capture, database, journal, walk
+from pycoded.workspace.checkpoints.database import store_directory
+from pycoded.workspace.checkpoints.steps import MAX_FILE_BYTES
+from pycoded.workspace.workspace import Workspace
+
+
+@pytest.fixture
+def reopen(project):
+    with ExitStack() as stack:
+
+        def start(root=project):
+            workspace = Workspace(root, os.environ)
+            stack.callback(workspace.close)
+            return workspace
+
+        yield start
+
+
+@pytest.fixture
+def workspace(reopen, project):
+    (project / "a").write_text("one\n")
+    return reopen()
+
+
+def run(workspace, command, timeout=20):
+    return workspace.run_command(command, timeout, Event(), lambda _: None)
+
+
+def user(project, command):
+    return subprocess.run(command, shell=True, cwd=project, check=True, capture_output=True, text=True).stdout
+
+
+def read(workspace, path):
+    workspace.files.read(path, 1, 100, 10_000, Event())
+
+
+def write(workspace, path, text):
+    if (workspace.root / path).exists():
+        read(workspace, path)
+    workspace.files.write(path, text)
+    workspace.apply(workspace.staging.close())
+
+
+def changes(workspace):
+    return {change.path: change.status for change in workspace.record.report().changes}
+
+
+def limits(workspace):
+    return " ".join(workspace.record.report().limits)
+
+
+def last_step(workspace):
+    return workspace.record.steps_of(workspace.record.turns()[-1].id)[-1]
+
+
+def originals(workspace):
+    kept = (change for change in last_step(workspace).changes if change.before and change.before.sha256)
+    return {change.path: workspace.record.content(change.before.sha256) for change in kept}
+
+
+def test_turns_and_reads_open_no_store(workspace, home):
+    workspace.record.begin_turn("look")
+    read(workspace, "a")
+    assert changes(workspace) == {}
+    assert not (home / ".ruby_coded").exists()
+
+
+def test_merged_output_keeps_its_order(workspace):
+    result = workspace.run_command("echo 1; echo 2 >&2; echo 3", 20, Event(), print, merged=True)
+    assert (result.stdout.head, result.stderr.head) == (b"1\n2\n3\n", b"")
+
+
+def test_originals_and_head_survive_a_restart_in_a_private_store(workspace, reopen, project, home):
+    user(project, "echo .env > .gitignore; echo key > .env; git init -q; git add .; git commit -qm first")
+    head = user(project, "git rev-parse HEAD").strip()
+    turn = workspace.record.begin_turn("tidy")
+    run(workspace, "rm a .env; git commit -qam second")
+    assert {stat.S_IMODE(path.stat().st_mode) for path in (home / ".ruby_coded").rglob("*")} == {0o700, 0o600}
+    workspace.close()
+    later = reopen()
+    assert [(each.id, each.label, each.head) for each in later.record.turns()] == [(turn, "tidy", head)]
+    assert originals(later) == {"a": b"one\n", ".env": b"key\n"}
+
+
+def test_a_turn_whose_commands_change_nothing_is_not_stored(workspace):
+    run(workspace, "touch a; cp a b; mv b a")
+    assert workspace.record.turns() == []
+
+
+def test_a_name_that_is_not_utf8_is_recorded(workspace):
+    run(workspace, "echo x > $'\\xff'")
+    assert [change.path for change in last_step(workspace).changes] == ["\udcff"]
+
+
+def test_changes_are_recorded_after_a_timeout_and_a_cancel(workspace):
+    cancelled = Event()
+    assert workspace.run_command("rm a; echo; sleep 60", 20, cancelled, lambda _: cancelled.set()).ending == "cancelled"
+    assert run(workspace, ": > b; sleep 60", timeout=0.5).ending == "timeout"
+    assert changes(workspace) == {"a": "deleted", "b": "created"}
+
+
+def test_a_slow_checkpoint_shows_progress_and_cancelling_it_runs_nothing(workspace, project, monkeypatch):
+    monkeypatch.setattr(walk, "QUIET_SECONDS", -1)
+    cancelled, shown = Event(), []
+    with pytest.raises(ToolError, match="Cancelled"):
+        workspace.run_command("rm a", 20, cancelled, lambda text: (shown.append(text), cancelled.set()))
+    assert "checkpoint" in shown[0]
+    assert (project / "a").exists()
+
+
+def test_a_failing_commit_hook_has_its_changes_recorded(workspace, project):
+    user(project, "git init -q; cd .git/hooks; printf '#!/bin/sh\\necho 2 > a; exit 1' > pre-commit; chmod +x *")
+    with pytest.raises(ToolError):
+        workspace.commit("x", Event(), print, add_all=True)
+    assert originals(workspace) == {"a": b"one\n"}
+
+
+def test_an_edit_that_leaves_the_same_timestamps_is_seen(workspace, monkeypatch):
+    class CoarseStatus:
+        st_ctime_ns = st_mtime_ns = (walk.time.time_ns() // 10**9 + 60) * 10**9
+
+        def __init__(self, status):
+            self.st_mode, self.st_size, self.st_ino = status.st_mode, status.st_size, status.st_ino
+
+    def stat_all(names, descriptor):
+        return names, [CoarseStatus(os.lstat(name, dir_fd=descriptor)) for name in names]
+
+    monkeypatch.setattr(walk, "_stat_all", stat_all)
+    run(workspace, "echo two > a")
+    assert changes(workspace) == {"a": "modified"}
+
+
+@pytest.mark.parametrize(("before", "after"), [("", "a d"), ("a d", "")])
+def test_changing_ignore_rules_neither_creates_nor_deletes(workspace, project, before, after):
+    user(project, f"mkdir d; echo x > d/x; printf '%s\\n' {before} > .gitignore")
+    run(workspace, f"printf '%s\\n' {after} > .gitignore")
+    run(workspace, "true")
+    assert (changes(workspace), limits(workspace)) == ({".gitignore": "modified"}, "")
+
+
+def test_a_path_from_a_file_tool_stays_tracked_in_an_ignored_folder(workspace, reopen):
+    write(workspace, "node_modules/p/index.js", "mine\n")
+    later = reopen()
+    run(later, "echo other | tee node_modules/p/index.js node_modules/p/more.js")
+    assert changes(later) == {"node_modules/p/index.js": "modified"}
+    assert originals(later) == {"node_modules/p/index.js": b"mine\n"}
+
+
+def test_what_cannot_be_restored_is_named(workspace, project):
+    user(project, f"echo '*.log' > .gitignore; echo 1 > x.log; mkdir vendor; truncate -s {MAX_FILE_BYTES + 1} big")
+    run(workspace, "echo 2 >> x.log; echo 2 >> big; rmdir vendor")
+    assert changes(workspace) == {"big": "modified"}
+    assert "big: no original was kept, as they are over 8 MiB" in limits(workspace)
+    assert "x.log, vendor/: no original was kept, as they are ignored" in limits(workspace)
+
+
+@pytest.mark.parametrize(("module", "limit"), [(walk, "READ_SECONDS"), (capture, "MAX_KEPT_BYTES")])
+def test_a_file_with_an_unknown_original_is_never_called_created(workspace, monkeypatch, module, limit):
+    monkeypatch.setattr(module, limit, -1)
+    run(workspace, "echo two > b; mv b a")
+    assert changes(workspace) == {}
+    assert "Whether the content of a differs is not known" in limits(workspace)
+
+
+def test_folders_beyond_the_entry_limit_give_a_notice_and_no_false_change(workspace, project, monkeypatch):
+    user(project, "mkdir d; echo x > d/x")
+    monkeypatch.setattr(walk, "MAX_ENTRIES", 1)
+    run(workspace, "rm a; echo y > d/x")
+    assert changes(workspace) == {"a": "deleted"}
+    assert "too large to check whole" in limits(workspace)
+
+
+def test_the_store_does_not_track_itself_in_the_home_folder(reopen, home):
+    workspace = reopen(home)
+    run(workspace, "echo x > x")
+    assert (changes(workspace), limits(workspace)) == ({"x": "created"}, "")
+
+
+def test_a_command_cut_short_by_a_kill_is_marked_and_keeps_its_originals(workspace, project):
+    program = (
+        "import os, pathlib, threading; from pycoded.workspace.workspace import Workspace;"
+        "workspace = Workspace(pathlib.Path(), os.environ);"
+        "workspace.run_command(f'rm a; kill -9 {os.getpid()}', 20, threading.Event(), print)"
+    )
+    assert subprocess.run([sys.executable, "-c", program], cwd=project, check=False).returncode == -9
+    assert last_step(workspace).outcome == "interrupted"
+    assert originals(workspace) == {"a": b"one\n"}
+
+
+def test_an_original_is_stored_before_its_file_is_written(workspace, reopen):
+    seen = []
+    change = FileChange("a", Node("file", b"one\n"), Node("file", b"two\n"))
+    workspace.record.write(
+        ChangeSet((change,)), lambda: seen.extend([last_step(reopen()).outcome, originals(reopen())])
+    )
+    assert seen == ["open", {"a": b"one\n"}]
+
+
+def test_a_write_that_fails_records_only_what_reached_the_disk(workspace, project):
+    def write_one():
+        (project / "b").write_bytes(b"new")
+        raise ToolError("No room.")
+
+    with pytest.raises(ToolError, match="No room"):
+        workspace.record.write(
+            ChangeSet(tuple(FileChange(name, None, Node("file", b"new")) for name in "bc")), write_one
+        )
+    assert changes(workspace) == {"b": "created"}
+
+
+def test_another_instance_leaves_a_running_command_open(workspace, reopen):
+    other, outcomes = reopen(), []
+    workspace.run_command("rm a; echo", 20, Event(), lambda _: outcomes.append(last_step(other).outcome))
+    assert set(outcomes) == {"open"}
+    assert last_step(other).outcome == "done"
+
+
+def test_pruning_drops_old_turns_but_not_what_another_instance_needs(workspace, reopen, project, monkeypatch):
+    run(workspace, "echo x > x")
+    monkeypatch.setattr(journal, "PRUNE_ABOVE_BYTES", 0)
+    other = reopen()
+    run(other, "mkdir d; rm x")
+    turn = other.record.begin_turn("next")
+    run(other, "echo y > y")
+    assert [each.id for each in other.record.turns()] == [turn]
+    (project / "x").write_text("x\n")
+    run(workspace, "rm a x")
+    assert originals(workspace) == {"a": b"one\n", "x": b"x\n"}
+
+
+def test_a_broken_store_refuses_changes_until_it_is_deleted(workspace, project):
+    store = store_directory(project)
+    store.mkdir(parents=True)
+    (store / "record-1.sqlite").write_text("not a database" * 100)
+    for attempt in (lambda: run(workspace, "rm a"), lambda: write(workspace, "a", "two\n")):
+        with pytest.raises(ToolError, match=f"could not have been undone.*{store.name}"):
+            attempt()
+    shutil.rmtree(store)
+    run(workspace, "rm a")
+    assert originals(workspace) == {"a": b"one\n"}
+
+
+def test_a_store_that_fills_up_during_a_command_says_so(workspace, monkeypatch):
+    monkeypatch.setattr(database, "_SCHEMA", f"{database._SCHEMA} PRAGMA max_page_count = 50;")
+    result = run(workspace, "head -c 1000000 /dev/urandom > noise; echo ran")
+    assert result.stdout.head.startswith(b"ran\n")
+    assert b"disk is full" in result.stdout.head
+    assert "not recorded" in limits(workspace)
+
+
+def test_completion_needs_a_change_of_content(workspace):
+    assert "No file has been read" in workspace.completion_problem()
+    write(workspace, "a", "two\n")
+    assert workspace.completion_problem() is None
+    run(workspace, "echo one > a; chmod +x a")
+    assert "No file's content has changed" in workspace.completion_problem()
+
+
+def test_a_new_file_completes_a_task_once_it_is_read(workspace):
+    read(workspace, "a")
+    write(workspace, "new", "text\n")
+    assert "Read what was created" in workspace.completion_problem()
+    read(workspace, "new")
+    assert workspace.completion_problem() is None
+
+
+def test_a_command_completes_a_task_only_on_a_file_read_beforehand(workspace):
+    run(workspace, "echo two > a")
+    write(workspace, "a", "two\n")
+    assert "unverified: a" in workspace.completion_problem()
+    run(workspace, "echo three > a")
+    assert workspace.completion_problem() is None
