@@ -1,12 +1,16 @@
+import asyncio
+import os
 import re
 
 import pytest
 from support.headless import DONE, NO_CHANGES, program
 from support.server import Failure, Reply
 
+from pycoded.agent.events import RequestStarted
 from pycoded.auth.manager import AuthManager
 from pycoded.config import UserConfig
 from pycoded.errors import PycodedError
+from pycoded.headless import records
 from pycoded.model_choice import unattended_model
 from pycoded.models.model import Model
 
@@ -98,6 +102,29 @@ def test_the_trace_shows_each_step_even_if_the_program_discards_it(run, server, 
     assert re.search(".*".join(map(re.escape, order)), trace, re.DOTALL), trace
     assert "logged" in trace
     assert "\x1b" not in trace
+
+
+async def test_a_slow_request_keeps_saying_how_long_it_has_taken(monkeypatch):
+    monkeypatch.setattr(records, "WAITING_INTERVAL", 0.001)
+    shown = asyncio.Queue()
+
+    records.Recorder(shown.put_nowait, 12)(RequestStarted())
+
+    assert [await shown.get() for _ in range(3)] == [records.Turn(1, 12), *map(records.Waiting, (0.001, 0.002))]
+
+
+def test_a_full_non_blocking_pipe_loses_nothing(run, server):
+    report = "word " * 100_000 + "end"
+    server.script(Reply(f"FINAL: {report}"))
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+
+    process = run.start(ASK, "--quiet", stdout=writer)
+    os.close(writer)
+
+    with open(reader) as stdout:
+        assert stdout.read() == f"{report}\n\n{NO_CHANGES}"
+    assert run.finish(process).status == 0
 
 
 def test_json_events_end_with_the_result_usage_and_cost(run, server):

@@ -47,7 +47,7 @@ def parse_reply(text: str) -> Reply:
             raise BadReplyError("the report after FINAL: is empty")
         return Reply(report)
     if not fence:
-        raise BadReplyError("it has neither a python fence nor FINAL:")
+        raise BadReplyError("it has neither a python fence nor a FINAL: report")
     return _program(text, fence)
 
 
@@ -80,7 +80,7 @@ def _program(text: str, fence: re.Match[str]) -> Reply:
     if not closing:
         raise BadReplyError("its fence is never closed")
     if _FINAL.search(after):
-        raise BadReplyError("it has both a program and FINAL:; report only after you have seen the result")
+        raise BadReplyError("it has both a program and a FINAL: report, which must wait for the result")
     if (indent := before.rpartition("\n")[2]).isspace():
         body = "\n".join(line.removeprefix(indent) for line in body.split("\n"))
     return Reply(_join(before, after), body.rstrip("`").rstrip())

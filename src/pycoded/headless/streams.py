@@ -1,6 +1,7 @@
 """Standard output and error, either of which may be closed under us."""
 
 import os
+import select
 import threading
 from collections.abc import Callable
 from typing import TextIO
@@ -24,7 +25,10 @@ class Stream:
         try:
             with self._lock:
                 while data:  # unbuffered, so nothing is left to fail again at exit
-                    data = data[os.write(self._file.fileno(), data) :]
+                    try:
+                        data = data[os.write(self._file.fileno(), data) :]
+                    except BlockingIOError:  # the parent made the pipe non-blocking, and it is full
+                        select.select([], [self._file], [])
         except OSError:
             self.is_broken = True
             self.on_broken()
