@@ -55,7 +55,7 @@ class Scanner:
             return iter([start])
         if kind != "directory":
             raise ToolError(f"{scan.path} {'does not exist' if kind is None else 'is not a file or directory'}.")
-        above, ignores = _rules_above(self.root, self._git.user_excludes)
+        above, ignores = rules_above(self.root, self._git.user_excludes)
         found = self._walk(scan, start, above, None if scan.include_ignored else self._rules_for(start, above, ignores))
         if not scan.glob:
             return found
@@ -111,14 +111,14 @@ def _prefix(folder: str) -> str:
     return f"{folder}/" if folder else ""
 
 
-def _rules_above(root: Path, user_excludes: Path) -> tuple[str, Ignores]:
+def rules_above(root: Path, user_excludes: Path) -> tuple[str, Ignores]:
     """The root's place in its repository, and the rules that reach it from outside."""
     top = next((folder for folder in (root, *root.parents) if os.path.lexists(folder / ".git")), root)
     ignores, above = Ignores(), ""
     for excludes in (top / user_excludes, _common_directory(top) / "info/exclude"):
-        ignores = ignores.with_file("", _read_small(Path(os.path.realpath(excludes))))
+        ignores = ignores.with_file("", read_small(Path(os.path.realpath(excludes))))
     for name in root.relative_to(top).parts:
-        ignores = ignores.with_file(above, _read_small(top / above / ".gitignore"))
+        ignores = ignores.with_file(above, read_small(top / above / ".gitignore"))
         if ignores.match(above + name, True):
             return "", Ignores()  # the repository disowns this project, so its rules do not apply
         above += f"{name}/"
@@ -132,10 +132,10 @@ def _common_directory(top: Path) -> Path:
 
 
 def _path_in(file: Path) -> str:
-    return os.fsdecode(_read_small(file).partition(b"\0")[0].strip())
+    return os.fsdecode(read_small(file).partition(b"\0")[0].strip())
 
 
-def _read_small(path: Path) -> bytes:
+def read_small(path: Path) -> bytes:
     try:
         if kind_at(str(path)) != "file":
             return b""

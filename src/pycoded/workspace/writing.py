@@ -73,10 +73,14 @@ def _is_rewrite(change: FileChange) -> bool:
 def _commit(root: Path, changes: ChangeSet, temporaries: Mapping[str, Path]) -> None:
     ordered = sorted(changes, key=lambda change: change.path)
     done: dict[str, None] = {}
+    removals = [change for change in reversed(ordered) if change.before and not _is_rewrite(change)]
+    replaced = {change.path for change in removals if change.after}
+    # Only what is in the way goes first, so a move that fails halfway still has its source.
+    in_the_way = {each.path for each in removals if not replaced.isdisjoint([each.path, *parents(each.path)])}
     try:
-        for change in reversed(ordered):
-            if change.before and not _is_rewrite(change):
-                (os.rmdir if change.before.kind == "directory" else os.unlink)(root / change.path)
+        for change in removals:
+            if change.path in in_the_way:
+                _remove(root / change.path)
                 done[change.path] = None
         for change in ordered:
             if change.after is None:
@@ -92,10 +96,18 @@ def _commit(root: Path, changes: ChangeSet, temporaries: Mapping[str, Path]) -> 
             else:
                 os.replace(temporaries[change.path], target)
             done[change.path] = None
+        for change in removals:
+            if change.path not in in_the_way:
+                _remove(root / change.path)
+                done[change.path] = None
     except OSError as error:
         raise ToolError(
             f"Could not change {change.path}: {error.strerror}. Already changed: {', '.join(done) or 'nothing'}."
         ) from error
+
+
+def _remove(target: Path) -> None:
+    (os.rmdir if kind_at(str(target)) == "directory" else os.unlink)(target)
 
 
 def _rewrite(target: Path, temporary: Path, content: bytes) -> None:

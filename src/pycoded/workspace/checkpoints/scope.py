@@ -11,7 +11,7 @@ from pycoded.workspace.checkpoints.steps import Change
 from pycoded.workspace.checkpoints.tree import Folder
 from pycoded.workspace.git import Git
 from pycoded.workspace.ignore import Ignores
-from pycoded.workspace.scan import SKIPPED_FOLDERS, _read_small, _rules_above
+from pycoded.workspace.scan import SKIPPED_FOLDERS, read_small, rules_above
 from pycoded.workspace.secrets import Secrets
 
 
@@ -48,7 +48,7 @@ class Scope:
         return sorted(self._pinned.get(place.prefix, ()))
 
     def top(self) -> Place:
-        self._above, rules = _rules_above(self._root, self._git.user_excludes)
+        self._above, rules = rules_above(self._root, self._git.user_excludes)
         return Place(b"", rules, False)
 
     def enter(self, place: Place, names: list[bytes]) -> Place:
@@ -56,7 +56,7 @@ class Scope:
         if b".gitignore" not in names:
             return place
         prefix = os.fsdecode(place.prefix)
-        rules = place.rules.with_file(self._above + prefix, _read_small(self._root / prefix / ".gitignore"))
+        rules = place.rules.with_file(self._above + prefix, read_small(self._root / prefix / ".gitignore"))
         return place._replace(rules=rules)
 
     def below(self, place: Place, folder: Folder) -> Iterator[Place]:
