@@ -92,3 +92,10 @@ def test_the_manuals_commands_take_values_as_a_utcp_client_writes_them(tools, pr
     subprocess.run(["bash", "-c", script], cwd=home, env=os.environ | values, check=True, capture_output=True)
     assert (folder / "12").read_text() == "'\"\\ '\"\\\n"
     assert not re.search(r"\$\w", command)
+
+
+def test_an_option_may_stand_between_the_name_and_the_arguments(tools, project, home):
+    (project / "a").write_text("x\n")
+    done = tools("call", "read_file", "--workspace", project, '{"path": "a"}', cwd=home)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["total_lines"] == 1

@@ -42,7 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     call = actions.add_parser("call", help="call one tool and print its JSON result")
     manual = actions.add_parser("manual", help="print a UTCP manual for the CLI transport")
     call.add_argument("name", help="such as workspace.grep")
-    call.add_argument("arguments", nargs="?", default="{}", help="a JSON object, or - to read it from standard input")
+    given = call.add_argument("arguments", default="{}", help="a JSON object ({}), or - to read it from standard input")
+    given.required = False  # with nargs="?", argparse would settle for the default at the first option after the name
     call.add_argument("--arg", metavar="KEY=VALUE", action="append", default=[], help="one argument; repeatable")
     for each in (parser, listing, call, manual):
         # Only the outer parser has defaults, so these work on either side of the action.
