@@ -109,3 +109,14 @@ def test_a_program_is_one_line_that_expands_to_coloured_code():
     assert text_of(line.body) == "[execute_code] 2 lines of Python · 3 steps"
     assert text_of(first.body) == "if 'a':" and len({span.style for span in first.body}) > 1
     assert "\x1b" not in text_of(second.body)
+
+
+@pytest.mark.parametrize("ending", ["page", "print(page)"])
+@pytest.mark.parametrize("call", ['read_file", path="a"', 'read_files", files=[{"path": "a"}] * 8'])
+def test_a_full_page_reaches_the_model_uncut(chat, server, project, call, ending):
+    (project / "a").write_text("\tsay(\"it's\", '\\n')\n" * 9000)
+    script(server, f'page = codemode.call_tool("workspace.{call})\n{ending}')
+    chat.say("read it")
+    (result,) = server.requests[1].results
+    assert "next_line" in result and len(result) > 28_000
+    assert "was cut" not in result and "[Cut at" not in result

@@ -199,7 +199,7 @@ def test_pages_number_every_line_once_within_32_kib(use, make, lines, ending, ma
 def test_files_read_together_share_the_budget_and_fail_apart(use, make):
     make({"a": "x\n" * 9000})
     page, missing = use("read_files", files=[{"path": "a"}, {"path": "b"}])["files"]
-    assert 16_000 < len(page["content"]) <= 16 * 1024 and page["truncated"]
+    assert 14_000 < len(page["content"]) <= 16 * 1024 and page["truncated"]
     assert missing == {"path": "b", "error": "b does not exist."}
 
 

@@ -1,5 +1,6 @@
 """One page of a file or a listing of any size, in bounded memory."""
 
+import json
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -71,13 +72,22 @@ def numbered(page: Page, max_bytes: int) -> Page:
     rows = (
         f"{number}: {line}" for number, line in zip(page.lines, [*(f"{each}\n" for each in ended), last], strict=False)
     )
-    shown, more = take_rows(rows, 0, lambda row: len(row.encode()), len(page.lines), max_bytes)
+    shown, more = take_rows(rows, 0, lambda row: _quoted_bytes(row, max_bytes), len(page.lines), max_bytes)
     if page.is_cut or more == 0:
         raise ToolError(
             f"Line {page.lines.start} of {page.path} is over this read's {max_bytes:,} bytes. "
             "Search in it, or start after it."
         )
     return replace(page, text="".join(shown), lines=page.lines[: len(shown)])
+
+
+def _quoted_bytes(row: str, max_bytes: int) -> int:
+    """A program returns a page as JSON or prints its repr, and neither may be cut, so escapes count.
+
+    They never make a line unreadable: one that fits only without them gets a page to itself.
+    """
+    quoted = len(json.dumps(row, ensure_ascii=False)[1:-1].encode()) + row.count("'")
+    return max(len(row.encode()), min(quoted, max_bytes))
 
 
 def take_rows(

@@ -10,6 +10,7 @@ from pycoded.tools.tool import Risk, ToolContext
 
 MAX_LINES = 50_000
 MAX_FILES = 8
+_KEYS_BYTES = 256  # of one page: its path, hash and counts
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def read_files(context: ToolContext, files: list[Wanted]) -> FilePages:
     pages: list[Json] = []
     for wanted in files:
         try:
-            pages.append(dict(_read(context, wanted, BODY_BYTES // len(files))))
+            pages.append(dict(_read(context, wanted, BODY_BYTES // len(files) - _KEYS_BYTES)))
         except (ToolError, OSError) as error:
             pages.append({"path": wanted.path, "error": str(error)})
     return FilePages(files=pages)
