@@ -120,3 +120,9 @@ def test_a_full_page_reaches_the_model_uncut(chat, server, project, call, ending
     (result,) = server.requests[1].results
     assert "next_line" in result and len(result) > 28_000
     assert "was cut" not in result and "[Cut at" not in result
+
+
+def test_two_fenced_programs_run_together_are_named_as_the_cause(chat, server):
+    script(server, "print(1)\n```\nThen:\n```python\nprint(2)")
+    chat.say("go")
+    assert "one program" in server.requests[1].results[0]

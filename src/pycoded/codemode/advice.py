@@ -13,6 +13,7 @@ _USE_TOOLS = "Only tools reach files, processes, the network and the environment
 
 # The first pattern found in "Type: message" gives the advice.
 _ADVICE = (
+    (r"unexpected token `", "A fence is not Python: send one program, with no prose in it."),
     (r"support yield", "Build a list and return it."),
     (r"support the 'del'", "Use d.pop(key) or items.pop(index)."),
     (r"support method decorators", "Use a plain method or function."),
