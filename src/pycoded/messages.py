@@ -42,9 +42,16 @@ class Replay(Struct, frozen=True):
     data: Json
 
 
+class Image(Struct, frozen=True):
+    media_type: str
+    data: bytes
+
+
 class UserMessage(Struct, frozen=True, tag="user", omit_defaults=True):
     text: str
     is_note: bool = False  # written by pycoded for the model, not typed by the user
+    images: tuple[Image, ...] = ()
+    turn: str = ""  # the id of the turn that it begins, which checkpoints share
 
 
 class AssistantMessage(Struct, frozen=True, tag="assistant", omit_defaults=True):

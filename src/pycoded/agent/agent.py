@@ -3,12 +3,15 @@
 import asyncio
 from dataclasses import replace
 
+from msgspec import structs
+
 from pycoded.agent.accounting import Accounting
 from pycoded.agent.asking import Asking
 from pycoded.agent.calls import CallRunner
 from pycoded.agent.connection import Connection
 from pycoded.agent.conversation import Conversation
-from pycoded.agent.events import Cleared, Listener, Notice, Outcome, ReplyFinished, RequestStarted, Status
+from pycoded.agent.events import HistoryReplaced, Listener, Notice, Outcome, ReplyFinished, RequestStarted, Status
+from pycoded.agent.inbox import Inbox
 from pycoded.agent.mode import RuntimeMode
 from pycoded.agent.plans import Plan, find_clarification, is_go_ahead
 from pycoded.agent.policy import ExecutionPolicy
@@ -17,7 +20,6 @@ from pycoded.agent.protocol import ReplyProtocol
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.bridge import Request
 from pycoded.errors import ContextOverflowError, ModelRefusedError, PycodedError
-from pycoded.masking import encodable
 from pycoded.messages import AssistantMessage, Completed
 from pycoded.tools.tool import Reach
 from pycoded.workspace.workspace import Workspace
@@ -45,6 +47,7 @@ class Agent:
         self.conversation = Conversation()
         self.accounting = Accounting(connection.infos)
         self.protocol = ReplyProtocol()
+        self.inbox = Inbox(workspace, connection, auth, emit)
         self.auth = auth
         self.plan: Plan | None = None
         self._emit = emit
@@ -61,24 +64,25 @@ class Agent:
             accounting.context_percent(model),
             accounting.cost(model),
             self.connection.effort,
+            self.workspace.background.running,
         )
 
     async def run_turn(self, text: str) -> Outcome:
         """Cancelling the task stops whatever is running and leaves the conversation valid."""
         self.policy.reset_counters()
-        self.workspace.record.begin_turn(self.auth.clean(text))
+        turn = self.workspace.record.begin_turn(self.auth.clean(text))
         if self.plan and self.plan.awaits_go_ahead and is_go_ahead(text):
             self.set_mode(RuntimeMode.AGENT)
             self._emit(Notice("Switched to agent mode to carry out the plan."))
             self._emit(self.status)
-        if skills := self.prompts.start_turn(self.policy.mode, text):
-            self.conversation.add_note(skills)
-        self.conversation.add_user(encodable(text))
         try:
+            await self._hear(text, turn)
             while (outcome := await self._step()) is None:
                 if warning := self.policy.take_budget_warning():
                     self.conversation.add_note(warning)
                     self._emit(Notice(warning, "warning"))
+                for queued in self.inbox.take_queued():
+                    await self._hear(queued)
         except PycodedError as error:
             can_clear = isinstance(error, ContextOverflowError) and self.policy.is_attended
             advice = "\nUse /clear to start a new conversation." if can_clear else ""
@@ -98,7 +102,15 @@ class Agent:
         self.conversation = Conversation()
         self.accounting = Accounting(self.connection.infos)
         self.workspace.ledger.clear()
-        self._emit(Cleared())
+        self._emit(HistoryReplaced(()))
+        self._emit(Notice("Conversation cleared."))
+
+    async def _hear(self, text: str, turn: str = "") -> None:
+        *attachments, message = await self.inbox.compose(text)
+        if skills := self.prompts.start_turn(self.policy.mode, text):
+            self.conversation.add_note(skills)
+        for each in (structs.replace(message, turn=turn), *attachments):
+            self.conversation.add_user(each)
 
     async def _step(self) -> Outcome | None:
         """One request and its calls. Return None to go on."""

@@ -18,6 +18,7 @@ class Approval:
     arguments: Json
     changes: ChangeSet = ChangeSet()
     warning: str = ""  # why it is asked even under approve-all
+    always: str = ""  # what "always allow" would allow from now on; empty if it is not offered
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Decision:
     approved: bool
     approve_all: bool = False
     reason: str = ""  # a rejection with a reason continues the turn
+    always: bool = False
 
 
 class Reviewer(Protocol):

@@ -17,8 +17,8 @@ class Conversation:
     def messages(self) -> Sequence[Message]:
         return self._messages
 
-    def add_user(self, text: str) -> None:
-        self._messages.append(UserMessage(text))
+    def add_user(self, message: UserMessage) -> None:
+        self._messages.append(message)
 
     def add_note(self, text: str) -> None:
         self._messages.append(UserMessage(text, is_note=True))

@@ -1,6 +1,6 @@
 """All that the agent tells a front end. A listener may be called from the agent's thread or a tool's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
@@ -8,7 +8,7 @@ from typing import Literal
 from pycoded.agent.approval import Approval, Decision
 from pycoded.agent.mode import RuntimeMode
 from pycoded.agent.plans import Clarification
-from pycoded.messages import AssistantMessage, CallDelta, Json, ReasoningDelta, TextDelta, Usage
+from pycoded.messages import AssistantMessage, CallDelta, Json, Message, ReasoningDelta, TextDelta, Usage
 from pycoded.models.model import Model
 from pycoded.workspace.changes import ChangeSet
 
@@ -36,11 +36,19 @@ class Status:
     context_percent: int | None = None
     cost: float | None = None
     effort: str | None = None
+    background: tuple[str, ...] = ()  # the commands that are running
 
 
 @dataclass(frozen=True)
 class TurnStarted:
     text: str
+
+
+@dataclass(frozen=True)
+class WorkStarted:
+    """Something other than a turn keeps the agent busy; it too ends with TurnFinished."""
+
+    activity: str
 
 
 @dataclass(frozen=True)
@@ -117,13 +125,16 @@ class TurnFinished:
 
 
 @dataclass(frozen=True)
-class Cleared:
-    pass
+class HistoryReplaced:
+    """After a clear, a resume or a rewind."""
+
+    transcript: Sequence[Message]
 
 
 Event = (
     Status
     | TurnStarted
+    | WorkStarted
     | RequestStarted
     | TextDelta
     | ReasoningDelta
@@ -139,6 +150,6 @@ Event = (
     | Clarification
     | Notice
     | TurnFinished
-    | Cleared
+    | HistoryReplaced
 )
 Listener = Callable[[Event], None]

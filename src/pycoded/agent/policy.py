@@ -5,6 +5,7 @@ import time
 from pycoded.agent.approval import Approval, Decision, Reviewer
 from pycoded.agent.events import Listener, Notice
 from pycoded.agent.mode import RuntimeMode
+from pycoded.agent.permissions.rules import Rules
 from pycoded.errors import ToolError
 from pycoded.tools.registry import Registry
 from pycoded.tools.tool import Reach, Risk, Tool
@@ -16,11 +17,14 @@ LISTED_TOOLS = 40
 
 
 class ExecutionPolicy:
-    def __init__(self, registry: Registry, reviewer: Reviewer | None, emit: Listener) -> None:
+    def __init__(
+        self, registry: Registry, reviewer: Reviewer | None, emit: Listener, rules: Rules | None = None
+    ) -> None:
         """With no reviewer, the run is unattended: every registered tool is allowed, and nothing is asked."""
         self._registry = registry
         self._reviewer = reviewer
         self._emit = emit
+        self.rules = rules
         self.is_attended = reviewer is not None
         self.seconds_waited = 0.0
         self.mode = RuntimeMode.AGENT

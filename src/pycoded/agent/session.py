@@ -9,7 +9,16 @@ from typing import Any, TypeVar
 
 from pycoded.agent.agent import Agent
 from pycoded.agent.approval import Approval, Decision
-from pycoded.agent.events import ApprovalClosed, ApprovalRequested, Listener, Notice, Outcome, TurnFinished, TurnStarted
+from pycoded.agent.events import (
+    ApprovalClosed,
+    ApprovalRequested,
+    Listener,
+    Notice,
+    Outcome,
+    TurnFinished,
+    TurnStarted,
+    WorkStarted,
+)
 from pycoded.agent.mode import RuntimeMode
 from pycoded.crash_log import report_crash
 from pycoded.errors import PycodedError
@@ -59,6 +68,7 @@ class Session:
         self._is_busy = False
         self._handover = threading.RLock()  # keeps one turn's end ahead of the next one's start
         self._turn: asyncio.Task[Outcome] | None = None
+        agent.workspace.background.on_change = lambda: self._then_report(lambda: None)
 
     def start(self) -> None:
         self._thread.start()
@@ -102,13 +112,16 @@ class Session:
 
     def send_async(self, text: str) -> bool:
         """Start a turn, unless one is running."""
-        with self._handover:
-            if self._is_busy:
-                return False
-            self._is_busy = True
-            self._emit(TurnStarted(text))
-        self._loop.call_soon_threadsafe(self._start_turn, text)
-        return True
+        return self._occupy(TurnStarted(text), lambda: self.agent.run_turn(text))
+
+    def perform(self, activity: str, work: Callable[[], Awaitable[object]]) -> bool:
+        """Do work in a turn's place, unless one is running: it shows as `activity`, and `cancel` stops it."""
+
+        async def run() -> Outcome:
+            await work()
+            return Outcome.DONE
+
+        return self._occupy(WorkStarted(activity), run)
 
     def cancel(self) -> None:
         self._loop.call_soon_threadsafe(self._cancel_turn)
@@ -136,8 +149,17 @@ class Session:
         self._loop.call_soon_threadsafe(change)
         self._loop.call_soon_threadsafe(lambda: self._emit(self.agent.status))
 
-    def _start_turn(self, text: str) -> None:
-        self._turn = self._loop.create_task(self.agent.run_turn(text))
+    def _occupy(self, start: TurnStarted | WorkStarted, run: Callable[[], Coroutine[Any, Any, Outcome]]) -> bool:
+        with self._handover:
+            if self._is_busy:
+                return False
+            self._is_busy = True
+            self._emit(start)
+        self._loop.call_soon_threadsafe(self._start_turn, run)
+        return True
+
+    def _start_turn(self, run: Callable[[], Coroutine[Any, Any, Outcome]]) -> None:
+        self._turn = self._loop.create_task(run())
         self._turn.add_done_callback(self._finish_turn)
 
     def _cancel_turn(self) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from pycoded.agent.agent import Agent
 from pycoded.agent.connection import Connection
 from pycoded.agent.events import Notice
+from pycoded.agent.permissions.rules import Rules
 from pycoded.agent.policy import ExecutionPolicy
 from pycoded.agent.prompts import PromptBuilder
 from pycoded.auth.manager import AuthManager
@@ -124,7 +125,10 @@ class Run:
         tools = program_tools(options.allow_shell)
         registry = Registry([*tools, execute_code_tool(self._interpreter, "Run a Python program.")])
         prompt = system_prompt(self._protocol.form.instruction, tools, requires_changes=options.require_changes)
-        connection, policy = Connection(BridgeFactory(self._auth), model), ExecutionPolicy(registry, None, emit)
+        connection, policy = (
+            Connection(BridgeFactory(self._auth), model),
+            ExecutionPolicy(registry, None, emit, Rules(self._auth.config, workspace.root)),
+        )
         agent = Agent(connection, self._auth, workspace, policy, PromptBuilder(workspace.root, base=prompt), emit)
         agent.protocol = self._protocol
         return agent

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pycoded.agent.agent import Agent
 from pycoded.agent.connection import Connection
 from pycoded.agent.events import Status
+from pycoded.agent.permissions.rules import Rules
 from pycoded.agent.policy import ExecutionPolicy
 from pycoded.agent.prompts import PromptBuilder
 from pycoded.agent.session import Session, UserReviewer
@@ -49,7 +50,7 @@ def assemble(workspace: Workspace, auth: AuthManager, model: Model, *, installed
     interpreter, in_programs = Interpreter(), program_tools(allow_shell=True)
     execute_code = execute_code_tool(interpreter, brief_description(in_programs))
     registry = Registry((*ASSISTANT_TOOLS, execute_code, *in_programs))
-    policy = ExecutionPolicy(registry, reviewer, emit)
+    policy = ExecutionPolicy(registry, reviewer, emit, Rules(auth.config, workspace.root))
     factory, skills = BridgeFactory(auth), SkillCatalog(workspace.root)
     agent = Agent(Connection(factory, model), auth, workspace, policy, PromptBuilder(workspace.root, skills), emit)
     session: Session = Session(agent, reviewer, emit, interpreter.close)

@@ -10,6 +10,7 @@ from pycoded.agent.plans import Clarification
 from pycoded.messages import CallDelta, ReasoningDelta, TextDelta
 from pycoded.tui.dialog import Choice, Dialog
 from pycoded.tui.entries import CallEntry, NoticeEntry, ReasoningEntry, ReplyEntry, UserEntry
+from pycoded.tui.history import entries_of
 from pycoded.tui.state import State
 
 LIVE_OUTPUT_CHARACTERS = 4000
@@ -40,6 +41,8 @@ class StateListener:
                     state.turn_start, state.activity = len(state.entries), "waiting"
                     state.entries.append(UserEntry(text))
                     state.dialog = None
+                case events.WorkStarted(activity):
+                    state.turn_start, state.activity = len(state.entries), activity
                 case events.RequestStarted():
                     self._reply_start, self._streaming, state.activity = len(state.entries), None, "waiting"
                     self._calls.clear()
@@ -71,10 +74,10 @@ class StateListener:
                     state.notify(text, level)
                 case events.TurnFinished():
                     state.activity = None
-                case events.Cleared():
+                case events.HistoryReplaced(transcript):
                     with state.edit(0):
-                        state.entries[:] = [NoticeEntry("Conversation cleared.")]
-                        state.turn_start = 0
+                        state.entries[:] = entries_of(transcript)
+                        state.turn_start = len(state.entries)
 
     def _stream(self, kind: type[ReplyEntry | ReasoningEntry], text: str, activity: str) -> None:
         state = self._state

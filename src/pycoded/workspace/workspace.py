@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from threading import Event
 
+from pycoded.workspace.background import Background
 from pycoded.workspace.changes import ChangeSet
 from pycoded.workspace.checkpoints.completion import completion_problem
 from pycoded.workspace.checkpoints.record import Record
@@ -30,6 +31,7 @@ class Workspace:
         self.shell = Shell(self.root, command_env)
         self.git = Git(self.shell, self.pipeline, self.secrets)
         self.scanner = Scanner(self.pipeline, self.staging, self.secrets, self.git)
+        self.background = Background()
         self.record = Record(self.root, self.git, self.ledger)
 
     def apply(self, changes: ChangeSet) -> None:

@@ -1,20 +1,19 @@
-"""The core slash commands."""
+"""The core slash commands: every `@command` in these modules."""
 
-from pycoded.tui.commands import extensions, general, login, models, modes, usage
-
-CORE_COMMANDS = (
-    general.show_help,
-    general.clear,
-    general.exit_,
-    general.quit_,
-    login.login,
-    login.logout,
-    models.model,
-    models.effort,
-    usage.tokens,
-    usage.history,
-    modes.agent,
-    modes.plan,
-    extensions.commands,
-    extensions.skills,
+from pycoded.tui.commands import (
+    conversations,
+    extensions,
+    general,
+    knowledge,
+    login,
+    models,
+    modes,
+    permissions,
+    prompt,
+    undo,
+    usage,
 )
+from pycoded.tui.commands.context import CoreCommand
+
+_MODULES = (conversations, extensions, general, knowledge, login, models, modes, permissions, prompt, undo, usage)
+CORE_COMMANDS = [each for module in _MODULES for each in vars(module).values() if isinstance(each, CoreCommand)]

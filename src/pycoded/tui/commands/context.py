@@ -27,13 +27,20 @@ class CommandContext:
 
 
 Handler = Callable[[CommandContext, str], None]
-CoreCommand = Callable[[CommandContext], Command]
+
+
+@dataclass(frozen=True)
+class CoreCommand:
+    usage: str
+    description: str
+    during_turn: bool
+    handler: Handler
+
+    def __call__(self, context: CommandContext) -> Command:
+        name = self.usage.split()[0]
+        return Command(name, self.description, partial(self.handler, context), self.usage, self.during_turn)
 
 
 def command(usage: str, description: str, *, during_turn: bool = False) -> Callable[[Handler], CoreCommand]:
     """Declare a command; its name is the first word of `usage`."""
-
-    def declare(handler: Handler) -> CoreCommand:
-        return lambda context: Command(usage.split()[0], description, partial(handler, context), usage, during_turn)
-
-    return declare
+    return partial(CoreCommand, usage, description, during_turn)
