@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import pytest
 from support.screen import command_approval, edit_approval, open_ui
 
 from pycoded.agent.approval import Decision
+from pycoded.workspace.changes import ChangeSet, FileChange, Node
 
 YES, NO, ALL = Decision(True), Decision(False), Decision(True, approve_all=True)
 
@@ -92,3 +95,58 @@ async def test_a_long_diff_scrolls_to_its_end():
         assert "row_29" not in ui.text
         await ui.press("pagedown", "pagedown", "pagedown")
         assert "row_29" in ui.text
+
+
+def three_hunks_in_two_files():
+    middle = "same\n" * 30
+    approval = edit_approval(f"a\n{middle}b\n", f"A\n{middle}B\n")
+    other = FileChange("tax.py", Node("file", b"rate\n"), Node("file", b"RATE\n"))
+    return replace(approval, changes=ChangeSet((*approval.changes, other)))
+
+
+@pytest.mark.parametrize(
+    ("keys", "rejected"),
+    [
+        ("down space y", [("cart.py", 1)]),
+        ("down f enter", [("cart.py", 0), ("cart.py", 1)]),
+        ("right space left space space y", [("tax.py", 0)]),
+        ("space space y", []),
+    ],
+)
+async def test_hunks_and_files_are_rejected_one_by_one(keys, rejected):
+    async with open_ui(60) as ui:
+        await ui.change(approval=three_hunks_in_two_files())
+        await ui.pause_typing()
+        await ui.press(*keys.split())
+        assert (ui.intents.decisions, ui.draft) == ([Decision(True, rejected=frozenset(rejected))], "")
+
+
+async def test_approving_with_everything_marked_is_a_rejection():
+    async with open_ui() as ui:
+        await ui.change(approval=three_hunks_in_two_files())
+        await ui.pause_typing()
+        await ui.press("f", "right", "f", "a")
+        assert ui.intents.decisions == [NO]
+
+
+@pytest.mark.parametrize(("keys", "rejected"), [(["r"], []), (["space", "r"], [("cart.py", 0)])])
+async def test_a_reason_takes_every_key_and_paste_until_enter(keys, rejected):
+    async with open_ui() as ui:
+        await ui.change(approval=three_hunks_in_two_files())
+        await ui.pause_typing()
+        await ui.press(*keys, "enter")
+        await ui.type("any ")
+        await ui.paste("other way")
+        await ui.press("enter")
+        assert ui.intents.decisions == [Decision(bool(rejected), reason="any other way", rejected=frozenset(rejected))]
+        assert (ui.draft, ui.intents.sent) == ("", [])
+
+
+@pytest.mark.parametrize(("always", "decisions"), [("`npm test`", [Decision(True, always=True)]), ("", [])])
+async def test_always_allow_is_a_key_only_where_it_is_offered(always, decisions):
+    async with open_ui(60) as ui:
+        await ui.change(approval=replace(command_approval(), always=always))
+        await ui.pause_typing()
+        assert ("p always allow `npm test`" in ui.text) == bool(always)
+        await ui.press("p")
+        assert ui.intents.decisions == decisions

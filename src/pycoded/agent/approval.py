@@ -6,6 +6,7 @@ from typing import Protocol
 from pycoded.messages import Json
 from pycoded.tools.tool import Risk
 from pycoded.workspace.changes import ChangeSet
+from pycoded.workspace.selection import Part
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class Decision:
     approve_all: bool = False
     reason: str = ""  # a rejection with a reason continues the turn
     always: bool = False
+    rejected: frozenset[Part] = frozenset()  # left out of the approved changes; `reason` says why
 
 
 class Reviewer(Protocol):

@@ -1,18 +1,21 @@
 """Holds back the results of calls that staged changes, until it is known what reached the disk."""
 
 import threading
+from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import partial
 
-from pycoded.agent.approval import Approval
+from pycoded.agent.approval import Approval, Decision
 from pycoded.agent.events import CallOutcome, Listener, Notice, Outcome
 from pycoded.agent.policy import ExecutionPolicy
 from pycoded.agent.results import Results
+from pycoded.agent.verdict import Verdict
 from pycoded.agent.workers import in_worker, stop_if_cancelled
 from pycoded.errors import PycodedError
 from pycoded.messages import Json
 from pycoded.tools.tool import Risk, Tool
 from pycoded.workspace.changes import ChangeSet, FileChange
+from pycoded.workspace.selection import without
 from pycoded.workspace.workspace import Workspace
 
 
@@ -89,35 +92,47 @@ class ChangeReview:
             return
         changes = self._workspace.staging.close()
         try:
-            if changes:
-                await self._review_and_apply(changes, calls)
+            decision = await self._review(changes, calls) if changes else Decision(approved=True)
+            applied = await in_worker(partial(self._apply, changes, decision), self._cancelled)
         except (PycodedError, OSError) as error:
             for call in calls:
                 self._record(call, "failed", self._results.explain(error))
             stop_if_cancelled(self._cancelled)
             raise Stop("the file changes before it failed") from error
-        unclaimed = {change.path: change for change in changes}
+        verdict = Verdict(changes, applied, decision.rejected)
+        unclaimed = {change.path: change for change in applied}
         for call in calls:
-            call.written += [unclaimed.pop(path) for path in call.staged if path in unclaimed]
-            call.staged.clear()
-            if call.result is not None:
+            paths, call.staged = call.staged, {}
+            call.written += [unclaimed[path] for path in paths if path in unclaimed]
+            for path in paths.keys() - verdict.partial:
+                unclaimed.pop(path, None)
+            if not verdict.unmet.isdisjoint(paths):
+                # The call's own result describes, and may hash, content that was never written.
+                stopped = " The program was stopped." * (call.result is None)
+                heading = f"The user rejected some of the changes.{stopped}{_reason(decision)}"
+                self._record(call, "rejected", f"{heading}\n{verdict.describe(paths)}", told=paths)
+            elif call.result is not None:
                 self._record(call, "done", call.result)
+        for path in verdict.partial:
+            self._workspace.ledger.settle(path, None)
         stop_if_cancelled(self._cancelled)
+        if verdict.unmet:
+            raise Stop("the user rejected some of the changes before it")
 
-    async def ask(self, approval: Approval) -> None:
-        """Return only if it is approved."""
+    async def ask(self, approval: Approval) -> Decision:
+        """Return only if it is approved, at least in part."""
         decision = await self._policy.review(approval)
         if decision.approved:
-            return
+            return decision
         effect = "it was not written" if approval.changes else "it did not run"
-        reason = f" Their reason: {decision.reason}" if decision.reason else ""
+        reason = _reason(decision)
         for call_id in approval.call_ids:
             self._record(self._open[call_id], "rejected", f"The user rejected {approval.name}, so {effect}.{reason}")
         if not decision.reason:
             self._emit(Notice(f"Rejected {approval.name}. Say what to do instead."))
         raise Stop(f"the user rejected {approval.name}", None if decision.reason else Outcome.REJECTED)
 
-    async def _review_and_apply(self, changes: ChangeSet, calls: list[OpenCall]) -> None:
+    async def _review(self, changes: ChangeSet, calls: list[OpenCall]) -> Decision:
         # Diffing is slow for a large change, and is cached: the screen must not be the one to do it.
         await in_worker(lambda: [change.hunks for change in changes], self._cancelled)
         stop_if_cancelled(self._cancelled)
@@ -125,14 +140,27 @@ class ChangeReview:
         risk = Risk.DANGEROUS if any(tool.risk is Risk.DANGEROUS for tool in tools.values()) else Risk.CONFIRM
         secrets = ", ".join(change.path for change in changes if self._workspace.secrets.is_secret(change.path))
         warning = secrets and f"{secrets} may hold secrets."
-        await self.ask(Approval(tuple(call.id for call in calls), ", ".join(tools), risk, {}, changes, warning))
+        call_ids = tuple(call.id for call in calls)
+        decision = await self.ask(Approval(call_ids, ", ".join(tools), risk, {}, changes, warning))
         for tool in tools.values():
             self._policy.check_mode(tool)  # the mode may have changed during the wait
-        await in_worker(partial(self._workspace.apply, changes), self._cancelled)
+        return decision
 
-    def _record(self, call: OpenCall, outcome: CallOutcome, text: str, details: Json | None = None) -> None:
+    def _apply(self, changes: ChangeSet, decision: Decision) -> ChangeSet:
+        accepted = without(changes, decision.rejected) if decision.rejected else changes
+        self._workspace.apply(accepted)
+        return accepted
+
+    def _record(
+        self, call: OpenCall, outcome: CallOutcome, text: str, details: Json | None = None, told: Container[str] = ()
+    ) -> None:
+        """`told` holds the paths whose fate the text already gives."""
         del self._open[call.id]
         written = ChangeSet.net(call.written)
-        if written and outcome != "done":
-            text += f"\nAlready written: {', '.join(change.path for change in written)}."
+        if outcome != "done" and (paths := [change.path for change in written if change.path not in told]):
+            text += f"\nAlready written: {', '.join(paths)}."
         self._results.record(call.id, outcome, text, written, details)
+
+
+def _reason(decision: Decision) -> str:
+    return f" Their reason: {decision.reason}" if decision.reason else ""

@@ -1,7 +1,7 @@
 """Line differences between two versions of a file."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 CONTEXT_LINES = 3
@@ -33,6 +33,17 @@ def diff_hunks(before: bytes, after: bytes) -> tuple[Hunk, ...]:
             lines += [DiffLine(" " if tag == "equal" else "+", n + 1, new[n]) for n in range(new_start, new_end)]
         hunks.append(Hunk(range(group[0][1], group[-1][2]), range(group[0][3], group[-1][4]), tuple(lines)))
     return tuple(hunks)
+
+
+def apply_hunks(before: bytes, hunks: Iterable[Hunk]) -> bytes:
+    """`hunks` are some of those of one diff from `before`, in order."""
+    old, done = before.splitlines(keepends=True), 0
+    lines: list[bytes] = []
+    for hunk in hunks:
+        lines += old[done : hunk.old.start]
+        lines += [line.content for line in hunk.lines if line.sign != "-"]
+        done = hunk.old.stop
+    return b"".join(lines + old[done:])
 
 
 class _Matcher(difflib.SequenceMatcher[bytes]):

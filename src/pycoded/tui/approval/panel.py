@@ -1,7 +1,5 @@
 """The question that a waiting call puts to the user, docked above the prompt."""
 
-from typing import Literal
-
 from textual.strip import Strip
 
 from pycoded.agent.approval import Approval
@@ -9,25 +7,15 @@ from pycoded.terminal_text import visible
 from pycoded.tools.tool import Risk
 from pycoded.tui import theme
 from pycoded.tui.approval.arguments import ArgumentLines
+from pycoded.tui.approval.bodies import STEP_ROWS, HunkPicker, Scroller
+from pycoded.tui.approval.legend import Readiness, legend
 from pycoded.tui.render.diff import DiffLines
 from pycoded.tui.text import one_line, wrap
 from pycoded.tui.widgets.rows import FRAME_HEIGHT, FRAME_WIDTH, Rows, Span, framed, line
+from pycoded.workspace.changes import ChangeSet
+from pycoded.workspace.selection import Selection
 
-Readiness = Literal["waiting", "behind draft", "ready"]
 SHARE_OF_SCREEN = 2 / 3
-WHEEL_ROWS = 3
-
-_KEY = theme.ACCENT + theme.STRONG
-_REJECT_OR_WAIT: list[Span] = [("Esc", _KEY), (" reject", theme.PLAIN)]
-_KEY_LINES: dict[Readiness, list[Span]] = {
-    "waiting": [("Keys go to the prompt until you pause   ", theme.MUTED), *_REJECT_OR_WAIT],
-    "behind draft": [("Tab", _KEY), (" to answer (your draft is kept)   ", theme.PLAIN), *_REJECT_OR_WAIT],
-    "ready": [
-        *[("y", _KEY), ("/Enter approve   ", theme.PLAIN)],
-        *[("n", _KEY), ("/Esc reject   ", theme.PLAIN)],
-        *[("a", _KEY), (" approve all", theme.PLAIN)],
-    ],
-}
 
 
 class ApprovalPanel(Rows):
@@ -35,56 +23,80 @@ class ApprovalPanel(Rows):
         super().__init__()
         self.approval: Approval | None = None
         self.readiness: Readiness = "waiting"
-        self._body: DiffLines | ArgumentLines = ArgumentLines({}, 0)
-        self._body_is_for: tuple[Approval, int] | None = None
-        self._top = 0
-        self._page = 0
+        self.selection = Selection(ChangeSet())
+        self._body = Scroller(ArgumentLines({}, 0))
+        self._room: int | None = None  # the width that the body was made for
 
     @property
-    def overflows(self) -> bool:
-        return self.approval is not None and len(self._body) > self._page
+    def is_partial(self) -> bool:
+        return 0 < len(self.selection.rejected) < len(self.selection.parts)
 
     def show(self, approval: Approval | None, readiness: Readiness) -> None:
-        if (approval, readiness) != (self.approval, self.readiness):
-            self._top = self._top if approval is self.approval else 0
-            self.approval, self.readiness = approval, readiness
-            self.redraw()
+        if (approval, readiness) == (self.approval, self.readiness):
+            return
+        if approval is not self.approval:
+            self.selection = Selection(approval.changes if approval else ChangeSet())
+            self._body, self._room = Scroller(ArgumentLines({}, 0)), None
+        self.approval, self.readiness = approval, readiness
+        self.redraw()
 
-    def scroll_by_key(self, key: str) -> bool:
-        page, whole = max(self._page - 1, 1), len(self._body)
-        steps = {"up": -1, "down": 1, "pageup": -page, "pagedown": page, "home": -whole, "end": whole}
-        if key in steps:
-            self._scroll_by(steps[key])
-        return key in steps
+    def take_key(self, key: str) -> bool:
+        """Until the panel is ready, only the keys that mean nothing to the prompt."""
+        body, is_ready = self._body, self.readiness == "ready"
+        is_taken = is_ready and isinstance(body, HunkPicker) and body.press(key)
+        is_taken = is_taken or ((is_ready or key in ("pageup", "pagedown")) and body.scroll_by_key(key))
+        if is_taken:
+            self.redraw()
+        return is_taken
 
     def on_mouse_scroll_up(self) -> None:
-        self._scroll_by(-WHEEL_ROWS)
+        self._body.scroll_by(-STEP_ROWS)
+        self.redraw()
 
     def on_mouse_scroll_down(self) -> None:
-        self._scroll_by(WHEEL_ROWS)
+        self._body.scroll_by(STEP_ROWS)
+        self.redraw()
 
     def draw(self, width: int) -> list[Strip]:
         if not (approval := self.approval):
             return []
         room = max(width - FRAME_WIDTH, 8)
-        if self._body_is_for != (approval, room):
-            self._body_is_for = (approval, room)
-            changes = approval.changes
-            self._body = DiffLines(changes, room) if changes else ArgumentLines(approval.arguments, room)
+        if self._room != room:
+            self._body, self._room = self._make_body(approval, room), room
+        body = self._body
         warnings = [row for text in visible(approval.warning).splitlines() for row in wrap(text, room)]
         above = [line((row, theme.WARNING + theme.STRONG)) for row in warnings]
-        below = [line(), line(*_KEY_LINES[self.readiness])]
-        total = len(self._body)
-        self._page = max(int(self.app.size.height * SHARE_OF_SCREEN) - FRAME_HEIGHT - len(above) - len(below), 1)
-        self._top = max(min(self._top, total - self._page), 0)
-        end = min(self._top + self._page, total)
+        can_pick = isinstance(body, HunkPicker)
+        below = [self._remark(room), *legend(self.readiness, can_pick, self.is_partial, approval.always, room)]
+        body.page = max(int(self.app.size.height * SHARE_OF_SCREEN) - FRAME_HEIGHT - len(above) - len(below), 1)
+        body.scroll_by(0)
         label, colour = ("[DANGEROUS]", theme.ERROR) if approval.risk is Risk.DANGEROUS else ("[WRITE]", theme.WARNING)
         title = [(label, colour + theme.STRONG), (" " + one_line(approval.name, room - len(label) - 3), theme.STRONG)]
-        more = [(f"rows {self._top + 1}-{end} of {total:,}", theme.STRONG), (" · PgUp/PgDn scroll", theme.MUTED)]
-        body = [*above, *(self._body[y] for y in range(self._top, end)), *below]
-        style = colour if self.readiness == "ready" else theme.MUTED
-        return framed(body, width, style, title, more if self.overflows else ())
+        rows = [*above, *(body.strip(y) for y in range(body.top, body.end)), *below]
+        style = theme.MUTED if self.readiness in ("waiting", "behind draft") else colour
+        return framed(rows, width, style, title, self._footer())
 
-    def _scroll_by(self, rows: int) -> None:
-        self._top += rows
-        self.redraw()
+    def _make_body(self, approval: Approval, room: int) -> Scroller:
+        if len(self.selection.parts) > 1:
+            cursor = self._body.cursor if isinstance(self._body, HunkPicker) else 0
+            return HunkPicker(approval.changes, self.selection, room, cursor)
+        changes = approval.changes
+        body = Scroller(DiffLines(changes, room) if changes else ArgumentLines(approval.arguments, room))
+        body.top = self._body.top
+        return body
+
+    def _remark(self, room: int) -> Strip:
+        """Where the cursor is, since its file's heading may be out of view."""
+        if not isinstance(body := self._body, HunkPicker):
+            return line()
+        if body.spared:
+            return line((one_line(f"Also not deleted, to lose nothing: {', '.join(body.spared)}", room), theme.WARNING))
+        rejected, total = len(self.selection.rejected), len(self.selection.parts)
+        tally = f"{rejected:,} rejected · " if rejected else ""
+        place = one_line(f"hunk {body.cursor + 1:,} of {total:,} · {body.part.path}", room - len(tally))
+        return line((tally, theme.ERROR + theme.STRONG), (place, theme.MUTED))
+
+    def _footer(self) -> list[Span]:
+        body = self._body
+        place = f"rows {body.top + 1}-{body.end} of {len(body.rows):,}"
+        return [(place, theme.STRONG), (" · PgUp/PgDn scroll", theme.MUTED)] if body.overflows else []

@@ -1,19 +1,22 @@
 """Which keys answer an approval, and when."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from textual.events import Key
 from textual.timer import Timer
 
 from pycoded.agent.approval import Approval, Decision
 from pycoded.tui.approval.gate import KeyGate
-from pycoded.tui.approval.panel import ApprovalPanel, Readiness
+from pycoded.tui.approval.legend import Readiness
+from pycoded.tui.approval.panel import ApprovalPanel
 from pycoded.tui.prompt.box import PromptBox
 
 ANSWERS = {
     "y": Decision(approved=True),
     "enter": Decision(approved=True),
     "a": Decision(approved=True, approve_all=True),
+    "p": Decision(approved=True, always=True),
     "n": Decision(approved=False),
     "escape": Decision(approved=False),
 }
@@ -30,10 +33,12 @@ class Review:
         self._asked: Approval | None = None
         self._unanswered: Approval | None = None
         self._pause: Timer | None = None
+        self._is_giving_reason = False
 
     def ask(self, approval: Approval | None) -> None:
         if approval is not self._asked:
             self._asked = self._unanswered = approval
+            self._is_giving_reason = False
             if approval:
                 self.gate.opened()
             self._show()
@@ -47,24 +52,45 @@ class Review:
         if not (approval := self._unanswered):
             return False
         key, is_ready = event.key.lower().removeprefix("shift+"), self.panel.readiness == "ready"
-        if key == "escape" or (is_ready and key in ANSWERS and event.key != "shift+enter"):
-            self._unanswered = None
+        is_answer = key in ANSWERS and event.key != "shift+enter" and (key != "p" or approval.always)
+        if self._is_giving_reason and event.key in ("enter", "escape"):
+            self._end_reason(approval, is_sent=event.key == "enter")
+        elif key == "escape" or (is_ready and is_answer):
             if is_ready:
                 self.gate.answered()
-            self._decide(approval, ANSWERS[key])
-        elif event.key == "tab":
+            self._answer(approval, ANSWERS[key])
+        elif is_ready and key == "r":
+            self._is_giving_reason = True
+        elif event.key == "tab" and not self._is_giving_reason:
             self.gate.is_chosen = not self.gate.is_chosen
         else:
-            may_scroll = self.panel.overflows and (is_ready or key in ("pageup", "pagedown"))
-            return may_scroll and self.panel.scroll_by_key(key)
+            return self.panel.take_key(key)
         self._show()
         return True
+
+    def _end_reason(self, approval: Approval, is_sent: bool) -> None:
+        """The reason is written in the prompt, which already knows how to edit and paste."""
+        if not is_sent:
+            self._is_giving_reason = False
+        elif reason := self._prompt.editor.message.strip():
+            self._prompt.editor.finish()
+            self._answer(approval, Decision(approved=self.panel.is_partial, reason=reason))
+
+    def _answer(self, approval: Approval, decision: Decision) -> None:
+        """No key applies a part that is shown as rejected."""
+        if rejected := self.panel.selection.rejected:
+            is_partial = decision.approved and self.panel.is_partial
+            decision = replace(decision, rejected=rejected) if is_partial else Decision(False, reason=decision.reason)
+        self._unanswered, self._is_giving_reason = None, False
+        self._decide(approval, decision)
 
     def _show(self) -> None:
         if self._pause:
             self._pause.stop()
         readiness: Readiness = "ready"
-        if self._prompt.editor.draft.text and not self.gate.is_chosen:
+        if self._is_giving_reason:
+            readiness = "giving reason"
+        elif self._prompt.editor.draft.text and not self.gate.is_chosen:
             readiness = "behind draft"
         elif self._unanswered and (seconds := self.gate.pause_left):
             readiness, self._pause = "waiting", self.panel.set_timer(seconds, self._show)

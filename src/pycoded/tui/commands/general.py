@@ -16,6 +16,9 @@ KEYS = (
     ("Shift+Tab", "Cycle the agent, plan and chat modes"),
     ("Ctrl+O", "Expand or collapse tool calls"),
     ("y, n, a", "Approve (or Enter), reject, approve all"),
+    ("r, p", "Reject with a reason, always allow"),
+    ("Arrows", "In a review: move over hunks and files"),
+    ("Space, f", "Reject or accept the hunk, the file"),
     ("Tab", "Reach an approval when you have a draft"),
     ("Up, Down, Tab", "In a question: choose, or type your own answer"),
 )

@@ -138,7 +138,9 @@ def _outcome(entry: CallEntry) -> Iterator[Segment]:
         yield from count_spans(added, removed)
     elif entry.status == "done" and not _program(entry) and (lines := entry.output.strip().count("\n")):
         yield Segment(f" · {lines + 1:,} lines", theme.MUTED)
-    if verdict := _VERDICTS.get(entry.status):
+    if entry.status == "rejected" and entry.changes:
+        yield Segment(" · partly applied", theme.WARNING)
+    elif verdict := _VERDICTS.get(entry.status):
         yield Segment(f" · {verdict}", theme.WARNING)
     elif entry.was_approved:
         yield Segment(" · approved", theme.MUTED)

@@ -1,5 +1,6 @@
 """A ChangeSet as coloured lines. All of it is measured, but only the lines that are asked for are drawn."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
@@ -16,6 +17,7 @@ from pycoded.tui.render.words import MAX_COMPARED_CHARACTERS, mark_words
 from pycoded.tui.text import chop
 from pycoded.workspace.changes import ChangeSet, FileChange, Node
 from pycoded.workspace.diff import DiffLine
+from pycoded.workspace.selection import Item, items_of
 
 NEARBY_LINES = 6  # how far to look for the line that a changed one replaces
 CACHED_LINES = 256
@@ -23,6 +25,7 @@ CACHED_LINES = 256
 _SIGNS = {" ": theme.PLAIN, "+": theme.ADDED, "-": theme.REMOVED}
 _STATUSES = {"created": theme.ADDED, "modified": theme.WARNING, "deleted": theme.REMOVED}
 _ENDINGS = {b"\r\n": "CRLF", b"\n": "LF", b"\r": "CR"}
+_PLAIN_LINE = re.compile(rb"[ -~]*\r?\n")  # a cell for each byte, so it needs no measuring
 
 RowAt = Callable[[int], Row]
 Draw = Callable[[], RowAt]
@@ -35,10 +38,16 @@ class DiffRows(Sequence[Row]):
         self._draws: list[Draw] = []
         self._length = 0
         self._drawn = lru_cache(CACHED_LINES)(lambda index: self._draws[index]())
-        for index, change in enumerate(changes):
+        self.part_starts: list[int] = []  # the first row of each part that can be rejected
+        for index, item in enumerate(items_of(changes)):
             if index:
                 self._add_text(())
-            self._add_file(change)
+            self.part_starts.append(self._length)
+            if item.is_rename:
+                self._add_rename(item)
+            else:
+                for change in item.changes:
+                    self._add_file(change, is_divisible=len(item.parts) > 1)
 
     def __len__(self) -> int:
         return self._length
@@ -58,22 +67,32 @@ class DiffRows(Sequence[Row]):
         rows = flow([spans], (Segment(" " * indent, theme.PLAIN),), self._width)
         self._add(len(rows), lambda: rows.__getitem__)
 
-    def _add_file(self, change: FileChange) -> None:
-        path = Segment(visible(change.path).replace("\n", "\\n"), theme.STRONG)
+    def _add_rename(self, item: Item) -> None:
+        source, target = map(_path, item.changes)
+        self._add_text((Segment("renamed ", theme.WARNING), source, Segment(" → ", theme.PLAIN), target))
+
+    def _add_file(self, change: FileChange, is_divisible: bool) -> None:
         status = Segment(f"{change.status} ", _STATUSES[change.status])
-        self._add_text((status, path, *count_spans(change.count("+"), change.count("-"))))
+        self._add_text((status, _path(change), *count_spans(change.count("+"), change.count("-"))))
         for note in _notes(change):
             self._add_text((Segment(note, theme.WARNING),), indent=2)
         digits = len(str(max((max(hunk.old.stop, hunk.new.stop) for hunk in change.hunks), default=0)))
         room = max(self._width - digits - len("  + "), MIN_WIDTH)
         for index, hunk in enumerate(change.hunks):
             if index:
-                self._add_text((Segment("⋮", theme.MUTED),), indent=digits)
+                if is_divisible:
+                    self.part_starts.append(self._length)
+                self._add(1, lambda: lambda _: Row((Segment(" " * digits + "⋮", theme.MUTED),)))
             for run, opposites in _runs(hunk.lines):
-                for place, line in enumerate(run):
-                    self._add(len(chop(_text(line), room)), partial(_draw_line, run, opposites, place, digits, room))
-                    if note := _ending_note(line, opposites[place] if place < len(opposites) else None):
-                        self._add_text((Segment(note, theme.COMMENT),), indent=digits + len("  + "))
+                self._add_run(run, opposites, digits, room)
+
+    def _add_run(self, run: list[DiffLine], opposites: list[DiffLine], digits: int, room: int) -> None:
+        for place, line in enumerate(run):
+            is_plain = len(line.content) <= room and _PLAIN_LINE.fullmatch(line.content)
+            height = 1 if is_plain else len(chop(_text(line), room))
+            self._add(height, partial(_draw_line, run, opposites, place, digits, room))
+            if not is_plain and (note := _ending_note(line, opposites[place] if place < len(opposites) else None)):
+                self._add_text((Segment(note, theme.COMMENT),), indent=digits + len("  + "))
 
 
 class DiffLines:
@@ -93,6 +112,10 @@ class DiffLines:
 def count_spans(added: int, removed: int) -> Spans:
     counts = ((added, "+", theme.ADDED), (removed, "−", theme.REMOVED))
     return tuple(Segment(f" {sign}{count}", style) for count, sign, style in counts if count)
+
+
+def _path(change: FileChange) -> Segment:
+    return Segment(visible(change.path).replace("\n", "\\n"), theme.STRONG)
 
 
 def _notes(change: FileChange) -> Iterator[str]:
