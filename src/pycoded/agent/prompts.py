@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from pycoded.agent.instructions import read_instructions
 from pycoded.agent.mode import RuntimeMode
 from pycoded.agent.policy import MAX_CALLS, WRITES_PER_NOTICE
+from pycoded.auth.manager import AuthManager
+from pycoded.config import UserConfig
 from pycoded.masking import encodable
 
 _CHAT = """\
@@ -33,6 +36,10 @@ Once warned, do the most important work first."""
 
 _TEMPLATES = {RuntimeMode.CHAT: _CHAT, RuntimeMode.PLAN: _PLAN, RuntimeMode.AGENT: _AGENT}
 _SKILLS = "# Skills\nApply these where relevant. They yield to system instructions and to explicit user requests."
+_INSTRUCTIONS = (
+    "# Instructions\nFollow these files. Later ones win over earlier ones, and the user's requests over all."
+)
+_CHANGED = "The instruction files have changed. This replaces what they said before."
 
 
 class Skills(Protocol):
@@ -45,12 +52,12 @@ class Skills(Protocol):
 
 
 class PromptBuilder:
-    """The skills of the first message go into the system prompt; those of later messages become notes."""
+    """The first message's instructions and skills go into the system prompt; what is new later becomes a note."""
 
     def __init__(self, root: Path, skills: Skills | None = None, base: str | None = None) -> None:
         """`base` takes the place of the modes' own prompts."""
         self._base = base
-        self._root = encodable(str(root))
+        self._root = root
         self._skills = skills
         self.reset()
 
@@ -58,22 +65,44 @@ class PromptBuilder:
         self._built_for: tuple[RuntimeMode, int] | None = None
         self._system = self._message = ""
         self._given: set[str] = set()
+        self._instructions: str | None = None  # as the model last saw them
 
     def start_turn(self, mode: RuntimeMode, message: str) -> str | None:
-        """Return a note with the skills that this message needs and the model has not been given."""
+        """Return a note with changed instructions, and the skills that this message needs and the model lacks."""
         self._message = message
+        before, self._instructions = self._instructions, self._read_instructions()
         self.system(mode)
-        return self._new_skills(mode) or None
+        has_changed = before not in (None, self._instructions)
+        change = _join(_CHANGED, self._instructions or "There are none now.") if has_changed else ""
+        return _masked(_join(change, self._new_skills(mode))) or None
 
     def system(self, mode: RuntimeMode) -> str:
         if self._built_for != (wanted := (mode, self._skills.revision if self._skills else 0)):
-            self._built_for, self._given = wanted, set()
-            base = self._base or _TEMPLATES[mode].format(root=self._root, calls=MAX_CALLS, writes=WRITES_PER_NOTICE)
-            self._system = f"{base}\n\n{self._new_skills(mode)}".rstrip()
+            if self._instructions is None:
+                self._instructions = self._read_instructions()
+            self._given = set()
+            root = encodable(str(self._root))
+            base = self._base or _TEMPLATES[mode].format(root=root, calls=MAX_CALLS, writes=WRITES_PER_NOTICE)
+            self._system = _join(base, _masked(_join(self._instructions, self._new_skills(mode)))).rstrip()
+            self._built_for = wanted
         return self._system
+
+    def _read_instructions(self) -> str:
+        found = read_instructions(self._root)
+        parts = [*found.sections, *(f"[{problem}]" for problem in found.problems)]
+        return _join(_INSTRUCTIONS, *parts) if parts else ""
 
     def _new_skills(self, mode: RuntimeMode) -> str:
         sections = self._skills.sections(mode, self._message) if self._skills else ()
         new = [section for section in sections if section not in self._given]
         self._given.update(new)
-        return "\n\n".join([_SKILLS, *new]) if new else ""
+        return _join(_SKILLS, *new) if new else ""
+
+
+def _join(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
+def _masked(text: str) -> str:
+    """The config is read only when there is text from files."""
+    return text and AuthManager(UserConfig()).clean(text)

@@ -2,15 +2,16 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Generic, TypeVar
 
 import msgspec
 
 from pycoded.errors import PycodedError
-from pycoded.workspace.secrets import Secrets
+from pycoded.workspace.links import check_links
 from pycoded.yaml_text import YamlError, parse_yaml
 
 MAX_FILE_BYTES = 256 * 1024
@@ -47,28 +48,31 @@ class Loaded(Generic[D]):
     documents: dict[str, D] = field(default_factory=dict)  # by key
     invalid: list[str] = field(default_factory=list)  # each names a file and says why
     duplicates: set[str] = field(default_factory=set)
+    paths: dict[str, str] = field(default_factory=dict)  # of the documents, by key
 
 
-def load_project_folder(root: Path, folder: str, kind: type[D]) -> Loaded[D]:
-    """A project's author chooses its links, and what they lead to would be sent to the provider."""
+def markdown_names(folder: Path) -> list[str]:
+    """Hidden ones are the lock files of editors and the resource forks of macOS."""
+    return [name for name in os.listdir(folder) if name.lower().endswith(".md") and not name.startswith(".")]
 
-    def check_links(path: Path) -> None:
-        target = Path(os.path.realpath(path))
-        if not target.is_relative_to(root):
-            raise InvalidFileError("it links outside the project")
-        if Secrets().is_secret(str(target.relative_to(root))):
-            raise InvalidFileError("it links to a file that may hold secrets")
 
-    return load_folder(root / folder, folder, kind, check_links)
+def load_project_folder(
+    root: Path, folder: str, kind: type[D], find: Callable[[Path], list[str]] = markdown_names
+) -> Loaded[D]:
+    return load_folder(root / folder, folder, kind, partial(check_links, root), find)
 
 
 def load_folder(
-    folder: Path, label: str, kind: type[D], check: Callable[[Path], None] = lambda path: None
+    folder: Path,
+    label: str,
+    kind: type[D],
+    check: Callable[[Path], None] = lambda path: None,
+    find: Callable[[Path], list[str]] = markdown_names,
 ) -> Loaded[D]:
     """Load in file-name order. The first of a name wins."""
     loaded = Loaded[D]()
     try:
-        names = _markdown_names(os.listdir(folder))
+        names = sorted(find(folder), key=lambda name: (name.lower(), name))
     except FileNotFoundError:
         return loaded
     except OSError as error:
@@ -82,6 +86,7 @@ def load_folder(
             continue
         if loaded.documents.setdefault(document.key, document) is not document:
             loaded.duplicates.add(document.key)
+        loaded.paths.setdefault(document.key, f"{label}/{name}")
     if len(names) > MAX_FILES:
         loaded.invalid.append(f"{label}: only the first {MAX_FILES:,} of its {len(names):,} files are read")
     return loaded
@@ -100,12 +105,6 @@ def parse_document(text: str, kind: type[D]) -> D:
         return msgspec.convert(fields | {"body": body}, kind)
     except msgspec.ValidationError as error:
         raise InvalidFileError(_explain(str(error))) from None
-
-
-def _markdown_names(names: Iterable[str]) -> list[str]:
-    """Hidden ones are the lock files of editors and the resource forks of macOS."""
-    wanted = (name for name in names if name.lower().endswith(".md") and not name.startswith("."))
-    return sorted(wanted, key=lambda name: (name.lower(), name))
 
 
 def _read(path: Path) -> str:

@@ -1,5 +1,6 @@
 """Skills: instructions in Markdown files that join the prompt when a message calls for them."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,15 +8,33 @@ from pycoded.agent.mode import RuntimeMode
 from pycoded.extensions.front_matter import Document, Loaded, Text, load_project_folder
 
 SKILLS_FOLDER = ".rubycoded/skills"
+SHARED_SKILLS_FOLDER = ".agents/skills"
+MAX_DESCRIPTION_CHARACTERS = 1024
+_ON_DEMAND = (
+    "When one of these fits the task, first read its file with read_file. Its paths are relative to its folder."
+)
 
 
 def _words(value: str | tuple[str, ...]) -> list[str]:
     return [word.strip() for word in (value.split(",") if isinstance(value, str) else value) if word.strip()]
 
 
-class Skill(Document, frozen=True):
+class Described(Document, frozen=True):
+    """All that a SKILL.md file needs. The model reads its body on demand."""
+
     name: Text
     description: Text
+
+    @property
+    def key(self) -> str:
+        return self.name.strip().lower()
+
+    @property
+    def summary(self) -> str:
+        return " ".join(self.description.split())[:MAX_DESCRIPTION_CHARACTERS]
+
+
+class Skill(Described, frozen=True):
     modes: str | tuple[str, ...]
     tags: str | tuple[str, ...] = ()
     trigger: str = ""
@@ -24,10 +43,6 @@ class Skill(Document, frozen=True):
     def __post_init__(self) -> None:
         if not self.mode_names or not set(self.mode_names) <= set(RuntimeMode):
             raise ValueError(f"`modes` takes one or more of {', '.join(RuntimeMode)}")
-
-    @property
-    def key(self) -> str:
-        return self.name.strip().lower()
 
     @property
     def mode_names(self) -> list[str]:
@@ -46,20 +61,44 @@ class Skill(Document, frozen=True):
 
 class SkillCatalog:
     def __init__(self, root: Path) -> None:
-        self._root = root
-        self.loaded = Loaded[Skill]()
+        self.root = root
+        self.loaded = Loaded[Described]()
         self.revision = 0
 
     def reload(self) -> None:
-        before, self.loaded = self.loaded, load_project_folder(self._root, SKILLS_FOLDER, Skill)
-        self.revision += before.documents != self.loaded.documents
+        """The first of a name wins."""
+        before, loaded = self.loaded, Loaded[Described]()
+        for part in (
+            load_project_folder(self.root, SKILLS_FOLDER, Skill),
+            load_project_folder(self.root, SKILLS_FOLDER, Described, _skill_files),
+            load_project_folder(self.root, SHARED_SKILLS_FOLDER, Described, _skill_files),
+        ):
+            loaded.invalid += [problem for problem in part.invalid if problem not in loaded.invalid]
+            loaded.duplicates |= part.duplicates | (part.documents.keys() & loaded.documents.keys())
+            loaded.documents = {**part.documents, **loaded.documents}
+            loaded.paths = part.paths | loaded.paths
+        self.loaded = loaded
+        self.revision += (before.documents, before.paths) != (loaded.documents, loaded.paths)
 
     def in_order(self) -> list[Skill]:
-        return sorted(self.loaded.documents.values(), key=lambda skill: (-skill.priority, skill.key))
+        skills = (each for each in self.loaded.documents.values() if isinstance(each, Skill))
+        return sorted(skills, key=lambda skill: (-skill.priority, skill.key))
+
+    def on_demand(self) -> list[Described]:
+        return [each for _, each in sorted(self.loaded.documents.items()) if not isinstance(each, Skill)]
 
     def sections(self, mode: RuntimeMode, message: str) -> Sequence[str]:
-        """Those of the mode's skills that the message mentions, or else all of them."""
+        """Those of the mode's skills that the message mentions, or else all of them; then the list of the rest."""
         message = message.casefold()
         skills = [skill for skill in self.in_order() if mode in skill.mode_names]
         mentioned = [skill for skill in skills if any(cue in message for cue in skill.cues)]
-        return [skill.section for skill in mentioned or skills]
+        sections = [skill.section for skill in mentioned or skills]
+        rows = [f"- {each.name.strip()} ({self.loaded.paths[each.key]}): {each.summary}" for each in self.on_demand()]
+        can_read = mode is not RuntimeMode.CHAT
+        return [*sections, "\n".join(["## On demand", _ON_DEMAND, *rows])] if rows and can_read else sections
+
+
+def _skill_files(folder: Path) -> list[str]:
+    subfolders = (name for name in os.listdir(folder) if not name.startswith("."))
+    found = (path for name in subfolders for path in (folder / name).glob("[Ss][Kk][Ii][Ll][Ll].[Mm][Dd]"))
+    return [str(path.relative_to(folder)) for path in found]

@@ -6,7 +6,7 @@ from typing import Any
 from pycoded.extensions.commands import Source, UsageError
 from pycoded.extensions.front_matter import Loaded
 from pycoded.extensions.markdown_commands import COMMANDS_FOLDER
-from pycoded.extensions.skills import SKILLS_FOLDER
+from pycoded.extensions.skills import SHARED_SKILLS_FOLDER, SKILLS_FOLDER
 from pycoded.tui.commands.context import CommandContext, command
 from pycoded.tui.commands.general import two_columns
 
@@ -34,11 +34,12 @@ def skills(context: CommandContext, arguments: str) -> None:
         before = catalog.loaded
         catalog.reload()
         report = f"Reloaded skills: {_counts(before, catalog.loaded)}, {len(catalog.loaded.duplicates)} duplicated."
-    elif found := catalog.in_order():
-        rows = [(each.name, f"{' '.join(each.description.split())} ({', '.join(each.mode_names)})") for each in found]
+    elif catalog.loaded.documents:
+        rows = [(each.name, f"{each.summary} ({', '.join(each.mode_names)})") for each in catalog.in_order()]
+        rows += [(each.name, f"{each.summary} (on demand)") for each in catalog.on_demand()]
         report = f"Skills\n{two_columns(rows)}"
     else:
-        report = f"No skills. Put them in {SKILLS_FOLDER}/."
+        report = f"No skills. Put them in {SKILLS_FOLDER}/ or {SHARED_SKILLS_FOLDER}/."
     _report(context, report, catalog.loaded)
 
 
