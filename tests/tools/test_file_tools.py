@@ -27,7 +27,7 @@ def test_the_schemas_stay_small():
     schemas = [
         {"name": t.name, "description": t.description, "parameters": t.schema.parameters} for t in ASSISTANT_TOOLS
     ]
-    assert len(schemas) == 14
+    assert len(schemas) == 15
     assert len(json.dumps(schemas, separators=(",", ":"))) < 4300
 
 

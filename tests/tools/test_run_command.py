@@ -1,22 +1,10 @@
-import contextlib
 import threading
 import tracemalloc
 
-import psutil
 import pytest
+from support.processes import STUBBORN, assert_ends
 
 from pycoded.errors import ToolError
-
-# Prints the pid of a child that ignores TERM, in a process group of its own.
-STUBBORN = "set -m; sh -c 'trap \"\" TERM; echo $$; exec sleep 300' & sleep 300 | cat"
-
-
-def assert_ends(pid):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        process = psutil.Process(int(pid))
-        while process.status() != psutil.STATUS_ZOMBIE:
-            with contextlib.suppress(psutil.TimeoutExpired):
-                process.wait(0.01)
 
 
 def test_both_streams_and_the_exit_code_come_back(project, call):

@@ -5,7 +5,6 @@ import contextlib
 import os
 import selectors
 import shutil
-import signal
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -17,10 +16,10 @@ from typing import Literal
 from pycoded.errors import ToolError
 from pycoded.workspace.cancellation import TICK_SECONDS, stop_if
 from pycoded.workspace.output import KEPT_BYTES, Output
+from pycoded.workspace.sessions import GRACE_SECONDS, WATCHER, end_sessions
 
 MAX_TIMEOUT_SECONDS = 600
-GRACE_SECONDS = 0.5  # between TERM and KILL
-_PIPE_BYTES = 64 * 1024
+PIPE_BYTES = 64 * 1024
 _NO_INTERACTION = {
     **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
     **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER"), "cat"),
@@ -48,7 +47,7 @@ class Shell:
         self.env = {**env, **_NO_INTERACTION, "PWD": str(root)}
         self._lock = Lock()
         self._sessions: set[int] = set()
-        self._is_closed = False
+        self.is_closed = False
 
     def arguments_for(self, command: str, timeout: float) -> list[str]:
         """What to run for a command from the model, if the request is valid."""
@@ -71,33 +70,41 @@ class Shell:
     ) -> CommandResult:
         """Finish when the program exits, even if a child holds its pipes."""
         stop_if(cancelled)
-        with self._start(arguments, env or {}, merged) as process, selectors.DefaultSelector() as selector:
+        with self.start(arguments, env, merged=merged) as process, selectors.DefaultSelector() as selector:
             pipes = _Pipes(process, selector, kept_bytes, show)
             try:
                 ending = _watch(process, pipes, time.monotonic() + timeout, cancelled)
             finally:
-                _end_session(process.pid, pipes.read)
-                with self._lock:
-                    self._sessions.discard(process.pid)
+                self.end(process.pid, pipes.read)
             pipes.drain()
         return CommandResult(pipes.stdout, pipes.stderr, process.returncode, ending)
 
     def close(self) -> None:
         with self._lock:
-            self._is_closed = True
+            self.is_closed = True
             sessions = list(self._sessions)
+        end_sessions(sessions)
         for session in sessions:
-            _end_session(session, time.sleep)
+            WATCHER.discard(session)
 
-    def _start(self, arguments: Sequence[str], env: Mapping[str, str], merged: bool) -> subprocess.Popen[bytes]:
+    def end(self, session: int, wait: Callable[[float], object] = time.sleep) -> None:
+        end_sessions([session], wait)
         with self._lock:
-            if self._is_closed:
+            self._sessions.discard(session)
+        WATCHER.discard(session)
+
+    def start(
+        self, arguments: Sequence[str], env: Mapping[str, str] | None = None, *, merged: bool
+    ) -> subprocess.Popen[bytes]:
+        """Start a session, whose id is the pid. The caller must `end` it."""
+        with self._lock:
+            if self.is_closed:
                 raise ToolError("The command was not run, because pycoded is closing.")
             try:
                 process = subprocess.Popen(
                     arguments,
                     cwd=self._root,
-                    env={**self.env, **env},
+                    env={**self.env, **(env or {})},
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT if merged else subprocess.PIPE,
@@ -105,6 +112,7 @@ class Shell:
                 )
             except (OSError, ValueError) as error:
                 raise ToolError(f"Cannot start {arguments[0]}: {error}") from error
+            WATCHER.add(process.pid)
             self._sessions.add(process.pid)
             return process
 
@@ -130,7 +138,7 @@ class _Pipes:
         ready = self._selector.select(timeout)
         for key, _ in ready:
             output, decoder = key.data
-            chunk = os.read(key.fd, _PIPE_BYTES)
+            chunk = os.read(key.fd, PIPE_BYTES)
             output.add(chunk)
             if not chunk:
                 self._selector.unregister(key.fileobj)
@@ -157,28 +165,3 @@ def _watch(process: subprocess.Popen[bytes], pipes: _Pipes, deadline: float, can
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(TICK_SECONDS)
     return "exited"
-
-
-def _end_session(session: int, wait: Callable[[float], object]) -> None:
-    deadline = time.monotonic() + GRACE_SECONDS
-    is_alive = _signal_session(session, signal.SIGTERM)
-    while is_alive and time.monotonic() < deadline:
-        wait(TICK_SECONDS)
-        is_alive = _signal_session(session, 0)
-    if is_alive:
-        _signal_session(session, signal.SIGKILL)
-
-
-def _signal_session(session: int, number: int) -> bool:
-    """Return whether anything still runs. `timeout` and job control make more than one group in a session."""
-    import psutil
-
-    groups = set()
-    for pid in psutil.pids():
-        with contextlib.suppress(OSError, psutil.Error):
-            if os.getsid(pid) == session and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
-                groups.add(os.getpgid(pid))
-    for group in groups:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(group, number)
-    return bool(groups)

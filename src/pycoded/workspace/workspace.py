@@ -31,7 +31,7 @@ class Workspace:
         self.shell = Shell(self.root, command_env)
         self.git = Git(self.shell, self.pipeline, self.secrets)
         self.scanner = Scanner(self.pipeline, self.staging, self.secrets, self.git)
-        self.background = Background()
+        self.background = Background(self.shell)
         self.record = Record(self.root, self.git, self.ledger)
 
     def apply(self, changes: ChangeSet) -> None:

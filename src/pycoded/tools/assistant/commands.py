@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from pycoded.errors import ToolError
 from pycoded.masking import encodable
 from pycoded.messages import Json
-from pycoded.tools.assistant.results import output_of
+from pycoded.tools.assistant.results import BODY_BYTES, output_of
 from pycoded.tools.tool import Risk, ToolContext, tool
+from pycoded.workspace.background import MAX_WAIT_SECONDS, Job
 from pycoded.workspace.git import GitResult
 
 MAX_WITHHELD_CHARACTERS = 300
+FIRST_MOMENT_SECONDS = 1.0  # long enough for most jobs that cannot start to say so
 _REDIRECT_ADVICE = "To see it, send the command's output to a file, then grep or read that."
 
 
@@ -45,17 +47,44 @@ def git_commit(context: ToolContext, message: str, add_all: bool = False) -> str
 
 
 @tool(Risk.DANGEROUS)
-def run_command(context: ToolContext, command: str, timeout: int = 120) -> str:
-    """Run a command in a fresh shell at the project root, with no stdin or terminal. Background processes end with
-    it. timeout is in seconds, at most 600. Long output keeps its head and tail."""
+def run_command(context: ToolContext, command: str, timeout: int = 120, background: bool = False) -> str:
+    """Run a command in a fresh shell at the project root, with no stdin or terminal. Its children end with it.
+    timeout is in seconds, at most 600. Long output keeps its head and tail. For a server or watcher, set background
+    (no &): it runs on as a job, with no timeout."""
+    if background:
+        started = context.workspace.background.start(command)
+        started.wait(FIRST_MOMENT_SECONDS, context.cancelled, for_output=False)
+        if context.cancelled.is_set():
+            started.stop()
+        return _news_of(started)
     result = context.workspace.run_command(command, timeout, context.cancelled, context.show_output)
-    code = result.exit_code
     ending = {
-        "exited": f"Exit code: {code}" if code >= 0 else f"Exit code: {128 - code} (signal {-code})",
+        "exited": _exit(result.exit_code),
         "timeout": f"Timed out after {timeout} s and was stopped.",
         "cancelled": "Cancelled by the user before it finished.",
     }[result.ending]
     return f"{output_of(result, _REDIRECT_ADVICE)}\n{ending}".lstrip("\n")
+
+
+@tool(Risk.SAFE)
+def job(context: ToolContext, id: int, wait: int = 0, stop: bool = False) -> str:
+    """Read a background job's new output, waiting up to `wait` seconds (at most 60) for some, or stop it."""
+    found = context.workspace.background.find(id)
+    if stop:
+        found.stop()
+    found.wait(min(wait, MAX_WAIT_SECONDS), context.cancelled, for_output=True)
+    return _news_of(found)
+
+
+def _news_of(job: Job) -> str:
+    code = job.exit_code  # first, so that no output can follow a reported end
+    state = "is running." if code is None else "was stopped." if job.was_stopped else f"ended. {_exit(code)}"
+    output = job.take_output().text(BODY_BYTES, _REDIRECT_ADVICE).rstrip() or "(no new output)"
+    return f"{output}\nJob {job.number} {state}"
+
+
+def _exit(code: int) -> str:
+    return f"Exit code: {code}" if code >= 0 else f"Exit code: {128 - code} (signal {-code})"
 
 
 def _describe(result: GitResult, advice: str = _REDIRECT_ADVICE) -> str:

@@ -4,6 +4,7 @@ from pycoded.tui.commands import (
     conversations,
     extensions,
     general,
+    jobs,
     knowledge,
     login,
     models,
@@ -15,5 +16,5 @@ from pycoded.tui.commands import (
 )
 from pycoded.tui.commands.context import CoreCommand
 
-_MODULES = (conversations, extensions, general, knowledge, login, models, modes, permissions, prompt, undo, usage)
+_MODULES = (conversations, extensions, general, jobs, knowledge, login, models, modes, permissions, prompt, undo, usage)
 CORE_COMMANDS = [each for module in _MODULES for each in vars(module).values() if isinstance(each, CoreCommand)]

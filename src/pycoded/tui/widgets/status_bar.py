@@ -14,6 +14,7 @@ from pycoded.tui.widgets.rows import Rows, Span, line, spread
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 SPINNER_SECONDS = 0.125
 ACTIVITY_WIDTH = 32
+JOB_NAMES_FROM_WIDTH = 100
 CONTEXT_WARNING_PERCENT = 80
 _SEPARATOR = (" | ", theme.MUTED)
 
@@ -41,6 +42,11 @@ class StatusBar(Rows):
         lead: list[Span] = [(" ", theme.PLAIN)]
         if status.approve_all:
             lead += [(" APPROVE ALL ", theme.WARNING + theme.SELECTED), (" ", theme.PLAIN)]
+        if jobs := status.background:
+            label = f"{len(jobs)} job{'s' * (len(jobs) > 1)}"
+            if width >= JOB_NAMES_FROM_WIDTH:
+                label += f": {one_line(', '.join(jobs), width // 5)}"
+            lead += [(label, theme.ACCENT), _SEPARATOR]
         if activity is not None:
             mark = SPINNER[self._turns % len(SPINNER)] if self._spinner else "●"
             lead += [(f"{mark} {one_line(activity, min(ACTIVITY_WIDTH, width // 3))}", theme.ACCENT), _SEPARATOR]

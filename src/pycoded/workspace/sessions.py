@@ -1,0 +1,82 @@
+"""Ends every process of a command's session: on request, or through a watcher when pycoded is killed."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Collection
+from threading import Lock
+
+from pycoded.workspace.cancellation import TICK_SECONDS
+
+GRACE_SECONDS = 0.5  # between TERM and KILL
+# Each line names the live sessions. The pipe closes however pycoded ends, and only then does Python start.
+_WATCH = 'while read -r line; do live=$line; done; [ -z "$live" ] || exec "$@" $live'
+
+
+class Watcher:
+    """One sleeping shell, started with the first command."""
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._sessions: set[int] = set()
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def add(self, session: int) -> None:
+        with self._lock:
+            self._sessions.add(session)
+            self._tell()
+
+    def discard(self, session: int) -> None:
+        with self._lock:
+            self._sessions.discard(session)
+            self._tell()
+
+    def _tell(self) -> None:
+        with contextlib.suppress(OSError):  # a command must still be ended in the usual way; the next line tries again
+            if self._process is None or self._process.poll() is not None:
+                self._process = subprocess.Popen(
+                    ["/bin/sh", "-c", _WATCH, "pycoded-watcher", sys.executable, "-P", "-m", __name__],
+                    bufsize=0,
+                    cwd="/",
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    start_new_session=True,
+                )
+            assert self._process.stdin
+            self._process.stdin.write(" ".join(map(str, self._sessions)).encode() + b"\n")
+
+
+WATCHER = Watcher()
+
+
+def end_sessions(sessions: Collection[int], wait: Callable[[float], object] = time.sleep) -> None:
+    deadline = time.monotonic() + GRACE_SECONDS
+    is_alive = bool(sessions) and _signal(sessions, signal.SIGTERM)
+    while is_alive and time.monotonic() < deadline:
+        wait(TICK_SECONDS)
+        is_alive = _signal(sessions, 0)
+    if is_alive:
+        _signal(sessions, signal.SIGKILL)
+
+
+def _signal(sessions: Collection[int], number: int) -> bool:
+    """Return whether anything still runs. `timeout` and job control make more than one group in a session."""
+    import psutil
+
+    groups = set()
+    for pid in psutil.pids():
+        with contextlib.suppress(OSError, psutil.Error):
+            if os.getsid(pid) in sessions and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                groups.add(os.getpgid(pid))
+    for group in groups:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, number)
+    return bool(groups)
+
+
+if __name__ == "__main__":
+    end_sessions([int(session) for session in sys.argv[1:]])
