@@ -57,6 +57,12 @@ def test_a_folder_stays_while_a_file_in_it_does():
     assert left_after_toggling(proposed, "d/a") == left_after_toggling(proposed, "d/a", "d") == ["d/b"]
 
 
+def test_rejecting_the_end_of_a_chain_of_moves_keeps_every_source():
+    proposed = changes(("old", None, file(b"1")), ("now", file(b"1"), file(b"2")), ("next", file(b"2"), file(b"3")))
+    assert left_after_toggling(proposed, "old") == []
+    assert left_after_toggling(proposed, "next") == ["old", "now"]
+
+
 def test_a_rename_is_one_part():
     assert Selection(changes(("b", None, file(b"x")), ("a", file(b"x"), None))).parts == [Part("a")]
 

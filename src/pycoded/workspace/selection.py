@@ -93,22 +93,31 @@ class Selection:
         else:
             wanted, sources = self.rejected | chosen, self._possible_sources(self.items[min(chosen).path])
         self.rejected = wanted | sources | _folders_in_use(self._items, wanted | sources)
-        return sorted(part.path for part in self.rejected - wanted)
+        return sorted({part.path for part in self.rejected - wanted})
 
     def _possible_sources(self, target: Item) -> set[Part]:
-        """A file that was moved and then edited looks like any deletion, and must not be lost with its new copy."""
-        if target.is_rename:
-            return set()
-        written = [change for change in target.changes if change.after and change.after.kind == "file"]
-        is_new = any(not change.before or change.before.kind != "file" for change in written)
-        contents = {change.after.content for change in written if change.after}
-        return {
-            Part(item.path)
-            for item in self._items
-            for change in item.changes
-            if not (item.is_rename or change.after) and change.before and change.before.kind == "file"
-            if is_new or change.before.content in contents
-        }
+        """The files that may have been moved to `target`, and to those in turn, which would be lost without it."""
+        found: set[Item] = set()
+        pending = [] if target.is_rename else [target]
+        others = [item for item in self._items if item is not target and not item.is_rename]
+        while pending:
+            written = pending.pop().changes
+            sources = [
+                item
+                for item in others
+                if item not in found and any(_may_have_moved(old, new) for old in item.changes for new in written)
+            ]
+            found.update(sources)
+            pending += [item for item in sources if any(change.after for change in item.changes)]
+        return {part for item in found for part in item.parts}
+
+
+def _may_have_moved(source: FileChange, target: FileChange) -> bool:
+    """A file that was moved and then edited looks like any deletion beside any new file."""
+    if not (source.before and target.after and source.before.kind == target.after.kind == "file"):
+        return False
+    is_new = not target.before or target.before.kind != "file"
+    return (is_new and not source.after) or source.before.content == target.after.content != b""
 
 
 def _folders_of(changes: Iterable[FileChange]) -> set[str]:

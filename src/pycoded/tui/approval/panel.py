@@ -90,7 +90,7 @@ class ApprovalPanel(Rows):
         if not isinstance(body := self._body, HunkPicker):
             return line()
         if body.spared:
-            return line((one_line(f"Also not deleted, to lose nothing: {', '.join(body.spared)}", room), theme.WARNING))
+            return line((one_line(f"Also rejected, to lose nothing: {', '.join(body.spared)}", room), theme.WARNING))
         rejected, total = len(self.selection.rejected), len(self.selection.parts)
         tally = f"{rejected:,} rejected · " if rejected else ""
         place = one_line(f"hunk {body.cursor + 1:,} of {total:,} · {body.part.path}", room - len(tally))

@@ -8,7 +8,7 @@ from pycoded.tui.entries import NoticeEntry
 UNSAVED_PLAN = "The plan is not saved. /plan save keeps it; quit again to leave without it."
 KEYS = (
     ("Enter", "Send; Ctrl+J or Shift+Enter adds a line"),
-    ("Esc", "Reject, else stop the turn, else clear the draft"),
+    ("Esc", "Reject, else stop, else clear the draft"),
     ("Ctrl+C", "Copy a selection, else as Esc, else quit"),
     ("Up, Down", "Move the cursor, then recall history"),
     ("PgUp, PgDn", "Scroll"),
@@ -20,7 +20,7 @@ KEYS = (
     ("Arrows", "In a review: move over hunks and files"),
     ("Space, f", "Reject or accept the hunk, the file"),
     ("Tab", "Reach an approval when you have a draft"),
-    ("Up, Down, Tab", "In a question: choose, or type your own answer"),
+    ("Up, Down, Tab", "In a question: choose, or type an answer"),
 )
 
 
