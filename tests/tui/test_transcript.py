@@ -73,7 +73,7 @@ async def test_each_kind_of_entry_has_its_look():
         UserEntry("fix [/b] it\x1b[2J"),
         ReasoningEntry(["first\nsecond"]),
         ReplyEntry([" \n"]),
-        CallEntry("edit", {"path": "a.py"}, "done", True, changes=EDIT),
+        CallEntry("edit", {"path": "a.py"}, "done", was_approved=True, changes=EDIT),
         CallEntry("read", {"path": "b.py", "lines": [1, 2]}, "failed", output="not found\nhint"),
         CallEntry("run", {"command": "x" * 99}, "pending"),
         NoticeEntry("Stopped."),
