@@ -1,9 +1,11 @@
 """The user's one config file, `~/.ruby_coded/config.yaml`."""
 
 import fcntl
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, Literal
 
 import msgspec
 import yaml
@@ -12,6 +14,8 @@ from pycoded.atomic import write_atomically
 from pycoded.errors import ConfigError
 from pycoded.messages import Json
 from pycoded.yaml_text import YamlError, parse_yaml
+
+Effect = Literal["allow", "deny"]
 
 
 def user_directory() -> Path:
@@ -26,6 +30,7 @@ class _Settings(msgspec.Struct):
 class _Shape(msgspec.Struct):
     user_config: _Settings | None = None
     providers: dict[str, Json | None] | None = None
+    permissions: dict[str, dict[Effect, list[Any] | None] | None] | None = None
 
 
 class UserConfig:
@@ -58,6 +63,25 @@ class UserConfig:
     def set_model(self, name: str) -> None:
         with self.edit() as data:
             _section_to_edit(data, "user_config")["model"] = name
+
+    def permissions(self, project: Path) -> list[tuple[Effect, object]]:
+        return [
+            (effect, entry)
+            for lists in _permission_lists(self._section("permissions"), project)
+            for effect, entries in lists.items()
+            for entry in entries or ()
+        ]
+
+    def add_permission(self, project: Path, effect: Effect, entry: str) -> None:
+        with self.edit() as data:
+            lists = _section_to_edit(_section_to_edit(data, "permissions"), str(project))
+            if entry not in (entries := lists.get(effect) or []):
+                lists[effect] = [*entries, entry]
+
+    def remove_permission(self, project: Path, effect: Effect, entry: object) -> None:
+        with self.edit() as data:
+            for lists in _permission_lists(_section_to_edit(data, "permissions"), project):
+                lists[effect] = [each for each in lists.get(effect) or () if each != entry]
 
     def place_of(self, provider: str) -> str:
         return f"providers.{provider} in {self.path}"
@@ -117,6 +141,12 @@ class UserConfig:
         except (YamlError, msgspec.ValidationError) as error:
             raise ConfigError(f"{self.path} is broken: {error}. It was left as it is; fix or remove it.") from error
         return data
+
+
+def _permission_lists(section: Json, project: Path) -> list[Any]:
+    """A folder written by hand may have a `~`, a link or a closing slash. A relative one would fit any project."""
+    folders = ((os.path.expanduser(name), lists) for name, lists in section.items() if lists)
+    return [lists for name, lists in folders if os.path.isabs(name) and os.path.realpath(name) == str(project)]
 
 
 def _spellings(providers: Json, name: str) -> list[str]:

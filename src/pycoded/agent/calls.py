@@ -11,7 +11,7 @@ import msgspec
 
 from pycoded.agent.approval import Approval
 from pycoded.agent.events import CallOutput, CallStarted, Listener, Notice, Outcome, StepFinished
-from pycoded.agent.policy import MAX_CALLS, ExecutionPolicy
+from pycoded.agent.policy import MAX_CALLS, ExecutionPolicy, JudgedApproval
 from pycoded.agent.results import Results, as_text
 from pycoded.agent.review import ChangeReview, OpenCall, Stop
 from pycoded.agent.workers import in_worker, stop_if_cancelled
@@ -65,11 +65,15 @@ class CallRunner:
         output = MaskedStream(self._auth.secrets(), lambda text: self._emit(CallOutput(call.id, text)))
         context = ToolContext(self._workspace, self.cancelled, output.write, _GuardedToolbox(self, call))
         if not tool.is_staged:
-            await self._review.close()
-            if tool.preview and self.policy.is_attended and not self.policy.approve_all:
+            await self._review.close()  # first, since what a command would destroy depends on the disk
+        verdict = await self.policy.judge(tool, keywords, self._workspace, self.cancelled)
+        if not tool.is_staged:
+            if tool.preview and self.policy.is_attended and not (self.policy.approve_all or verdict.is_allowed):
                 arguments = arguments | await in_worker(partial(tool.preview, context, keywords), self.cancelled)
                 stop_if_cancelled(self.cancelled)
-            await self._review.ask(Approval((call.id,), tool.name, tool.risk, arguments))
+            await self._review.ask(
+                JudgedApproval((call.id,), tool.name, tool.risk, arguments, warning=verdict.warning, verdict=verdict)
+            )
             self.policy.check_mode(tool)  # the mode may have changed during the wait
         call.has_begun = True
         if inspect.iscoroutinefunction(tool.function):

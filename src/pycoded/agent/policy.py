@@ -1,14 +1,22 @@
 """Decides, for every call from any source, whether it may run and whether the user is asked."""
 
+import asyncio
 import time
+from dataclasses import dataclass, field, replace
+from functools import partial
+from threading import Event
 
 from pycoded.agent.approval import Approval, Decision, Reviewer
 from pycoded.agent.events import Listener, Notice
 from pycoded.agent.mode import RuntimeMode
 from pycoded.agent.permissions.rules import Rules
-from pycoded.errors import ToolError
+from pycoded.agent.permissions.verdict import Verdict, judge_call, judge_changes, judge_command
+from pycoded.agent.workers import in_worker, stop_if_cancelled
+from pycoded.errors import ConfigError, ToolError
+from pycoded.messages import Json
 from pycoded.tools.registry import Registry
 from pycoded.tools.tool import Reach, Risk, Tool
+from pycoded.workspace.workspace import Workspace
 
 MAX_CALLS = 200
 WARNING_CALL = 160
@@ -16,11 +24,16 @@ WRITES_PER_NOTICE = 50
 LISTED_TOOLS = 40
 
 
+@dataclass(frozen=True, eq=False)
+class JudgedApproval(Approval):
+    verdict: Verdict = field(kw_only=True)
+
+
 class ExecutionPolicy:
     def __init__(
         self, registry: Registry, reviewer: Reviewer | None, emit: Listener, rules: Rules | None = None
     ) -> None:
-        """With no reviewer, the run is unattended: every registered tool is allowed, and nothing is asked."""
+        """With no reviewer, the run is unattended: all that no rule denies is allowed, and nothing is asked."""
         self._registry = registry
         self._reviewer = reviewer
         self._emit = emit
@@ -29,6 +42,7 @@ class ExecutionPolicy:
         self.seconds_waited = 0.0
         self.mode = RuntimeMode.AGENT
         self.approve_all = False
+        self._named_problems: set[str] = set()
         self.reset_counters()
 
     def set_mode(self, mode: RuntimeMode) -> None:
@@ -72,17 +86,53 @@ class ExecutionPolicy:
         self._is_warned = True
         return f"{max(0, MAX_CALLS - self._calls)} tool calls remain in this turn. Do the most important work first."
 
+    async def judge(self, tool: Tool, arguments: Json, workspace: Workspace, cancelled: Event) -> Verdict:
+        """What the rules say of a call. One that they forbid raises a ToolError."""
+        self._name_broken_rules()
+        verdict = judge_call(self.rules, tool.name, arguments, workspace) if self.rules else Verdict()
+        if isinstance(command := arguments.get("command"), str):
+            asks = self.is_attended and not self.approve_all
+            verdict = await in_worker(
+                partial(judge_command, self.rules, command, workspace, cancelled, asks=asks), cancelled
+            )
+            stop_if_cancelled(cancelled)
+        if verdict.warning and not self.is_attended:
+            raise ToolError(f"{verdict.warning} It needs the user's approval, so it did not run.")
+        return verdict
+
     async def review(self, approval: Approval) -> Decision:
         """The only place where a confirmation is waived."""
+        verdict = approval.verdict if isinstance(approval, JudgedApproval) else Verdict()
+        if approval.changes and self.rules:
+            verdict = judge_changes(self.rules, approval.changes)
         if self._reviewer is None:
             return Decision(not approval.warning, reason=approval.warning)
-        if not approval.warning and (approval.risk is Risk.SAFE or self.approve_all):
+        if not approval.warning and (approval.risk is Risk.SAFE or self.approve_all or verdict.is_allowed):
             return Decision(approved=True)
+        if verdict.offer and not approval.warning:
+            approval = replace(approval, always=verdict.offer_text)
         asked = time.monotonic()
         decision = await self._reviewer(approval)
         self.seconds_waited += time.monotonic() - asked
         self.approve_all |= decision.approve_all and self.mode is RuntimeMode.AGENT
+        if decision.approved and decision.always and approval.always:
+            await self._remember(verdict)
         return decision
+
+    async def _remember(self, verdict: Verdict) -> None:
+        assert self.rules is not None
+        try:
+            for rule in verdict.offer:
+                await asyncio.to_thread(self.rules.add, rule)
+            self._emit(Notice(f"Always allowed in this project: {verdict.offer_text} (see /permissions)"))
+        except ConfigError as error:
+            self._emit(Notice(f"Allowed this once only. {error}", "warning"))
+
+    def _name_broken_rules(self) -> None:
+        for entry in self.rules.entries if self.rules else ():
+            if entry.problem and entry.problem not in self._named_problems:
+                self._named_problems.add(entry.problem)
+                self._emit(Notice(entry.problem, "warning"))
 
     def _mode_allows(self, tool: Tool) -> bool:
         return self.mode is RuntimeMode.AGENT or (self.mode is RuntimeMode.PLAN and tool.risk is Risk.SAFE)

@@ -2,6 +2,7 @@
 
 import operator
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -103,6 +104,27 @@ class Git:
             untracked = self._listing([*_UNTRACKED, "--full-name"], env, cancelled)
             paths += (path for path in untracked if not self._secrets.is_secret(path))
         return sorted(set(paths))
+
+    def at(self, folder: Path) -> "Git":
+        """For looking at the repository that a command names, which may be another."""
+        return Git(Shell(folder, self._shell.env), self._pipeline, self._secrets)
+
+    def changed_files(self, pathspecs: Sequence[str], cancelled: Event) -> list[str]:
+        """Tracked files with uncommitted changes; with no `pathspecs`, in the whole repository."""
+        status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=no", _SKIP_SUBMODULES]
+        return [row[3:] for row in self._listing([*status, "--", *pathspecs], self._looking_env(cancelled), cancelled)]
+
+    def files_to_clean(self, options: Sequence[str], pathspecs: Sequence[str], cancelled: Event) -> list[str]:
+        found = self._run(["clean", "--dry-run", *options, "--", *pathspecs], self._looking_env(cancelled), cancelled)
+        return re.findall(r"^Would remove (.*)", os.fsdecode(bytes(found.stdout.head)), re.MULTILINE)
+
+    def stashed_files(self, stash: str | None, cancelled: Event) -> list[str]:
+        """In one stash, or with None in all."""
+        env = self._looking_env(cancelled)
+        stashes = self._listing(["stash", "list", "-z", "--format=%gd"], env, cancelled)
+        show = ["stash", "show", "--include-untracked", "--name-only", "-z"]
+        chosen = [stash] if stash and stashes else stashes
+        return [path for each in chosen for path in self._listing([*show, each], env, cancelled)]
 
     @cached_property
     def user_excludes(self) -> Path:

@@ -1,0 +1,153 @@
+"""Reads shell text with tree-sitter. Where the grammar may disagree with bash, the script is marked as doubtful."""
+
+import re
+import sys
+from itertools import pairwise
+
+import msgspec
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from pycoded.agent.permissions.script import Script, Words
+from pycoded.agent.permissions.wrappers import started_by
+
+MAX_NESTING = 100  # of the tree, in which each `&&` is a level
+MAX_WRAPPING = 8
+MAX_COMMANDS = 500
+
+_PLAIN_NODES = {
+    *("program", "list", "pipeline", "subshell", "redirected_statement", "file_redirect", "file_descriptor"),
+    *("command", "command_name", "word", "number", "raw_string", "string", "string_content", "concatenation"),
+    *("simple_expansion", "variable_name", "special_variable_name", "command_substitution", "process_substitution"),
+    "comment",
+}
+_INERT_NODES = ("raw_string", "comment", "heredoc_start", "heredoc_end")
+_KEYWORDS = {"!", "{", "}", "if", "then", "elif", "else", "fi", "do", "done", "for", "while", "until", "case", "esac"}
+_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+_QUOTED_ESCAPE = re.compile(r'\\([$`"\\])')
+_SUBSTITUTION = re.compile(r"`|\$[(\[]")
+_BRACES = re.compile(r"\{[^{}]*(,|\.\.).*\}", re.DOTALL)
+# The grammar takes these for blanks, and bash does not: control characters, and a line continued inside a word.
+_MISREAD = re.compile(r"[\x00-\x08\x0b-\x1f\ufeff]|[^ \t]\\\n")
+_HEREDOC_START = re.compile(r"\s*<<(-?) *(['\"]?)(\w+)\2(?: |$)")
+_GAP = re.compile(rb"([ \t\n]|\\\n)*")
+_parser = Parser(Language(tree_sitter_bash.language()))
+
+
+def parse(text: str, wrapping: int = 0) -> Script:
+    script, source = Script(), text.encode()
+    root = _parser.parse(source).root_node
+    if root.has_error or _MISREAD.search(text) or not _GAP.fullmatch(source, 0, root.start_byte):
+        script.doubt()
+    _visit(root, source, script, 0)
+    for words in script.written:
+        _unwrap(words, script, wrapping)
+    return script
+
+
+def _visit(node: Node, source: bytes, script: Script, depth: int) -> None:
+    if depth > MAX_NESTING:
+        return script.doubt()
+    script.is_plain &= node.type in _PLAIN_NODES
+    if node.type == "heredoc_body":
+        return None
+    if _is_misread(node, source):
+        script.doubt()
+    if node.type == "command":
+        named = node.children_by_field_name("name") + node.children_by_field_name("argument")
+        script.written.append([_value(each) for each in named] or [None])
+    elif node.type == "file_redirect":
+        _redirect(node, script)
+    for child in node.named_children:
+        _visit(child, source, script, depth + 1)
+    return None
+
+
+def _is_misread(node: Node, source: bytes) -> bool:
+    text, children = _text(node), node.children
+    if node.type == "heredoc_redirect":
+        return _is_heredoc_misread(node, source)
+    if node.type == "file_descriptor":
+        return not text.isdecimal()
+    if node.type in _INERT_NODES:
+        return node.type == "comment" and node.start_byte > 0 and source[node.start_byte - 1] not in b" \t\n"
+    if not children:
+        bare = _ESCAPE.sub("", text)
+        return bool(_SUBSTITUTION.search(bare) or (node.type == "word" and re.search(r"[ \t\n;&|<>()'\"]", bare)))
+    if children[0].type in ("`", "$`"):  # bash unescapes what is between backticks before it parses it
+        return "\\" in text or "`" in text[1:-1] or "#" in text
+    if node.type == "string":
+        return False
+    gaps = [source[left.end_byte : right.start_byte] for left, right in pairwise(children)]
+    is_one_line = node.type in ("command", "file_redirect", "redirected_statement", "simple_expansion", "concatenation")
+    if node.type == "command" and any(
+        not gap and "redirect" not in right.type for gap, right in zip(gaps, children[1:], strict=True)
+    ):
+        return True  # one word, taken for two
+    if node.type == "simple_expansion":
+        return re.search(r"\s", text.lstrip()) is not None
+    return any(not _GAP.fullmatch(gap) or (is_one_line and b"\n" in gap.replace(b"\\\n", b"")) for gap in gaps)
+
+
+def _is_heredoc_misread(node: Node, source: bytes) -> bool:
+    """The grammar skips parts of a body, and ends one at a line that only resembles the delimiter."""
+    opening, *lines = _text(node).split("\n")
+    if not (start := _HEREDOC_START.match(opening)) or node.child_by_field_name("argument"):
+        return True
+    dash, quote, delimiter = start.groups()
+    ends = [index for index, line in enumerate(lines) if (line.lstrip("\t") if dash else line) == delimiter]
+    is_ended = ends == [len(lines) - 1] and source[node.end_byte : node.end_byte + 1] in b"\n"
+    return not is_ended or (not quote and any(_SUBSTITUTION.search(line) for line in lines))
+
+
+def _redirect(node: Node, script: Script) -> None:
+    operator = next((child.type for child in node.children if not child.is_named), "")
+    targets = [_value(each) for each in node.children_by_field_name("destination")]
+    if len(targets) > (not operator.endswith("-")):  # the rest are the command's arguments
+        script.doubt()
+    for target in targets:
+        if target == "/dev/null" or (operator in (">&", "<&") and target in ("0", "1", "2")):
+            continue
+        script.files += [target] if target else []
+        script.is_plain &= operator == "<" and target is not None and not target.startswith("/dev/")
+
+
+def _value(node: Node) -> str | None:
+    text = _text(node)
+    match node.type:
+        case "word" | "number" if not node.children and not re.search(r"[*?\[$]", _ESCAPE.sub("", text)):
+            return _ESCAPE.sub(r"\1", text)
+        case "raw_string":
+            return text[1:-1]
+        case "string" if all(child.type == "string_content" for child in node.named_children):
+            return _QUOTED_ESCAPE.sub(r"\1", text[1:-1])
+        case "command_name" | "concatenation" if not _BRACES.search(text):
+            parts = [_value(child) for child in node.children]
+            return None if None in parts else "".join(filter(None, parts))
+    return None
+
+
+def _unwrap(words: Words, script: Script, wrapping: int) -> None:
+    if words[0] is None or words[0] in _KEYWORDS or wrapping > MAX_WRAPPING or len(script.wrapped) > MAX_COMMANDS:
+        return script.doubt()
+    for inner in started_by(words):
+        if inner is None:
+            script.doubt()
+        elif isinstance(inner, str):
+            nested = parse(inner, wrapping + 1)
+            script.wrapped += nested.commands
+            script.files += nested.files
+            if not nested.is_understood:
+                script.doubt()
+        else:
+            script.wrapped.append(inner)
+            _unwrap(inner, script, wrapping + 1)
+    return None
+
+
+def _text(node: Node) -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(msgspec.json.encode(parse(sys.stdin.buffer.read().decode())))

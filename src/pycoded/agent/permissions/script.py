@@ -1,0 +1,78 @@
+"""What a shell command would run. It is parsed in a child process, because odd text can crash or stall a grammar."""
+
+import re
+import subprocess
+import sys
+
+import msgspec
+
+MAX_COMMAND_LENGTH = 64 * 1024
+PARSE_SECONDS = 4.0
+PLAIN_WORD = re.compile(r"[\w./:@+-]+", re.ASCII)
+
+Words = list[str | None]  # None stands for a word that only running the command would reveal
+
+
+class Script(msgspec.Struct):
+    written: list[Words] = []  # each simple command, wherever it stands
+    wrapped: list[Words] = []  # what those may start in turn, as `env` and `sh -c` do
+    files: list[str] = []  # named in redirections
+    is_plain: bool = True  # it does nothing but run its commands: no assignment, written file or function
+    is_understood: bool = True  # no command is missing from the lists
+
+    @property
+    def commands(self) -> list[Words]:
+        return self.written + self.wrapped
+
+    def doubt(self) -> None:
+        self.is_plain = self.is_understood = False
+
+
+def read_script(command: str) -> Script:
+    if len(command) <= MAX_COMMAND_LENGTH:
+        try:
+            # -P and the folder keep a project's modules from being imported in place of ours.
+            parser = subprocess.run(
+                [sys.executable, "-P", "-m", f"{__package__}.parsing"],
+                input=command.encode(),
+                capture_output=True,
+                timeout=PARSE_SECONDS,
+                check=True,
+                cwd="/",
+                start_new_session=True,
+            )
+            return msgspec.json.decode(parser.stdout, type=Script)
+        except (subprocess.SubprocessError, OSError, UnicodeError):
+            pass
+    return Script(is_plain=False, is_understood=False)
+
+
+def program_of(word: str | None) -> str:
+    return (word or "").rpartition("/")[2].lower()
+
+
+def is_option(word: str | None) -> bool:
+    return word is not None and word.startswith("-")
+
+
+def has_option(words: Words, *options: str) -> bool:
+    """Short options may be run together, and long ones cut short."""
+    given = [word.partition("=")[0] for word in words if word and is_option(word) and word != "--"]
+    letters = "".join(word[1:] for word in given if not word.startswith("--"))
+    return any(
+        any(word.startswith("--") and option.startswith(word) for word in given)
+        if option.startswith("--")
+        else set(option[1:]) <= set(letters)
+        for option in options
+    )
+
+
+def first_operands(words: Words, start: int) -> list[int]:
+    """Where the first operand from `start` on may be: a word after an option may be just that option's value."""
+    places = []
+    for index in range(start, len(words)):
+        if not is_option(word := words[index]):
+            places.append(index)
+            if not (is_option(words[index - 1]) or re.match(r"[\d+]|\w+=", word or "")):
+                break
+    return places

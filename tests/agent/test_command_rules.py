@@ -1,0 +1,106 @@
+import random
+import shutil
+import subprocess
+
+import pytest
+
+from pycoded.agent.permissions.parsing import parse
+from pycoded.agent.permissions.prefixes import resembles, starts_with, suggest
+from pycoded.agent.permissions.script import MAX_COMMAND_LENGTH, read_script
+
+PIECES = [
+    *("ok", "ok", "ok a", "tool sub", "tool", "sub", "bad", " ", " ", " ", " ", ";", "&&", "||", "|", "&", "\n", "#"),
+    *("$(", ")", "(", "`", "'", '"', "\\", "\\\n", "<(", ">", ">f", "2>&1", ">/dev/null", ">&", "<", "<<E\n", "\nE\n"),
+    *("X=1 ", "$X", "${X:-", "$", "{", "}", ",", "*", "\r", "\t", "=", "-", "!", "[", "]", "$(ok)", "$(bad)", "`bad`"),
+]
+
+
+def generated(seed, count):
+    chance = random.Random(seed)
+    for _ in range(count):
+        yield chance.choice(["ok ", "ok", "tool ", "tool sub"]) + "".join(
+            chance.choices(PIECES, k=chance.randint(1, 6))
+        )
+
+
+def test_bash_runs_only_allowed_programs_and_writes_nothing(tmp_path):
+    stubs, folder, log = tmp_path / "stubs", tmp_path / "folder", tmp_path / "log"
+    stubs.mkdir()
+    folder.mkdir()
+    for name in ("ok", "tool", "bad"):
+        (stubs / name).write_text(f'#!/bin/sh\necho "{name} $1" | {{ read -r line; echo "$line"; }} >>\'{log}\'\n')
+        (stubs / name).chmod(0o755)
+    allowed = 0
+    for command in generated(seed=7, count=3000):
+        script = parse(command)
+        if script.is_plain and all(
+            starts_with(each, ["ok"]) or starts_with(each, ["tool", "sub"]) for each in script.written
+        ):
+            allowed += 1
+            log.write_text("")
+            bash = [shutil.which("bash"), "-c", command]
+            ended = subprocess.run(bash, cwd=folder, env={"PATH": str(stubs)}, input=b"", capture_output=True)
+            assert all(line.startswith("ok") or line == "tool sub" for line in log.read_text().split("\n")[:-1]), (
+                command
+            )
+            assert b"command not found" not in ended.stderr, command
+            assert not list(folder.iterdir()), command
+    assert allowed > 100
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("r''m -rf x", "\\rm -fr x", "/bin/rm -r -f x", "A=1 sudo -u me env B=2 timeout 5 rm x -rf", "a $(rm -rf x)"),
+        *(
+            "bash -lc 'a; rm -rf x'",
+            "eval rm -rf x",
+            "find . -exec rm -rf {} +",
+            "ls | xargs rm -rf",
+            "f() { rm -rf x; }",
+        ),
+    ],
+)
+def test_a_deny_rule_sees_through_quotes_paths_and_wrappers(command):
+    assert any(resembles(words, ["rm", "-rf"]) for words in parse(command).commands)
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["$X a", "r? a", "{rm,a}", "echo a | sh", "r\\\nm a", "cat <<E\n`rm a`\nE", "a 'b", "a &&-2>&1", "a <<E\n($X=`rm`"],
+)
+def test_a_command_that_hides_what_it_runs_is_not_understood(command):
+    assert not parse(command).is_understood
+
+
+@pytest.mark.parametrize(
+    ("command", "prefix"),
+    {
+        "npm test -- a": "npm test",
+        "git status -s": "git status",
+        "python -m pytest -q": "python -m pytest",
+        "uv run pytest tests": "uv run pytest",
+        **dict.fromkeys(
+            ("bash a", "python3 -c a", "env ls", "sudo ls", "xargs ls", "git -C a log", "uv run python"), ""
+        ),
+    }.items(),
+)
+def test_the_suggested_prefix_names_one_job(command, prefix):
+    assert " ".join(suggest(parse(command).written[0]) or ()) == prefix
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "$(" * 20_000,
+        "(" * 999 + "a" + ")" * 999,
+        "cat <<E " * 999,
+        "env " * 9999,
+        "\0",
+        "\ud800",
+        "a" * (MAX_COMMAND_LENGTH + 1),
+    ],
+    ids=range(7),
+)
+def test_monstrous_commands_are_doubted_and_harm_nothing(command):
+    assert not read_script(command).is_understood
