@@ -60,12 +60,14 @@ class AssistantMessage(Struct, frozen=True, tag="assistant", omit_defaults=True)
     calls: tuple[ToolCall, ...] = ()
     replay: Replay | None = None
     usage: Usage | None = None
+    changed: tuple[str, ...] = ()  # the paths that its calls changed
 
 
 class ToolResult(Struct, frozen=True, tag="result", omit_defaults=True):
     call_id: str
     text: str
     is_error: bool = False
+    outcome: Literal["done", "failed", "rejected", "cancelled"] = "done"  # for display
 
 
 Message = UserMessage | AssistantMessage | ToolResult

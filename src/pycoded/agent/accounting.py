@@ -1,8 +1,9 @@
 """Tokens and cost, as providers report them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from pycoded.agent.records import Spent
 from pycoded.messages import Usage
 from pycoded.models.model import Model, ModelInfo, Prices
 
@@ -24,11 +25,14 @@ class Accounting:
         self._spends: dict[tuple[Model, bool], Spend] = {}
         self.context_tokens = 0  # the latest request's whole prompt and reply
 
-    def record(self, model: Model, usage: Usage) -> None:
-        info = self._info(model)
-        key = (model, info.is_subscription)
-        self._spends.setdefault(key, Spend(*key, prices=info.prices)).usage += usage
-        self.context_tokens = usage.total
+    def record(self, model: Model, usage: Usage) -> Spent:
+        self._add(spent := Spent(model, self._info(model).is_subscription, usage))
+        return spent
+
+    def restart(self, earlier: Iterable[Spent] = ()) -> None:
+        self._spends = {}
+        for spent in earlier:
+            self._add(spent)
 
     def spends(self) -> list[Spend]:
         """In order of first use. A price, once known, outlives the login that it came with."""
@@ -52,6 +56,11 @@ class Accounting:
     def context_percent(self, current: Model) -> int | None:
         window = self._info(current).window
         return min(100, round(100 * self.context_tokens / window)) if window else None
+
+    def _add(self, spent: Spent) -> None:
+        key = (spent.model, spent.is_subscription)
+        prices = None if spent.is_subscription else self._info(spent.model).prices
+        self._spends.setdefault(key, Spend(*key, prices=prices)).usage += spent.usage
 
     def _info(self, model: Model) -> ModelInfo:
         return self._infos.get(model) or ModelInfo(model)

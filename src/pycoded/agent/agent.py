@@ -1,16 +1,18 @@
 """The one turn loop: ask the model, run its calls, repeat."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import replace
 
 from msgspec import structs
 
 from pycoded.agent.accounting import Accounting
 from pycoded.agent.asking import Asking
-from pycoded.agent.calls import CallRunner
+from pycoded.agent.compaction import MAX_ATTEMPTS, Compactor
 from pycoded.agent.connection import Connection
-from pycoded.agent.conversation import Conversation
+from pycoded.agent.conversation import CUT_SHORT, Conversation
 from pycoded.agent.events import HistoryReplaced, Listener, Notice, Outcome, ReplyFinished, RequestStarted, Status
+from pycoded.agent.exchange import run_calls
 from pycoded.agent.inbox import Inbox
 from pycoded.agent.mode import RuntimeMode
 from pycoded.agent.plans import Plan, find_clarification, is_go_ahead
@@ -19,7 +21,7 @@ from pycoded.agent.prompts import PromptBuilder
 from pycoded.agent.protocol import ReplyProtocol
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.bridge import Request
-from pycoded.errors import ContextOverflowError, ModelRefusedError, PycodedError
+from pycoded.errors import ContextOverflowError, ModelRefusedError, ProviderError, PycodedError
 from pycoded.messages import AssistantMessage, Completed
 from pycoded.tools.tool import Reach
 from pycoded.workspace.workspace import Workspace
@@ -39,18 +41,22 @@ class Agent:
         policy: ExecutionPolicy,
         prompts: PromptBuilder,
         emit: Listener,
+        new_conversation: Callable[[], Conversation],
     ) -> None:
         self.connection = connection
         self.workspace = workspace
         self.policy = policy
         self.prompts = prompts
-        self.conversation = Conversation()
+        self.conversation = new_conversation()
         self.accounting = Accounting(connection.infos)
         self.protocol = ReplyProtocol()
         self.inbox = Inbox(workspace, connection, auth, emit)
         self.auth = auth
         self.plan: Plan | None = None
         self._emit = emit
+        self._new_conversation = new_conversation
+        self._compactor = Compactor(connection, self.accounting, auth.clean, emit)
+        self._heard = ""
 
     @property
     def status(self) -> Status:
@@ -84,9 +90,7 @@ class Agent:
                 for queued in self.inbox.take_queued():
                     await self._hear(queued)
         except PycodedError as error:
-            can_clear = isinstance(error, ContextOverflowError) and self.policy.is_attended
-            advice = "\nUse /clear to start a new conversation." if can_clear else ""
-            self._emit(Notice(self.auth.clean(str(error)) + advice, "error"))
+            self._emit(Notice(self.auth.clean(str(error)) + self._advice(error), "error"))
             return Outcome.FAILED
         return outcome
 
@@ -96,16 +100,52 @@ class Agent:
             self.plan.awaits_go_ahead = False
 
     def clear(self) -> None:
-        if self.plan:
-            self.plan.awaits_go_ahead = False
-        self.prompts.reset()
-        self.conversation = Conversation()
-        self.accounting = Accounting(self.connection.infos)
-        self.workspace.ledger.clear()
-        self._emit(HistoryReplaced(()))
+        self.open(self._new_conversation())
         self._emit(Notice("Conversation cleared."))
 
+    def open(self, conversation: Conversation) -> None:
+        """Go on with this conversation instead."""
+        self.conversation.close()
+        self.conversation = conversation
+        self.accounting.restart(conversation.spent)
+        self.workspace.ledger.clear()
+        self.history_changed()
+        if conversation.damage:
+            self._emit(Notice(conversation.damage, "warning"))
+        if conversation.has_calls_running:
+            self._emit(Notice("The last reply was lost while its tools ran. Files may have changed.", "warning"))
+            conversation.add_user(CUT_SHORT)
+
+    def history_changed(self) -> None:
+        """Call this after rewinding or restoring the conversation."""
+        if self.plan:
+            self.plan.awaits_go_ahead = False
+        self._compactor.reset()
+        self._emit(HistoryReplaced(self.conversation.transcript))
+        self._forget_what_left()
+
+    async def compact(self, focus: str = "", overflows: int = 0) -> bool:
+        """Return whether there was anything to compact."""
+        if not await self._compactor.compact(self.conversation, focus, overflows, self.protocol.request_seconds):
+            return False
+        self._forget_what_left()
+        self.prompts.start_turn(self.policy.mode, self._heard)  # the turn may go on, and needs its skills
+        return True
+
+    def _forget_what_left(self) -> None:
+        self.workspace.ledger.void_whole_reads()
+        self.prompts.reset()
+        self.accounting.context_tokens = self.conversation.tokens
+        self._emit(self.status)
+
+    def _advice(self, error: PycodedError) -> str:
+        if not isinstance(error, ContextOverflowError):
+            return ""
+        fresh = "Use /clear to start a new conversation" if self.policy.is_attended else "Send less"
+        return f"\nCompacting did not make it fit. {fresh}, or choose a model with a larger window."
+
     async def _hear(self, text: str, turn: str = "") -> None:
+        self._heard = text
         *attachments, message = await self.inbox.compose(text)
         if skills := self.prompts.start_turn(self.policy.mode, text):
             self.conversation.add_note(skills)
@@ -114,9 +154,11 @@ class Agent:
 
     async def _step(self) -> Outcome | None:
         """One request and its calls. Return None to go on."""
-        received = await self._ask_model()
-        if received.message.usage:
-            self.accounting.record(self.connection.model, received.message.usage)
+        received = await self._ask_within_window()
+        if usage := received.message.usage:
+            self.conversation.add(self.accounting.record(self.connection.model, usage))
+            self.accounting.context_tokens = usage.total
+            self._compactor.calibrate(self.conversation, usage.prompt_tokens)
         self._emit(self.status)
         if (completed := await self.protocol.accept(received)) is None:
             return None
@@ -127,11 +169,8 @@ class Agent:
         elif not reply.calls and not reply.text.strip():
             self._emit(Notice("The model sent an empty reply.", "warning"))
 
-        runner = CallRunner(reply.calls, self.policy, self.workspace, self.auth, self._emit)
-        try:
-            outcome = await runner.run(refusal=early_stop and f"Not run. {early_stop} Send smaller calls.")
-        finally:
-            self.conversation.add_reply(reply, runner.results.in_order())
+        refusal = early_stop and f"Not run. {early_stop} Send smaller calls."
+        outcome = await run_calls(reply, refusal, self.conversation, self.policy, self.workspace, self.auth, self._emit)
         if reply.calls and completed.stop != "refusal":
             return outcome
         if early_stop:
@@ -149,8 +188,22 @@ class Agent:
         elif reply.strip() and "<clarification>" not in reply:
             self.plan = Plan(reply)
 
-    async def _ask_model(self) -> Completed:
-        request = Request(
+    async def _ask_within_window(self) -> Completed:
+        if await self._compactor.is_due(self.conversation, self._request()):
+            try:
+                await self.compact()
+            except ProviderError as error:  # the request may fit all the same
+                self._emit(Notice(f"Compaction failed: {self.auth.clean(str(error))}", "warning"))
+        for overflows in range(1, MAX_ATTEMPTS + 1):
+            try:
+                return await self._ask_model()
+            except ContextOverflowError:
+                if not await self.compact(overflows=overflows):
+                    raise
+        return await self._ask_model()
+
+    def _request(self) -> Request:
+        return Request(
             self.connection.model,
             self.prompts.system(self.policy.mode),
             self.conversation.messages,
@@ -158,8 +211,10 @@ class Agent:
             self.conversation.id,
             self.connection.effort,
         )
+
+    async def _ask_model(self) -> Completed:
         asking = Asking(self._emit, self.auth.clean, self.protocol.request_seconds)
-        request = self.protocol.prepare(request)
+        request = self.protocol.prepare(self._request())
         self._emit(RequestStarted())
         try:
             return await asking.ask(await self.connection.bridge(), request)

@@ -1,30 +1,163 @@
-"""The history that the model sees."""
+"""All that was said, and the part of it that the model sees."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
+from msgspec import structs
+
+from pycoded.agent.records import Compacted, Log, Record, Restored, Rewound, Running, Said, Spent
+from pycoded.agent.sizes import clip, tokens_of
+from pycoded.errors import PycodedError
 from pycoded.messages import AssistantMessage, Message, ToolResult, UserMessage
+
+CUT_SHORT = UserMessage(
+    "pycoded stopped while the calls of your last reply were running. That reply is lost, and files may have "
+    "changed. Check before you go on.",
+    is_note=True,
+)
+
+
+class TurnMark(NamedTuple):
+    id: str
+    text: str
+
+
+class _Compaction(NamedTuple):
+    made_at: int  # the transcript's length
+    record: Compacted
+
+
+class _Rewind(NamedTuple):
+    position: int
+    dropped: list[Message]
+    compactions: list[_Compaction]  # as they were before it
 
 
 class Conversation:
-    """Append-only, so that provider caches hit. A reply enters only together with a result for each call."""
+    """Changes only by appended records. A reply enters only together with a result for each call."""
 
-    def __init__(self) -> None:
-        self.id = str(uuid.uuid4())
+    def __init__(self, records: Iterable[Record] = (), conversation_id: str | None = None) -> None:
+        self.id = conversation_id or str(uuid.uuid4())
+        self.log: Log | None = None
+        self.damage: str | None = None  # what to tell the user about the file that this came from
+        self.spent: list[Spent] = []
+        self.has_calls_running = False
+        self.tokens = 0  # an estimate for `messages`
+        self._transcript: list[Message] = []
         self._messages: list[Message] = []
+        self._compactions: list[_Compaction] = []
+        self._rewinds: list[_Rewind] = []
+        for record in records:
+            self._apply(record)
+
+    @property
+    def transcript(self) -> Sequence[Message]:
+        """Every live message, compacted or not."""
+        return self._transcript
 
     @property
     def messages(self) -> Sequence[Message]:
+        """What the model sees. It only grows, so that caches hit; any other change makes a new list."""
         return self._messages
 
+    @property
+    def summary(self) -> str | None:
+        """The first of `messages`, after a compaction."""
+        return self._compactions[-1].record.summary if self._compactions else None
+
+    def add(self, record: Record) -> None:
+        self._apply(record)
+        if self.log:
+            self.log.append(record)
+
     def add_user(self, message: UserMessage) -> None:
-        self._messages.append(message)
+        self.add(Said(message))
 
     def add_note(self, text: str) -> None:
-        self._messages.append(UserMessage(text, is_note=True))
+        self.add_user(UserMessage(text, is_note=True))
 
     def add_reply(self, reply: AssistantMessage, results: Sequence[ToolResult] = ()) -> None:
-        if [call.id for call in reply.calls] != [result.call_id for result in results]:
-            raise ValueError("every call needs exactly one result, in order")
+        said = Said(reply, tuple(results))
         if reply.calls or reply.text.strip():
-            self._messages += (reply, *results)
+            self.add(said)
+
+    def turns(self) -> list[TurnMark]:
+        """The live turns, oldest first."""
+        return _turns_in(self._transcript)
+
+    def rewind(self, turn_id: str) -> None:
+        """Drop this turn and all later ones."""
+        if self._position_of(turn_id) is None:
+            raise PycodedError("That turn is not in this conversation.")
+        self.add(Rewound(turn_id))
+
+    def undone_turns(self) -> list[TurnMark]:
+        """What `restore` would bring back."""
+        return _turns_in(self._rewinds[-1].dropped) if self._rewinds else []
+
+    def restore(self) -> None:
+        """Undo the latest rewind. Notes added since then move to the end."""
+        if not self._rewinds:
+            raise PycodedError("There is no turn to bring back.")
+        self.add(Restored())
+
+    def close(self) -> None:
+        """Let another instance write to its file."""
+        if self.log:
+            self.log.close()
+
+    def _apply(self, record: Record) -> None:
+        match record:
+            case Said(message, results):
+                self._transcript += (message, *results)
+                self._messages += (message, *results)
+                self.tokens += sum(map(tokens_of, (message, *results)))
+                if results or message == CUT_SHORT:
+                    self.has_calls_running = False
+                elif isinstance(message, UserMessage) and message.turn:
+                    self._rewinds.clear()
+            case Running():
+                self.has_calls_running = True
+            case Spent():
+                self.spent.append(record)
+            case Compacted():
+                self._compactions.append(_Compaction(len(self._transcript), record))
+                self._rebuild()
+            case Rewound(turn) if (position := self._position_of(turn)) is not None:
+                self._rewinds.append(_Rewind(position, self._transcript[position:], self._compactions))
+                self._compactions = [each for each in self._compactions if each.made_at <= position]
+                del self._transcript[position:]
+                self._rebuild()
+            case Restored() if self._rewinds:
+                position, dropped, self._compactions = self._rewinds.pop()
+                self._transcript[position:position] = dropped
+                self._rebuild()
+
+    def _position_of(self, turn_id: str) -> int | None:
+        for position in reversed(range(len(self._transcript))):
+            if isinstance(message := self._transcript[position], UserMessage) and message.turn == turn_id != "":
+                return position
+        return None
+
+    def _rebuild(self) -> None:
+        if self._compactions:
+            made_at, record = self._compactions[-1]
+            start = max(made_at - record.kept, 0)
+            while start < made_at and isinstance(self._transcript[start], ToolResult):  # a damaged log lost lines
+                start += 1
+            kept = (_as_kept(message, record.clip) for message in self._transcript[start:made_at])
+            self._messages = [UserMessage(record.summary, is_note=True), *kept, *self._transcript[made_at:]]
+        else:
+            self._messages = list(self._transcript)
+        self.tokens = sum(map(tokens_of, self._messages))
+
+
+def _turns_in(messages: Sequence[Message]) -> list[TurnMark]:
+    return [TurnMark(each.turn, each.text) for each in messages if isinstance(each, UserMessage) and each.turn]
+
+
+def _as_kept(message: Message, size: int | None) -> Message:
+    if isinstance(message, AssistantMessage):
+        return structs.replace(message, replay=None)  # signed thinking is bound to the history that has gone
+    return message if size is None else structs.replace(message, text=clip(message.text, size))

@@ -31,6 +31,7 @@ from pycoded.headless.streams import Stream
 from pycoded.messages import Usage
 from pycoded.model_choice import unattended_model
 from pycoded.models.model import Model
+from pycoded.store.conversations import Conversations
 from pycoded.tools.programs import program_tools
 from pycoded.tools.registry import Registry
 from pycoded.workspace.environment import allowed_environment
@@ -129,7 +130,14 @@ class Run:
             Connection(BridgeFactory(self._auth), model),
             ExecutionPolicy(registry, None, emit, Rules(self._auth.config, workspace.root)),
         )
-        agent = Agent(connection, self._auth, workspace, policy, PromptBuilder(workspace.root, base=prompt), emit)
+        saved = Conversations(workspace.root, self._auth.clean, lambda text: emit(Notice(text, "warning")))
+        prompts = PromptBuilder(workspace.root, base=prompt)
+        agent = Agent(connection, self._auth, workspace, policy, prompts, emit, saved.new)
+        if options.continues:
+            if not (latest := saved.latest()):
+                raise PycodedError(f"There is no saved conversation to continue in {workspace.root}.")
+            agent.open(latest)
+            agent.accounting.restart()  # the result gives this run's own usage
         agent.protocol = self._protocol
         return agent
 

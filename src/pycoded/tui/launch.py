@@ -24,6 +24,7 @@ from pycoded.extensions.plugin_host import PluginHost
 from pycoded.extensions.skills import SkillCatalog
 from pycoded.models.model import Model
 from pycoded.plugins import REGISTERED
+from pycoded.store.conversations import Conversations
 from pycoded.terminal_text import printable
 from pycoded.tools.assistant import ASSISTANT_TOOLS
 from pycoded.tools.programs import program_tools
@@ -52,7 +53,9 @@ def assemble(workspace: Workspace, auth: AuthManager, model: Model, *, installed
     registry = Registry((*ASSISTANT_TOOLS, execute_code, *in_programs))
     policy = ExecutionPolicy(registry, reviewer, emit, Rules(auth.config, workspace.root))
     factory, skills = BridgeFactory(auth), SkillCatalog(workspace.root)
-    agent = Agent(Connection(factory, model), auth, workspace, policy, PromptBuilder(workspace.root, skills), emit)
+    saved = Conversations(workspace.root, auth.clean, lambda text: state.notify(text, "warning"))
+    prompts = PromptBuilder(workspace.root, skills)
+    agent = Agent(Connection(factory, model), auth, workspace, policy, prompts, emit, saved.new)
     session: Session = Session(agent, reviewer, emit, interpreter.close)
     catalog = CommandCatalog()
     plugins = PluginHost(
