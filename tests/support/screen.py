@@ -8,6 +8,7 @@ from textual import events
 
 from pycoded.agent.approval import Approval
 from pycoded.agent.events import Status
+from pycoded.extensions.commands import CommandCatalog
 from pycoded.models.model import Model
 from pycoded.tools.tool import Risk
 from pycoded.tui.app import PycodedApp
@@ -22,12 +23,13 @@ class Intents:
 
     def __init__(self, state):
         self.state = state
+        self.catalog = CommandCatalog()
         self.sent, self.commands, self.decisions, self.cancels = [], [], [], 0
 
     def start(self):
         pass
 
-    def send_async(self, text):
+    def send_or_queue(self, text):
         self.sent.append(text)
 
     def cancel(self):

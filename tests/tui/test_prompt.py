@@ -18,11 +18,11 @@ async def test_enter_sends_a_message_or_runs_a_command_but_ignores_a_blank():
         assert (ui.intents.sent, ui.intents.commands, ui.draft) == (["a\nb\nc"], ["/help"], "")
 
 
-async def test_enter_during_a_turn_keeps_the_draft_and_says_why():
+async def test_a_shell_command_during_a_turn_keeps_the_draft_and_says_why():
     async with open_ui() as ui:
         await ui.start_turn()
-        await ui.press(*"next", "enter")
-        assert (ui.intents.sent, ui.draft) == ([], "next")
+        await ui.press(*"!ls", "enter")
+        assert (ui.intents.sent, ui.draft) == ([], "!ls")
         assert "a turn is running" in ui.text
         await ui.change(activity=None)
         assert "a turn is running" not in ui.text

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Literal
 
 from pycoded.agent.approval import Approval, Decision
+from pycoded.agent.mentions import Typed
 from pycoded.agent.mode import RuntimeMode
 from pycoded.agent.plans import Clarification
 from pycoded.messages import AssistantMessage, CallDelta, Json, Message, ReasoningDelta, TextDelta, Usage
@@ -49,6 +50,31 @@ class WorkStarted:
     """Something other than a turn keeps the agent busy; it too ends with TurnFinished."""
 
     activity: str
+
+
+@dataclass(frozen=True)
+class MessageQueued:
+    text: str
+
+
+@dataclass(frozen=True)
+class QueuedMessageHeard:
+    """The oldest one has joined the running turn."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class QueueEmptied:
+    unsent: Sequence[Typed] = ()  # for the prompt to take back
+
+
+@dataclass(frozen=True)
+class UserCommandStarted:
+    """Its output and end are reported as a call's are."""
+
+    call_id: str
+    command: str
 
 
 @dataclass(frozen=True)
@@ -135,6 +161,10 @@ Event = (
     Status
     | TurnStarted
     | WorkStarted
+    | MessageQueued
+    | QueuedMessageHeard
+    | QueueEmptied
+    | UserCommandStarted
     | RequestStarted
     | TextDelta
     | ReasoningDelta

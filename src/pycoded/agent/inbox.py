@@ -1,23 +1,89 @@
 """What the user says reaches the model through here."""
 
-from collections import deque
+import threading
+from functools import partial
+from itertools import islice
 
+from pycoded.agent import attachments
+from pycoded.agent.attachments import Attachment, Target
 from pycoded.agent.connection import Connection
-from pycoded.agent.events import Listener
+from pycoded.agent.events import Listener, MessageQueued, Notice, QueuedMessageHeard
+from pycoded.agent.mentions import Typed, mentioned_paths
+from pycoded.agent.workers import in_worker, stop_if_cancelled
 from pycoded.auth.manager import AuthManager
+from pycoded.bridges.images import takes_images
+from pycoded.errors import ToolError
 from pycoded.masking import encodable
 from pycoded.messages import UserMessage
 from pycoded.workspace.workspace import Workspace
 
+MAX_ATTACHMENTS = 20
+MAX_MENTIONS = 1000  # looked up in one message; a pasted log can hold any number
+
 
 class Inbox:
     def __init__(self, workspace: Workspace, connection: Connection, auth: AuthManager, emit: Listener) -> None:
-        self._queued: deque[str] = deque()
+        self._workspace = workspace
+        self._connection = connection
+        self._clean = auth.clean
+        self._emit = emit
+        self._queued: list[Typed] = []
 
-    def take_queued(self) -> list[str]:
-        """The messages sent since the last tool boundary."""
-        return [self._queued.popleft() for _ in range(len(self._queued))]
+    def queue(self, message: Typed) -> None:
+        self._emit(MessageQueued(message))
+        self._queued.append(message)
+
+    def take_queued(self) -> list[Typed]:
+        """The messages sent since the last tool boundary. Each stays queued until composed, so a cancel loses none."""
+        return self._queued.copy()
+
+    def drain(self) -> list[Typed]:
+        left, self._queued = self._queued, []
+        return left
 
     async def compose(self, text: str) -> list[UserMessage]:
         """Notes with what the text attaches, and last the message itself."""
-        return [UserMessage(encodable(text))]
+        own_paths = text.own_paths if isinstance(text, Typed) else frozenset()
+        attached: list[tuple[Target, Attachment]] = []
+        notices = []
+        targets = self._targets(text)
+        for mention, target in targets[:MAX_ATTACHMENTS]:
+            try:
+                attachment = await self._read(target, may_leave_root=mention in own_paths)
+            except (ToolError, OSError) as error:
+                notices.append(Notice(self._clean(f"Did not attach {target.written}: {error}"), "warning"))
+            else:
+                attached.append((target, attachment))
+                notices.append(Notice(self._clean(f"Attached {target.name} ({attachment.summary}).")))
+        if len(targets) > MAX_ATTACHMENTS:
+            notices.append(Notice(f"Attached only the first {MAX_ATTACHMENTS} of {len(targets)} paths.", "warning"))
+        if self._queued and self._queued[0] is text:
+            self._emit(QueuedMessageHeard(self._queued.pop(0)))
+        for notice in notices:
+            self._emit(notice)
+        return [*(self._note(*each) for each in attached), UserMessage(encodable(text))]
+
+    def _targets(self, text: str) -> list[tuple[str, Target]]:
+        """Each file once, with the mention that names it."""
+        found = {}
+        for mention in dict.fromkeys(islice(mentioned_paths(text), MAX_MENTIONS)):
+            if (target := attachments.locate(self._workspace.root, mention)) and target.location not in found:
+                found[target.location] = mention, target
+        return list(found.values())
+
+    async def _read(self, target: Target, *, may_leave_root: bool) -> Attachment:
+        cancelled = threading.Event()
+        read = partial(attachments.read, target, self._workspace.secrets, cancelled, may_leave_root=may_leave_root)
+        try:
+            attachment = await in_worker(read, cancelled)
+        finally:
+            stop_if_cancelled(cancelled)
+        if attachment.images and not await takes_images(await self._connection.bridge()):
+            raise ToolError(f"{self._connection.model} is not known to take images.")
+        return attachment
+
+    def _note(self, target: Target, attachment: Attachment) -> UserMessage:
+        if page := attachment.page:
+            self._workspace.ledger.record_page(page.path, page.sha256, page.lines, page.total_lines, on_disk=True)
+        text = f"[Attached: {target.name} ({attachment.summary})]\n{attachment.body}"
+        return UserMessage(self._clean(text), is_note=True, images=tuple(attachment.images))

@@ -15,11 +15,14 @@ from pycoded.agent.events import (
     Listener,
     Notice,
     Outcome,
+    QueueEmptied,
     TurnFinished,
     TurnStarted,
     WorkStarted,
 )
+from pycoded.agent.mentions import Typed, joined
 from pycoded.agent.mode import RuntimeMode
+from pycoded.agent.user_command import run_user_command
 from pycoded.crash_log import report_crash
 from pycoded.errors import PycodedError
 from pycoded.models.model import Model
@@ -60,6 +63,7 @@ class Session:
         self, agent: Agent, reviewer: UserReviewer, emit: Listener, close_tools: Callable[[], Awaitable[None]]
     ) -> None:
         self.agent = agent
+        self.finished_turns = 0  # other work included
         self._close_tools = close_tools
         self._reviewer = reviewer
         self._emit = emit
@@ -113,6 +117,15 @@ class Session:
     def send_async(self, text: str) -> bool:
         """Start a turn, unless one is running."""
         return self._occupy(TurnStarted(text), lambda: self.agent.run_turn(text))
+
+    def send_or_queue(self, message: Typed) -> None:
+        with self._handover:
+            if not self.send_async(message):
+                self.agent.inbox.queue(message)
+
+    def run_command(self, command: str) -> bool:
+        """Run the user's own shell command, unless a turn is running."""
+        return self.perform("running your command", lambda: run_user_command(self.agent, self._emit, command))
 
     def perform(self, activity: str, work: Callable[[], Awaitable[object]]) -> bool:
         """Do work in a turn's place, unless one is running: it shows as `activity`, and `cancel` stops it."""
@@ -177,6 +190,15 @@ class Session:
             outcome = turn.result()
         self._emit(self.agent.status)
         with self._handover:
+            self.finished_turns += 1
+            queued = self.agent.inbox.drain()
+            if queued and outcome is Outcome.DONE:
+                self._emit(QueueEmptied())
+                self._emit(TurnStarted(message := joined(queued)))
+                self._start_turn(lambda: self.agent.run_turn(message))
+                return
+            if queued:
+                self._emit(QueueEmptied(queued))
             self._is_busy = False
             self._emit(TurnFinished(outcome))
 

@@ -1,5 +1,6 @@
 """Writes a request in OpenAI's chat format, repaired so that any provider accepts a history made by any other."""
 
+import base64
 import hashlib
 import re
 from collections.abc import Iterable
@@ -7,7 +8,7 @@ from collections.abc import Iterable
 import msgspec
 
 from pycoded.bridges.bridge import Request
-from pycoded.messages import AssistantMessage, Json, ToolCall, ToolResult, UserMessage
+from pycoded.messages import AssistantMessage, Image, Json, ToolCall, ToolResult, UserMessage
 
 CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 EMPTY = "(empty)"  # providers refuse blank text
@@ -69,12 +70,37 @@ def chat_messages(request: Request) -> list[Json]:
             encoded.append({"role": "tool", "tool_call_id": ids.for_result(message.call_id), "content": text or EMPTY})
         elif isinstance(message, UserMessage):
             if encoded and encoded[-1]["role"] == "user":  # many chat templates demand that roles alternate
-                encoded[-1]["content"] += f"\n\n{text}"
+                _append_text(encoded[-1], text)
             else:
                 encoded.append({"role": "user", "content": text or EMPTY})
+            if message.images:
+                encoded[-1]["content"] = [*parts_of(encoded[-1]), *map(_image_part, message.images)]
         elif text or message.calls:
             encoded.append(_assistant(message, text, request.replay_of(message), ids))
     return encoded
+
+
+def parts_of(message: Json) -> list[Json]:
+    """Content is plain text until it holds an image."""
+    content = message["content"]
+    return [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
+
+
+def _append_text(message: Json, text: str) -> None:
+    if isinstance(message["content"], str):
+        message["content"] += f"\n\n{text}"
+    elif text:
+        message["content"].append({"type": "text", "text": text})
+
+
+def _image_part(image: Image) -> Json:
+    url = f"data:{image.media_type};base64,{base64.b64encode(image.data).decode()}"
+    return {"type": "image_url", "image_url": {"url": url}}
+
+
+def mark_for_cache(message: Json) -> None:
+    *parts, last = parts_of(message)
+    message["content"] = [*parts, last | CACHE_MARK]
 
 
 def _assistant(message: AssistantMessage, text: str, replay: Json, ids: _CallIds) -> Json:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from pycoded.bridges.bridge import Request
 from pycoded.bridges.chat_chunk import CallPart, Change, Counts, Function, TokenDetails
 from pycoded.bridges.chat_reply import ChatReply
-from pycoded.bridges.codex_request import CALL, OUTPUT, message_item
+from pycoded.bridges.codex_request import CALL, OUTPUT, reply_item
 from pycoded.bridges.failures import Endpoint
 from pycoded.bridges.wire import from_json
 from pycoded.errors import TransientError
@@ -121,7 +121,7 @@ class CodexReply:
             elif item.type == "reasoning" and (content := item.encrypted_content):
                 output.append({"type": "reasoning", "summary": item.summary or [], "encrypted_content": content})
             elif item.type == "message" and item.text.strip():
-                output.append(message_item("assistant", item.text) | ({"phase": item.phase} if item.phase else {}))
+                output.append(reply_item(item.text) | ({"phase": item.phase} if item.phase else {}))
         # Text that was shown but never finished is in no item, so the plain message goes back instead.
         return self._reply.finish({} if self._is_in_message else {OUTPUT: output})
 

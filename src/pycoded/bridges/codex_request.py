@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from pycoded.bridges.bridge import Request
-from pycoded.bridges.chat_request import chat_messages
+from pycoded.bridges.chat_request import chat_messages, parts_of
 from pycoded.messages import Json
 
 OUTPUT = "codex_output"  # in a replay: the reply's items in order, with CALL where each of its calls stood
@@ -31,21 +31,26 @@ def codex_body(request: Request) -> Json:
     return body
 
 
-def message_item(role: str, text: str) -> Json:
-    kind = "input_text" if role == "user" else "output_text"
-    return {"type": "message", "role": role, "content": [{"type": kind, "text": text}]}
+def reply_item(text: str) -> Json:
+    return {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
+
+
+def _input(part: Json) -> Json:
+    if part["type"] == "text":
+        return {"type": "input_text", "text": part["text"]}
+    return {"type": "input_image", "image_url": part["image_url"]["url"], "detail": "auto"}
 
 
 def _items(message: Json) -> Iterator[Json]:
     """From the chat format, in which the history has already been repaired."""
     match message["role"]:
         case "user":
-            yield message_item("user", message["content"])
+            yield {"type": "message", "role": "user", "content": [_input(part) for part in parts_of(message)]}
         case "tool":
             yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": message["content"]}
         case "assistant":
             calls = (CALL | {"call_id": call["id"], **call["function"]} for call in message.get("tool_calls", ()))
-            plain = [message_item("assistant", message["content"])] if message["content"] else []
+            plain = [reply_item(message["content"])] if message["content"] else []
             for item in message.get(OUTPUT, plain):
                 yield next(calls) if item == CALL else item
             yield from calls

@@ -7,7 +7,7 @@ import msgspec
 from pycoded.bridges.bridge import IDLE_TIMEOUT, Request
 from pycoded.bridges.chat_chunk import Chunk
 from pycoded.bridges.chat_reply import ChatReply
-from pycoded.bridges.chat_request import CACHE_MARK, cache_points, chat_body
+from pycoded.bridges.chat_request import cache_points, chat_body, mark_for_cache
 from pycoded.bridges.failures import Endpoint, checked_key
 from pycoded.bridges.http import Connection, drain, listing_deadline, read_body
 from pycoded.bridges.sse import EventReader
@@ -76,7 +76,7 @@ class DirectBridge:
             options["provider"] = {"require_parameters": True}
             if request.model.id.lstrip("~").startswith("anthropic/"):
                 for message in cache_points(body["messages"]):
-                    message["content"] = [{"type": "text", "text": message["content"], **CACHE_MARK}]
+                    mark_for_cache(message)
         if effort := request.effort:
             options |= {"reasoning": {"effort": effort}} if self._openrouter else {"reasoning_effort": effort}
         return options | body  # the messages stay last, so each request starts with the bytes of the one before

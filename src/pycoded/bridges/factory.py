@@ -11,7 +11,9 @@ from pycoded.auth.logins import ChatGptLogin, KeyLogin, Login, ServerLogin
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.background import in_daemon_thread
 from pycoded.bridges.bridge import Bridge
+from pycoded.bridges.images import ImageFilter
 from pycoded.errors import PycodedError
+from pycoded.models.catalog import find
 from pycoded.models.model import OPENROUTER, Model, ModelInfo
 from pycoded.models.table import table_models
 
@@ -37,8 +39,9 @@ class BridgeFactory:
         self._lists: dict[tuple[str, Login], asyncio.Task[list[ModelInfo]]] = {}
 
     async def create(self, model: Model) -> Bridge:
-        """A bridge for any model of this one's provider. Raises LoginError if there is no login for it."""
-        return await in_daemon_thread(lambda: self._build(model.provider))
+        """Raises LoginError if there is no login for the model's provider."""
+        bridge = await in_daemon_thread(lambda: self._build(model.provider))
+        return ImageFilter(bridge, lambda: self._takes_images(model))
 
     def is_subscription(self, provider: str) -> bool:
         return self._auth.has_login(provider) and isinstance(self._auth.login(provider), ChatGptLogin)
@@ -62,6 +65,17 @@ class BridgeFactory:
             except PycodedError as error:
                 listing.problems.append(f"Cannot list the models of {provider}. {error}")
         return listing
+
+    async def _takes_images(self, model: Model) -> bool:
+        """A plan's models are newer than the table may be, and take images unless it says otherwise."""
+        if self.is_subscription(model.provider):
+            info = find(list(await in_daemon_thread(lambda: table_models(model.provider))), model)
+            return info is None or info.takes_images
+        try:
+            info = find(await self.models(model.provider), model)
+        except PycodedError:
+            return False
+        return info is not None and info.takes_images
 
     def _listing(self, provider: str) -> asyncio.Task[list[ModelInfo]]:
         """One fetch for each login. A failed or empty list is not kept, nor ChatGPT's, which is kept on disk."""

@@ -23,7 +23,7 @@ def completion_arguments(request: Request, with_summaries: bool) -> Json:
         arguments["reasoning_effort"] = request.effort
     if model.provider == "anthropic":
         for message in cache_points(arguments["messages"]):
-            message |= CACHE_MARK
+            (message if isinstance(message["content"], str) else message["content"][-1]).update(CACHE_MARK)
     elif model.provider == "openai" and _RESPONSES_MODEL.match(model.id):
         _use_responses(arguments, request, with_summaries)
     return arguments

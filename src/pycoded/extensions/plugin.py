@@ -11,6 +11,8 @@ from pycoded.errors import PycodedError
 from pycoded.extensions.commands import Command, CommandCatalog
 from pycoded.tools.tool import Tool
 
+LIST_KEYS = ("up", "down", "tab", "escape")
+
 
 @dataclass(frozen=True)
 class Overlay:
@@ -20,6 +22,7 @@ class Overlay:
     selected: int | None = None
     title: str = ""
     hint: str = ""
+    during_turn: bool = False  # shown while a turn runs too, when `on_key` gets only LIST_KEYS
 
 
 class Draft(Protocol):

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
-from pycoded.extensions.plugin import Overlay, Plugin
+from pycoded.extensions.plugin import LIST_KEYS, Overlay, Plugin
 
 
 class Completion(Plugin):
     """The list and its keys. A subclass says what matches the draft."""
+
+    during_turn = False
 
     def matches(self, text: str) -> Sequence[tuple[str, str]]:
         """Each completion, with its description."""
@@ -28,10 +30,12 @@ class Completion(Plugin):
         self._is_recalling = False
         if self._is_closed or not (rows := self.matches(text)):
             return None
-        return Overlay(rows, self._selected % len(rows), hint="Tab completes · Esc closes")
+        return Overlay(
+            rows, self._selected % len(rows), hint="Tab completes · Esc closes", during_turn=self.during_turn
+        )
 
     def on_key(self, key: str) -> bool:
-        if key not in ("up", "down", "tab", "escape"):
+        if key not in LIST_KEYS:
             return False
         if (overlay := self.overlay()) is None:
             self._is_recalling = key in ("up", "down")

@@ -11,6 +11,7 @@ from textual.app import App
 from pycoded.agent.session import Session
 from pycoded.extensions.commands import CommandHandler
 from pycoded.extensions.plugin_host import PluginHost
+from pycoded.tui.alerts import Alerts
 from pycoded.tui.chat_screen import ChatScreen
 from pycoded.tui.driver import TerminalDriver
 from pycoded.tui.frames import FramePacer
@@ -34,6 +35,7 @@ class PycodedApp(App[None], inherit_bindings=False):
         self.crash: Exception | None = None
         self._state = state
         self._session = session
+        self.alerts = Alerts(self._write)
         self.chat = ChatScreen(state, session, plugins.show_overlays, root)
         self.keys = KeyRouter(self.chat, state, session, commands, plugins.take_key)
 
@@ -53,6 +55,8 @@ class PycodedApp(App[None], inherit_bindings=False):
         self.call_after_refresh(self._start_loading)
 
     async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.AppFocus | events.AppBlur):
+            self.alerts.has_focus = isinstance(event, events.AppFocus)
         if isinstance(event, events.Key) and self.screen is self.chat:
             self.keys.press(event)
         elif isinstance(event, events.Paste) and self.screen is self.chat:
@@ -76,7 +80,15 @@ class PycodedApp(App[None], inherit_bindings=False):
         threading.Thread(target=warm_up, name="warm-up", daemon=True).start()
 
     def _draw_frame(self) -> None:
-        self.chat.call_later(self.chat.sync)
+        self.chat.call_later(self._sync)
+
+    def _sync(self) -> None:
+        self.chat.sync()
+        self.alerts.sync(self._state)
+
+    def _write(self, text: str) -> None:
+        if self._driver:
+            self._driver.write(text)
 
     def _exit_on(self, signal_number: int) -> None:
         self.exit(return_code=128 + signal_number)

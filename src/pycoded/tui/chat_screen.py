@@ -1,18 +1,22 @@
 """The main screen: its widgets, and their drawing from State."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from textual.app import ComposeResult
 from textual.screen import Screen
 
+from pycoded.agent.mentions import joined
 from pycoded.agent.session import Session
+from pycoded.extensions.plugin import LIST_KEYS, Overlay
 from pycoded.tui.approval.review import Review
-from pycoded.tui.prompt.box import PromptBox
+from pycoded.tui.prompt.box import APPROVAL_OPEN, TURN_RUNNING, PromptBox
 from pycoded.tui.state import State
 from pycoded.tui.transcript.view import TranscriptView
 from pycoded.tui.widgets.dialog_panel import DialogPanel
 from pycoded.tui.widgets.overlay_panel import OverlayPanel, OverlaySource
 from pycoded.tui.widgets.pinned_prompt import PinnedPrompt
+from pycoded.tui.widgets.queue_panel import QueuePanel
 from pycoded.tui.widgets.rows import Rows
 from pycoded.tui.widgets.status_bar import StatusBar
 from pycoded.tui.widgets.thinking_panel import ThinkingPanel
@@ -29,21 +33,24 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self._title = TitleBar(state, root)
         self._pinned = PinnedPrompt()
         self._thinking = ThinkingPanel(state)
+        self._queue = QueuePanel(state)
         self._status = StatusBar(state)
         self.transcript = TranscriptView(state)
         self.prompt = PromptBox()
         self.review = Review(self.prompt, session.decide)
         self.dialog = DialogPanel(state, self.prompt.editor, self.sync)
-        self._overlays = OverlayPanel(lambda show: overlays(show) if self.is_at_rest else None)
+        self._overlays = OverlayPanel(self._show_overlays)
+        self._overlay_source = overlays
+        self._has_overlay = False
 
-    @property
-    def is_at_rest(self) -> bool:
-        """Plugins have keys and overlays only while no turn runs and nothing is asked."""
-        return self._state.activity is None and self._state.approval is None and self._state.dialog is None
+    def is_for_plugins(self, key: str) -> bool:
+        """None is while something is asked. During a turn, only those that work an open list are."""
+        return not self._is_asking and (self._state.activity is None or (self._has_overlay and key in LIST_KEYS))
 
     def compose(self) -> ComposeResult:
         yield from (self._title, self._pinned, self.transcript)
-        yield from (self._thinking, self.review.panel, self.dialog, self._overlays, self._status, self.prompt)
+        yield from (self._thinking, self._queue, self.review.panel, self.dialog)
+        yield from (self._overlays, self._status, self.prompt)
 
     def on_mount(self) -> None:
         self.on_resize()
@@ -58,7 +65,9 @@ class ChatScreen(Screen[None], inherit_bindings=False):
     def sync(self) -> None:
         """Draw one frame from State."""
         self.transcript.sync(self._state.take_changes())
+        self._take_deliveries()
         self._title.redraw()
+        self._queue.redraw()
         self._thinking.redraw()
         self._status.sync()
         self.review.ask(approval := self._state.approval)
@@ -67,7 +76,9 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self._follow_keys()
         self._pinned.display = approval is None and not self.dialog.has_keys  # a short terminal has no room for both
         if self._state.activity is None:
-            self.prompt.turn_ended()
+            self.prompt.drop_hint(TURN_RUNNING)
+        if approval is None:
+            self.prompt.drop_hint(APPROVAL_OPEN)
 
     def echo(self) -> None:
         """Paint the prompt now. Textual has no public way to: its own repaint waits for a 60 Hz timer."""
@@ -77,6 +88,31 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         if self.is_current:
             self._compositor.update_widgets({self.prompt, self.dialog, self._overlays})
             self.app._display(self, self._compositor.render_update())
+
+    @property
+    def _is_asking(self) -> bool:
+        return self._state.approval is not None or self._state.dialog is not None
+
+    def _show_overlays(self, show: Callable[[Overlay], None]) -> None:
+        def show_if_allowed(overlay: Overlay) -> None:
+            if overlay.during_turn or self._state.activity is None:
+                self._has_overlay = True
+                show(overlay)
+
+        self._has_overlay = False
+        if not self._is_asking:
+            self._overlay_source(show_if_allowed)
+
+    def _take_deliveries(self) -> None:
+        state = self._state
+        with state.lock:
+            unsent, to_copy, state.unsent, state.to_copy = state.unsent, state.to_copy, [], None
+        if to_copy:
+            self.app.copy_to_clipboard(to_copy)
+        if unsent:
+            self.prompt.editor.take_back(joined(unsent))
+            self.prompt.hint = "Not sent: your queued message is back here"
+            self.prompt.redraw()
 
     def _follow_keys(self) -> None:
         if self.prompt.is_covered != self.dialog.has_keys:

@@ -40,6 +40,7 @@ class CallEntry:
     was_approved: bool = False
     output: str = ""  # the tail of live output while it runs, then the result
     changes: ChangeSet = ChangeSet()
+    is_users: bool = False  # a command run from the prompt, whose output stays in view
 
 
 Entry = UserEntry | ReplyEntry | ReasoningEntry | NoticeEntry | CallEntry

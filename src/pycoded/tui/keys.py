@@ -7,7 +7,8 @@ from textual.events import Key
 from pycoded.agent.session import Session
 from pycoded.extensions.commands import CommandHandler
 from pycoded.tui.chat_screen import ChatScreen
-from pycoded.tui.prompt.box import TURN_RUNNING
+from pycoded.tui.prompt.box import APPROVAL_OPEN, SHELL_MARK, TURN_RUNNING
+from pycoded.tui.prompt.external import edit_externally
 from pycoded.tui.prompt.pastes import MAX_MESSAGE
 from pycoded.tui.state import State
 
@@ -65,7 +66,7 @@ class KeyRouter:
 
     def _take_plugin_key(self, event: Key) -> bool:
         """Ctrl+C is never offered, so that there is always a way out."""
-        return self._screen.is_at_rest and event.key != "ctrl+c" and self._offer_to_plugins(event.key)
+        return self._screen.is_for_plugins(event.key) and event.key != "ctrl+c" and self._offer_to_plugins(event.key)
 
     def _take_view_key(self, event: Key) -> bool:
         if event.key == "pageup":
@@ -83,6 +84,8 @@ class KeyRouter:
             self._submit()
         elif event.key == "shift+tab":
             self._session.set_mode(self._session.mode.following)
+        elif event.key == "ctrl+g":
+            self._prompt.hint = edit_externally(self._screen.app, self._editor)
         elif event.key not in ("escape", "ctrl+c"):
             self._editor.press(event.key, event.character)
         elif self._state.activity is not None:
@@ -94,13 +97,24 @@ class KeyRouter:
             self._commands.handle("/exit")
 
     def _submit(self) -> None:
-        message = self._editor.message.strip("\n").rstrip()
-        if not message:
+        message = self._editor.typed()
+        is_shell = self._editor.draft.text.startswith(SHELL_MARK)
+        if not message or message == SHELL_MARK:
             return
-        if self._state.activity is not None and not self._commands.runs_during_turn(message):
-            self._prompt.hint = TURN_RUNNING
+        if refusal := self._why_not_now(message, is_shell):
+            self._prompt.hint = refusal
             return
         self._editor.finish()
         self._screen.transcript.follow()
-        if not self._commands.handle(message):
-            self._session.send_async(message)
+        if is_shell:
+            self._session.run_command(message.removeprefix(SHELL_MARK).strip())
+        elif not self._commands.handle(message):
+            self._session.send_or_queue(message)
+
+    def _why_not_now(self, message: str, is_shell: bool) -> str | None:
+        if self._state.activity is None or self._commands.runs_during_turn(message):
+            return None
+        if self._state.approval is not None:
+            return APPROVAL_OPEN  # "yes" must not look like an answer that was taken
+        is_command = is_shell or self._commands.catalog.find(message.split(maxsplit=1)[0])
+        return TURN_RUNNING if is_command else None

@@ -43,14 +43,23 @@ class StateListener:
                     state.dialog = None
                 case events.WorkStarted(activity):
                     state.turn_start, state.activity = len(state.entries), activity
+                case events.MessageQueued(text):
+                    state.queued.append(text)
+                case events.QueuedMessageHeard(text):
+                    del state.queued[0]
+                    state.entries.append(UserEntry(text))
+                case events.QueueEmptied(unsent):
+                    state.queued.clear()
+                    state.unsent += unsent
+                case events.UserCommandStarted(call_id, command):
+                    self._start_call(call_id, CallEntry("you ran", {"command": command}, is_users=True))
                 case events.RequestStarted():
                     self._reply_start, self._streaming, state.activity = len(state.entries), None, "waiting"
                     self._calls.clear()
                 case events.Retrying():
                     self._retry(event)
                 case events.CallStarted(call_id, name, arguments):
-                    self._calls[call_id] = len(state.entries), (entry := CallEntry(name, arguments))
-                    state.entries.append(entry)
+                    self._start_call(call_id, CallEntry(name, arguments))
                     state.activity = name
                 case events.CallOutput(call_id, text):
                     for entry in self._edit_calls(call_id):
@@ -78,6 +87,10 @@ class StateListener:
                     with state.edit(0):
                         state.entries[:] = entries_of(transcript)
                         state.turn_start = len(state.entries)
+
+    def _start_call(self, call_id: str, entry: CallEntry) -> None:
+        self._calls[call_id] = len(self._state.entries), entry
+        self._state.entries.append(entry)
 
     def _stream(self, kind: type[ReplyEntry | ReasoningEntry], text: str, activity: str) -> None:
         state = self._state

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from pycoded.agent.approval import Approval
 from pycoded.agent.events import Level, Status
+from pycoded.agent.mentions import Typed
 from pycoded.tui.dialog import Dialog
 from pycoded.tui.entries import Entry, NoticeEntry
 
@@ -21,6 +22,9 @@ class State:
         self.dialog: Dialog | None = None
         self.activity: str | None = None  # what the running turn is doing; None between turns
         self.turn_start = 0  # index of the running turn's first entry
+        self.queued: list[str] = []
+        self.unsent: list[Typed] = []  # queued messages on their way back to the prompt
+        self.to_copy: str | None = None  # on its way to the clipboard
         self.wake: Callable[[], None] = lambda: None  # set by the App; called from any thread
         self._changed_from: int | None = None
         self._is_awake = False

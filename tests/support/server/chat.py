@@ -203,6 +203,8 @@ class OpenRouter(Chat):
     def overflow(self, tokens, window):
         return Failure(400, f"This endpoint's maximum context length is {window} tokens. You requested {tokens}.")
 
+    lists_vision = False
+
     def models(self, window):
         prices = {
             "prompt": "0.000002",
@@ -220,4 +222,5 @@ class OpenRouter(Chat):
             "supported_parameters": ["max_tokens", "reasoning", "tool_choice", "tools"],
         }
         free = {"id": "vendor/mock:free", "name": "Vendor: Mock (free)", "pricing": dict.fromkeys(prices, "0")}
-        return {"data": [row, row | free]}
+        seeing = {"id": "vendor/mock-vision", "architecture": {"input_modalities": ["text", "image"]}}
+        return {"data": [row, row | free, *([row | seeing] if self.lists_vision else [])]}

@@ -26,6 +26,7 @@ class RecordedRequest:
     tool_names: list[str] = field(default_factory=list)
     user_texts: list[str] = field(default_factory=list)
     results: list[str] = field(default_factory=list)
+    images: list[tuple[str, bytes]] = field(default_factory=list)  # media type and content
 
 
 class Rejected(Exception):

@@ -20,6 +20,7 @@ from support.server.anthropic import Anthropic
 from support.server.chat import Chat, LocalChat, OpenRouter
 from support.server.codex import Codex
 from support.server.gemini import Gemini
+from support.server.images import checked_images
 from support.server.protocol import RecordedRequest, Rejected, require
 from support.server.responses import Responses
 from support.server.script import Failure
@@ -88,6 +89,11 @@ class ScriptedServer:
     def oauth(self):
         """The issuer whose tokens the Codex route takes."""
         return self._helpers.enter_context(OAuthServer())
+
+    def list_vision_model(self):
+        """Add a model that takes images to OpenRouter's list, and return its name."""
+        self._openrouter.lists_vision = True
+        return "openrouter/vendor/mock-vision"
 
     def stop(self):
         self._listener.stop()
@@ -208,6 +214,7 @@ class ScriptedServer:
             self._check_key(protocol, request)
             require(not has_lone_surrogate(request.body), "The request body is not valid JSON: lone surrogate")
             protocol.check(request)
+            request.images = checked_images(protocol, request.body)
             if (tokens := len(request.raw) // BYTES_PER_TOKEN) > self.window:
                 return protocol.overflow(tokens, self.window)
             require(self._steps, "The script has no step left for this request")

@@ -10,6 +10,8 @@ from pycoded.tui.widgets.rows import FRAME_WIDTH, Rows, framed, line
 MAX_ROWS = 10
 COMPACT_ROWS = 3
 TURN_RUNNING = "Not sent: a turn is running (Esc stops it)"
+APPROVAL_OPEN = "Not sent: answer the approval first"
+SHELL_MARK = "!"
 PLACEHOLDER = "Type a request, or /help"
 _MARK = "❯ "
 
@@ -45,11 +47,13 @@ class PromptBox(Rows):
         style = theme.ACCENT if has_keys else theme.MUTED
         marks = [line((" " * len(_MARK) if top + y else _MARK, style)) for y in range(height)]
         title = [(f"row {row + 1} of {len(wrapped.rows)}", theme.MUTED)] if height < len(wrapped.rows) else []
+        if self.editor.draft.text.startswith(SHELL_MARK):
+            title.insert(0, ("shell command" + " · " * bool(title), theme.WARNING))
         footer = [(self.hint, theme.WARNING)] if self.hint else []
         return framed([Strip.join(pair) for pair in zip(marks, body, strict=True)], width, style, title, footer)
 
-    def turn_ended(self) -> None:
-        if self.hint == TURN_RUNNING:
+    def drop_hint(self, hint: str) -> None:
+        if self.hint == hint:
             self.hint = ""
             self.redraw()
 

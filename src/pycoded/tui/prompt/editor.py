@@ -1,11 +1,12 @@
 """What each key does to the draft."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
+from pycoded.agent.mentions import MENTION, Typed, mentioned_paths
 from pycoded.terminal_text import visible
 from pycoded.tui.prompt.draft import Draft
 from pycoded.tui.prompt.history import History
-from pycoded.tui.prompt.pastes import Pastes
+from pycoded.tui.prompt.pastes import PASTED_AT, Pastes
 from pycoded.tui.prompt.wrapping import WrappedDraft
 
 
@@ -47,7 +48,23 @@ class Editor:
 
     @property
     def message(self) -> str:
-        return self._pastes.unfold(self.draft.text)
+        return self._pastes.unfold(self.draft.text).replace(PASTED_AT, "@")
+
+    def typed(self) -> Typed:
+        """The message as it would be sent."""
+        return Typed(self.message.strip("\n").rstrip(), mentioned_paths(self._pastes.unfold(self.draft.text)))
+
+    def as_draft(self, text: str, own_paths: Collection[str]) -> str:
+        """What the draft should hold for text from elsewhere: as if pasted, but for those paths."""
+        marked = MENTION.sub(lambda at: at[0] if (at[1] or at[2]) in own_paths else at[0].replace("@", PASTED_AT), text)
+        return self._pastes.fold(marked)
+
+    def take_back(self, message: Typed) -> None:
+        """Put a message that was not sent before the draft, and leave the cursor where it is typing."""
+        draft = self.draft
+        text, cursor = self.as_draft(message, message.own_paths) + "\n\n" * bool(draft.text), draft.cursor
+        draft.replace(0, 0, text)
+        draft.cursor += cursor
 
     def wrapped(self) -> WrappedDraft:
         return WrappedDraft(self.draft.text, self.width, lambda text: visible(self._pastes.label(text)))
@@ -74,7 +91,7 @@ class Editor:
             draft.insert(character)
 
     def paste(self, text: str) -> None:
-        self.draft.insert(self._pastes.fold(text))
+        self.draft.insert(self._pastes.fold(text.replace("@", PASTED_AT)))
 
     def finish(self) -> None:
         """The draft was sent: remember it, and start another."""

@@ -5,12 +5,13 @@ from pycoded.terminal_text import TAB_WIDTH
 FOLD_ABOVE = 4_000  # characters
 MAX_MESSAGE = 8_000_000  # characters
 # Lone surrogates stand for the pastes: no keyboard or decoded paste can produce one.
-_MARKS = range(0xD800, 0xE000)
+_MARKS = range(0xD800, 0xDFFF)
+PASTED_AT = "\udfff"  # an @ that the user did not type
 
 
 class Pastes:
     def __init__(self) -> None:
-        self._labels: dict[int, str] = {ord("\t"): " " * TAB_WIDTH}
+        self._labels: dict[int, str] = {ord("\t"): " " * TAB_WIDTH, ord(PASTED_AT): "@"}
         self._texts: dict[int, str] = {}
 
     def fold(self, text: str) -> str:
@@ -25,6 +26,7 @@ class Pastes:
         return chr(mark)
 
     def unfold(self, draft: str) -> str:
+        """Each PASTED_AT stays as it is."""
         return draft.translate(self._texts)
 
     def label(self, draft: str) -> str:

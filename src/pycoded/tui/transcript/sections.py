@@ -85,4 +85,7 @@ def _blocks(entry: UserEntry | NoticeEntry | CallEntry, is_expanded: bool) -> li
         return [_USER_LABEL, *plain_blocks(entry.text, theme.STRONG, _USER_BAR)]
     if isinstance(entry, NoticeEntry):
         return list(plain_blocks(f"--- {entry.text}", theme.LEVELS[entry.level], ()))
+    if entry.is_users and entry.status != "running" and not is_expanded:
+        _, *output = call_blocks(replace(entry, arguments={}), is_expanded=True)
+        return [*call_blocks(entry, is_expanded=False), *output]
     return list(call_blocks(entry, is_expanded))

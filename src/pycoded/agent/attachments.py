@@ -1,0 +1,101 @@
+"""Reads what an `@path` names: a page of a text file, a folder's names, or an image."""
+
+import os
+import re
+import stat
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+from typing import BinaryIO
+
+from pycoded.errors import ToolError
+from pycoded.messages import Image
+from pycoded.tools.assistant.results import BODY_BYTES
+from pycoded.workspace.paging import PAGE_ROWS, Page, read_page
+from pycoded.workspace.secrets import Secrets
+
+MAX_LINES = 2000
+MAX_FILE_BYTES = 256_000_000
+MAX_IMAGE_BYTES = 3_750_000  # 5 MB as base64, the lowest of the providers' limits
+_PUNCTUATION = ".,;:!?)]'\""
+_SIGNATURE_BYTES = 12
+_IMAGE_SIGNATURE = re.compile(
+    rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF.{4}WEBP)", re.DOTALL
+)
+
+
+@dataclass(frozen=True)
+class Attachment:
+    summary: str
+    body: str = ""
+    images: Sequence[Image] = ()
+    page: Page | None = None  # of a file inside the root
+
+
+@dataclass(frozen=True)
+class Target:
+    written: str
+    location: Path  # with links resolved
+    relative: str | None  # None outside the root
+    seems_inside: bool  # going by what was written
+
+    @property
+    def name(self) -> str:
+        return self.relative or self.written
+
+
+def locate(root: Path, mention: str) -> Target | None:
+    """None if it names nothing. A sentence's punctuation may follow a name."""
+    for written in filter(None, (mention, mention.rstrip(_PUNCTUATION))):
+        if os.path.exists(path := root / (os.path.expanduser(written) if written.startswith("~/") else written)):
+            location = path.resolve()
+            relative = str(location.relative_to(root)) if location.is_relative_to(root) else None
+            return Target(written, location, relative, Path(os.path.normpath(path)).is_relative_to(root))
+    return None
+
+
+def read(target: Target, secrets: Secrets, cancelled: Event, *, may_leave_root: bool) -> Attachment:
+    if target.relative is None and target.seems_inside:
+        raise ToolError(f"it is a link that leaves the project, for {target.location}.")
+    if target.relative is None and not may_leave_root:
+        raise ToolError("it is outside the project, which only an @ typed at the prompt may reach.")
+    status = target.location.stat()
+    if stat.S_ISDIR(status.st_mode):
+        return _listing(target.location)
+    if secrets.is_secret(str(target.location)):
+        raise ToolError("it may hold secrets.")
+    if not stat.S_ISREG(status.st_mode):
+        raise ToolError("it is not a regular file.")
+    _check_size(status.st_size, MAX_FILE_BYTES)
+    # Non-blocking, in case a pipe has taken its place since.
+    with open(target.location, "rb", opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK)) as file:
+        if signature := _IMAGE_SIGNATURE.match(file.peek(_SIGNATURE_BYTES)):
+            _check_size(status.st_size, MAX_IMAGE_BYTES)
+            image = Image(f"image/{signature.lastgroup}", file.read(MAX_IMAGE_BYTES))
+            return Attachment(f"{image.media_type}, {len(image.data):,} bytes", images=[image])
+        return _text(target, file, cancelled)
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise ToolError(f"it has {size:,} bytes, and the limit is {limit:,}.")
+
+
+def _text(target: Target, file: BinaryIO, cancelled: Event) -> Attachment:
+    page = read_page(target.name, file, 1, MAX_LINES, BODY_BYTES, cancelled)
+    total = f"{page.total_lines:,} line{'s' * (page.total_lines != 1)}"
+    if page.is_cut:
+        summary = f"cut to the first {BODY_BYTES:,} bytes of {total}"
+    elif len(page.lines) < page.total_lines:
+        summary = f"cut to the first {len(page.lines):,} of {total}"
+    else:
+        summary = total
+    return Attachment(summary, page.text, page=page if target.relative else None)
+
+
+def _listing(folder: Path) -> Attachment:
+    with os.scandir(folder) as entries:
+        names = sorted(entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries)
+    cut = f"cut to the first {PAGE_ROWS} of " if len(names) > PAGE_ROWS else ""
+    return Attachment(f"folder, {cut}{len(names):,} name{'s' * (len(names) != 1)}", "\n".join(names[:PAGE_ROWS]))

@@ -1,0 +1,38 @@
+"""A shell command that the user runs from the prompt, and whose output the model is told."""
+
+import math
+import threading
+from functools import partial
+
+from pycoded.agent.agent import Agent
+from pycoded.agent.events import CallFinished, CallOutcome, CallOutput, Listener, UserCommandStarted
+from pycoded.agent.workers import in_worker, stop_if_cancelled
+from pycoded.errors import ToolError
+from pycoded.masking import MaskedStream
+from pycoded.tools.assistant.results import output_of
+from pycoded.workspace.shell import MAX_TIMEOUT_SECONDS
+
+CALL_ID = "user-command"
+
+
+async def run_user_command(agent: Agent, emit: Listener, command: str) -> None:
+    """It has no time limit and no checkpoint: the user can stop it, and what it changes is their own work."""
+    shell, clean, cancelled = agent.workspace.shell, agent.auth.clean, threading.Event()
+    arguments = shell.arguments_for(command, MAX_TIMEOUT_SECONDS)
+    live = MaskedStream(agent.auth.secrets(), lambda text: emit(CallOutput(CALL_ID, text)))
+    emit(UserCommandStarted(CALL_ID, clean(command)))
+    outcome: CallOutcome
+    try:
+        result = await in_worker(partial(shell.run, arguments, math.inf, cancelled, live.write, merged=True), cancelled)
+    except ToolError as error:
+        outcome, report = "failed", str(error)
+    else:
+        if result.ending == "cancelled":
+            outcome, ending = "cancelled", "Stopped by the user."
+        else:
+            outcome, ending = ("failed", f"Exit code: {result.exit_code}") if result.exit_code else ("done", "")
+        output = output_of(result, "Send the output to a file to keep it all.")
+        report = "\n".join(filter(None, (ending, output))) or "(no output)"
+    emit(CallFinished(CALL_ID, outcome, clean(report)))
+    agent.conversation.add_note(clean(f"[The user ran: {command}]\n{report}"))
+    stop_if_cancelled(cancelled)

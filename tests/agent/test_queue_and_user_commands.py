@@ -1,0 +1,65 @@
+import threading
+
+import pytest
+from support.chat import NO, YES
+from support.server import Call, Failure, Reply
+
+from pycoded.agent.mentions import Typed
+
+WRITE = Reply(calls=[Call("write_file", {"path": "a.txt", "content": "a"})])
+
+
+def queue_during_request(chat, server, step, *later_steps):
+    queued = threading.Event()
+    server.script(lambda request: queued.wait(60) and step, *later_steps)
+    chat.send("Start")
+    for text in ("One", "Two"):
+        chat.session.send_or_queue(Typed(text))
+    assert chat.state.queued == ["One", "Two"]
+    queued.set()
+
+
+def test_queued_messages_reach_the_model_at_the_next_tool_boundary(chat, server):
+    queue_during_request(chat, server, WRITE, Reply("Done."))
+    chat.session.decide(chat.next_approval(), YES)
+    chat.finish()
+    assert [request.user_texts for request in server.requests] == [["Start"], ["Start", "One\n\nTwo"]]
+    assert (chat.state.queued, chat.state.unsent) == ([], [])
+
+
+def test_queued_messages_start_the_next_turn_if_this_one_ends_first(chat, server):
+    queue_during_request(chat, server, Reply("First."), Reply("Second."))
+    chat.finish()
+    assert server.requests[1].user_texts == ["Start", "One\n\nTwo"]
+    assert (chat.replies, chat.state.queued) == (["First.", "Second."], [])
+
+
+@pytest.mark.parametrize("ending", ["cancel", "rejection", "failure"])
+def test_queued_messages_come_back_when_the_turn_does_not_finish(chat, server, ending):
+    queue_during_request(chat, server, Failure(400, "Bad") if ending == "failure" else WRITE)
+    if ending == "rejection":
+        chat.session.decide(chat.next_approval(), NO)
+    elif ending == "cancel":
+        chat.next_approval()
+        chat.session.cancel()
+    chat.finish()
+    assert (chat.state.queued, chat.state.unsent, len(server.requests)) == ([], ["One", "Two"], 1)
+
+
+def test_a_users_command_runs_unasked_in_plan_mode_and_its_masked_output_is_shared(chat, server, project):
+    (project / "key").write_text(server.key)
+    chat.send("/plan on")
+    chat.session.run_command("cat key; touch made; exit 3")
+    chat.finish()
+    assert (project / "made").exists()
+    assert not server.requests
+    server.script(Reply("Seen."))
+    chat.say("Why?")
+    assert "exit 3]\nExit code: 3\n[masked by pycoded]" in server.requests[0].user_texts[0]
+
+
+def test_a_users_command_shows_output_live_and_can_be_stopped(chat):
+    chat.session.run_command("echo started!; sleep 300")
+    chat.wait(lambda: chat.calls and "started" in chat.calls[0].output)
+    chat.cancel()
+    assert (chat.calls[0].status, chat.calls[0].output) == ("cancelled", "Stopped by the user.\nstarted!")
