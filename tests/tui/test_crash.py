@@ -30,7 +30,8 @@ def test_an_unexpected_error_restores_the_terminal_and_prints_one_line_without_t
         terminal.wait_for(PLACEHOLDER)
         terminal.type("x")
         assert terminal.wait_for_exit() == 1
-        [message] = terminal.screen.strip().splitlines()
+        message, *others = terminal.screen.strip().splitlines()
+        assert not others, terminal.screen
         assert message.startswith("pycoded: Unexpected error: ValueError: broken")
         assert KEY.encode() not in terminal.raw
     log = next(home.rglob("crash.log")).read_text()
