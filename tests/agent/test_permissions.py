@@ -62,6 +62,12 @@ def test_deny_rules_beat_allow_rules_and_approve_all(chat, server, project):
     assert "cannot be checked" in chat.asked[-1].warning
 
 
+def test_a_tool_can_be_always_allowed_by_name(chat, server, dirty):
+    add = Call("git_add", {"all": True})
+    turn(chat, server, [add, add, Call("git_commit", {"message": "m"})], ALWAYS, NO)
+    assert [approval.always for approval in chat.asked] == ["git_add", "git_commit"]
+
+
 def test_plan_mode_stays_read_only(chat, server):
     chat.send("/permissions allow command touch")
     chat.send("/plan on")
@@ -90,11 +96,9 @@ def test_headless_programs_get_refusals_as_error_values(server, project, dirty):
     code = """
         tool("run_command", command="rm a")
         tool("run_command", command="git reset --hard")
-        tool("read_file", path="a")
-        tool("write_file", path="b", content="b")
     """
     server.script(program(code), DONE)
-    denied, refused, *_ = Runner(project, server)("--allow-shell", "--json").steps
+    denied, refused = Runner(project, server)("--allow-shell", "--no-require-changes", "--json").steps
     assert "forbids" in denied["error"]
     assert "uncommitted work in a." in refused["error"]
     assert (project / "a").read_text() == "3\n"
