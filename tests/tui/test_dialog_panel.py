@@ -1,9 +1,9 @@
 from contextlib import asynccontextmanager
 
-from support.screen import open_ui
+from support.screen import edit_approval, open_ui
 
 from pycoded.tui.approval.gate import KeyGate
-from pycoded.tui.dialog import Choice, Dialog
+from pycoded.tui.dialog import Choice, Dialog, Tick
 
 
 @asynccontextmanager
@@ -41,3 +41,25 @@ async def test_the_cursor_moves_to_the_question_with_the_key_that_empties_the_dr
         await ui.press("backspace")
         assert ui.app.chat.prompt.is_covered
         assert "Enter accept" in ui.text
+
+
+async def test_space_toggles_a_ticked_choice_and_confirms_nothing():
+    async with open_ui() as ui:
+        tick, answers = Tick("Maybe yours:"), []
+        choices = [Choice("Undo", lambda: answers.append(tick.is_on)), Choice("remove [/b]", tick.toggle, tick=tick)]
+        await ui.change(dialog=Dialog("Undo?", choices=choices))
+        await ui.press("space", "down", "space")
+        assert "Maybe yours:" in ui.text
+        assert "[ ] remove [/b]" in ui.text
+        await ui.press("up", "enter")
+        assert answers == [False]
+
+
+async def test_a_long_diff_scrolls_while_the_choices_stay_in_view():
+    async with open_ui() as ui:
+        changes = edit_approval("", "".join(f"row{n}.\n" for n in range(100))).changes
+        await ui.change(dialog=Dialog("Undo?", "Careful.", [Choice("Go ahead", list)], changes=changes))
+        assert all(part in ui.text for part in ("Careful.", "row0.", "Go ahead"))
+        await ui.press(*["pagedown"] * 20)
+        assert all(part in ui.text for part in ("row99.", "Go ahead"))
+        assert "row0." not in ui.text

@@ -4,6 +4,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from pycoded.workspace.changes import ChangeSet
+
+
+@dataclass
+class Tick:
+    """A box before a choice, which Space toggles."""
+
+    heading: str  # drawn above the first ticked choice in view
+    is_on: bool = True
+
+    def toggle(self) -> None:
+        self.is_on = not self.is_on
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -11,6 +24,7 @@ class Choice:
     choose: Callable[[], object]
     detail: str = ""  # muted, after the label
     keywords: Sequence[str] = ()  # what a filter looks at; the label if there are none
+    tick: Tick | None = None  # with one, choosing leaves the dialog open
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,3 +42,4 @@ class Dialog:
     dismiss: Callable[[], object] = lambda: None  # on Esc
     selected: int = 0
     is_unasked: bool = False  # it opens by itself, so it leaves keys to a draft in the prompt
+    changes: ChangeSet | None = None  # drawn under the text; the two then scroll together

@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Mapping
+import stat
+from collections.abc import Mapping, Set
 from pathlib import Path
 
 from pycoded.atomic import write_beside
@@ -12,25 +13,42 @@ from pycoded.workspace.disk import kind_at, node_at, parents
 from pycoded.workspace.pipeline import check_writable
 
 
-def check_changes(root: Path, changes: ChangeSet) -> None:
+def check_changes(
+    root: Path, changes: ChangeSet, *, parted: Set[str] = frozenset(), allow_read_only: bool = False
+) -> None:
     by_path = {change.path: change for change in changes}
     for change in changes:
         _check(root, change, by_path)
-    _check_hard_links(root, changes)
+        if _is_rewrite(change) and not allow_read_only and not os.access(root / change.path, os.W_OK):
+            raise ToolError(f"{change.path} is read-only, so no file was written.")
+    _check_hard_links(root, [change for change in changes if change.path not in parted])
 
 
-def write_changes(root: Path, changes: ChangeSet) -> None:
-    """Only for changes that have just passed `check_changes`."""
+def write_changes(root: Path, changes: ChangeSet, *, parted: Set[str] = frozenset()) -> None:
+    """Only for changes that have just passed `check_changes`. The `parted` files leave their hard links behind."""
     temporaries: dict[str, Path] = {}
     try:
+        for change in changes:
+            if change.before and change.before.mode is not None and is_directory(change.before):
+                (root / change.path).chmod(change.before.mode | stat.S_IRWXU)  # so that what it holds can change
         for change in changes:
             if change.after and change.after.kind == "file":
                 beside = root / (_first_new_parent(root, change.path) or change.path)
                 temporaries[change.path] = write_beside(beside, change.after.content, change.after.mode)
-        _commit(root, changes, temporaries)
+        _commit(root, changes, temporaries, parted)
     finally:
         for temporary in temporaries.values():
             temporary.unlink(missing_ok=True)
+
+
+def is_directory(node: Node | None) -> bool:
+    return node is not None and node.kind == "directory"
+
+
+def exact_node_at(root: Path, path: str) -> Node | None:
+    """With a folder's mode, which file tools have no use for."""
+    node = node_at(root, path)
+    return Node("directory", mode=stat.S_IMODE((root / path).stat().st_mode)) if is_directory(node) else node
 
 
 def _first_new_parent(root: Path, path: str) -> str | None:
@@ -47,17 +65,16 @@ def _check(root: Path, change: FileChange, by_path: Mapping[str, FileChange]) ->
         is_replaced = parent in by_path and by_path[parent].before is not None
         is_current = change.before is None and (is_replaced or kind_at(f"{root}/{parent}") is None)
     else:
-        current = node_at(root, path)
+        has_mode = change.before and change.before.mode is not None
+        current = exact_node_at(root, path) if has_mode else node_at(root, path)
         is_current = current == change.before or (current == change.after == Node("directory"))
-    if is_current and change.before and change.before.kind == "directory":
+    if is_current and is_directory(change.before) and not is_directory(change.after):
         is_current = all(f"{path}/{name}" in by_path for name in os.listdir(root / path))
     if not is_current:
         raise ToolError(f"{path} changed on disk in the meantime, so no file was written. Read it again.")
-    if _is_rewrite(change) and not os.access(root / path, os.W_OK):
-        raise ToolError(f"{path} is read-only, so no file was written.")
 
 
-def _check_hard_links(root: Path, changes: ChangeSet) -> None:
+def _check_hard_links(root: Path, changes: list[FileChange]) -> None:
     first_names: dict[tuple[int, int], str] = {}
     for change in filter(_is_rewrite, changes):
         status = (root / change.path).stat()
@@ -70,10 +87,15 @@ def _is_rewrite(change: FileChange) -> bool:
     return bool(change.before and change.after and change.before.kind == change.after.kind == "file")
 
 
-def _commit(root: Path, changes: ChangeSet, temporaries: Mapping[str, Path]) -> None:
+def _is_removal(change: FileChange) -> bool:
+    stays = _is_rewrite(change) or (is_directory(change.before) and is_directory(change.after))
+    return change.before is not None and not stays
+
+
+def _commit(root: Path, changes: ChangeSet, temporaries: Mapping[str, Path], parted: Set[str]) -> None:
     ordered = sorted(changes, key=lambda change: change.path)
     done: dict[str, None] = {}
-    removals = [change for change in reversed(ordered) if change.before and not _is_rewrite(change)]
+    removals = [change for change in reversed(ordered) if _is_removal(change)]
     replaced = {change.path for change in removals if change.after}
     # Only what is in the way goes first, so a move that fails halfway still has its source.
     in_the_way = {each.path for each in removals if not replaced.isdisjoint([each.path, *parents(each.path)])}
@@ -88,11 +110,11 @@ def _commit(root: Path, changes: ChangeSet, temporaries: Mapping[str, Path]) -> 
             target = root / change.path
             target.parent.mkdir(parents=True, exist_ok=True)
             if change.after.kind == "directory":
-                target.mkdir(exist_ok=True)
+                target.mkdir(0o777 if change.after.mode is None else 0o700, exist_ok=True)
             elif change.after.kind == "link":
                 target.symlink_to(os.fsdecode(change.after.content))
             elif _is_rewrite(change):
-                _rewrite(target, temporaries[change.path], change.after.content)
+                _rewrite(target, temporaries[change.path], change.after.content, change.path in parted)
             else:
                 os.replace(temporaries[change.path], target)
             done[change.path] = None
@@ -100,6 +122,9 @@ def _commit(root: Path, changes: ChangeSet, temporaries: Mapping[str, Path]) -> 
             if change.path not in in_the_way:
                 _remove(root / change.path)
                 done[change.path] = None
+        for change in reversed(ordered):
+            if change.after and change.after.mode is not None and is_directory(change.after):
+                (root / change.path).chmod(change.after.mode)
     except OSError as error:
         raise ToolError(
             f"Could not change {change.path}: {error.strerror}. Already changed: {', '.join(done) or 'nothing'}."
@@ -110,9 +135,9 @@ def _remove(target: Path) -> None:
     (os.rmdir if kind_at(str(target)) == "directory" else os.unlink)(target)
 
 
-def _rewrite(target: Path, temporary: Path, content: bytes) -> None:
+def _rewrite(target: Path, temporary: Path, content: bytes, is_parted: bool) -> None:
     old, new = target.stat(), temporary.stat()
-    if old.st_nlink > 1:
+    if old.st_nlink > 1 and not is_parted:
         # Replacing would part the file from its other names. Freeing the temporary makes room for it.
         temporary.unlink()
         with target.open("r+b") as file:

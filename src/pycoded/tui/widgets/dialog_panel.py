@@ -15,6 +15,7 @@ from pycoded.tui.prompt.box import with_cursor
 from pycoded.tui.prompt.editor import Editor
 from pycoded.tui.state import State
 from pycoded.tui.text import one_line, wrap
+from pycoded.tui.widgets.diff_pane import DiffPane
 from pycoded.tui.widgets.rows import FRAME_WIDTH, Rows, framed, line
 
 VISIBLE_CHOICES = 10
@@ -62,8 +63,10 @@ class DialogPanel(Rows):
         steps = {"up": -1, "down": 1}
         if event.key in ("escape", "ctrl+c"):
             self._finish(dialog.dismiss)
-        elif event.key == "enter":
+        elif event.key == "enter" or (event.key == "space" and self._is_on_tick):
             self._enter(dialog)
+        elif self._pane and self._pane.scroll(event.key, by_line=not dialog.choices):
+            pass
         elif event.key in steps and self._matches:
             self._selected, self._is_typing = (self._selected + steps[event.key]) % len(self._matches), False
         elif event.key in ("tab", "shift+tab"):
@@ -92,20 +95,28 @@ class DialogPanel(Rows):
         if not (dialog := self.dialog):
             return []
         room, height = max(width - FRAME_WIDTH, 8), max(self.app.size.height - _ROWS_KEPT_FREE, 4)
-        choices = self._choice_rows(dialog, room, min(VISIBLE_CHOICES, height - 2))
+        choices = self._choice_rows(dialog, room, min(VISIBLE_CHOICES, height // 2 if self._pane else height - 2))
         field = [self._field_row(dialog, room)] if dialog.field else []
-        text = [line((row, theme.PLAIN)) for row in _wrapped(dialog.text, room)][: max(height - len(choices), 1)]
+        text_height = max(height - len(choices), 1)
+        if self._pane:
+            text = self._pane.draw(room, text_height)
+        else:
+            text = [line((row, theme.PLAIN)) for row in _wrapped(dialog.text, room)][:text_height]
         body = [*text, *([line()] if text and (field or choices) else [])]
         body += [*field, *choices] if dialog.field == "filter" else [*choices, *field]
         body += [line((row, theme.ERROR)) for row in _wrapped(self._error, room)[:3]]
         title = one_line(dialog.title.replace("{count}", str(len(self._matches))), room - 2)
-        style, keys = theme.ACCENT, _key_help(dialog)
+        style, keys = theme.ACCENT, _key_help(dialog, bool(self._pane and self._pane.overflows))
         if not self.has_keys:
             style, keys = (
                 theme.MUTED,
                 "Esc close" if self._is_pausing else "Send or clear your draft · Esc close",
             )
         return framed(body, width, style, [(title, theme.STRONG)], [(keys, theme.MUTED)])
+
+    @property
+    def _is_on_tick(self) -> bool:
+        return bool(self._matches and self._matches[self._selected].tick)
 
     def _open(self, dialog: Dialog | None) -> None:
         self.dialog = dialog
@@ -114,6 +125,7 @@ class DialogPanel(Rows):
         self._is_typing = not self._matches
         self._editor: Editor = Editor()
         self._error = ""
+        self._pane = DiffPane(dialog.text, dialog.changes) if dialog and dialog.changes is not None else None
 
     def _listening(self, is_urgent: bool = False) -> Dialog | None:
         self.sync()  # a key may come before the frame that would have shown it
@@ -138,6 +150,8 @@ class DialogPanel(Rows):
         if dialog.field in ("text", "secret") and self._is_typing:
             if text:
                 self._finish(lambda: dialog.submit(text))
+        elif self._is_on_tick:
+            self._matches[self._selected].choose()
         elif self._matches:
             self._finish(self._matches[self._selected].choose)
         elif dialog.field == "filter":
@@ -156,11 +170,17 @@ class DialogPanel(Rows):
         if dialog.field == "filter" and not self._matches:
             return [line(("  Nothing matches", theme.MUTED))]
         top = max(min(self._selected - count // 2, len(self._matches) - count), 0)
-        rows = []
+        rows, heading = [], ""
         for index, choice in enumerate(self._matches[top : top + count], top):
             is_current = index == self._selected and not self._is_typing
             style = theme.ACCENT + theme.STRONG if is_current else theme.PLAIN
-            *first, last = _wrapped(choice.label, room - 2)[: 4 if is_current or len(self._matches) < 6 else 1] or [""]
+            if choice.tick and choice.tick.heading != heading:
+                heading = choice.tick.heading
+                rows.append(line((one_line(heading, room), theme.WARNING)))
+            box = "" if not choice.tick else "[x] " if choice.tick.is_on else "[ ] "
+            *first, last = _wrapped(box + choice.label, room - 2)[
+                : 4 if is_current or len(self._matches) < 6 else 1
+            ] or [""]
             detail = one_line(choice.detail, max(room - cell_len(last) - 4, 0))
             for y, text in enumerate([*first, last]):
                 mark = "❯ " if is_current and not y else "  "
@@ -183,9 +203,11 @@ def _wrapped(text: str, room: int) -> list[str]:
     return [row for paragraph in printable(text).splitlines() for row in wrap(paragraph, room)]
 
 
-def _key_help(dialog: Dialog) -> str:
+def _key_help(dialog: Dialog, scrolls: bool) -> str:
     keys = {
         "↑↓ choose": dialog.choices,
+        "Space tick": dialog.choices and dialog.choices[-1].tick,
+        "PgUp/PgDn scroll": scrolls,
         "Tab swap": dialog.choices and dialog.field == "text",
         "Enter accept": dialog.choices or dialog.field,
         "Esc close": True,

@@ -35,6 +35,7 @@ CREATE INDEX IF NOT EXISTS steps_by_turn ON steps (turn);
 CREATE TABLE IF NOT EXISTS changes (
     step INTEGER REFERENCES steps ON DELETE CASCADE, path BLOB, before BLOB, after BLOB,
     PRIMARY KEY (step, path)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS undos (id INTEGER PRIMARY KEY, undo BLOB);
 COMMIT;
 """
 

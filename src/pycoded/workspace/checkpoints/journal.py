@@ -8,13 +8,15 @@ from msgspec.msgpack import Decoder, encode
 from pycoded.masking import encodable
 from pycoded.workspace.checkpoints.contents import Contents
 from pycoded.workspace.checkpoints.database import Database
-from pycoded.workspace.checkpoints.steps import Change, State, Step, Turn
+from pycoded.workspace.checkpoints.steps import Change, State, Step, Turn, Undo
 from pycoded.workspace.checkpoints.tree import Folder, Tree
 
 PRUNE_ABOVE_BYTES = 1024**3
 MAX_LABEL_CHARACTERS = 2000
+MAX_UNDOS = 10_000
 _STATE: Decoder[State | None] = Decoder(State | None)
 _FOLDER = Decoder(Folder)
+_UNDO = Decoder(Undo)
 
 
 class Journal:
@@ -89,6 +91,19 @@ class Journal:
             Step(source, label, outcome, self._changes(step_id), msgspec.msgpack.decode(limits, type=tuple[str, ...]))
             for step_id, source, label, outcome, limits in self._connection.execute(query, (turn_id,)).fetchall()
         ]
+
+    def undos(self) -> list[Undo]:
+        return [_UNDO.decode(undo) for (undo,) in self._connection.execute("SELECT undo FROM undos ORDER BY id")]
+
+    def add_undo(self, undo: Undo) -> None:
+        with self._connection:
+            added = self._connection.execute("INSERT INTO undos (undo) VALUES (?)", (encode(undo),))
+            self._connection.execute("DELETE FROM undos WHERE id <= ? - ?", (added.lastrowid, MAX_UNDOS))
+
+    def forget_undo(self, undo: Undo) -> None:
+        query = "DELETE FROM undos WHERE id = (SELECT max(id) FROM undos WHERE undo = ?)"
+        with self._connection:
+            self._connection.execute(query, (encode(undo),))
 
     def paths_from_tools(self) -> list[bytes]:
         query = "SELECT DISTINCT path FROM steps JOIN changes ON step = id WHERE source = 'tool'"

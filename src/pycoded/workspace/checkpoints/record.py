@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING
 
 from pycoded.workspace.changes import ChangeSet
 from pycoded.workspace.checkpoints.report import ChangeReport, report_of
-from pycoded.workspace.checkpoints.steps import Change, Step, Turn
+from pycoded.workspace.checkpoints.steps import Change, Step, Turn, Undo
 from pycoded.workspace.git import Git
 from pycoded.workspace.ledger import Ledger
 from pycoded.workspace.shell import CommandResult, Show
 
 if TYPE_CHECKING:
     from pycoded.workspace.checkpoints.recorder import Recorder
+
+_RESTORE_PREFIX = "restore-"
 
 
 class Record:
@@ -44,18 +46,40 @@ class Record:
         """Call `run` between two checkpoints."""
         return self._recorder.run(self._turn, label, run, cancelled, show, self._add)
 
-    def turns(self) -> list[Turn]:
+    def write_restoring(self, changes: ChangeSet, write: Callable[[], None]) -> str:
+        """Like `write`, for an undo or redo: it is stored as a turn of its own, whose id is returned."""
+        turn = Turn(_RESTORE_PREFIX + os.urandom(8).hex(), "", time.time())
+        self._recorder.write(turn, changes, write, lambda step: None)
+        return turn.id
+
+    def turns(self, *, with_restores: bool = False) -> list[Turn]:
         """Every stored turn of this project, from any process, oldest first."""
-        with self._recorder.reading() as journal:
-            return journal.turns()
+        with self._recorder.journal() as journal:
+            return [turn for turn in journal.turns() if with_restores or not turn.id.startswith(_RESTORE_PREFIX)]
+
+    def undos(self) -> list[Undo]:
+        """Oldest first."""
+        with self._recorder.journal() as journal:
+            return journal.undos()
+
+    def reverted_turns(self) -> set[str]:
+        return {turn for undo in self.undos() if undo.has_files for turn in undo.turns}
+
+    def add_undo(self, undo: Undo) -> None:
+        with self._recorder.journal() as journal:
+            journal.add_undo(undo)
+
+    def forget_undo(self, undo: Undo) -> None:
+        with self._recorder.journal() as journal:
+            journal.forget_undo(undo)
 
     def steps_of(self, turn_id: str) -> list[Step]:
-        with self._recorder.reading() as journal:
+        with self._recorder.journal() as journal:
             return journal.steps(turn_id)
 
     def content(self, sha256: str) -> bytes:
         """Secret files are kept too, so this is never for the model."""
-        with self._recorder.reading() as journal:
+        with self._recorder.journal() as journal:
             return journal.contents.get(sha256)
 
     def close(self) -> None:

@@ -85,8 +85,8 @@ class Recorder:
             return result
 
     @contextmanager
-    def reading(self) -> Iterator[Journal]:
-        with self._lock, self._explained("The record of changes cannot be read."):
+    def journal(self) -> Iterator[Journal]:
+        with self._lock, self._explained("The record of changes cannot be used."):
             yield self._opened()
 
     def close(self) -> None:

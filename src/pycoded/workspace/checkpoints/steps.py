@@ -50,3 +50,14 @@ class Turn:
     label: str
     started: float  # seconds since the epoch
     head: str | None = None  # git's HEAD before the first change
+
+
+class Undo(msgspec.Struct, frozen=True):
+    """An undo or rewind that has not been redone."""
+
+    conversation: str
+    turns: tuple[str, ...]  # oldest first
+    has_files: bool
+    has_conversation: bool
+    checkpoint: str = ""  # the id of the turn that holds what it replaced
+    last_turn: str = ""  # of the conversation afterwards; a newer one ends redo

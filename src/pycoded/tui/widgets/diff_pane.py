@@ -1,0 +1,45 @@
+"""A dialog's text and diff, as one window that scrolls."""
+
+from textual.strip import Strip
+
+from pycoded.terminal_text import printable
+from pycoded.tui import theme
+from pycoded.tui.render.diff import DiffLines
+from pycoded.tui.text import wrap
+from pycoded.tui.widgets.rows import line
+from pycoded.workspace.changes import ChangeSet
+
+
+class DiffPane:
+    def __init__(self, text: str, changes: ChangeSet) -> None:
+        self._text, self._changes = text, changes
+        self._rows: list[str] = []
+        self._diff = DiffLines(ChangeSet(), 0)
+        self._width = self._top = self._page = 0
+        self.overflows = False
+
+    def scroll(self, key: str, *, by_line: bool) -> bool:
+        """Return whether the key was one for scrolling."""
+        steps = {"pageup": -self._page, "pagedown": self._page, "home": -self._length, "end": self._length}
+        steps |= {"up": -1, "down": 1} if by_line else {}
+        self._top += steps.get(key, 0)
+        return key in steps
+
+    def draw(self, width: int, height: int) -> list[Strip]:
+        if width != self._width:
+            self._width, self._diff = width, DiffLines(self._changes, width)
+            self._rows = [row for paragraph in printable(self._text).splitlines() for row in wrap(paragraph, width)]
+            self._rows += [""] if self._rows and self._changes else []
+        self.overflows = self._length > height
+        self._page = max(height - 1, 1) if self.overflows else self._length
+        self._top = max(min(self._top, self._length - self._page), 0)
+        stop = self._top + self._page
+        place = [line((f"lines {self._top + 1:,} to {stop:,} of {self._length:,}", theme.MUTED))]
+        return [*map(self._row, range(self._top, stop)), *(place if self.overflows else [])]
+
+    @property
+    def _length(self) -> int:
+        return len(self._rows) + len(self._diff)
+
+    def _row(self, y: int) -> Strip:
+        return line((self._rows[y], theme.PLAIN)) if y < len(self._rows) else self._diff[y - len(self._rows)]

@@ -1,0 +1,101 @@
+import os
+import random
+import subprocess
+from contextlib import closing
+from threading import Event
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.random_changes import COMMANDS, PATHS, tree, use_tool
+
+from pycoded.workspace.undo.merge import merge
+from pycoded.workspace.undo.restorer import Restorer
+from pycoded.workspace.workspace import Workspace
+
+MORE_COMMANDS = [
+    "[ -d {0} ] && chmod 750 {0}",
+    "[ -f {0} ] && chmod 444 {0}",
+    r"[ -L {0} ] || printf '{text}\r\n\351\0' > {0}",
+    "ln -f {0} {1}",
+]
+
+
+def random_command(chance, templates):
+    return "; ".join(
+        template.format(*chance.sample(PATHS, 2), text=chance.randrange(3), mode=chance.choice([700, 755]))
+        for template in chance.choices(templates, k=3)
+    )
+
+
+def act(workspace, chance, templates):
+    if chance.random() < 0.4 and not any(p.is_file() and p.stat().st_nlink > 1 for p in workspace.root.rglob("*")):
+        use_tool(workspace, chance)
+    else:
+        workspace.run_command(random_command(chance, templates), 20, Event(), lambda _: None)
+
+
+def take_back(project, turn):
+    """In a workspace of its own, as after a restart."""
+    with closing(Workspace(project, os.environ)) as workspace:
+        restorer = Restorer(workspace)
+        plan = restorer.plan([turn], Event())
+        return restorer.apply(plan), plan
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_undoing_turn_by_turn_restores_every_byte_and_mode_and_so_does_redoing(project, seed):
+    chance, turns, trees = random.Random(seed), [], []
+    subprocess.run(random_command(chance, COMMANDS), shell=True, cwd=project, check=False, capture_output=True)
+    with closing(Workspace(project, os.environ)) as workspace:
+        for _ in range(4):
+            trees.append(tree(project))
+            turns.append(workspace.record.begin_turn("random"))
+            for _ in range(4):
+                act(workspace, chance, COMMANDS + MORE_COMMANDS)
+    redos = []
+    for turn, expected in reversed(list(zip(turns, trees, strict=True))):
+        later = tree(project)
+        checkpoint, plan = take_back(project, turn)
+        assert (tree(project), plan.left) == (expected, {})
+        redos.append((checkpoint, later))
+    for checkpoint, expected in reversed(redos):
+        take_back(project, checkpoint)
+        assert tree(project) == expected
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_no_line_that_the_user_wrote_among_the_agents_changes_is_lost(project, seed):
+    def users_lines():
+        contents = (content or b"" for _, _, content in tree(project).values())
+        return {line for content in contents for line in content.splitlines() if line.startswith(b"user")}
+
+    chance = random.Random(seed)
+    with closing(Workspace(project, os.environ)) as workspace:
+        turn = workspace.record.begin_turn("random")
+        for number in range(12):
+            act(workspace, chance, COMMANDS)
+            path = chance.choice(PATHS)
+            edit = f"mkdir -p $(dirname {path}); test ! -L {path} && echo user{number} >> {path} || echo user > mine"
+            subprocess.run(edit, shell=True, cwd=project, check=False, capture_output=True)
+    before, written = tree(project), users_lines()
+    checkpoint, _ = take_back(project, turn)
+    assert written
+    assert written <= users_lines()
+    take_back(project, checkpoint)
+    assert tree(project) == before
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from(["agent", "user", "nobody"]), st.integers(0, 2)), max_size=12),
+    st.sampled_from([b"\n", b"\r\n", b"\r"]),
+)
+def test_a_merge_takes_back_the_agents_lines_and_keeps_the_users(blocks, ending):
+    def version(*editors):
+        lines = []
+        for number, (editor, count) in enumerate(blocks):
+            edited = [b"%s %d.%d" % (editor.encode(), number, n) for n in range(count)]
+            lines += [b"caf\xe9 %d" % number, *(edited if editor in editors else [b"old %d" % number])]
+        return b"".join(line + ending for line in lines)
+
+    assert merge(version("agent"), version("agent", "user"), version()) == version("user")
