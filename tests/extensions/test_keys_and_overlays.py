@@ -25,9 +25,11 @@ def assistant(project, server, monkeypatch):
 
 async def test_completion_wraps_closes_on_escape_and_leaves_history_alone(assistant):
     async with assistant.app.run_test() as assistant.pilot:
-        await assistant.type("/c")
-        await assistant.shows("❯ /clear")
+        await assistant.type("/log")
+        await assistant.shows("❯ /login")
         await assistant.press("up", "tab")
+        assert assistant.draft == "/logout"
+        await assistant.press("ctrl+u", *"/comm", "tab")
         assert assistant.draft == "/commands"
         await assistant.press("escape")
         assert assistant.draft == "/commands" and "Tab completes" not in assistant.text

@@ -109,3 +109,23 @@ def test_the_external_editor_changes_the_draft_only_when_it_succeeds(start, edit
     terminal.wait_for(hint)
     terminal.type("er")
     terminal.wait_for(f"❯ {draft}er")
+
+
+def test_ctrl_c_in_the_external_editor_stops_only_the_editor(start):
+    terminal = start(EDITOR="sleep 0.2; echo editing; sleep 300; true")
+    terminal.type("old\x07")
+    terminal.wait_for("editing")
+    terminal.press("ctrl+c")
+    terminal.wait_for("The editor failed")
+    terminal.type("er")
+    terminal.wait_for("❯ older")
+
+
+def test_a_headless_task_attaches_only_from_inside_the_root(launch, server, project, home):
+    (project / "a.txt").write_text("inside text")
+    (home / "b.txt").write_text("private text")
+    server.script(Reply("Done."))
+    launch("run", "Read @a.txt and @~/b.txt", env=server.env("openrouter")).wait_for("Did not attach ~/b.txt")
+    server.wait_for_requests(1)
+    assert b"inside text" in server.requests[0].raw
+    assert b"private text" not in server.requests[0].raw
