@@ -38,6 +38,9 @@ def _parser() -> _Parser:
     parser.add_argument(
         "--model", metavar="ID", help="for this run only: gpt-6.2-sol, claude-sonnet-5-5, openrouter/VENDOR/MODEL, …"
     )
+    saved = parser.add_mutually_exclusive_group()
+    saved.add_argument("--continue", dest="continues", action="store_true", help="reopen the latest conversation here")
+    saved.add_argument("--resume", metavar="ID", nargs="?", const="", help="reopen a conversation, or pick one")
     parser.add_argument("--base-url", metavar="URL", help="use a local or OpenAI-compatible server")
     parser.add_argument(
         "--pass-env", metavar="NAME", action="append", default=[], help="let commands see a variable that is withheld"

@@ -26,13 +26,13 @@ def start_assistant(options: Namespace) -> int:
         config.trust(root)
     model, notice = _choose_model(options, config, auth)
 
-    from pycoded.tui.launch import run_assistant
+    from pycoded.tui.launch import Opening, run_assistant
     from pycoded.workspace.workspace import Workspace
 
     gc.freeze()
     gc.enable()
     workspace = Workspace(root, auth.command_environment(model.provider, options.pass_env))
-    return run_assistant(workspace, auth, model, notice, _typed_ahead())
+    return run_assistant(workspace, auth, model, Opening(notice, _typed_ahead(), options.continues, options.resume))
 
 
 def _launch_directory() -> Path:

@@ -64,16 +64,15 @@ class Cut:
         end, size = len(self._transcript) - self._kept, self._bytes(QUOTE_SHARE)
         asked = [n for n, each in enumerate(self._transcript) if isinstance(each, UserMessage) and each.turn]
         # Masked before they are cut, as a cut could leave a piece of a key that no longer looks like one.
-        first, last = (
-            (clean(self._transcript[n].text) if n < end else "" for n in (asked[0], asked[-1])) if asked else ("", "")
-        )
+        gone = {n: clean(self._transcript[n].text) for n in asked[:1] + asked[-1:] if n < end}
+        first, last = [*gone.values(), "", ""][:2]
         replies = [each for each in self._transcript if isinstance(each, AssistantMessage)]
         sections = {
             "The user's first request": clip(first, size),
             "Summary": clip(clean(summary), self._bytes(SUMMARY_SHARE)),
             "Files changed": clean(_latest((path for reply in replies for path in reply.changed), size)),
             "Paths named in calls": clean(_latest(_named_paths(replies), size)),
-            "The user's latest request": clip(last, 2 * size) if len(asked) > 1 else "",
+            "The user's latest request": clip(last, 2 * size),
         }
         note = "\n\n".join([HEADING, *(f"# {title}\n{text}" for title, text in sections.items() if text)])
         return Compacted(note, self._kept, self.clip)

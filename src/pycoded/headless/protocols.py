@@ -1,7 +1,7 @@
 """The rules of an unattended exchange, and the two forms that a reply can take."""
 
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
 from msgspec import structs
@@ -38,12 +38,12 @@ class Fences:
     instruction = "Reply with either one ```python fence, which is run, or FINAL: and your report."
 
     def __init__(self) -> None:
-        self._conversation_id = ""
+        self._source: Sequence[Message] = ()
         self._written: list[Message] = []
 
     def present(self, request: Request) -> Request:
-        if request.conversation_id != self._conversation_id:
-            self._conversation_id, self._written = request.conversation_id, []
+        if request.messages is not self._source:  # the same list only ever grows
+            self._source, self._written = request.messages, []
         self._written += map(_as_plain_text, request.messages[len(self._written) :])
         return replace(request, messages=self._written, tools=())
 
@@ -59,7 +59,12 @@ def _as_plain_text(message: Message) -> Message:
     if isinstance(message, ToolResult):
         return UserMessage(f"Program output:\n{message.text}", is_note=True)
     if isinstance(message, AssistantMessage):
-        return structs.replace(message, text=write_reply(message.text, programs_of(message.calls)), calls=())
+        try:
+            text = write_reply(message.text, programs_of(message.calls))
+        except BadReplyError:  # made in the assistant, which has other tools
+            calls = (f"(Called {call.name} {call.arguments})" for call in message.calls)
+            text = "\n".join([message.text, *calls]).strip()
+        return structs.replace(message, text=text, calls=())
     return message
 
 

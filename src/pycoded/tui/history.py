@@ -2,9 +2,39 @@
 
 from collections.abc import Sequence
 
-from pycoded.messages import Message
-from pycoded.tui.entries import Entry
+import msgspec
+
+from pycoded.messages import AssistantMessage, Json, Message, ToolCall, ToolResult, UserMessage
+from pycoded.tui.entries import CallEntry, Entry, ReasoningEntry, ReplyEntry, UserEntry
 
 
 def entries_of(messages: Sequence[Message]) -> list[Entry]:
-    return []
+    entries: list[Entry] = []
+    calls: dict[str, ToolCall] = {}
+    for message in messages:
+        match message:
+            case UserMessage(text, is_note=False):
+                entries.append(UserEntry(text))
+            case AssistantMessage(text, reasoning):
+                if reasoning:
+                    entries.append(ReasoningEntry([reasoning]))
+                if text:
+                    entries.append(ReplyEntry([text]))
+                calls = {call.id: call for call in message.calls}
+            case ToolResult(call_id):
+                call = calls[call_id]
+                entries.append(CallEntry(call.name, _object(call.arguments), message.outcome, output=_shown(message)))
+    return entries
+
+
+def _shown(result: ToolResult) -> str:
+    """An error reaches the model as a JSON object of texts."""
+    parts = _object(result.text) if result.is_error else {}
+    return "\n".join(map(str, parts.values())) or result.text
+
+
+def _object(text: str) -> Json:
+    try:
+        return msgspec.json.decode(text, type=Json)
+    except (ValueError, RecursionError):
+        return {}

@@ -24,7 +24,6 @@ from pycoded.extensions.plugin_host import PluginHost
 from pycoded.extensions.skills import SkillCatalog
 from pycoded.models.model import Model
 from pycoded.plugins import REGISTERED
-from pycoded.store.conversations import Conversations
 from pycoded.terminal_text import printable
 from pycoded.tools.assistant import ASSISTANT_TOOLS
 from pycoded.tools.programs import program_tools
@@ -32,6 +31,7 @@ from pycoded.tools.registry import Registry
 from pycoded.tui.app import PycodedApp
 from pycoded.tui.commands import CORE_COMMANDS
 from pycoded.tui.commands.context import CommandContext
+from pycoded.tui.commands.conversations import resume, saved_conversations
 from pycoded.tui.listener import StateListener
 from pycoded.tui.state import State
 from pycoded.workspace.workspace import Workspace
@@ -53,7 +53,7 @@ def assemble(workspace: Workspace, auth: AuthManager, model: Model, *, installed
     registry = Registry((*ASSISTANT_TOOLS, execute_code, *in_programs))
     policy = ExecutionPolicy(registry, reviewer, emit, Rules(auth.config, workspace.root))
     factory, skills = BridgeFactory(auth), SkillCatalog(workspace.root)
-    saved = Conversations(workspace.root, auth.clean, lambda text: state.notify(text, "warning"))
+    saved = saved_conversations(state, workspace.root, auth)
     prompts = PromptBuilder(workspace.root, skills)
     agent = Agent(Connection(factory, model), auth, workspace, policy, prompts, emit, saved.new)
     session: Session = Session(agent, reviewer, emit, interpreter.close)
@@ -82,13 +82,27 @@ def assemble(workspace: Workspace, auth: AuthManager, model: Model, *, installed
     return Assistant(app, state, session, commands)
 
 
-def run_assistant(workspace: Workspace, auth: AuthManager, model: Model, notice: str | None, draft: str) -> int:
+class Opening(NamedTuple):
+    """How the screen starts."""
+
+    notice: str | None
+    draft: str
+    continues: bool
+    resume: str | None  # an id, or "" to pick one
+
+
+def run_assistant(workspace: Workspace, auth: AuthManager, model: Model, opening: Opening) -> int:
     app, state, session, _ = assemble(
         workspace, auth, model, installed_plugins=not os.environ.get("PYCODED_NO_PLUGINS")
     )
-    app.chat.prompt.editor.draft.set(draft)
-    if notice:
-        state.notify(notice, "warning")
+    app.chat.prompt.editor.draft.set(opening.draft)
+    try:
+        _reopen(state, session, opening)
+    except PycodedError:
+        session.close()
+        raise
+    if opening.notice:
+        state.notify(opening.notice, "warning")
     try:
         app.run()
     except Exception as error:
@@ -98,3 +112,18 @@ def run_assistant(workspace: Workspace, auth: AuthManager, model: Model, notice:
     if app.crash:
         raise PycodedError(printable(report_crash(app.crash, auth.clean)).replace("\n", " "))
     return app.return_code or 0
+
+
+def _reopen(state: State, session: Session, opening: Opening) -> None:
+    """Before the screen is up, so that a wrong id is an error in the shell and no typed message comes first."""
+    agent = session.agent
+    saved = saved_conversations(state, agent.workspace.root, agent.auth)
+    if opening.resume:
+        agent.open(saved.open(opening.resume))
+    elif opening.resume is not None:
+        resume(state, session, "")
+    elif opening.continues:
+        if latest := saved.latest():
+            agent.open(latest)
+        else:
+            state.notify("No conversation is saved in this directory yet, so this is a new one.")

@@ -1,0 +1,58 @@
+"""A conversation as a Markdown file."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from pycoded.errors import PycodedError
+from pycoded.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
+from pycoded.workspace.workspace import Workspace
+
+
+def export(messages: Sequence[Message], workspace: Workspace, name: str, clean: Callable[[str], str]) -> str:
+    """Write a new file inside the root, and return its path. No turn owns it, so no undo removes it."""
+    path = workspace.pipeline.for_writing(name)
+    text = clean("\n\n".join(["# Conversation", *_blocks(messages)]) + "\n")
+    target = workspace.root / path
+    try:
+        if not target.parent.exists():
+            target.parent.mkdir(parents=True)
+        with target.open("xb") as file:
+            try:
+                file.write(text.encode())
+                file.flush()
+            except OSError:
+                target.unlink()
+                raise
+    except FileExistsError:
+        raise PycodedError(f"{path} already exists. Give another name: /export FILE") from None
+    except OSError as error:
+        raise PycodedError(f"Cannot write {path}: {error.strerror}.") from None
+    return path
+
+
+def _blocks(messages: Sequence[Message]) -> Iterator[str]:
+    calls: dict[str, ToolCall] = {}
+    is_assistant_speaking = False
+    for message in messages:
+        match message:
+            case UserMessage(text, is_note=False):
+                yield from ("## User", _quoted(text))
+                is_assistant_speaking = False
+            case AssistantMessage(text):
+                if not is_assistant_speaking:
+                    yield "## Assistant"
+                if text:
+                    yield text.strip()
+                calls, is_assistant_speaking = {call.id: call for call in message.calls}, True
+            case ToolResult(call_id, text):
+                call = calls[call_id]
+                yield from (f"Call ({message.outcome}):", _fenced(f"{call.name} {call.arguments}"), _fenced(text))
+
+
+def _quoted(text: str) -> str:
+    return "\n".join(f"> {line}".rstrip() for line in text.splitlines())
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{text.rstrip()}\n{fence}"
