@@ -1,7 +1,9 @@
 import subprocess
+from contextlib import closing
 
 import pytest
 from support.chat import YES
+from support.headless import Runner, program
 from support.installed import COMMAND
 from support.server import Call, Reply
 
@@ -180,7 +182,7 @@ def test_once_head_has_moved_the_default_is_no(chat, work, project):
 
 def test_a_secret_file_is_restored_but_never_drawn(chat, work, project):
     (project / ".env").write_text("TOKEN=1\n")
-    work("move", "mv .env settings")
+    work("move", "mv .env settings", "echo MORE=2 >> settings")
     assert not preview(chat, "/diff").changes
     assert not preview(chat, "/undo").changes
     choose(chat, "Undo")
@@ -235,3 +237,11 @@ def test_files_are_deselected_in_the_shell_and_redo_survives_a_restart(chat, wor
     screen.press("enter")
     screen.wait_for("Redone")
     assert names(project) == ["a", "b"]
+
+
+def test_a_headless_run_is_undone_from_the_shell(project, server):
+    server.script(program('tool("write_file", path="a", content="1"); tool("read_file", path="a")'), Reply("Done."))
+    with closing(Runner(project, server)) as run:
+        run()
+    assert names(project) == ["a"]
+    assert (shell_undo(project, "--yes").returncode, names(project)) == (0, [])

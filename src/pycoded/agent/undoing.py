@@ -1,7 +1,7 @@
 """Undo, redo and rewind: the files and the conversation, kept in step."""
 
 from collections.abc import Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from threading import Event
 
 from msgspec import structs
@@ -72,8 +72,7 @@ class Undoing:
             or (undo.has_conversation and undo.turns != tuple(mark.id for mark in undone))
         ):
             raise PycodedError("Nothing to redo.")
-        plan = self._restorer.plan([undo.checkpoint], cancelled)
-        plan = replace(plan, by_commands=self._restorer.changed_by_commands(undo.turns))
+        plan = self._restorer.plan([undo.checkpoint], cancelled, redone=undo.turns)
         question = f"Redo {_quoted(undone[0].text)}?" if undo.has_conversation else "Redo the changes to the files?"
         return Proposal(question, plan, undo, is_redo=True)
 

@@ -30,6 +30,7 @@ class DialogPanel(Rows):
         self._on_pause_end = on_pause_end
         self._is_pausing = False
         self._selected = 0
+        self._pane: DiffPane | None = None
         self._state = state
         self._prompt = prompt
         self._open(None)
@@ -106,7 +107,7 @@ class DialogPanel(Rows):
         body += [*field, *choices] if dialog.field == "filter" else [*choices, *field]
         body += [line((row, theme.ERROR)) for row in _wrapped(self._error, room)[:3]]
         title = one_line(dialog.title.replace("{count}", str(len(self._matches))), room - 2)
-        style, keys = theme.ACCENT, _key_help(dialog, bool(self._pane and self._pane.overflows))
+        style, keys = theme.ACCENT, _key_help(dialog, bool(self._pane and self._pane.overflows), self._is_on_tick)
         if not self.has_keys:
             style, keys = (
                 theme.MUTED,
@@ -203,13 +204,13 @@ def _wrapped(text: str, room: int) -> list[str]:
     return [row for paragraph in printable(text).splitlines() for row in wrap(paragraph, room)]
 
 
-def _key_help(dialog: Dialog, scrolls: bool) -> str:
+def _key_help(dialog: Dialog, scrolls: bool, is_on_tick: bool) -> str:
     keys = {
         "↑↓ choose": dialog.choices,
-        "Space tick": dialog.choices and dialog.choices[-1].tick,
+        "Space tick": is_on_tick,
         "PgUp/PgDn scroll": scrolls,
         "Tab swap": dialog.choices and dialog.field == "text",
-        "Enter accept": dialog.choices or dialog.field,
+        "Enter accept": (dialog.choices or dialog.field) and not is_on_tick,
         "Esc close": True,
     }
     return " · ".join(key for key, applies in keys.items() if applies)

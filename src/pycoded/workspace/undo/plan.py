@@ -23,6 +23,7 @@ class Plan:
     changes: ChangeSet = field(default_factory=ChangeSet)
     left: Mapping[str, str] = field(default_factory=dict)  # the reason, by path
     by_commands: Set[str] = frozenset()  # paths that changed while a command ran, perhaps by the user's hand
+    secret: Set[str] = frozenset()  # secret files, and the paths that they were moved to
     warnings: tuple[str, ...] = ()
     has_head_moved: bool = False
 
@@ -82,16 +83,23 @@ def _holders(paths: Iterable[str]) -> set[str]:
     return {parent for path in paths for parent in parents(path)}
 
 
+def _is_emptied(root: Path, path: str, changes: Mapping[str, FileChange]) -> bool:
+    try:
+        inside = (changes.get(f"{path}/{name}") for name in os.listdir(root / path))
+    except OSError:
+        return False
+    return all(change and change.after is None for change in inside)
+
+
 def _fitted(plan: Plan, changes: Sequence[FileChange], root: Path) -> Plan:
     """Keep the changes that leave a valid tree: no folder goes with something in it, and nothing lands under a file."""
     kept, left = {change.path: change for change in changes}, dict(plan.left)
     needed = _holders(change.path for change in changes if change.after)
     for path in sorted(kept, reverse=True):
-        if is_directory(kept[path].before) and not is_directory(kept[path].after):
-            inside = (kept.get(f"{path}/{name}") for name in os.listdir(root / path))
-            if path in needed or not all(change and change.after is None for change in inside):
-                del kept[path]
-                left[path] = "the folder holds other files"
+        is_going = is_directory(kept[path].before) and not is_directory(kept[path].after)
+        if is_going and (path in needed or not _is_emptied(root, path, kept)):
+            del kept[path]
+            left[path] = "the folder holds other files"
     for path in sorted(path for path, change in kept.items() if change.after):
         for parent in parents(path):
             change = kept.get(parent)

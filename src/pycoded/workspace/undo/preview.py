@@ -2,7 +2,6 @@
 
 from pycoded.terminal_text import visible
 from pycoded.workspace.changes import ChangeSet, FileChange
-from pycoded.workspace.secrets import Secrets
 from pycoded.workspace.undo.plan import Plan
 from pycoded.workspace.writing import is_directory
 
@@ -28,13 +27,13 @@ def left_alone(plan: Plan) -> list[str]:
 
 def drawable(plan: Plan) -> tuple[ChangeSet, list[str]]:
     """The changes to draw, with their hunks worked out, and a line for each of the others."""
-    is_secret, changes = Secrets().is_secret, plan.listed
-    secrets = {content for change in changes if is_secret(change.path) for content in _contents(change)}
+    changes = plan.listed
+    secrets = {content for change in changes if change.path in plan.secret for content in _contents(change)}
     drawn, others, lines, size = [], [], 0, 0
     for change in changes:
         weight = sum(map(len, _contents(change)))
-        # A secret file that was moved or copied is no less secret.
-        if is_secret(change.path) or not secrets.isdisjoint(_contents(change)):
+        # A secret file that was copied is no less secret.
+        if change.path in plan.secret or not secrets.isdisjoint(_contents(change)):
             others.append(f"Not shown, as it may hold secrets: {_name(change.path)} ({change.status})")
         elif size + weight > MAX_DRAWN_BYTES or lines + _height(change) > MAX_DRAWN_LINES:
             others.append(f"Not shown, as the diff is too long: {_name(change.path)} ({change.status})")

@@ -9,12 +9,13 @@ from pycoded.errors import ToolError
 from pycoded.workspace.changes import ChangeSet, FileChange
 from pycoded.workspace.checkpoints.report import name_some, net_changes
 from pycoded.workspace.checkpoints.steps import Step, Turn
+from pycoded.workspace.undo.moves import Moves
 from pycoded.workspace.undo.plan import Plan, current_node, plan_for
 from pycoded.workspace.undo.reverting import node_of
 from pycoded.workspace.workspace import Workspace
 from pycoded.workspace.writing import check_changes, write_changes
 
-_BEYOND_REACH = "What commands did outside the project, in .git or inside ignored folders is not restored."
+_BEYOND_REACH = "Effects outside the project, in .git or in ignored folders are not undone."
 _STILL_OPEN = "A command is still running, or its end was never seen, so its changes are not known."
 
 
@@ -24,23 +25,24 @@ class Restorer:
         self._record = workspace.record
         self._root = workspace.root
 
-    def plan(self, turn_ids: Collection[str], cancelled: Event) -> Plan:
+    def plan(self, turn_ids: Collection[str], cancelled: Event, *, redone: Collection[str] = ()) -> Plan:
+        """To redo, give the id that `apply` returned, and as `redone` the turns that it took back."""
         turns = self._stored(turn_ids)
         steps = self._steps(turns)
-        commands = [step for step in steps if step.source == "command"]
+        originals = self._steps(self._stored(redone)) if redone else steps
+        commands = [step for step in originals if step.source == "command"]
         warnings = [limit for step in steps for limit in step.limits]
-        warnings += [_STILL_OPEN if step.outcome == "open" else _BEYOND_REACH for step in commands]
+        warnings += [_STILL_OPEN for step in commands if step.outcome == "open"]
+        paths = {change.path for step in originals for change in step.changes}
+        secret = set(filter(self._workspace.secrets.is_secret, paths))
         head = self._workspace.git.head() if turns else None
         return replace(
             plan_for(steps, self._root, self._record.content, cancelled),
             by_commands={change.path for step in commands for change in step.changes},
-            warnings=tuple(dict.fromkeys(warnings)),
+            secret=secret.union(Moves(originals).destinations(secret)),
+            warnings=tuple(dict.fromkeys(warnings if redone else [*warnings, _BEYOND_REACH])),
             has_head_moved=any(turn.head != head for turn in turns),
         )
-
-    def changed_by_commands(self, turn_ids: Collection[str]) -> set[str]:
-        steps = self._steps(self._stored(turn_ids))
-        return {change.path for step in steps if step.source == "command" for change in step.changes}
 
     def changes_of(self, turn_ids: Collection[str], cancelled: Event) -> Plan:
         """What the turns changed, less the user's edits. A file where the two cannot be parted is as recorded."""
@@ -50,7 +52,7 @@ class Restorer:
         for each in net_changes(change for step in steps for change in step.changes if change.path in plan.left):
             if not any(state and state.gap for state in (each.before, each.after)):
                 changes.append(FileChange(each.path, node_of(each.before, load), node_of(each.after, load)))
-        return Plan(ChangeSet(tuple(sorted(changes, key=lambda change: change.path))), plan.left)
+        return Plan(ChangeSet(tuple(sorted(changes, key=lambda change: change.path))), plan.left, secret=plan.secret)
 
     def apply(self, plan: Plan) -> str:
         """Return the id under which what was replaced is kept; a plan for that id brings it back."""

@@ -32,7 +32,7 @@ def reverted(current: Node | None, changes: Sequence[Change], load: Load) -> tup
 
 
 def node_of(state: State | None, load: Load) -> Node | None:
-    return state and Node(state.kind, load(state.sha256) if state.sha256 else b"", state.mode)
+    return Node(state.kind, load(state.sha256) if state.sha256 else b"", state.mode) if state else None
 
 
 def _runs(changes: Sequence[Change]) -> list[Change]:
