@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 from support.chat import YES
-from support.headless import Runner, program
+from support.headless import DONE, Runner, program
 from support.installed import COMMAND
 from support.server import Call, Reply
 
@@ -240,8 +240,8 @@ def test_files_are_deselected_in_the_shell_and_redo_survives_a_restart(chat, wor
 
 
 def test_a_headless_run_is_undone_from_the_shell(project, server):
-    server.script(program('tool("write_file", path="a", content="1"); tool("read_file", path="a")'), Reply("Done."))
+    server.script(program('tool("write_file", path="a", content="1"); tool("read_file", path="a")'), DONE)
     with closing(Runner(project, server)) as run:
-        run()
+        assert run().status == 0
     assert names(project) == ["a"]
     assert (shell_undo(project, "--yes").returncode, names(project)) == (0, [])
