@@ -15,6 +15,7 @@ from typing import Any
 
 from pycoded import __version__
 from pycoded.agent.calls import CallRunner
+from pycoded.agent.permissions.rules import Rules
 from pycoded.agent.policy import ExecutionPolicy
 from pycoded.agent.review import OpenCall
 from pycoded.agent.workers import stop_if_cancelled
@@ -100,7 +101,7 @@ def _command_line(tool: Tool, root: Path) -> str:
 def _result_of_call(options: argparse.Namespace, tools: Sequence[Tool], root: Path, auth: AuthManager) -> Any:
     workspace = Workspace(root, allowed_environment(()))
     workspace.ledger.is_enforced = False
-    policy = ExecutionPolicy(Registry(tools), None, lambda event: None)
+    policy = ExecutionPolicy(Registry(tools), None, lambda event: None, Rules(auth.config, root))
     runner = CallRunner((), policy, workspace, auth, lambda event: None)
     try:
         name = PREFIX + options.name.removeprefix(PREFIX)

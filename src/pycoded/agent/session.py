@@ -103,16 +103,16 @@ class Session:
     def set_effort(self, effort: str | None) -> None:
         self._then_report(lambda: setattr(self.agent.connection, "effort", effort))
 
-    def spawn(self, work: Coroutine[Any, Any, object]) -> Future[None]:
+    def spawn(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         """Do network work on the agent's loop. A failure becomes a notice; cancel the future to stop it."""
 
-        async def reported() -> None:
-            try:
-                await work
-            except Exception as error:
+        def report_failure(done: Future[T]) -> None:
+            if not done.cancelled() and (error := done.exception()):
                 self._report(error)
 
-        return self._submit(reported())
+        future = self._submit(work)
+        future.add_done_callback(report_failure)
+        return future
 
     def send_async(self, text: str) -> bool:
         """Start a turn, unless one is running."""
@@ -216,8 +216,8 @@ class Session:
         self._emit(self.agent.status)
 
     async def _shut_down(self) -> None:
-        others = asyncio.all_tasks() - {asyncio.current_task()}
-        for task in others:
-            task.cancel()
-        await asyncio.gather(*others, return_exceptions=True)
+        while others := asyncio.all_tasks() - {asyncio.current_task()}:  # one that ends may have started another
+            for task in others:
+                task.cancel()
+            await asyncio.gather(*others, return_exceptions=True)
         await asyncio.gather(self.agent.connection.close(), self._close_tools())
