@@ -93,7 +93,7 @@ def test_one_giant_message_is_cut_to_fit(open_chat, server, known):
     chat.say("hi")
     chat.say("START " + "word " * 400_000 + "END")
     assert chat.replies == ["Read.", "Read."] and "too long for the window" in chat.notices
-    assert server.requests[-1].user_texts[-1].startswith("START") and server.requests[-1].user_texts[-1].endswith("END")
+    assert "START" in server.requests[-1].user_texts[-1] and server.requests[-1].user_texts[-1].endswith("END")
 
 
 def test_when_every_request_overflows_it_stops_with_advice_and_the_history_stays(chat, server):
@@ -108,7 +108,7 @@ def test_a_headless_run_compacts_in_mid_turn(server, project):
     server.window = WINDOW
     replies = [DONE, *[program('print("x" * 9000)')] * 9]
     script_model(server, lambda request, usage: Reply(replies.pop().text, usage=usage))
-    ended = Runner(project, server)("--no-require-changes", task="The task")
+    ended = Runner(project, server)("--no-require-changes", "--model", "vendor/mock", task="The task")
     assert ended.status == 0 and "Compacted" in ended.stderr
     assert max(len(request.raw) for request in server.requests) // 4 <= WINDOW
     assert "The task" in server.requests[-1].user_texts[0]

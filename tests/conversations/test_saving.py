@@ -15,7 +15,8 @@ from pycoded.errors import PycodedError
 from pycoded.masking import encodable
 from pycoded.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from pycoded.store.conversations import Conversations
-from pycoded.store.format import read_records, record_line
+from pycoded.store.format import LineWriter, read_records
+from pycoded.tui.prompt.box import PLACEHOLDER
 
 
 def logs(home):
@@ -64,6 +65,16 @@ def test_a_resumed_conversation_has_its_calls_outcomes_and_totals_and_goes_on(op
     assert server.requests[-1].user_texts[0] == "make a" and chat.replies == ["Trying.", "Again."]
 
 
+def test_signed_thinking_is_not_sent_back_after_history_that_was_masked(open_chat, server, project):
+    chat = open_chat("anthropic")
+    server.script(*[Reply("Yes.", reasoning="Hm.")] * 4)
+    for text in ("one", f"two {server.anthropic_key}", "three"):
+        chat.say(text)
+    chat.say(f"/resume {Conversations(project).listing()[0].id[:8]}")
+    chat.say("four")
+    assert chat.replies == ["Yes."] * 4 and server.requests[-1].raw.count(b'"signature"') == 1
+
+
 def test_rewinds_cross_compactions_restore_in_reverse_and_survive_a_restart(project):
     saved = Conversations(project)
     conversation = talk(saved.new(), "t1", "t2")
@@ -97,7 +108,7 @@ def test_a_damaged_log_loads_every_good_record_warns_and_takes_more(project, hom
 def test_whichever_lines_are_lost_no_call_is_parted_from_its_result(actions, random):
     class Lines(list):
         def append(self, record):
-            super().append(record_line(record, encodable))
+            super().append(LineWriter(encodable).line(record))
 
     conversation = Conversation()
     conversation.log = Lines()
@@ -183,6 +194,7 @@ def test_after_a_kill_during_a_tool_the_conversation_resumes_and_the_model_is_to
     options, env = ("--model", server.model("openrouter")), server.env("openrouter")
     server.script(Reply("First answer."), Reply("", [Call("write_file", {"path": "a.txt", "content": "x"})]))
     terminal = launch(*options, env=env)
+    terminal.wait_for(PLACEHOLDER)
     terminal.say("one")
     terminal.wait_for("First answer.")
     terminal.say("two")

@@ -1,17 +1,14 @@
 """The one turn loop: ask the model, run its calls, repeat."""
 
-import asyncio
 from collections.abc import Callable
-from dataclasses import replace
 
 from msgspec import structs
 
 from pycoded.agent.accounting import Accounting
-from pycoded.agent.asking import Asking
-from pycoded.agent.compaction import MAX_ATTEMPTS, Compactor
+from pycoded.agent.compaction import Compactor
 from pycoded.agent.connection import Connection
 from pycoded.agent.conversation import CUT_SHORT, Conversation
-from pycoded.agent.events import HistoryReplaced, Listener, Notice, Outcome, ReplyFinished, RequestStarted, Status
+from pycoded.agent.events import HistoryReplaced, Listener, Notice, Outcome, ReplyFinished, Status
 from pycoded.agent.exchange import run_calls
 from pycoded.agent.inbox import Inbox
 from pycoded.agent.mode import RuntimeMode
@@ -19,11 +16,9 @@ from pycoded.agent.plans import Plan, find_clarification, is_go_ahead
 from pycoded.agent.policy import ExecutionPolicy
 from pycoded.agent.prompts import PromptBuilder
 from pycoded.agent.protocol import ReplyProtocol
+from pycoded.agent.requesting import request_reply
 from pycoded.auth.manager import AuthManager
-from pycoded.bridges.bridge import Request
-from pycoded.errors import ContextOverflowError, ModelRefusedError, ProviderError, PycodedError
-from pycoded.messages import AssistantMessage, Completed
-from pycoded.tools.tool import Reach
+from pycoded.errors import PycodedError
 from pycoded.workspace.workspace import Workspace
 
 _EARLY_STOPS = {
@@ -55,7 +50,7 @@ class Agent:
         self.plan: Plan | None = None
         self._emit = emit
         self._new_conversation = new_conversation
-        self._compactor = Compactor(connection, self.accounting, auth.clean, emit)
+        self.compactor = Compactor(connection, self.accounting, auth.clean, emit)
         self._heard = ""
 
     @property
@@ -90,7 +85,7 @@ class Agent:
                 for queued in self.inbox.take_queued():
                     await self._hear(queued)
         except PycodedError as error:
-            self._emit(Notice(self.auth.clean(str(error)) + self._advice(error), "error"))
+            self._emit(Notice(self.auth.clean(str(error)), "error"))
             return Outcome.FAILED
         return outcome
 
@@ -120,13 +115,13 @@ class Agent:
         """Call this after rewinding or restoring the conversation."""
         if self.plan:
             self.plan.awaits_go_ahead = False
-        self._compactor.reset()
+        self.compactor.reset()
         self._emit(HistoryReplaced(self.conversation.transcript))
         self._forget_what_left()
 
     async def compact(self, focus: str = "", overflows: int = 0) -> bool:
         """Return whether there was anything to compact."""
-        if not await self._compactor.compact(self.conversation, focus, overflows, self.protocol.request_seconds):
+        if not await self.compactor.compact(self.conversation, focus, overflows, self.protocol.request_seconds):
             return False
         self._forget_what_left()
         self.prompts.start_turn(self.policy.mode, self._heard)  # the turn may go on, and needs its skills
@@ -138,12 +133,6 @@ class Agent:
         self.accounting.context_tokens = self.conversation.tokens
         self._emit(self.status)
 
-    def _advice(self, error: PycodedError) -> str:
-        if not isinstance(error, ContextOverflowError):
-            return ""
-        fresh = "Use /clear to start a new conversation" if self.policy.is_attended else "Send less"
-        return f"\nCompacting did not make it fit. {fresh}, or choose a model with a larger window."
-
     async def _hear(self, text: str, turn: str = "") -> None:
         self._heard = text
         *attachments, message = await self.inbox.compose(text)
@@ -154,12 +143,7 @@ class Agent:
 
     async def _step(self) -> Outcome | None:
         """One request and its calls. Return None to go on."""
-        received = await self._ask_within_window()
-        if usage := received.message.usage:
-            self.conversation.add(self.accounting.record(self.connection.model, usage))
-            self.accounting.context_tokens = usage.total
-            self._compactor.calibrate(self.conversation, usage.prompt_tokens)
-        self._emit(self.status)
+        received = await request_reply(self, self._emit)
         if (completed := await self.protocol.accept(received)) is None:
             return None
         reply, early_stop = completed.message, _EARLY_STOPS.get(completed.stop)
@@ -187,44 +171,3 @@ class Agent:
             self._emit(clarification)
         elif reply.strip() and "<clarification>" not in reply:
             self.plan = Plan(reply)
-
-    async def _ask_within_window(self) -> Completed:
-        if await self._compactor.is_due(self.conversation, self._request()):
-            try:
-                await self.compact()
-            except ProviderError as error:  # the request may fit all the same
-                self._emit(Notice(f"Compaction failed: {self.auth.clean(str(error))}", "warning"))
-        for overflows in range(1, MAX_ATTEMPTS + 1):
-            try:
-                return await self._ask_model()
-            except ContextOverflowError:
-                if not await self.compact(overflows=overflows):
-                    raise
-        return await self._ask_model()
-
-    def _request(self) -> Request:
-        return Request(
-            self.connection.model,
-            self.prompts.system(self.policy.mode),
-            self.conversation.messages,
-            [tool.schema for tool in self.policy.allowed_tools(Reach.REQUEST)],
-            self.conversation.id,
-            self.connection.effort,
-        )
-
-    async def _ask_model(self) -> Completed:
-        asking = Asking(self._emit, self.auth.clean, self.protocol.request_seconds)
-        request = self.protocol.prepare(self._request())
-        self._emit(RequestStarted())
-        try:
-            return await asking.ask(await self.connection.bridge(), request)
-        except ModelRefusedError as refused:
-            self._emit(Notice(f"{self.auth.clean(str(refused))}\nUsing {refused.fallback} instead.", "warning"))
-            await self.connection.switch(refused.fallback)
-            return await asking.ask(
-                await self.connection.bridge(), replace(request, model=refused.fallback, effort=None)
-            )
-        except (PycodedError, asyncio.CancelledError):
-            # The user has read this much, and may refer to it.
-            self.conversation.add_reply(AssistantMessage(asking.partial_text))
-            raise

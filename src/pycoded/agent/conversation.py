@@ -68,7 +68,7 @@ class Conversation:
 
     def add(self, record: Record) -> None:
         self._apply(record)
-        if self.log:
+        if self.log is not None:
             self.log.append(record)
 
     def add_user(self, message: UserMessage) -> None:
@@ -104,7 +104,7 @@ class Conversation:
 
     def close(self) -> None:
         """Let another instance write to its file."""
-        if self.log:
+        if self.log is not None:
             self.log.close()
 
     def _apply(self, record: Record) -> None:

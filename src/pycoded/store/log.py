@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pycoded.agent.records import Record, Said
 from pycoded.messages import UserMessage
-from pycoded.store.format import header_line, record_line
+from pycoded.store.format import LineWriter, header_line
 
 
 class FileLog:
@@ -20,6 +20,7 @@ class FileLog:
         """`loaded` is what the file held when it was read. Nothing is opened or locked until there is more."""
         self._path = path
         self._clean = clean
+        self._writer = LineWriter(clean)
         self._warn = warn
         self._loaded = loaded
         self._has_begun = bool(loaded)
@@ -30,7 +31,7 @@ class FileLog:
 
     def append(self, record: Record) -> None:
         """What cannot be written waits for the next record, so the file never has a gap."""
-        self._unsaved += record_line(record, self._clean)
+        self._unsaved += self._writer.line(record)
         match record:
             case Said(UserMessage(text, is_note=False)) if not self._has_begun:
                 self._unsaved[:0] = header_line(self._clean(text))
@@ -43,7 +44,7 @@ class FileLog:
         self._is_closed = True
 
     def _save(self) -> None:
-        if self._is_closed or not self._has_begun or self._unsaved in (b"", b"\n"):
+        if self._is_closed or not self._has_begun or len(self._unsaved) <= len(b"\n"):
             return
         try:
             if self._descriptor is None:
