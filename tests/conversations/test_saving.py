@@ -192,13 +192,15 @@ def test_a_headless_run_continues_the_assistants_conversation(chat, server, proj
 
 def test_after_a_kill_during_a_tool_the_conversation_resumes_and_the_model_is_told(launch, server):
     options, env = ("--model", server.model("openrouter")), server.env("openrouter")
-    server.script(Reply("First answer."), Reply("", [Call("write_file", {"path": "a.txt", "content": "x"})]))
+    slow = Call("run_command", {"command": "echo begun-$((6 * 7)); sleep 5"})
+    server.script(Reply("First answer."), Reply("", [slow]))
     terminal = launch(*options, env=env)
     terminal.wait_for(PLACEHOLDER)
     terminal.say("one")
     terminal.wait_for("First answer.")
     terminal.say("two")
-    terminal.wait_for("a.txt")
+    terminal.answer("sleep 5", "y")
+    terminal.wait_for("begun-42")
     terminal.process.send_signal(signal.SIGKILL)
     terminal.process.wait()
 

@@ -22,6 +22,7 @@ FULL_SHARE = 0.8  # of the window
 GROWTH_SHARE = 0.1  # since the last attempt; a window that the prompt alone fills must not compact at each step
 MAX_ATTEMPTS = 3
 SHRINK = 3  # each attempt assumes a window this many times smaller
+ASSUMED_WINDOW = 32_000  # tokens, when none is known and nothing has overflowed
 SMALLEST_ROOM = 2000  # tokens
 LOOK_UP_TOKENS = 6000  # a shorter conversation is not worth a request for the model list
 LOOK_UP_SECONDS = 3
@@ -64,7 +65,7 @@ class Compactor:
         before = self._floor = conversation.tokens
         size = before + max(self._unseen or 0, 0)
         # A request that overflowed is a better bound than a catalog, which may be wrong or silent.
-        room = min(self._window or size, size) if overflows else self._window or size
+        room = min(self._window or size, size) if overflows else self._window or max(size, ASSUMED_WINDOW)
         room //= SHRINK ** max(overflows - 1, 0)
         for attempt in range(MAX_ATTEMPTS):
             cut = Cut(conversation, max(room // SHRINK**attempt, SMALLEST_ROOM))
