@@ -216,6 +216,7 @@ class Session:
         self._emit(self.agent.status)
 
     async def _shut_down(self) -> None:
+        await asyncio.sleep(0)  # lets work that is already queued become a task
         while others := asyncio.all_tasks() - {asyncio.current_task()}:  # one that ends may have started another
             for task in others:
                 task.cancel()
