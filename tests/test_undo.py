@@ -245,3 +245,29 @@ def test_a_headless_run_is_undone_from_the_shell(project, server):
         assert run().status == 0
     assert names(project) == ["a"]
     assert (shell_undo(project, "--yes").returncode, names(project)) == (0, [])
+
+
+def test_yes_in_the_shell_refuses_once_head_has_moved(work, project):
+    subprocess.run("git init -q; git commit -q --allow-empty -m one", shell=True, cwd=project, check=True)
+    work("make", write("a", "1\n"))
+    subprocess.run("git add a; git commit -qm two", shell=True, cwd=project, check=True)
+    assert shell_undo(project, "--yes").returncode != 0
+    assert (project / "a").exists()
+
+
+def test_a_file_moved_out_of_an_ignored_folder_starts_unticked(chat, work, project):
+    (project / ".gitignore").write_text("out/\n")
+    (project / "out").mkdir()
+    (project / "out/data").write_text("only copy\n")
+    work("move", "mv out/data data", "echo new > made")
+    undo(chat)
+    assert names(project) == [".gitignore", "data", "out"]
+
+
+def test_a_pruned_turn_says_that_its_files_cannot_be_restored(chat, work, monkeypatch):
+    work("one", write("a", "1\n"))
+    monkeypatch.setattr("pycoded.workspace.checkpoints.journal.PRUNE_ABOVE_BYTES", 0)
+    work("two", write("b", "2\n"))
+    monkeypatch.setattr("pycoded.workspace.checkpoints.journal.PRUNE_ABOVE_BYTES", 1 << 30)
+    undo(chat)
+    assert "dropped to save space" in preview(chat, "/undo").text

@@ -101,7 +101,7 @@ def _command_line(tool: Tool, root: Path) -> str:
 def _result_of_call(options: argparse.Namespace, tools: Sequence[Tool], root: Path, auth: AuthManager) -> Any:
     workspace = Workspace(root, allowed_environment(()))
     workspace.ledger.is_enforced = False
-    policy = ExecutionPolicy(Registry(tools), None, lambda event: None, Rules(auth.config, root))
+    policy = ExecutionPolicy(Registry(tools), None, lambda event: None, Rules.guarding(auth.config, workspace))
     runner = CallRunner((), policy, workspace, auth, lambda event: None)
     try:
         name = PREFIX + options.name.removeprefix(PREFIX)

@@ -18,7 +18,7 @@ from pycoded.workspace.workspace import Workspace
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--yes", "-y", action="store_true", help="do all that the preview lists, without asking")
+    parser.add_argument("--yes", "-y", action="store_true", help="go ahead without asking, unless HEAD has moved")
 
 
 def main(options: Namespace) -> int:
@@ -26,7 +26,11 @@ def main(options: Namespace) -> int:
     with closing(Workspace(Path.cwd(), allowed_environment(()))) as workspace:
         undoing, proposal = _last(workspace)
         _show(proposal)
-        deselected = set() if options.yes else _ask(proposal)
+        if options.yes and proposal.plan.has_head_moved:
+            raise PycodedError(
+                "Nothing was changed, as HEAD has moved. To go ahead, run `pycoded undo` in a terminal, without --yes."
+            )
+        deselected = set(proposal.plan.only_copies) if options.yes else _ask(proposal)
         if deselected is None:
             _say("Nothing was changed.")
             return 1
@@ -69,7 +73,9 @@ def _ask(proposal: Proposal) -> set[str] | None:
 
     plan = proposal.plan
     doubtful = {change.path: action(change) for change in plan.listed if change.path in plan.by_commands}
-    choices = [questionary.Choice(title, path, checked=True) for path, title in doubtful.items()]
+    choices = [
+        questionary.Choice(title, path, checked=path not in plan.only_copies) for path, title in doubtful.items()
+    ]
     ticked = questionary.checkbox("Which of those?", choices).unsafe_ask() if choices else []
     is_agreed = questionary.confirm("Undo?", default=not plan.has_head_moved).unsafe_ask()
     return doubtful.keys() - ticked if is_agreed else None

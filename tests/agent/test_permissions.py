@@ -3,6 +3,7 @@ import subprocess
 import pytest
 from support.chat import ALL, NO, YES
 from support.headless import DONE, Runner, program
+from support.installed import COMMAND
 from support.server import Call, Reply
 
 from pycoded.agent.approval import Decision
@@ -111,3 +112,28 @@ def test_a_broken_deny_rule_stops_tools_until_it_is_removed(chat, server, projec
     assert "'comand rm'" in turn(chat, server, [run("echo hi")])[0]
     listed.choices[0].choose()
     assert "hi" in turn(chat, server, [run("echo hi")], YES)[0]
+
+
+def test_a_denied_path_is_left_out_of_searches_diffs_and_attachments(chat, server, project, dirty):
+    (project / "a").write_text("hidden words\n")
+    (project / "new").write_text("open words\n")
+    chat.send("/permissions deny path a")
+    found, diff = turn(chat, server, [Call("grep", {"pattern": "words"}), Call("git_diff", {})])
+    assert "open words" in found and "Left out" in diff
+    server.script(Reply("Ok."))
+    chat.say("see @a")
+    assert "hidden words" not in str(server.requests[-1].body)
+
+
+def test_a_background_start_obeys_deny_rules(chat, server):
+    chat.send("/permissions deny command touch")
+    (result,) = turn(chat, server, [Call("run_command", {"command": "touch f", "background": True})])
+    assert "forbids" in result
+
+
+def test_a_tool_called_from_the_shell_obeys_deny_rules(project):
+    (project / "a").write_text("hidden words\n")
+    UserConfig().add_permission(project, "deny", "path a")
+    command = [COMMAND, "tools", "call", "workspace.read_file", '{"path": "a"}']
+    done = subprocess.run(command, cwd=project, capture_output=True, text=True, check=False)
+    assert "forbids" in done.stdout + done.stderr

@@ -147,6 +147,6 @@ async def test_always_allow_is_a_key_only_where_it_is_offered(always, decisions)
     async with open_ui(60) as ui:
         await ui.change(approval=replace(command_approval(), always=always))
         await ui.pause_typing()
-        assert ("p always allow `npm test`" in ui.text) == bool(always)
-        await ui.press("p")
+        assert ("+ always allow `npm test`" in ui.text) == bool(always)
+        await ui.press("plus")
         assert ui.intents.decisions == decisions

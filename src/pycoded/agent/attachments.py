@@ -60,6 +60,8 @@ def read(target: Target, secrets: Secrets, cancelled: Event, *, may_leave_root: 
         raise ToolError(f"it is a link that leaves the project, for {target.location}.")
     if target.relative is None and not may_leave_root:
         raise ToolError("it is outside the project, which only an @ typed at the prompt may reach.")
+    if target.relative is not None and any(covers(str(target.relative)) for covers in secrets.denials()):
+        raise ToolError("a deny rule covers it (see /permissions).")
     status = target.location.stat()
     if stat.S_ISDIR(status.st_mode):
         return _listing(target.location)

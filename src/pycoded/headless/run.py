@@ -11,6 +11,7 @@ from pathlib import Path
 from pycoded.agent.agent import Agent
 from pycoded.agent.connection import Connection
 from pycoded.agent.events import Notice
+from pycoded.agent.instructions import read_instructions
 from pycoded.agent.permissions.rules import Rules
 from pycoded.agent.policy import ExecutionPolicy
 from pycoded.agent.prompts import PromptBuilder
@@ -128,10 +129,12 @@ class Run:
         prompt = system_prompt(self._protocol.form.instruction, tools, requires_changes=options.require_changes)
         connection, policy = (
             Connection(BridgeFactory(self._auth), model),
-            ExecutionPolicy(registry, None, emit, Rules(self._auth.config, workspace.root)),
+            ExecutionPolicy(registry, None, emit, Rules.guarding(self._auth.config, workspace)),
         )
         saved = Conversations(workspace.root, self._auth.clean, lambda text: emit(Notice(text, "warning")))
-        prompts = PromptBuilder(workspace.root, base=prompt)
+        for problem in read_instructions(workspace.root).problems:
+            emit(Notice(self._auth.clean(problem), "warning"))
+        prompts = PromptBuilder(workspace.root, self._auth.clean, base=prompt)
         agent = Agent(connection, self._auth, workspace, policy, prompts, emit, saved.new)
         if options.continues:
             if not (latest := saved.latest()):

@@ -102,7 +102,8 @@ class Git:
         if add_all:
             paths += self._listing([*names, "--", "."], env, cancelled)
             untracked = self._listing([*_UNTRACKED, "--full-name"], env, cancelled)
-            paths += (path for path in untracked if not self._secrets.is_secret(path))
+            is_withheld = self._secrets.withholding()
+            paths += (path for path in untracked if not is_withheld(path))
         return sorted(set(paths))
 
     def at(self, folder: Path) -> "Git":
@@ -171,7 +172,7 @@ class Git:
         return env
 
     def _secret_files(self, arguments: Sequence[str], env: Mapping[str, str], cancelled: Event) -> list[str]:
-        return [path for path in self._listing(arguments, env, cancelled) if self._secrets.is_secret(path)]
+        return list(filter(self._secrets.withholding(), self._listing(arguments, env, cancelled)))
 
     def _listing(self, arguments: Sequence[str], env: Mapping[str, str], cancelled: Event) -> list[str]:
         result = self._shell.run(

@@ -81,7 +81,7 @@ class Scanner:
             return ignores
 
     def _walk(self, scan: Scan, start: str, above: str, rules: Ignores | None) -> Iterator[str]:
-        pending, is_secret = [(start, True, rules)], self._secrets.is_secret
+        pending, is_withheld = [(start, True, rules)], self._secrets.withholding()
         while pending:
             path, is_directory, ignores = pending.pop()
             if not is_directory:
@@ -100,7 +100,7 @@ class Scanner:
             for name in sorted(entries, reverse=True):
                 child, kind = prefix + name, entries[name]
                 if kind == "file":
-                    is_wanted = not is_secret(child)
+                    is_wanted = not is_withheld(child)
                 else:
                     is_wanted = kind == "directory" and not (ignores and name in SKIPPED_FOLDERS)
                 if is_wanted and name != ".git" and not (ignores and ignores.match(above + child, kind != "file")):

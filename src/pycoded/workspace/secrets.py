@@ -1,6 +1,7 @@
 """Which files usually hold secrets, judged by their resolved, root-relative path."""
 
 import re
+from collections.abc import Callable, Sequence
 
 from pycoded.errors import SecretFileError
 
@@ -13,6 +14,13 @@ _SAMPLE_SUFFIXES = (".example", ".sample", ".template")
 class Secrets:
     def __init__(self) -> None:
         self.allowed: set[str] = set()  # paths that the user has just approved
+        self.denials: Callable[[], Sequence[Callable[[str], bool]]] = tuple  # a test for each deny rule on paths
+
+    def withholding(self) -> Callable[[str], bool]:
+        """The test for what scans and diffs leave out: secret files, and those that the user's rules deny now."""
+        if not (denials := self.denials()):
+            return self.is_secret
+        return lambda path: self.is_secret(path) or any(covers(path) for covers in denials)
 
     def is_secret(self, path: str) -> bool:
         folder, _, name = path.lower().rpartition("/")

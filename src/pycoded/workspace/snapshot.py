@@ -90,7 +90,7 @@ def _tracked_but_ignored(workspace: Workspace) -> Iterator[str]:
         is_reachable = {*_EXCLUDED_FOLDERS, "", ".."}.isdisjoint(path.split("/")[:-1]) and all(
             kind(parent) == "directory" for parent in parents(path)
         )
-        if is_reachable and kind(path) == "file" and not workspace.secrets.is_secret(path):
+        if is_reachable and kind(path) == "file" and not workspace.secrets.withholding()(path):
             yield path
 
 

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from pycoded.config import Effect, UserConfig
 from pycoded.errors import PycodedError
 from pycoded.workspace.globs import PatternSet, compile_glob
+from pycoded.workspace.workspace import Workspace
 
 _FORMS: dict[Effect, str] = {
     "allow": "edits, command PREFIX or tool NAME",
@@ -79,6 +80,13 @@ class Rules:
         self._config = config
         self._root = root
         self._read: tuple[list[tuple[Effect, object]], list[Entry]] = [], []
+
+    @classmethod
+    def guarding(cls, config: UserConfig, workspace: Workspace) -> "Rules":
+        """The workspace's rules, whose denied paths it leaves out from now on."""
+        rules = cls(config, workspace.root)
+        workspace.secrets.denials = lambda: [rule.covers_path for rule in rules.of("deny", "path")]
+        return rules
 
     @property
     def entries(self) -> list[Entry]:

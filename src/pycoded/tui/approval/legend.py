@@ -25,8 +25,8 @@ def legend(readiness: Readiness, can_pick: bool, is_partial: bool, always: str, 
     rows = [_keys("↑↓ hunk", "←→ file", "Space toggle hunk", "f toggle file")] if can_pick else []
     rows.append(_keys(f"y/Enter {'apply ✓' if is_partial else 'approve'}", "n/Esc reject", "r reason", "a approve all"))
     if always:
-        first, *rest = wrap("always allow " + visible(always).replace("\n", "\\n"), width - len("p "))
-        rows += [_keys(f"p {first}"), *(line((f"  {row}", theme.PLAIN)) for row in rest)]
+        first, *rest = wrap("always allow " + visible(always).replace("\n", "\\n"), width - len("+ "))
+        rows += [_keys(f"+ {first}"), *(line((f"  {row}", theme.PLAIN)) for row in rest)]
     return rows
 
 

@@ -16,7 +16,7 @@ ANSWERS = {
     "y": Decision(approved=True),
     "enter": Decision(approved=True),
     "a": Decision(approved=True, approve_all=True),
-    "p": Decision(approved=True, always=True),
+    "plus": Decision(approved=True, always=True),
     "n": Decision(approved=False),
     "escape": Decision(approved=False),
 }
@@ -52,7 +52,7 @@ class Review:
         if not (approval := self._unanswered):
             return False
         key, is_ready = event.key.lower().removeprefix("shift+"), self.panel.readiness == "ready"
-        is_answer = key in ANSWERS and event.key != "shift+enter" and (key != "p" or approval.always)
+        is_answer = key in ANSWERS and event.key != "shift+enter" and (key != "plus" or approval.always)
         if self._is_giving_reason and event.key in ("enter", "escape"):
             self._end_reason(approval, is_sent=event.key == "enter")
         elif key == "escape" or (is_ready and is_answer):

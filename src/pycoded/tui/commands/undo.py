@@ -89,7 +89,7 @@ def _question(context: CommandContext, proposal: "Proposal") -> Dialog:
 
     plan, verb = proposal.plan, "Redo" if proposal.is_redo else "Undo"
     doubtful = [change for change in plan.listed if change.path in plan.by_commands and not proposal.is_redo]
-    ticks = {change.path: Tick(BY_COMMANDS) for change in doubtful}
+    ticks = {change.path: Tick(BY_COMMANDS, is_on=change.path not in plan.only_copies) for change in doubtful}
 
     def report(outcome: str) -> None:
         context.session.agent.history_changed()

@@ -1,13 +1,19 @@
 """Text that is shown as it is: the user's messages, notices and tool results."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
 
 from pycoded.terminal_text import printable
 from pycoded.tui.render.rows import BLOCK_CHARACTERS, Block, Row, Spans, block_end, flow
+from pycoded.tui.text import wrap
+
+_FIRST_COLUMN = re.compile(r"\S.{0,40}?  +(?=\S)")
+_NARROWEST_COLUMN = 16
 
 
 @dataclass(eq=False)
@@ -20,7 +26,18 @@ class Plain(Block):
 
     def render(self, width: int) -> list[Row]:
         lines = self.clean(self.text).removesuffix("\n").split("\n")
+        if not self.gutter:
+            lines = [row for line in lines for row in _hanging(line, width)]
         return flow([(Segment(line, self.style),) for line in lines], self.gutter, width, self.continues)
+
+
+def _hanging(line: str, width: int) -> list[str]:
+    """A line in two columns wraps within the second."""
+    column = _FIRST_COLUMN.match(line)
+    if not column or (indent := cell_len(column[0])) > width - _NARROWEST_COLUMN:
+        return [line]
+    first, *rest = (row.rstrip() for row in wrap(line[column.end() :], width - indent))
+    return [column[0] + first, *(" " * indent + row for row in rest)]
 
 
 def plain_blocks(text: str, style: Style, gutter: Spans, clean: Callable[[str], str] = printable) -> Iterator[Plain]:

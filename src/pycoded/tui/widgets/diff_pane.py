@@ -9,11 +9,14 @@ from pycoded.tui.text import wrap
 from pycoded.tui.widgets.rows import line
 from pycoded.workspace.changes import ChangeSet
 
+MAX_LEADING_ROWS = 3  # of text above a diff; the rest follows it
+
 
 class DiffPane:
     def __init__(self, text: str, changes: ChangeSet) -> None:
         self._text, self._changes = text, changes
         self._rows: list[str] = []
+        self._trailing: list[str] = []
         self._diff = DiffLines(ChangeSet(), 0)
         self._width = self._top = self._page = 0
         self.overflows = False
@@ -29,7 +32,12 @@ class DiffPane:
         if width != self._width:
             self._width, self._diff = width, DiffLines(self._changes, width)
             self._rows = [row for paragraph in printable(self._text).splitlines() for row in wrap(paragraph, width)]
-            self._rows += [""] if self._rows and self._changes else []
+            self._trailing = []
+            if self._changes and len(self._rows) > MAX_LEADING_ROWS:
+                self._trailing = ["", *self._rows[MAX_LEADING_ROWS - 1 :]]
+                self._rows[MAX_LEADING_ROWS - 1 :] = ["… more notes follow the diff (End)"]
+            elif self._changes and self._rows:
+                self._rows.append("")
         self.overflows = self._length > height
         self._page = max(height - 1, 1) if self.overflows else self._length
         self._top = max(min(self._top, self._length - self._page), 0)
@@ -39,7 +47,9 @@ class DiffPane:
 
     @property
     def _length(self) -> int:
-        return len(self._rows) + len(self._diff)
+        return len(self._rows) + len(self._diff) + len(self._trailing)
 
     def _row(self, y: int) -> Strip:
+        if (past := y - len(self._rows) - len(self._diff)) >= 0:
+            return line((self._trailing[past], theme.PLAIN))
         return line((self._rows[y], theme.PLAIN)) if y < len(self._rows) else self._diff[y - len(self._rows)]

@@ -120,8 +120,12 @@ class Journal:
             count = max(1, len(older) // 4)
             with self._connection:
                 self._connection.executemany("DELETE FROM turns WHERE id = ?", older[:count])
+                self._connection.executemany("INSERT OR IGNORE INTO pruned VALUES (?)", older[:count])
             del older[:count]
             self._drop_unnamed_contents()
+
+    def was_pruned(self, turn_id: str) -> bool:
+        return self._connection.execute("SELECT 1 FROM pruned WHERE id = ?", (turn_id,)).fetchone() is not None
 
     def _drop_unnamed_contents(self) -> None:
         self._tree_version = None  # the rows count, and they can be a mix of two processes' checkpoints

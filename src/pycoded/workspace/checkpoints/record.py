@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
 from pathlib import Path
 from threading import Event
@@ -56,6 +56,10 @@ class Record:
         """Every stored turn of this project, from any process, oldest first."""
         with self._recorder.journal() as journal:
             return [turn for turn in journal.turns() if with_restores or not turn.id.startswith(_RESTORE_PREFIX)]
+
+    def was_pruned(self, turn_ids: Collection[str]) -> bool:
+        with self._recorder.journal() as journal:
+            return any(map(journal.was_pruned, turn_ids))
 
     def undos(self) -> list[Undo]:
         """Oldest first."""

@@ -1,11 +1,22 @@
 """Finds where steps moved content, so that undo never removes the only copy of a file that it cannot put back."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from pycoded.workspace.checkpoints.steps import Step
 
 _Move = tuple[int, str | int]  # the step, and the content's hash, or its size if it was not kept
+
+
+def moved_in(steps: Sequence[Step]) -> Iterator[str]:
+    """New files of a command that ran `mv`, whose content left no recorded path."""
+    for step in steps:
+        if re.search(r"\bmv\s", step.label):
+            known = {change.before.sha256 for change in step.changes if change.before}
+            for change in step.changes:
+                if not change.before and change.after and change.after.size and change.after.sha256 not in known:
+                    yield change.path
 
 
 class Moves:

@@ -24,6 +24,7 @@ class Plan:
     left: Mapping[str, str] = field(default_factory=dict)  # the reason, by path
     by_commands: Set[str] = frozenset()  # paths that changed while a command ran, perhaps by the user's hand
     secret: Set[str] = frozenset()  # secret files, and the paths that they were moved to
+    only_copies: Set[str] = frozenset()  # to be removed, but perhaps moved here from where no checkpoint looks
     warnings: tuple[str, ...] = ()
     has_head_moved: bool = False
 

@@ -18,7 +18,8 @@ def action(change: FileChange) -> str:
 
 
 def cautions(plan: Plan) -> list[str]:
-    return [*([HEAD_MOVED] if plan.has_head_moved else []), *left_alone(plan), *plan.warnings]
+    kept = [f"Unticked: {_name(path)} (perhaps the only copy, moved here by mv)" for path in sorted(plan.only_copies)]
+    return [*([HEAD_MOVED] if plan.has_head_moved else []), *kept, *left_alone(plan), *plan.warnings]
 
 
 def left_alone(plan: Plan) -> list[str]:

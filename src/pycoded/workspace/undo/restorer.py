@@ -9,13 +9,14 @@ from pycoded.errors import ToolError
 from pycoded.workspace.changes import ChangeSet, FileChange
 from pycoded.workspace.checkpoints.report import name_some, net_changes
 from pycoded.workspace.checkpoints.steps import Step, Turn
-from pycoded.workspace.undo.moves import Moves
+from pycoded.workspace.undo.moves import Moves, moved_in
 from pycoded.workspace.undo.plan import Plan, current_node, plan_for
 from pycoded.workspace.undo.reverting import node_of
 from pycoded.workspace.workspace import Workspace
 from pycoded.workspace.writing import check_changes, write_changes
 
 _BEYOND_REACH = "Effects outside the project, in .git or in ignored folders are not undone."
+_PRUNED = "The record of an old turn was dropped to save space, so its changes to files cannot be taken back."
 _STILL_OPEN = "A command is still running, or its end was never seen, so its changes are not known."
 
 
@@ -36,8 +37,11 @@ class Restorer:
         paths = {change.path for step in originals for change in step.changes}
         secret = set(filter(self._workspace.secrets.is_secret, paths))
         head = self._workspace.git.head() if turns else None
+        warnings += [_PRUNED] * self._record.was_pruned(turn_ids)
+        plan = plan_for(steps, self._root, self._record.content, cancelled)
         return replace(
-            plan_for(steps, self._root, self._record.content, cancelled),
+            plan,
+            only_copies={change.path for change in plan.changes if not change.after}.intersection(moved_in(steps)),
             by_commands={change.path for step in commands for change in step.changes},
             secret=secret.union(Moves(originals).destinations(secret)),
             warnings=tuple(dict.fromkeys(warnings if redone else [*warnings, _BEYOND_REACH])),
