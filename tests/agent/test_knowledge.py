@@ -15,7 +15,7 @@ def put(path, text):
 
 
 def system(root, mode=RuntimeMode.AGENT, base=None):
-    return PromptBuilder(root, base=base).system(mode)
+    return PromptBuilder(root, str, base=base).system(mode)
 
 
 @pytest.mark.parametrize(("mode", "base"), [*((mode, None) for mode in RuntimeMode), (RuntimeMode.AGENT, "Headless")])

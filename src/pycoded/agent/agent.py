@@ -8,7 +8,7 @@ from pycoded.agent.accounting import Accounting
 from pycoded.agent.compaction import Compactor
 from pycoded.agent.connection import Connection
 from pycoded.agent.conversation import CUT_SHORT, Conversation
-from pycoded.agent.events import HistoryReplaced, Listener, Notice, Outcome, ReplyFinished, Status
+from pycoded.agent.events import HistoryReplaced, Listener, Notice, Outcome, QueueEmptied, ReplyFinished, Status
 from pycoded.agent.exchange import run_calls
 from pycoded.agent.inbox import Inbox
 from pycoded.agent.mode import RuntimeMode
@@ -87,6 +87,8 @@ class Agent:
         except PycodedError as error:
             self._emit(Notice(self.auth.clean(str(error)), "error"))
             return Outcome.FAILED
+        finally:
+            self.conversation.sync()
         return outcome
 
     def set_mode(self, mode: RuntimeMode) -> None:
@@ -168,6 +170,8 @@ class Agent:
 
     def _examine_for_plan(self, reply: str) -> None:
         if clarification := find_clarification(reply):
+            if unsent := self.inbox.drain():  # as the next turn, they would dismiss the question
+                self._emit(QueueEmptied(unsent))
             self._emit(clarification)
         elif reply.strip() and "<clarification>" not in reply:
             self.plan = Plan(reply)

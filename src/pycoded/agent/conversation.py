@@ -102,6 +102,11 @@ class Conversation:
             raise PycodedError("There is no turn to bring back.")
         self.add(Restored())
 
+    def sync(self) -> None:
+        """Start to put what is saved beyond the reach of a power cut."""
+        if self.log is not None:
+            self.log.sync()
+
     def close(self) -> None:
         """Let another instance write to its file."""
         if self.log is not None:

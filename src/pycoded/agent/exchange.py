@@ -4,7 +4,7 @@ from msgspec import structs
 
 from pycoded.agent.calls import CallRunner
 from pycoded.agent.conversation import Conversation
-from pycoded.agent.events import CallFinished, CallOutcome, Event, Listener, Outcome
+from pycoded.agent.events import Listener, Outcome
 from pycoded.agent.policy import ExecutionPolicy
 from pycoded.agent.records import Running
 from pycoded.auth.manager import AuthManager
@@ -22,19 +22,11 @@ async def run_calls(
     emit: Listener,
 ) -> Outcome | None:
     """Return an outcome if the turn must end. The reply enters history however this ends."""
-    outcomes: dict[str, CallOutcome] = {}
-
-    def watch(event: Event) -> None:
-        if isinstance(event, CallFinished):
-            outcomes[event.call_id] = event.outcome
-        emit(event)
-
-    runner, first_step = CallRunner(reply.calls, policy, workspace, auth, watch), len(workspace.record.steps)
+    runner, first_step = CallRunner(reply.calls, policy, workspace, auth, emit), len(workspace.record.steps)
     if reply.calls:
         conversation.add(Running())
     try:
         return await runner.run(refusal)
     finally:
         changed = tuple(change.path for step in workspace.record.steps[first_step:] for change in step.changes)
-        results = [structs.replace(each, outcome=outcomes[each.call_id]) for each in runner.results.in_order()]
-        conversation.add_reply(structs.replace(reply, changed=changed), results)
+        conversation.add_reply(structs.replace(reply, changed=changed), runner.results.in_order())

@@ -1,14 +1,12 @@
 """The system prompt of each mode. It stays the same from turn to turn, so that caches hit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
 from pycoded.agent.instructions import read_instructions
 from pycoded.agent.mode import RuntimeMode
 from pycoded.agent.policy import MAX_CALLS, WRITES_PER_NOTICE
-from pycoded.auth.manager import AuthManager
-from pycoded.config import UserConfig
 from pycoded.masking import encodable
 
 _CHAT = """\
@@ -54,10 +52,13 @@ class Skills(Protocol):
 class PromptBuilder:
     """The first message's instructions and skills go into the system prompt; what is new later becomes a note."""
 
-    def __init__(self, root: Path, skills: Skills | None = None, base: str | None = None) -> None:
-        """`base` takes the place of the modes' own prompts."""
+    def __init__(
+        self, root: Path, clean: Callable[[str], str], skills: Skills | None = None, base: str | None = None
+    ) -> None:
+        """`clean` masks text from files, and `base` takes the place of the modes' own prompts."""
         self._base = base
         self._root = root
+        self._clean = clean
         self._skills = skills
         self.reset()
 
@@ -74,7 +75,7 @@ class PromptBuilder:
         self.system(mode)
         has_changed = before not in (None, self._instructions)
         change = _join(_CHANGED, self._instructions or "There are none now.") if has_changed else ""
-        return _masked(_join(change, self._new_skills(mode))) or None
+        return self._clean(_join(change, self._new_skills(mode))) or None
 
     def system(self, mode: RuntimeMode) -> str:
         if self._built_for != (wanted := (mode, self._skills.revision if self._skills else 0)):
@@ -83,7 +84,7 @@ class PromptBuilder:
             self._given = set()
             root = encodable(str(self._root))
             base = self._base or _TEMPLATES[mode].format(root=root, calls=MAX_CALLS, writes=WRITES_PER_NOTICE)
-            self._system = _join(base, _masked(_join(self._instructions, self._new_skills(mode)))).rstrip()
+            self._system = _join(base, self._clean(_join(self._instructions, self._new_skills(mode)))).rstrip()
             self._built_for = wanted
         return self._system
 
@@ -101,8 +102,3 @@ class PromptBuilder:
 
 def _join(*parts: str) -> str:
     return "\n\n".join(filter(None, parts))
-
-
-def _masked(text: str) -> str:
-    """The config is read only when there is text from files."""
-    return text and AuthManager(UserConfig()).clean(text)

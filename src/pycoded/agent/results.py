@@ -33,7 +33,7 @@ class Results:
         is_error = outcome != "done"
         further = {name: _cut(self._clean(value)) for name, value in (details or {}).items() if value}
         sent = as_text({"error": text, **further}) if is_error else text or "(no output)"
-        self._results[call_id] = ToolResult(call_id, sent, is_error)
+        self._results[call_id] = ToolResult(call_id, sent, is_error, outcome)
         self._emit(CallFinished(call_id, outcome, "\n".join([text, *further.values()]), changes))
 
     def explain(self, error: Exception) -> str:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import threading
 import uuid
 import weakref
 from collections.abc import Callable
@@ -37,6 +38,22 @@ class FileLog:
                 self._unsaved[:0] = header_line(self._clean(text))
                 self._has_begun = True
         self._save()
+
+    def sync(self) -> None:
+        if self._descriptor is not None:
+            threading.Thread(target=self._sync, name="sync", daemon=False).start()
+
+    def _sync(self) -> None:
+        """Opens the file anew, since a shared descriptor would hold the lock after `close`."""
+        try:
+            for path in (self._path, self._path.parent):
+                descriptor = os.open(path, os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
+        except OSError as error:
+            self._warn(f"The conversation cannot be synced to {self._path}: {error.strerror}.")
 
     def close(self) -> None:
         self._save()

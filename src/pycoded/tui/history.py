@@ -1,11 +1,15 @@
 """The transcript of a conversation that was saved."""
 
+import re
 from collections.abc import Sequence
 
 import msgspec
 
 from pycoded.messages import AssistantMessage, Json, Message, ToolCall, ToolResult, UserMessage
-from pycoded.tui.entries import CallEntry, Entry, ReasoningEntry, ReplyEntry, UserEntry
+from pycoded.tui.entries import CallEntry, Entry, NoticeEntry, ReasoningEntry, ReplyEntry, UserEntry
+
+_ATTACHED = re.compile(r"\[Attached: (.*)\]\n")
+_USER_RAN = re.compile(r"\[The user ran: (.*?)\]\n(.*)", re.DOTALL)
 
 
 def entries_of(messages: Sequence[Message]) -> list[Entry]:
@@ -15,6 +19,10 @@ def entries_of(messages: Sequence[Message]) -> list[Entry]:
         match message:
             case UserMessage(text, is_note=False):
                 entries.append(UserEntry(text))
+            case UserMessage(text) if attached := _ATTACHED.match(text):
+                entries.append(NoticeEntry(f"Attached {attached[1]}."))
+            case UserMessage(text) if ran := _USER_RAN.match(text):
+                entries.append(_user_command(ran[1], ran[2]))
             case AssistantMessage(text, reasoning):
                 if reasoning:
                     entries.append(ReasoningEntry([reasoning]))
@@ -25,6 +33,15 @@ def entries_of(messages: Sequence[Message]) -> list[Entry]:
                 call = calls[call_id]
                 entries.append(CallEntry(call.name, _object(call.arguments), message.outcome, output=_shown(message)))
     return entries
+
+
+def _user_command(command: str, report: str) -> CallEntry:
+    entry = CallEntry("you ran", {"command": command}, "done", output=report, is_users=True)
+    if report.startswith("Exit code: "):
+        entry.status = "failed"
+    elif report.startswith("Stopped by the user."):
+        entry.status = "cancelled"
+    return entry
 
 
 def _shown(result: ToolResult) -> str:
