@@ -260,6 +260,7 @@ def test_a_file_moved_out_of_an_ignored_folder_starts_unticked(chat, work, proje
     (project / "out").mkdir()
     (project / "out/data").write_text("only copy\n")
     work("move", "mv out/data data", "echo new > made")
+    assert "1 file will change" in preview(chat, "/undo").text
     undo(chat)
     assert names(project) == [".gitignore", "data", "out"]
 

@@ -31,7 +31,8 @@ class Proposal:
             talk = f"{'regains' if self.is_redo else 'loses'} {_counted(len(self.undo.turns), 'turn')}"
         else:
             talk = "stays as it is"
-        return f"{_counted(len(self.plan.listed), 'file').capitalize()} will change, and the conversation {talk}."
+        count = sum(change.path not in self.plan.only_copies for change in self.plan.listed)
+        return f"{_counted(count, 'file').capitalize()} will change, and the conversation {talk}."
 
 
 class Undoing:
