@@ -1,4 +1,4 @@
-from support.headless import DONE, NO_CHANGES
+from support.headless import DONE
 
 from pycoded.agent.instructions import MAX_BYTES
 
@@ -6,4 +6,4 @@ from pycoded.agent.instructions import MAX_BYTES
 def test_a_cut_instruction_file_is_reported(run, server, project):
     (project / "AGENTS.md").write_text("x" * (MAX_BYTES + 1))
     server.script(DONE)
-    assert "AGENTS.md was cut" in run(NO_CHANGES).stderr
+    assert "AGENTS.md was cut" in run("--no-require-changes").stderr
