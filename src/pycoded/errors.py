@@ -21,6 +21,10 @@ class ToolError(PycodedError):
     """A tool call failed; the model is told why and the turn goes on."""
 
 
+class SourceLostError(ToolError):
+    """An external server has died or hung up."""
+
+
 class ProgramError(ToolError):
     """A program failed. `details` (its logs, a note) go to the model beside the message."""
 

@@ -1,0 +1,1 @@
+"""Tools from outside pycoded: MCP servers and UTCP manuals."""

@@ -1,0 +1,47 @@
+"""What every transport provides: a connection to one server or manual, and its tools."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from pycoded.messages import Json
+
+MAX_REPLY_BYTES = 8 * 2**20  # a transport stops reading past this
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One configured source."""
+
+    name: str
+    kind: str  # a UTCP call template type; "mcp" for an MCP server
+    settings: Json  # the template, or the server's entry under `mcpServers`, with variables filled in
+    folder: Path  # relative paths start here, and programs run here
+    environment: Mapping[str, str]  # all that a program may inherit
+
+
+@dataclass(frozen=True)
+class RemoteTool:
+    name: str  # without the source's name
+    description: str
+    inputs: Json  # a JSON schema
+    outputs: Json = field(default_factory=dict)
+    tags: tuple[str, ...] = ()
+
+
+class Source(Protocol):
+    @property
+    def tools(self) -> Sequence[RemoteTool]: ...
+
+    async def call(self, name: str, arguments: Json) -> Any:
+        """Return a JSON value, or the list of a stream's chunks. The caller sets the deadline, by cancelling.
+
+        Raises ToolError, or SourceLostError if no further call can work.
+        """
+
+
+# Each transport module has such a `connect`. It is entered and left in one task, raises PycodedError if it
+# cannot connect, and leaves no process or socket behind however it is left.
+Connect = Callable[[Entry], AbstractAsyncContextManager[Source]]
