@@ -1,8 +1,11 @@
 """The command line. It imports nothing heavy, so `--help` and errors are instant."""
 
 import argparse
+import atexit
 import gc
+import os
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import NamedTuple, NoReturn
 
@@ -63,10 +66,22 @@ def _start(arguments: list[str]) -> int:
 
 def main() -> int:
     gc.disable()  # start-up only allocates; each command freezes what it made and collects again
+    status: list[int] = []
+    atexit.register(_skip_teardown, status)  # registered first, so it runs after all other clean-up
     try:
-        return _start(sys.argv[1:])
+        status.append(_start(sys.argv[1:]))
     except PycodedError as error:
         print(f"pycoded: {error}", file=sys.stderr)
-        return 1
+        status.append(1)
     except KeyboardInterrupt:
-        return INTERRUPTED
+        status.append(INTERRUPTED)
+    return status[0]
+
+
+def _skip_teardown(status: list[int]) -> None:
+    """Python's teardown aborts the process if a daemon thread is still loading a native library."""
+    if status:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            with suppress(OSError, ValueError):
+                stream.flush()
+        os._exit(status[0])

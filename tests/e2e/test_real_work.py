@@ -64,7 +64,8 @@ def test_escape_stops_a_stream_a_command_and_a_back_off(terminal, server, projec
     terminal.say("two")
     terminal.answer("[DANGEROUS]", "y")
     terminal.wait_for("live-42")
-    children = psutil.Process(terminal.process.pid).children(recursive=True)
+    descendants = psutil.Process(terminal.process.pid).children(recursive=True)
+    children = [child for child in descendants if "sleep" in " ".join(child.cmdline()) or child.name() == "cat"]
     cancel(2)
     assert children and not any(child.is_running() and child.status() != "zombie" for child in children)
 

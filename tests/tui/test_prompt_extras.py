@@ -124,8 +124,9 @@ def test_ctrl_c_in_the_external_editor_stops_only_the_editor(start):
 def test_a_headless_task_attaches_only_from_inside_the_root(launch, server, project, home):
     (project / "a.txt").write_text("inside text")
     (home / "b.txt").write_text("private text")
-    server.script(Reply("Done."))
-    launch("run", "Read @a.txt and @~/b.txt", env=server.env("openrouter")).wait_for("Did not attach ~/b.txt")
-    server.wait_for_requests(1)
+    server.script(Reply("FINAL: Done."))
+    terminal = launch("run", "--no-require-changes", "Read @a.txt and @~/b.txt", env=server.env("openrouter"))
+    terminal.wait_for("Did not attach ~/b.txt")
+    assert terminal.wait_for_exit() == 0
     assert b"inside text" in server.requests[0].raw
     assert b"private text" not in server.requests[0].raw
