@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from pycoded.tools.tool import Tool
 
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")  # what every provider takes
+FUNCTION_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")  # what every provider takes
 
 
 class Registry:
@@ -27,7 +27,7 @@ class Registry:
         others = {name: tool for name, tool in self._tools.items() if name not in own}
         added, taken = {}, []
         for tool in tools:
-            if not _NAME.fullmatch(tool.name):
+            if not (tool.source or FUNCTION_NAME.fullmatch(tool.name)):
                 raise ValueError(f"{tool.name!r} is no tool name: use up to 64 ASCII letters, digits, _ and -")
             if _find(others, tool.name):
                 taken.append(tool.name)

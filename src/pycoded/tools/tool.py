@@ -69,6 +69,8 @@ class Tool:
     reach: Reach = Reach.REQUEST
     outputs: str = ""  # the result's keys, as in "total,rows:[{path,line}]"
     tags: tuple[str, ...] = ()  # further words that a search for tools should find it by
+    source: str = ""  # the server or manual that an external tool comes from
+    names: tuple[str, ...] = ()  # an external tool's name in programs, and as a function; a rule may use either
 
     @cached_property
     def _arguments(self) -> type[msgspec.Struct]:

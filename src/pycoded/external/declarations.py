@@ -1,0 +1,178 @@
+"""Reads the sources that a tools file, or a list of call templates, declares. Nothing is started here."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from pycoded.codemode.values import BadValueError, as_json
+from pycoded.errors import PycodedError
+from pycoded.external.kinds import TRANSPORTS
+from pycoded.messages import Json
+from pycoded.yaml_text import MAX_BYTES, parse_yaml
+
+MAX_SOURCES = 64
+MAX_NAME_LENGTH = 40
+CALL_SECONDS = 60
+CONNECT_SECONDS = 30
+MAX_SECONDS = 3600
+_TIMED_IN_MILLISECONDS = ("tcp", "udp")  # as UTCP defines them
+_Seconds = Annotated[float, msgspec.Meta(gt=0)]
+
+
+class _Options(msgspec.Struct):
+    """What any entry may say, whatever its transport."""
+
+    disabled: bool = False
+    safe: bool | list[str] = False
+    timeout: _Seconds | None = None
+    connect_timeout: _Seconds = CONNECT_SECONDS
+    env: dict[str, str | int | float | bool] = {}
+
+
+@dataclass(frozen=True)
+class Origin:
+    label: str  # names it in messages
+    folder: Path
+    is_trusted: bool = True  # False for a project's file
+
+
+@dataclass(frozen=True)
+class Declaration:
+    name: str
+    kind: str
+    settings: Json  # as written, with no variable filled in
+    origin: Origin
+    is_disabled: bool
+    safe: tuple[str, ...]  # globs of tool names
+    call_seconds: float
+    connect_seconds: float
+
+
+@dataclass
+class Declarations:
+    """The first source of a name keeps it. A mistake costs only its own entry."""
+
+    sources: list[Declaration] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    def read(self, path: Path, folder: Path, *, is_trusted: bool = True) -> None:
+        origin = Origin(str(path), folder, is_trusted)
+        with self._noting(origin.label):
+            for key, value in _lower_keys(_parse(path)).items():
+                with self._noting(f"{path}: {key}"):
+                    if key == "manual_call_templates":
+                        self.add_templates(_shaped(value, list, "a list"), origin)
+                    elif key == "mcpservers":
+                        self._add_servers(_shaped(value, dict, "a mapping"), origin, str)
+                    elif key != "$schema":
+                        raise PycodedError("only mcpServers and manual_call_templates are read")
+
+    def add_templates(self, templates: Iterable[object], origin: Origin) -> None:
+        for number, written in enumerate(_few(list(templates)), 1):
+            place = f"template {number}"
+            with self._noting(f"{origin.label}: {place}"):
+                template = _lower_keys(written)
+                if not isinstance(name := template.get("name"), str):
+                    raise PycodedError("it needs a name")
+                with self._noting(f"{origin.label}: {name}"):
+                    self._add_template(name, template, origin)
+
+    def _add_template(self, name: str, template: Json, origin: Origin) -> None:
+        kind = str(template.get("call_template_type")).lower()
+        if kind not in TRANSPORTS:
+            raise PycodedError(f"call_template_type must be one of {', '.join(TRANSPORTS)}")
+        if kind != "mcp":
+            return self._add(name, kind, template | {"call_template_type": kind}, origin)
+        servers = _shaped(_lower_keys(template.get("config")).get("mcpservers"), dict, "a mapping")
+        if not servers:
+            raise PycodedError("it needs config.mcpServers")
+        shared = {key: value for key, value in template.items() if key in _Options.__struct_fields__}
+        entries = {server: shared | _lower_keys(entry) for server, entry in servers.items()}
+        return self._add_servers(entries, origin, lambda server: f"{name}-{server}" if len(servers) > 1 else name)
+
+    def _add_servers(self, servers: Json, origin: Origin, naming: Callable[[str], str]) -> None:
+        for server, written in _few(list(servers.items())):
+            with self._noting(f"{origin.label}: {naming(str(server))}"):
+                entry = _lower_keys(written)
+                if not (entry.get("command") or entry.get("url") or entry.get("disabled")):
+                    raise PycodedError("it needs a command or a url")
+                self._add(naming(str(server)), "mcp", entry, origin)
+
+    def _add(self, written_name: str, kind: str, written: Json, origin: Origin) -> None:
+        settings = as_json(written)
+        options, name = msgspec.convert(settings, _Options, strict=False), self._free_name(written_name)
+        if options.safe and not origin.is_trusted:
+            self.problems.append(f"{origin.label}: {name}: safe is ignored, since only your own file can say that.")
+        safe = options.safe if isinstance(options.safe, list) else ["*"] * options.safe
+        timeout = options.timeout and options.timeout / (1000 if kind in _TIMED_IN_MILLISECONDS else 1)
+        self.sources.append(
+            Declaration(
+                name,
+                kind,
+                {key: value for key, value in settings.items() if key not in ("safe", "disabled", "connect_timeout")},
+                origin,
+                options.disabled,
+                tuple(safe) if origin.is_trusted else (),
+                min(timeout or CALL_SECONDS, MAX_SECONDS),
+                min(options.connect_timeout, MAX_SECONDS),
+            )
+        )
+
+    def _free_name(self, written: str) -> str:
+        """It holds no `.` or `__`, which end it in a tool's name. Case is ignored, as permission rules do."""
+        name = re.sub(r"[^A-Za-z0-9]{2,}|[^A-Za-z0-9-]", "_", written).strip("_-")
+        if not 0 < len(name) <= MAX_NAME_LENGTH:
+            raise PycodedError(f"a name needs 1 to {MAX_NAME_LENGTH} ASCII letters or digits")
+        if name.lower() == "workspace":
+            raise PycodedError("that name belongs to the built-in tools")
+        for other in self.sources:
+            if other.name.lower() == name.lower():
+                raise PycodedError(f"that name is taken by an entry in {other.origin.label}")
+        _few([*self.sources, name])
+        return name
+
+    @contextmanager
+    def _noting(self, place: str) -> Iterator[None]:
+        try:
+            yield
+        except (PycodedError, msgspec.ValidationError) as error:
+            self.problems.append(f"{place[:500]}: {error}.")
+        except BadValueError as error:
+            self.problems.append(f"{place[:500]}: it {error}.")
+
+
+def _parse(path: Path) -> object:
+    try:
+        if path.exists() and not path.is_file():
+            raise PycodedError("it is not a regular file")
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise PycodedError(f"it is over the limit of {MAX_BYTES >> 20} MiB")
+        return json.loads(data) if path.suffix.lower() == ".json" and data.strip() else parse_yaml(data)
+    except OSError as error:
+        raise PycodedError(f"it cannot be read ({error.strerror})") from None
+    except (ValueError, RecursionError) as error:
+        raise PycodedError(f"invalid JSON ({error})") from None
+
+
+def _shaped(value: object, shape: type, wording: str) -> Any:
+    if not isinstance(value, shape | None):
+        raise PycodedError(f"expected {wording}")
+    return value or shape()
+
+
+def _lower_keys(value: object) -> Json:
+    return {str(key).lower(): item for key, item in _shaped(value, dict, "a mapping").items() if item is not None}
+
+
+def _few(entries: list[Any]) -> list[Any]:
+    if len(entries) > MAX_SOURCES:
+        raise PycodedError(f"the limit is {MAX_SOURCES} sources")
+    return entries
