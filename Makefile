@@ -5,7 +5,8 @@ DIR ?= .
 BIN := $(abspath $(VENV))/bin
 INSTALL := "$(BIN)/uv" pip install --quiet --python "$(BIN)/python" --compile-bytecode
 
-.PHONY: run tour test test-live lint format build
+.PHONY: run tour test test-live test-interop lint format build extras
+.PHONY: demo servers examples full-demo full-servers full-examples standard-demo
 .DEFAULT_GOAL := run
 
 run: $(VENV)/.installed
@@ -14,13 +15,27 @@ run: $(VENV)/.installed
 tour: $(VENV)/.installed
 	@"$(BIN)/python" scripts/tour.py
 
-test: $(VENV)/.dev
+demo servers examples: $(VENV)/.installed
+	@"$(BIN)/python" examples/run.py $@
+
+full-demo full-servers full-examples: full-%: $(VENV)/.installed
+	@"$(BIN)/python" examples/run.py $* full
+
+standard-demo: $(VENV)/.installed
+	@"$(BIN)/python" examples/run.py demo standard
+
+extras: $(VENV)/.extras
+
+test: $(VENV)/.dev $(VENV)/.extras
 	"$(BIN)/pytest" -n auto $(ARGS)
 
 test-live: $(VENV)/.dev $(VENV)/.live
 	"$(BIN)/pytest" -m live tests/live $(ARGS)
 
-lint: $(VENV)/.dev
+test-interop: $(VENV)/.dev $(VENV)/.interop
+	"$(BIN)/pytest" -m interop $(ARGS)
+
+lint: $(VENV)/.dev $(VENV)/.extras
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
@@ -42,6 +57,12 @@ $(VENV)/.installed: pyproject.toml | $(VENV)/bin/uv
 	$(INSTALL) --editable .
 	@touch "$@"
 
-$(VENV)/.dev $(VENV)/.live: $(VENV)/.%: $(VENV)/.installed
+$(VENV)/.extras: $(VENV)/.installed
+	$(INSTALL) --editable ".[grpc,webrtc]"
+	@touch "$@"
+
+$(VENV)/.dev $(VENV)/.live $(VENV)/.interop: $(VENV)/.%: $(VENV)/.installed
 	$(INSTALL) --editable . --group $*
 	@touch "$@"
+
+include examples/grpc.mk

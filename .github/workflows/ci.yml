@@ -21,6 +21,8 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: make test
+      - run: make full-demo
+      - run: make test-interop
 
   lint-and-build:
     runs-on: ubuntu-latest

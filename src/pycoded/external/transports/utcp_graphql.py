@@ -35,7 +35,7 @@ def manual_from(introspection: Any, template: GraphQl) -> Json:
     try:
         schema = graphql.build_client_schema(introspection)
         roots = {"query": schema.query_type, "mutation": schema.mutation_type}
-        fields = [(kind, *item) for kind, root in roots.items() if root for item in root.fields.items()]
+        fields = [(kind, name, field) for kind, root in roots.items() if root for name, field in root.fields.items()]
     except (graphql.GraphQLError, TypeError, LookupError, AttributeError) as error:
         raise ToolError(f"The server's GraphQL schema is invalid: {error}") from None
     tools: Json = {}
