@@ -15,7 +15,7 @@ from pycoded.agent.workers import in_worker, stop_if_cancelled
 from pycoded.errors import ToolError
 from pycoded.external.source import MAX_REPLY_BYTES, Entry, RemoteTool, Source
 from pycoded.external.transports.cli_script import script_for
-from pycoded.external.transports.cli_values import brief, checked, json_or_text, variables
+from pycoded.external.transports.program_values import brief, checked, structure_or_text, variables
 from pycoded.messages import Json
 from pycoded.workspace.shell import Shell
 from pycoded.workspace.text import decode
@@ -60,7 +60,7 @@ class _Commands:
 
 @asynccontextmanager
 async def connect(entry: Entry) -> AsyncIterator[Source]:
-    printed = await call_template(entry.settings, {}, entry)
+    printed = await call_template(entry.settings, None, entry)
     if isinstance(printed, str):
         raise ToolError(f"The commands must print a UTCP manual as JSON, but printed: {brief(printed) or 'nothing'}")
     tools = checked(printed, _Manual, "The manual").tools
@@ -70,7 +70,7 @@ async def connect(entry: Entry) -> AsyncIterator[Source]:
     yield _Commands(tools, entry)
 
 
-async def call_template(template: Json, arguments: Json, entry: Entry) -> Any:
+async def call_template(template: Json, arguments: Json | None, entry: Entry) -> Any:
     settings = checked(template, _Template, "The cli template")
     stop = Event()
     try:
@@ -79,7 +79,7 @@ async def call_template(template: Json, arguments: Json, entry: Entry) -> Any:
         stop_if_cancelled(stop)
 
 
-def _run(template: _Template, arguments: Json, entry: Entry, stop: Event) -> Any:
+def _run(template: _Template, arguments: Json | None, entry: Entry, stop: Event) -> Any:
     allowed = template.inherit_env_vars
     inherited = {name: value for name, value in entry.environment.items() if allowed is None or name in allowed}
     folder = entry.folder / (template.working_dir or "")
@@ -100,7 +100,7 @@ def _run(template: _Template, arguments: Json, entry: Entry, stop: Event) -> Any
         for step, output in zip(template.commands, outputs, strict=True)
         if (step is last if step.append_to_final_output is None else step.append_to_final_output)
     ]
-    return json_or_text("\n".join(shown))
+    return structure_or_text("\n".join(shown))
 
 
 def _output_of(shell: Shell, script: Path, room: int, stop: Event) -> str:
@@ -113,7 +113,8 @@ def _output_of(shell: Shell, script: Path, room: int, stop: Event) -> str:
         decode(bytes(each.head)).removeprefix("\ufeff").rstrip("\r\n") for each in (result.stdout, result.stderr)
     )
     if result.exit_code:
-        raise ToolError(brief(f"The command exited with status {result.exit_code}.\n{stdout}\n{stderr}".strip()))
+        parts = (f"The command exited with status {result.exit_code}.", stdout, stderr)
+        raise ToolError(brief("\n".join(filter(None, parts))))
     return stdout or stderr
 
 

@@ -8,7 +8,7 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from pycoded.errors import ToolError
-from pycoded.external.transports.cli_values import as_text
+from pycoded.external.transports.program_values import as_text
 from pycoded.messages import Json
 
 _PLACEHOLDER = re.compile(rb"UTCP_ARG_(\w+?)_UTCP_END")
@@ -19,17 +19,21 @@ _REFERENCES = {"raw_string": "'\"%s\"'", "ansi_c_string": "'\"%s\"$'", "string":
 _BARE = '"%s"'
 
 
-def script_for(command: str, arguments: Json, outputs: Sequence[str]) -> bytes:
+def script_for(command: str, arguments: Json | None, outputs: Sequence[str]) -> bytes:
     """Values go in variables, which bash expands after parsing; a placeholder's place decides only the quotes."""
     values = {f"CMD_{n}_OUTPUT": text for n, text in enumerate(outputs) if f"CMD_{n}_OUTPUT" in command}
     source = command.replace("\r\n", "\n").encode() + b"\n"
     root = Parser(Language(tree_sitter_bash.language())).parse(source).root_node
 
     def refer(found: re.Match[bytes]) -> bytes:
+        if arguments is None:  # a command that prints a manual may hold its tools' placeholders
+            return found[0]
         name = found[1].decode()
         value = values[f"_utcp_{name}"] = as_text(arguments.get(name, f"MISSING_ARG_{name}"))
         around = list(_enclosing(root.descendant_for_byte_range(*found.span())))
         reference = f"${{_utcp_{name}}}"
+        if any(node.is_error for node in around):
+            raise ToolError(f"The command's syntax around {name} cannot be read, so it cannot be quoted safely.")
         if any(map(_is_arithmetic, around)):  # there, bash runs any $(command) in a variable's value
             if not _INTEGER.fullmatch(value):
                 raise ToolError(f"{name} is used in arithmetic, so it must be an integer.")
@@ -66,6 +70,8 @@ def _is_arithmetic(node: Node) -> bool:
         return True
     if node.parent and node.parent.type == "c_style_for_statement":
         return node != node.parent.child_by_field_name("body")
+    if node.type == "declaration_command":
+        return any(re.fullmatch(rb"-\w*i\w*", child.text or b"") for child in node.children)
     if node.type == "command":
         return node.children[0].text == b"let"
     if node.type in ("binary_expression", "expansion", "compound_statement", "test_command"):

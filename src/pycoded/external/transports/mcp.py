@@ -12,9 +12,9 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from pycoded import __version__
 from pycoded.errors import PycodedError, SourceLostError, ToolError
 from pycoded.external.source import MAX_REPLY_BYTES, Entry, RemoteTool, Source
-from pycoded.external.transports.cli_values import brief, json_or_text
 from pycoded.external.transports.mcp_http import HttpLink
 from pycoded.external.transports.mcp_stdio import StdioLink
+from pycoded.external.transports.program_values import brief, structure_or_text
 from pycoded.messages import Json
 
 MAX_PAGES = 1000
@@ -118,7 +118,7 @@ def _value(result: types.CallToolResult) -> Any:
     text = "\n".join(map(_describe, result.content))
     if result.is_error:
         raise ToolError(brief(text or str(result.structured_content or "The tool failed and gave no reason.")))
-    return json_or_text(text) if result.structured_content is None else result.structured_content
+    return structure_or_text(text) if result.structured_content is None else result.structured_content
 
 
 def _describe(block: types.ContentBlock) -> str:

@@ -10,7 +10,7 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from pycoded.external.source import MAX_REPLY_BYTES, Entry
-from pycoded.external.transports.cli_values import checked, variables
+from pycoded.external.transports.program_values import checked, variables
 
 CONNECT_SECONDS = 30
 

@@ -15,7 +15,7 @@ from mcp.shared.message import SessionMessage
 
 from pycoded.errors import PycodedError
 from pycoded.external.source import MAX_REPLY_BYTES, Entry
-from pycoded.external.transports.cli_values import as_text, checked, variables
+from pycoded.external.transports.program_values import as_text, checked, variables
 from pycoded.workspace.sessions import GRACE_SECONDS, WATCHER, end_sessions
 from pycoded.workspace.text import decode
 

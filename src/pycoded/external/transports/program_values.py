@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from pycoded.errors import ToolError
+from pycoded.external.transports.utcp_replies import json_or_text
 
 MAX_ERROR_CHARACTERS = 2000
 
@@ -27,12 +28,9 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
-def json_or_text(text: str) -> Any:
+def structure_or_text(text: str) -> Any:
     """Only objects and arrays are parsed: `1.10` and `1e5` may be a version and a hash."""
-    try:
-        return msgspec.json.decode(text) if text.lstrip().startswith(("{", "[")) else text
-    except (msgspec.DecodeError, RecursionError):
-        return text
+    return json_or_text(text) if text.lstrip().startswith(("{", "[")) else text
 
 
 def brief(text: str) -> str:
