@@ -22,7 +22,7 @@ class StatusError(ToolError):
 
 def read_template(entry: Entry, shape: type[Shape]) -> Shape:
     fields = {key: value for key, value in entry.settings.items() if value is not None}
-    for common in ("name", "call_template_type", "allowed_communication_protocols"):
+    for common in ("name", "call_template_type", "env", "allowed_communication_protocols"):
         fields.pop(common, None)
     try:
         return msgspec.convert(fields, shape, strict=False)  # a filled-in variable is always text

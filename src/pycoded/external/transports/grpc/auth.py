@@ -8,31 +8,10 @@ import time
 import msgspec
 
 from pycoded.external.transports.exchange import Name, StatusError, post
+from pycoded.external.transports.utcp_templates import ApiKey, Auth, Basic, OAuth2
 from pycoded.http_client import parse_url
 
 RENEWAL_MARGIN = 30.0  # seconds before a token expires
-
-
-class _Auth(msgspec.Struct, tag_field="auth_type", forbid_unknown_fields=True):
-    pass
-
-
-class ApiKey(_Auth, tag="api_key"):
-    api_key: Name
-    var_name: Name = "X-Api-Key"
-    location: str = "header"  # gRPC has only metadata, whatever this says
-
-
-class Basic(_Auth, tag="basic"):
-    username: str
-    password: str
-
-
-class OAuth2(_Auth, tag="oauth2"):
-    token_url: str
-    client_id: str
-    client_secret: str
-    scope: str | None = None
 
 
 class _Token(msgspec.Struct):
@@ -41,7 +20,7 @@ class _Token(msgspec.Struct):
 
 
 class Credentials:
-    def __init__(self, auth: ApiKey | Basic | OAuth2 | None, timeout: float) -> None:
+    def __init__(self, auth: Auth | None, timeout: float) -> None:
         self._auth = auth
         self._timeout = timeout
         self._token = ""

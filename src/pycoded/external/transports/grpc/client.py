@@ -15,8 +15,9 @@ from google.protobuf.message import DecodeError, Message
 from pycoded.errors import ToolError
 from pycoded.external.source import MAX_REPLY_BYTES, Entry, RemoteTool
 from pycoded.external.transports.exchange import LOOPBACK, Seconds, read_template
-from pycoded.external.transports.grpc.auth import ApiKey, Basic, Credentials, OAuth2
+from pycoded.external.transports.grpc.auth import Credentials
 from pycoded.external.transports.grpc.utcp_pb2 import Empty, Manual, ToolCallRequest, ToolCallResponse
+from pycoded.external.transports.utcp_templates import Auth
 from pycoded.messages import Json
 
 MAX_CHUNKS = 100_000
@@ -35,7 +36,7 @@ class Template(msgspec.Struct, forbid_unknown_fields=True):
     use_ssl: bool = True
     timeout: Seconds = 30.0
     metadata: dict[str, str] = {}
-    auth: ApiKey | Basic | OAuth2 | None = None
+    auth: Auth | None = None
 
     @property
     def address(self) -> str:
