@@ -296,7 +296,9 @@ openapi: 3.0.0
 servers: [{url: "URL/v1"}]
 components:
   securitySchemes: {key: {type: apiKey, in: header, name: X-Api-Key}}
-  schemas: {Pet: {type: object, properties: {name: {type: string}}}}
+  schemas:
+    Name: {type: string}
+    Pet: {type: object, properties: {name: {$ref: "#/components/schemas/Name"}}}
 paths:
   /pets/{id}:
     parameters: [{name: id, in: path, required: true, schema: {type: integer}}]
@@ -315,6 +317,8 @@ async def test_an_openapi_document_becomes_tools(rig):
         ("get_pets_id", ["id"]),
         ("savePet", ["id"]),
     ]
+    assert source.tools[1].inputs["type"] == "object"
+    assert source.tools[1].inputs["properties"]["body"]["properties"] == {"name": {"type": "string"}}
     seen = await source.call("savePet", {"id": 3, "body": {"name": "Rex"}})
     assert (seen["target"], seen["body"], seen["headers"]["X-Api-Key"]) == (
         "/v1/pets/3",

@@ -23,6 +23,7 @@ from pycoded.external.transports.utcp_web import WebClient
 from pycoded.messages import Json
 
 MAX_ERROR_CHARACTERS = 2000
+_FAILURES = (ToolError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError, RecursionError)
 _DISCOVERY = json.dumps({"type": "utcp"})
 
 
@@ -94,7 +95,7 @@ async def _bounded(template: Template) -> AsyncIterator[None]:
     try:
         async with deadline:
             yield
-    except (ToolError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:
+    except _FAILURES as error:
         cause = f"The server did not answer within {template.seconds:g} s." if deadline.expired() else _cause(error)
         raise ToolError(cause[:MAX_ERROR_CHARACTERS]) from None
 
@@ -109,6 +110,8 @@ def _cause(error: Exception) -> str:
             return f"The server's reply cannot be used: {error.message}"
         case aiohttp.ClientPayloadError() | aiohttp.ServerDisconnectedError():
             return "The server hung up before its reply was complete."
+        case RecursionError():
+            return "The manual is nested too deeply."
         case ValueError():
             return f"The request cannot be made: {error}"
     return f"The connection failed: {error}"

@@ -56,8 +56,9 @@ def read_manual(document: Any, home: Template) -> dict[str, ManualTool]:
     for item in manual.tools:
         if item.name in tools:
             raise ToolError(f"The manual has two tools named {item.name}.")
-        inputs = {"type": "object", **(item.inputs or {})}
-        tool = RemoteTool(item.name, item.description or "", inputs, item.outputs or {}, tuple(item.tags or ()))
+        inputs = {"type": "object", **_without_nulls(item.inputs or {})}
+        outputs = _without_nulls(item.outputs or {})
+        tool = RemoteTool(item.name, item.description or "", inputs, outputs, tuple(item.tags or ()))
         try:
             tools[item.name] = ManualTool(tool, _template(item.tool_call_template, home))
         except (ToolError, ValueError) as error:
@@ -70,6 +71,13 @@ def _parse(text: str) -> Any:
         return parse_json(text)
     except ToolError:
         return parse_yaml(text)
+
+
+def _without_nulls(schema: Any) -> Any:
+    """The utcp library writes every unset keyword as null, which is not a valid JSON schema."""
+    if isinstance(schema, dict):
+        return {key: _without_nulls(value) for key, value in schema.items() if value is not None}
+    return [_without_nulls(item) for item in schema] if isinstance(schema, list) else schema
 
 
 def _template(settings: Json | None, home: Template) -> Template | Json:

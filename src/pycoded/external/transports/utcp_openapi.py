@@ -1,6 +1,8 @@
 """An OpenAPI document as a UTCP manual, by the converter in utcp-http."""
 
 import logging
+from collections.abc import Iterator
+from typing import Any
 
 from yarl import URL
 
@@ -17,6 +19,7 @@ from utcp_http.openapi_converter import OpenApiConverter  # type: ignore[import-
 ensure_plugins_initialized()
 _root.removeHandler(_placeholder)
 
+MAX_INLINED = 16  # references spelled out per tool; schemas may refer to each other without end
 _METHODS = ("get", "post", "put", "delete", "patch")
 
 
@@ -25,7 +28,8 @@ def manual_from(document: Json, found_at: str, base_url: str | None) -> Json:
         paths = {path: _operations(path, item) for path, item in document.get("paths", {}).items()}
         base = base_url or _base_url(document, found_at)
         manual = OpenApiConverter({**document, "paths": paths}, base_url=base).convert()
-        return dict(UtcpManualSerializer().to_dict(manual))
+        tools = UtcpManualSerializer().to_dict(manual)["tools"]
+        return {"tools": [_inline(tool, document, iter(range(MAX_INLINED))) for tool in tools]}
     except Exception as error:  # the converter trusts the document's shape, so any kind can come
         raise ToolError(f"The OpenAPI document cannot be used: {error}") from None
 
@@ -41,6 +45,23 @@ def _operations(path: str, item: Json) -> Json:
         for method in _METHODS
         if method in item
     }
+
+
+def _inline(node: Any, document: Json, allowance: Iterator[int], within: tuple[str, ...] = ()) -> Any:
+    """The converter leaves nested references, which mean nothing once a schema is apart from its document."""
+    if isinstance(node, list):
+        return [_inline(item, document, allowance, within) for item in node]
+    if not isinstance(node, dict):
+        return node
+    reference = node.get("$ref")
+    if not isinstance(reference, str):
+        return {key: _inline(value, document, allowance, within) for key, value in node.items()}
+    if not reference.startswith("#/") or reference in within or next(allowance, None) is None:
+        return {}
+    target: Any = document
+    for part in reference[2:].split("/"):
+        target = target.get(part, {}) if isinstance(target, dict) else {}
+    return _inline(target, document, allowance, (*within, reference))
 
 
 def _base_url(document: Json, found_at: str) -> str:
