@@ -7,7 +7,8 @@ from pathlib import Path
 from pycoded.client import CodeModeClient
 
 SERVER = Path(__file__).resolve().parents[1] / "servers" / "mcp_stdio_server.py"
-TEMPLATE = {"name": "mcp", "call_template_type": "mcp", "command": sys.executable, "args": [str(SERVER)]}
+SERVERS = {"example": {"command": sys.executable, "args": [str(SERVER)]}}
+TEMPLATE = {"name": "mcp", "call_template_type": "mcp", "config": {"mcpServers": SERVERS}}
 
 
 async def main():
