@@ -5,7 +5,6 @@ from pathlib import Path
 import psutil
 import pytest
 import yaml
-from support.chat import YES
 from support.headless import DONE, Runner, program
 from support.server import Call, Reply
 
@@ -56,12 +55,18 @@ def test_a_headless_program_calls_the_server(case, server, project, tmp_path):
     assert expected in str(server.requests[1].body["messages"][-1])
 
 
-def test_the_assistant_calls_the_server_once_approved(case, server, home, open_chat):
+def test_the_assistant_calls_the_server_once_approved(case, server, home, launch):
     tools, code, expected = case
     (home / ".ruby_coded").mkdir(exist_ok=True)
     (home / ".ruby_coded" / "tools.yaml").write_text(tools)
     server.script(Reply(calls=[Call("execute_code", {"code": code})]), Reply("Done."))
 
-    open_chat().say("Ask the server", YES)
+    terminal = launch("--model", server.model("openrouter"), env=server.env("openrouter"), size=(110, 60))
+    terminal.wait_for("[agent]")
+    terminal.say("/tools reload")
+    terminal.wait_for("External tools")  # the list appears once the server has connected
+    terminal.say("Ask the server")
+    terminal.answer("reference", "y")
+    terminal.wait_for("Done.")
 
     assert expected in server.requests[1].results[0]
