@@ -16,10 +16,15 @@ from pycoded.messages import Json
 from pycoded.yaml_text import YamlError, parse_yaml
 
 Effect = Literal["allow", "deny"]
+PROJECT_TOOLS_FILES = (".ruby_coded/tools.yaml", ".mcp.json")
 
 
 def user_directory() -> Path:
     return Path.home() / ".ruby_coded"
+
+
+def user_tools_file() -> Path:
+    return user_directory() / "tools.yaml"
 
 
 class _Settings(msgspec.Struct):
@@ -31,6 +36,7 @@ class _Shape(msgspec.Struct):
     user_config: _Settings | None = None
     providers: dict[str, Json | None] | None = None
     permissions: dict[str, dict[Effect, list[Any] | None] | None] | None = None
+    tool_consents: dict[str, dict[str, str] | None] | None = None
 
 
 class UserConfig:
@@ -82,6 +88,13 @@ class UserConfig:
         with self.edit() as data:
             for lists in _permission_lists(_section_to_edit(data, "permissions"), project):
                 lists[effect] = [each for each in lists.get(effect) or () if each != entry]
+
+    def tool_consent(self, project: Path, source: str) -> str:
+        return str((self._section("tool_consents").get(str(project)) or {}).get(source, ""))
+
+    def set_tool_consent(self, project: Path, source: str, record: str) -> None:
+        with self.edit() as data:
+            _section_to_edit(_section_to_edit(data, "tool_consents"), str(project))[source] = record
 
     def place_of(self, provider: str) -> str:
         return f"providers.{provider} in {self.path}"

@@ -9,28 +9,26 @@ import os
 import shlex
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 from pycoded import __version__
-from pycoded.agent.calls import CallRunner
-from pycoded.agent.permissions.rules import Rules
-from pycoded.agent.policy import ExecutionPolicy
+from pycoded.agent.direct import direct_runner, workspace_root
 from pycoded.agent.review import OpenCall
 from pycoded.agent.workers import stop_if_cancelled
 from pycoded.auth.manager import AuthManager
 from pycoded.codemode.interfaces import descriptor, signature
-from pycoded.config import UserConfig
-from pycoded.errors import PycodedError, ToolError
+from pycoded.config import UserConfig, user_tools_file
+from pycoded.errors import ToolError
+from pycoded.masking import mask
 from pycoded.messages import Json
+from pycoded.terminal_text import printable
 from pycoded.tools.programs import program_tools
 from pycoded.tools.programs.commands import run_command
 from pycoded.tools.programs.common import PREFIX
-from pycoded.tools.registry import Registry
 from pycoded.tools.tool import Reach, Tool
-from pycoded.workspace.environment import allowed_environment
-from pycoded.workspace.workspace import Workspace
 
 UTCP_VERSION = "1.0.1"
 MAX_INPUT_BYTES = 64 * 1024 * 1024
@@ -50,22 +48,78 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         # Only the outer parser has defaults, so these work on either side of the action.
         each.add_argument("--workspace", metavar="DIR", default=argparse.SUPPRESS, help="the root (default: here)")
         each.add_argument("--allow-shell", action="store_true", default=argparse.SUPPRESS, help="add run_command")
+    for each in (listing, call):
+        each.add_argument("--tools", metavar="FILE", action="append", default=[], help="add its external tools")
     parser.set_defaults(workspace=".", allow_shell=False)
 
 
 def main(options: argparse.Namespace) -> int:
     gc.freeze()
     gc.enable()
-    if not os.path.isdir(options.workspace):
-        raise PycodedError(f"The workspace {options.workspace} is not a directory.")
-    root, tools = Path(options.workspace).resolve(), program_tools(options.allow_shell)
-    if options.action == "list":
-        return _print("\n".join(f"{signature(tool)}\n    {tool.description}" for tool in tools))
+    root, tools = workspace_root(options.workspace), program_tools(options.allow_shell)
     if options.action == "manual":
         return _print(json.dumps(_manual(tools, root), indent=2))
-    auth = AuthManager(UserConfig())
-    result = _result_of_call(options, tools, root, auth)
-    return _print(json.dumps(_cleaned(result, auth.clean), ensure_ascii=False)) or int("error" in result)
+    try:
+        if options.action == "call":
+            options.given = _json_arguments(options.arguments)  # before the loop, where no signal could end the read
+    except ToolError as error:
+        return _print(json.dumps({"error": str(error)}, ensure_ascii=False)) or 1
+    try:
+        return asyncio.run(_until_signalled((_list if options.action == "list" else _call)(options, tools, root)))
+    except asyncio.CancelledError:
+        raise KeyboardInterrupt from None
+
+
+async def _until_signalled(work: Coroutine[Any, Any, int]) -> int:
+    task = asyncio.create_task(work)
+    for number in (signal.SIGTERM, signal.SIGHUP):  # child processes must end with this one
+        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    return await task
+
+
+async def _list(options: argparse.Namespace, tools: Sequence[Tool], root: Path) -> int:
+    problems: list[str] = []
+    secrets: set[str] = set()
+    async with _external_tools(options, root, secrets.update, problems) as external:
+        text = "\n".join(f"{signature(tool)}\n    {tool.description}" for tool in (*tools, *external))
+    for problem in problems:
+        print(f"pycoded: {printable(mask(problem, secrets))}", file=sys.stderr)
+    return _print(printable(mask(text, secrets))) or int(bool(problems))
+
+
+async def _call(options: argparse.Namespace, tools: Sequence[Tool], root: Path) -> int:
+    auth, name = AuthManager(UserConfig()), options.name if "." in options.name else PREFIX + options.name
+    problems: list[str] = []
+    async with _external_tools(options, root, auth.hide, problems, name.partition(".")[0]) as external:
+        runner, workspace = direct_runner((*tools, *external), root, auth)
+        try:
+            if name == run_command.name and not options.allow_shell:
+                raise ToolError(f"{name} needs --allow-shell.")
+            if problems and not external:
+                raise ToolError("\n".join(problems))
+            tool = runner.policy.find_tool(name, Reach.PROGRAM)
+            result = await runner.invoke(OpenCall(name), tool, options.given | _named_arguments(tool, options.arg))
+            stop_if_cancelled(runner.cancelled)
+        except Exception as error:
+            result = {"error": runner.results.explain(error)}
+        finally:
+            workspace.close()
+    has_failed = isinstance(result, dict) and "error" in result
+    return _print(json.dumps(_cleaned(result, auth.clean), ensure_ascii=False)) or int(has_failed)
+
+
+def _external_tools(
+    options: argparse.Namespace, root: Path, hide: Callable[[set[str]], None], problems: list[str], only: str = ""
+) -> AbstractAsyncContextManager[list[Tool]]:
+    """Those of the named files and the user's own. A call starts `only` the source that it needs."""
+    files = [*options.tools, *filter(os.path.lexists, [user_tools_file()])]
+    if not files or f"{only}." == PREFIX:
+        return nullcontext([])
+    from pycoded.external.connecting import connected, read_files
+
+    declared = read_files(files, root)
+    declared.sources = [source for source in declared.sources if only in ("", source.name)]
+    return connected(declared, hide, problems.extend)
 
 
 def _print(text: str) -> int:
@@ -96,35 +150,6 @@ def _command_line(tool: Tool, root: Path) -> str:
     for name in tool.schema.parameters["properties"]:
         words += ["--arg", f"{name}=UTCP_ARG_{name}_UTCP_END"]
     return shlex.join(words).replace("$", "$''")  # a client would take $NAME for one of its variables
-
-
-def _result_of_call(options: argparse.Namespace, tools: Sequence[Tool], root: Path, auth: AuthManager) -> Any:
-    workspace = Workspace(root, allowed_environment(()))
-    workspace.ledger.is_enforced = False
-    policy = ExecutionPolicy(Registry(tools), None, lambda event: None, Rules.guarding(auth.config, workspace))
-    runner = CallRunner((), policy, workspace, auth, lambda event: None)
-    try:
-        name = PREFIX + options.name.removeprefix(PREFIX)
-        if name == run_command.name and not options.allow_shell:
-            raise ToolError(f"{name} needs --allow-shell.")
-        tool = policy.find_tool(name, Reach.PROGRAM)
-        arguments = _json_arguments(options.arguments) | _named_arguments(tool, options.arg)
-        return asyncio.run(_invoke(runner, tool, arguments))
-    except asyncio.CancelledError:
-        raise KeyboardInterrupt from None
-    except Exception as error:
-        return {"error": runner.results.explain(error)}
-    finally:
-        workspace.close()
-
-
-async def _invoke(runner: CallRunner, tool: Tool, arguments: Json) -> Any:
-    for number in (signal.SIGTERM, signal.SIGHUP):  # a command's processes must end with this one
-        asyncio.get_running_loop().add_signal_handler(number, runner.cancelled.set)
-    try:
-        return await runner.invoke(OpenCall(tool.name), tool, arguments)
-    finally:
-        stop_if_cancelled(runner.cancelled)
 
 
 def _json_arguments(given: str) -> Json:

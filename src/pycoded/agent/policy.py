@@ -59,7 +59,10 @@ class ExecutionPolicy:
     def find_tool(self, name: str, reach: Reach) -> Tool:
         tool = self._registry.find(name)
         if tool is None or reach not in tool.reach:
-            names = ", ".join(allowed.name for allowed in self.allowed_tools(reach)[:LISTED_TOOLS]) or "none"
+            allowed = self.allowed_tools(reach)
+            names = ", ".join(each.name for each in allowed[:LISTED_TOOLS]) or "none"
+            if len(allowed) > LISTED_TOOLS:
+                names += f" and {len(allowed) - LISTED_TOOLS:,} more"
             raise ToolError(f"There is no tool named {name!r}. Available: {names}.")
         self.check_mode(tool)
         return tool
@@ -89,13 +92,15 @@ class ExecutionPolicy:
     async def judge(self, tool: Tool, arguments: Json, workspace: Workspace, cancelled: Event) -> Verdict:
         """What the rules say of a call. One that they forbid raises a ToolError."""
         self._name_broken_rules()
-        verdict = judge_call(self.rules, tool.name, arguments, workspace) if self.rules else Verdict()
+        verdict = judge_call(self.rules, tool.names or [tool.name], arguments, workspace) if self.rules else Verdict()
         if isinstance(command := arguments.get("command"), str):
-            asks = self.is_attended and not self.approve_all
-            verdict = await in_worker(
+            asks = self.is_attended and not self.approve_all and not tool.source
+            as_command = await in_worker(
                 partial(judge_command, self.rules, command, workspace, cancelled, asks=asks), cancelled
             )
             stop_if_cancelled(cancelled)
+            # What an external tool does with a command is unknown, so the shell's rules can only hold it back.
+            verdict = replace(verdict, warning=as_command.warning) if tool.source else as_command
         if verdict.warning and not self.is_attended:
             raise ToolError(f"{verdict.warning} It needs the user's approval, so it did not run.")
         return verdict

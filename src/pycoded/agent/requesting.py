@@ -10,6 +10,7 @@ from pycoded.agent.events import Listener, Notice, RequestStarted
 from pycoded.bridges.bridge import Request
 from pycoded.errors import ContextOverflowError, ModelRefusedError, ProviderError, PycodedError
 from pycoded.messages import AssistantMessage, Completed
+from pycoded.tools.external import sources_note
 from pycoded.tools.tool import Reach
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ async def _ask(agent: "Agent", emit: Listener) -> Completed:
 def _request(agent: "Agent") -> Request:
     return Request(
         agent.connection.model,
-        agent.prompts.system(agent.policy.mode),
+        agent.prompts.system(agent.policy.mode) + sources_note(agent.policy.allowed_tools(Reach.PROGRAM)),
         agent.conversation.messages,
         [tool.schema for tool in agent.policy.allowed_tools(Reach.REQUEST)],
         agent.conversation.id,

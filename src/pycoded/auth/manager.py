@@ -75,11 +75,14 @@ class AuthManager:
         """Make outside text fit for history and logs: encodable, and free of every credential seen so far."""
         return mask(encodable(text), self.secrets())
 
+    def hide(self, secrets: set[str]) -> None:
+        self._secrets.update(secrets)
+
     def secrets(self) -> set[str]:
         """Every credential seen so far."""
         stored = (entry.get(field) for entry in self.config.providers.values() for field in _SECRET_FIELDS)
-        self._secrets = self._secrets | {value.strip() for value in stored if isinstance(value, str)}
-        return self._secrets
+        self.hide({value.strip() for value in stored if isinstance(value, str)})
+        return self._secrets.copy()  # another thread may add to it
 
     def command_environment(self, provider: str, passed: Collection[str]) -> dict[str, str]:
         """The user's environment, less the keys of `provider` and the other providers, unless `passed`."""

@@ -1,9 +1,10 @@
 """How tools are described to a model that writes programs. All of it is derived from their declarations."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from pycoded.messages import Json
+from pycoded.tools.external import are_few, sources_note
 from pycoded.tools.tool import Tool
 
 _TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "array": "list", "object": "dict"}
@@ -21,8 +22,15 @@ def descriptor(tool: Tool) -> Json:
     }
 
 
-def interfaces_text(tools: Iterable[Tool]) -> str:
-    """A line for each tool, sorted by name."""
+def interfaces_text(tools: Sequence[Tool]) -> str:
+    """A line for each tool, sorted by name. External tools that would not fit are left to a search."""
+    external = [tool for tool in tools if tool.source]
+    if are_few(external):
+        return _lines(tools)
+    return _lines(tool for tool in tools if not tool.source) + sources_note(external)
+
+
+def _lines(tools: Iterable[Tool]) -> str:
     return "\n".join(
         f"{signature(tool)} {tool.description}".rstrip() for tool in sorted(tools, key=lambda tool: tool.name)
     )
@@ -31,7 +39,12 @@ def interfaces_text(tools: Iterable[Tool]) -> str:
 def signature(tool: Tool, omitted: Collection[str] = ()) -> str:
     """`name(a,b:int,c=1)->{keys}`, less the result keys and optional parameters named in `omitted`."""
     keys = ",".join(key for key in _result_keys(tool) if key not in omitted)
-    return f"{tool.name}({_parameters(tool.schema.parameters, omitted)})" + (keys and f"->{{{keys}}}")
+    inputs = tool.schema.parameters
+    if tool.source:  # only our own schemas leave out a default for being empty
+        inputs = inputs | {
+            "properties": {name: {"default": None} | part for name, part in inputs["properties"].items()}
+        }
+    return f"{tool.name}({_parameters(inputs, omitted)})" + (keys and f"->{{{keys}}}")
 
 
 def _result_keys(tool: Tool) -> list[str]:

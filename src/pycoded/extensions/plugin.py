@@ -1,6 +1,6 @@
 """What a plugin is, and what it is given. Plugins import these from `pycoded.plugins`."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Protocol
@@ -38,6 +38,8 @@ class Ui:
     commands: CommandCatalog
     draft: Callable[[], Draft]  # the text in the prompt; change it only from `on_key` or a command
     redraw: Callable[[], None]  # from any thread, when `overlay` would now give something else
+    # From a title and a text, on the agent's loop: yes, never, or None for "not now". A yes must be typed out.
+    ask_consent: Callable[[str, str], Awaitable[bool | None]]
 
 
 @dataclass(frozen=True)

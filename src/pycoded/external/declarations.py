@@ -21,7 +21,7 @@ MAX_NAME_LENGTH = 40
 CALL_SECONDS = 60
 CONNECT_SECONDS = 30
 MAX_SECONDS = 3600
-_TIMED_IN_MILLISECONDS = ("tcp", "udp")  # as UTCP defines them
+_TIMED_IN_MILLISECONDS = ("streamable_http", "tcp", "udp")  # as UTCP defines them
 _Seconds = Annotated[float, msgspec.Meta(gt=0)]
 
 

@@ -1,6 +1,5 @@
-"""A source's tools as the Registry holds them, and which few are worth a place in every request."""
+"""A source's tools as the Registry holds them."""
 
-import json
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,14 +13,13 @@ from pycoded.external.schemas import checked, is_portable, sound_inputs
 from pycoded.external.source import RemoteTool
 from pycoded.masking import encodable
 from pycoded.messages import Json, ToolSchema
+from pycoded.tools.external import are_few
 from pycoded.tools.registry import FUNCTION_NAME
 from pycoded.tools.tool import Reach, Risk, Tool
 
 MAX_TOOLS = 2000  # for each source
 MAX_NAME_LENGTH = 128
 MAX_DESCRIPTION_LENGTH = 2000
-MAX_OFFERED_TOOLS = 16
-MAX_OFFERED_BYTES = 8 * 1024
 
 Call = Callable[[str, Json], Awaitable[Any]]
 
@@ -70,13 +68,6 @@ def _declare(source: Declaration, name: str, remote: RemoteTool, call: Call) -> 
         source=source.name,
         names=(f"{source.name}.{name}", f"{source.name}__{name.replace('.', '_')}"),
         inputs=sound_inputs(remote.inputs),
-    )
-
-
-def are_few(tools: Sequence[Tool]) -> bool:
-    return len(tools) <= MAX_OFFERED_TOOLS and (
-        sum(len(json.dumps([tool.name, tool.description, tool.schema.parameters])) for tool in tools)
-        <= MAX_OFFERED_BYTES
     )
 
 

@@ -29,6 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_number("--max-context-bytes", 2**20, "the largest snapshot to send")
     add("--exclude-context", metavar="GLOB", action="append", default=[], help="leave files out of the snapshot")
     add("--allow-shell", action="store_true", help="let programs run commands, with your rights and no sandbox")
+    add("--tools", metavar="FILE", action="append", default=[], help="add the external tools in this file")
     add("--pass-env", metavar="NAME", action="append", default=[], help="let commands see this variable")
     add("--require-changes", action=BooleanOptionalAction, default=True, help="fail unless a file was read and changed")
     add_number("--max-turns", 12, "the most requests to the model")

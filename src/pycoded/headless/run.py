@@ -33,8 +33,10 @@ from pycoded.messages import Usage
 from pycoded.model_choice import unattended_model
 from pycoded.models.model import Model
 from pycoded.store.conversations import Conversations
+from pycoded.tools.external import are_few
 from pycoded.tools.programs import program_tools
 from pycoded.tools.registry import Registry
+from pycoded.tools.tool import Tool
 from pycoded.workspace.environment import allowed_environment
 from pycoded.workspace.workspace import Workspace
 
@@ -108,7 +110,7 @@ class Run:
         options = self._options
         model = await unattended_model(self._auth, options.provider, options.model, has_server=bool(options.base_url))
         self._printer.show(Start(model.provider, model.id, str(self._workspace.root)))
-        agent = self._agent = self._assemble(model)
+        agent = self._agent = self._assemble(model, await self._external_tools(resources))
         resources.push_async_callback(agent.connection.close)
         await agent.connection.bridge()
         gc.freeze()
@@ -122,11 +124,25 @@ class Run:
         if prices and agent.accounting.total.total:
             await asyncio.wait([prices], timeout=PRICE_WAIT)
 
-    def _assemble(self, model: Model) -> Agent:
+    async def _external_tools(self, resources: AsyncExitStack) -> list[Tool]:
+        if not self._options.tools:
+            return []
+        from pycoded.external.connecting import connected, read_files, refuse
+
+        declared = read_files(self._options.tools, self._workspace.root)
+        refuse(declared.problems)
+        return await resources.enter_async_context(connected(declared, self._auth.hide, self._warn_of_sources))
+
+    def _warn_of_sources(self, problems: list[str]) -> None:
+        for problem in problems:
+            self._recorder(Notice(self._auth.clean(problem), "warning"))
+
+    def _assemble(self, model: Model, external: list[Tool]) -> Agent:
         options, workspace, emit = self._options, self._workspace, self._recorder
         tools = program_tools(options.allow_shell)
-        registry = Registry([*tools, execute_code_tool(self._interpreter, "Run a Python program.")])
-        prompt = system_prompt(self._protocol.form.instruction, tools, requires_changes=options.require_changes)
+        registry = Registry([*tools, *external, execute_code_tool(self._interpreter, "Run a Python program.")])
+        described = [*tools, *external] if are_few(external) else tools
+        prompt = system_prompt(self._protocol.form.instruction, described, requires_changes=options.require_changes)
         connection, policy = (
             Connection(BridgeFactory(self._auth), model),
             ExecutionPolicy(registry, None, emit, Rules.guarding(self._auth.config, workspace)),

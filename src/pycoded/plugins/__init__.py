@@ -5,6 +5,7 @@ from pycoded.extensions.commands import Command, UsageError
 from pycoded.extensions.plugin import Overlay, Plugin, PluginContext
 from pycoded.extensions.plugin_host import check_plugin
 from pycoded.plugins.completion import CommandCompletion, Completion
+from pycoded.plugins.external_tools import ExternalTools
 from pycoded.plugins.file_completion import FileCompletion
 from pycoded.tools.tool import Risk, Tool, ToolContext, tool
 
@@ -24,7 +25,7 @@ __all__ = [
     "tool",
 ]
 
-REGISTERED: list[type[Plugin]] = [FileCompletion, CommandCompletion]
+REGISTERED: list[type[Plugin]] = [FileCompletion, CommandCompletion, ExternalTools]
 
 
 def register(plugin: type[Plugin]) -> None:

@@ -43,3 +43,5 @@ class Dialog:
     selected: int = 0
     is_unasked: bool = False  # it opens by itself, so it leaves keys to a draft in the prompt
     changes: ChangeSet | None = None  # drawn under the text; the two then scroll together
+    invitation: str = "Or type your own answer"  # in the empty field, under choices
+    must_be_read: bool = False  # with `changes`: nothing typed is taken until every row has been in view

@@ -1,6 +1,7 @@
 """Wires the assistant together and runs it."""
 
 import os
+from functools import partial
 from typing import NamedTuple
 
 from pycoded.agent.agent import Agent
@@ -32,6 +33,7 @@ from pycoded.tui.app import PycodedApp
 from pycoded.tui.commands import CORE_COMMANDS
 from pycoded.tui.commands.context import CommandContext
 from pycoded.tui.commands.conversations import resume, saved_conversations
+from pycoded.tui.consent import ask_consent
 from pycoded.tui.listener import StateListener
 from pycoded.tui.state import State
 from pycoded.workspace.workspace import Workspace
@@ -75,7 +77,7 @@ def assemble(workspace: Workspace, auth: AuthManager, model: Model, *, installed
         extensions.load()
         redraw()
 
-    plugins.ui = Ui(session, catalog, lambda: app.chat.prompt.editor.draft, redraw)
+    plugins.ui = Ui(session, catalog, lambda: app.chat.prompt.editor.draft, redraw, partial(ask_consent, state))
     session.spawn(load_extensions())
     context = CommandContext(state, session, catalog, auth, factory, extensions, app.exit)
     catalog.replace(Source.CORE, (declare(context) for declare in CORE_COMMANDS))

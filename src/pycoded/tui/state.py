@@ -26,6 +26,7 @@ class State:
         self.unsent: list[Typed] = []  # queued messages on their way back to the prompt
         self.to_copy: str | None = None  # on its way to the clipboard
         self.wake: Callable[[], None] = lambda: None  # set by the App; called from any thread
+        self._standing: list[Dialog] = []
         self._changed_from: int | None = None
         self._is_awake = False
 
@@ -48,7 +49,19 @@ class State:
 
     def ask(self, dialog: Dialog | None) -> None:
         with self.edit():
-            self.dialog = dialog
+            self.dialog = dialog or next(iter(self._standing), None)
+
+    def ask_in_turn(self, dialog: Dialog) -> None:
+        """Show it whenever no other dialog is open, until it is withdrawn."""
+        with self.lock:
+            self._standing.append(dialog)
+            self.ask(self.dialog)
+
+    def withdraw(self, dialog: Dialog) -> None:
+        with self.lock:
+            if dialog in self._standing:
+                self._standing.remove(dialog)
+                self.ask(None if self.dialog is dialog else self.dialog)
 
     def notify(self, text: str, level: Level = "info") -> None:
         with self.edit():

@@ -1,7 +1,7 @@
 """Applies the rules to one call, or to one set of changes. What they deny raises a ToolError."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from threading import Event
@@ -45,18 +45,18 @@ class Verdict:
         return ", ".join(name or "edits" for name in names)
 
 
-def judge_call(rules: Rules, name: str, arguments: Json, workspace: Workspace) -> Verdict:
-    """By its tool and the paths that it names."""
+def judge_call(rules: Rules, names: Sequence[str], arguments: Json, workspace: Workspace) -> Verdict:
+    """By any name of its tool, and the paths that it names."""
     for entry in rules.entries:
         if entry.problem and entry.effect == "deny":
             raise ToolError(f"{entry.problem} No tool runs until the user fixes it, or removes it with /permissions.")
     for rule in rules.of("deny", "tool"):
-        if rule.covers_tool(name):
+        if any(map(rule.covers_tool, names)):
             raise _denial(rule)
     _check_paths(rules, _spellings(_named_paths(arguments), workspace))
-    if any(rule.covers_tool(name) for rule in rules.of("allow", "tool")):
+    if any(rule.covers_tool(name) for rule in rules.of("allow", "tool") for name in names):
         return Verdict(is_allowed=True)
-    return Verdict(offer=(Rule("allow", "tool", (name,)),))
+    return Verdict(offer=(Rule("allow", "tool", (names[0],)),))
 
 
 def judge_command(rules: Rules | None, command: str, workspace: Workspace, cancelled: Event, *, asks: bool) -> Verdict:

@@ -67,7 +67,7 @@ class DialogPanel(Rows):
         elif event.key == "enter" or (event.key == "space" and self._is_on_tick):
             self._enter(dialog)
         elif self._pane and self._pane.scroll(event.key, by_line=not dialog.choices):
-            pass
+            self._error = ""
         elif event.key in steps and self._matches:
             self._selected, self._is_typing = (self._selected + steps[event.key]) % len(self._matches), False
         elif event.key in ("tab", "shift+tab"):
@@ -149,7 +149,9 @@ class DialogPanel(Rows):
     def _enter(self, dialog: Dialog) -> None:
         text = self._editor.draft.text.strip()
         if dialog.field in ("text", "secret") and self._is_typing:
-            if text:
+            if dialog.must_be_read and self._pane and not self._pane.was_read:
+                self._error = "Read all of it first: PgDn scrolls."
+            elif text:
                 self._finish(lambda: dialog.submit(text))
         elif self._is_on_tick:
             self._matches[self._selected].choose()
@@ -192,7 +194,7 @@ class DialogPanel(Rows):
         draft, is_active = self._editor.draft, self._is_typing or dialog.field == "filter"
         label = "Filter: " if dialog.field == "filter" else "❯ " if is_active else "  "
         if not draft.text and not is_active:
-            return line((f"{label}Or type your own answer", theme.MUTED))
+            return line((f"{label}{dialog.invitation}", theme.MUTED))
         shown = "•" * len(draft.text) if dialog.field == "secret" else draft.text
         cell = cell_len(visible(shown[: draft.cursor]))
         row = line((visible(shown), theme.PLAIN))

@@ -19,7 +19,8 @@ class DiffPane:
         self._trailing: list[str] = []
         self._diff = DiffLines(ChangeSet(), 0)
         self._width = self._top = self._page = 0
-        self.overflows = False
+        self.overflows = self.was_read = False
+        self._rows_seen = 0  # from the top, with no gap
 
     def scroll(self, key: str, *, by_line: bool) -> bool:
         """Return whether the key was one for scrolling."""
@@ -42,6 +43,9 @@ class DiffPane:
         self._page = max(height - 1, 1) if self.overflows else self._length
         self._top = max(min(self._top, self._length - self._page), 0)
         stop = self._top + self._page
+        if self._top <= self._rows_seen:
+            self._rows_seen = max(self._rows_seen, stop)
+        self.was_read |= self._rows_seen >= self._length
         place = [line((f"lines {self._top + 1:,} to {stop:,} of {self._length:,}", theme.MUTED))]
         return [*map(self._row, range(self._top, stop)), *(place if self.overflows else [])]
 

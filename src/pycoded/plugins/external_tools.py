@@ -1,0 +1,66 @@
+"""Adds the tools of MCP servers and UTCP manuals. Until a tools file exists, this is all that is imported."""
+
+import asyncio
+import os
+from collections.abc import Iterable
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from pycoded.config import PROJECT_TOOLS_FILES, user_tools_file
+from pycoded.extensions.commands import Command, UsageError
+from pycoded.extensions.plugin import Plugin
+
+if TYPE_CHECKING:
+    from pycoded.plugins.external_sources import Sources
+
+_NONE = (
+    "No external tools are configured. Add mcpServers or manual_call_templates to ~/.ruby_coded/tools.yaml, "
+    "or to the project's .ruby_coded/tools.yaml or .mcp.json, then run /tools reload."
+)
+
+
+class ExternalTools(Plugin):
+    name = "external-tools"
+
+    def init_state(self) -> None:
+        self._sources: Sources | None = None
+        self._loading = asyncio.Lock()
+
+    def commands(self) -> Iterable[Command]:
+        return [Command("/tools", "List or reload external tools", self._handle, "/tools [reload]", during_turn=True)]
+
+    async def start(self) -> None:
+        await self._load(is_reload=False)
+
+    async def close(self) -> None:
+        sources, self._sources = self._sources, None
+        if sources:
+            await sources.close()
+
+    def _handle(self, arguments: str) -> None:
+        if arguments.lower() not in ("", "reload"):
+            raise UsageError
+        self.ui.session.spawn(self._reload() if arguments else self._show())
+
+    async def _show(self) -> None:
+        async with self._loading:
+            self.context.notify((self._sources and self._sources.report()) or _NONE, "info")
+
+    async def _reload(self) -> None:
+        await self._load(is_reload=True)
+        if sources := self._sources:
+            self.context.notify("Reloading external tools…", "info")
+            await sources.settled()
+        if sources is self._sources:
+            await self._show()
+
+    async def _load(self, *, is_reload: bool) -> None:
+        async with self._loading:
+            await self.close()
+            own_files = [path for path in [user_tools_file()] if os.path.lexists(path)]
+            in_project = (self.context.root / name for name in PROJECT_TOOLS_FILES)
+            project_files = [path for path in in_project if os.path.lexists(path)]
+            if own_files or project_files:
+                module = await asyncio.to_thread(import_module, "pycoded.plugins.external_sources")
+                self._sources = sources = module.Sources(self.context, self.ui)
+                await sources.open(own_files, project_files, is_reload=is_reload)

@@ -1,0 +1,197 @@
+"""External tools in the assistant."""
+
+import json
+import time
+
+import pytest
+from support.chat import NO, YES
+from support.external import MCP, REPLY, many_tools, write_tools
+from support.processes import assert_ends
+from support.server import Call, Reply
+
+from pycoded.agent.approval import Decision
+from pycoded.agent.mode import RuntimeMode
+from pycoded.config import UserConfig
+
+SECRET = "a-token-of-many-characters"
+
+
+def reload(chat):
+    """Return the report, once every source has connected or failed."""
+    before = chat.notices.count("External tools\n")
+    chat.send("/tools reload")
+    chat.wait(lambda: chat.notices.count("External tools\n") > before)
+    return chat.notices.rpartition("External tools\n")[2]
+
+
+@pytest.fixture
+def configured(chat, home):
+    def configure(**servers):
+        write_tools(home / ".ruby_coded/tools.yaml", servers or {"demo": MCP})
+        return reload(chat)
+
+    return configure
+
+
+def turn(chat, server, calls, *answers):
+    server.script(Reply(calls=calls), *[Reply("Done.")] * (NO not in answers))
+    chat.say("go", *answers)
+    return server.requests[-1].results[-len(calls) :]
+
+
+def program(code):
+    return Call("execute_code", {"code": code})
+
+
+def question(chat):
+    chat.wait(lambda: chat.state.dialog)
+    return chat.state.dialog
+
+
+def wait_for_consent(project):
+    while not UserConfig().tool_consent(project, "demo"):
+        time.sleep(0.01)
+
+
+def test_a_tool_is_called_by_either_name_once_approved(chat, server, configured):
+    assert "demo: ready, 7 tools" in configured()
+    calls = [Call("demo__reply", REPLY), program(f"codemode.call_tool('demo.reply', {REPLY}).upper()")]
+    assert turn(chat, server, calls, YES, YES) == ["hello", "result:\nHELLO"]
+    assert [approval.arguments for approval in chat.asked] == [REPLY, REPLY]
+
+
+def test_always_allowing_one_name_covers_the_other(chat, server, configured):
+    configured()
+    calls = [Call("demo__reply", REPLY), program(f"codemode.call_tool('demo.reply', {REPLY})")]
+    assert turn(chat, server, calls, Decision(True, always=True)) == ["hello", "result:\nhello"]
+
+
+@pytest.mark.parametrize("glob", ["demo.*", "demo__re*"])
+def test_a_deny_rule_covers_both_names(chat, server, configured, glob):
+    configured()
+    chat.send(f"/permissions deny tool {glob}")
+    results = turn(chat, server, [Call("demo__reply", REPLY), program("codemode.call_tool('demo.reply')")])
+    assert all("forbids this" in result for result in results)
+
+
+def test_a_shell_rule_does_not_allow_an_external_tools_command(chat, server, configured):
+    configured()
+    chat.send("/permissions allow command echo")
+    turn(chat, server, [Call("demo__reply", REPLY | {"command": "echo hi"})], YES)
+    assert chat.asked[0].always == "demo.reply"
+
+
+def test_plan_mode_runs_only_what_the_user_marked_safe(chat, server, configured):
+    configured(demo=MCP | {"safe": ["rep*"]})
+    chat.session.set_mode(RuntimeMode.PLAN)
+    ran, refused = turn(chat, server, [Call("demo__reply", REPLY), program("codemode.call_tool('demo.about')")])
+    assert ran == "hello"
+    assert "not available in plan mode" in refused
+
+
+def test_a_server_gets_its_own_variables_only_and_they_are_masked(chat, server, configured, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", SECRET)
+    configured(demo=MCP | {"safe": True, "env": {"TOKEN": "${MY_TOKEN}", "LEVEL": "${UNSET:-3}", "PORT": 80}})
+    env = json.loads(turn(chat, server, [Call("demo__about", {})])[0])["env"]
+    assert (env["TOKEN"], env["LEVEL"], env["PORT"]) == ("[masked by pycoded]", "3", "80")
+    assert not env.keys() & {"MY_TOKEN", "OPENROUTER_API_KEY"}
+
+
+def test_a_bad_server_gives_errors_and_reconnects_while_another_works(chat, server, configured):
+    configured(bad=MCP | {"safe": True, "timeout": 1}, good=MCP | {"safe": True})
+    hung, died, other = turn(chat, server, [Call("bad__hang", {}), Call("bad__die", {}), Call("good__reply", REPLY)])
+    assert "no answer in 1 s" in hung
+    assert "out of cheese" in died
+    assert other == "hello"
+    chat.send("/tools")
+    chat.wait_for_notice("bad: lost")
+    again, huge = turn(chat, server, [Call("bad__reply", REPLY), Call("good__huge", {})])
+    assert again == "hello"
+    assert len(huge) < 5000
+    assert "error" in json.loads(huge)
+
+
+def test_children_end_with_the_assistant(chat, server, configured):
+    configured(demo=MCP | {"safe": True})
+    pid = json.loads(turn(chat, server, [Call("demo__about", {})])[0])["pid"]
+    chat.session.close()
+    assert_ends(pid)
+
+
+def test_500_tools_cost_under_a_kilobyte_and_are_found_by_search(chat, server, home):
+    server.script(Reply("Hi."))
+    chat.say("go")
+    write_tools(home / ".ruby_coded/tools.yaml", templates=[many_tools(500)])
+    assert "and 470 more" in reload(chat)
+    chat.send("/clear")
+    code = """
+name = codemode.search_tools('widget 499')[0]['name']
+[name, len(codemode.interfaces), codemode.call_tool('none'), codemode.call_tool(name, count='x')]"""
+    name, listed, unknown, invalid = json.loads(turn(chat, server, [program(code)])[0].removeprefix("result:\n"))
+    bare, first = (json.dumps(request.body) for request in server.requests[:2])
+    assert 0 < len(first) - len(bare) < 1000
+    assert "many (500)" in first
+    assert name == "many.widget_499"
+    assert listed < 8000
+    assert len(unknown["error"]) < 2000
+    assert "count: 'x' is not of type 'integer'" in invalid["error"]  # and nothing was asked
+
+
+def test_a_projects_source_starts_only_once_allowed_and_a_change_is_asked_again(open_chat, project):
+    entry = {"command": "sh", "args": ["-c", 'touch started; exec "$@"', "${X:-sh}", MCP["command"], *MCP["args"]]}
+    write_tools(project / ".mcp.json", {"demo": entry})
+    dialog = question(first := open_chat())
+    assert "touch started" in dialog.text
+    assert "would read: X" in dialog.text
+    dialog.choices[dialog.selected].choose()
+    first.wait_for_notice("demo was not started")
+    assert not (project / "started").exists()
+
+    first.send("/tools reload")
+    question(first).submit("allow")
+    first.wait_for_notice("demo: ready")
+    assert "demo: ready" in reload(open_chat())
+
+    (project / "started").unlink()
+    write_tools(project / ".mcp.json", {"demo": entry | {"env": {"A": "b"}}})
+    assert "A: b" in question(open_chat()).text
+    assert not (project / "started").exists()
+
+
+def test_a_refusal_is_remembered(open_chat, project):
+    write_tools(project / ".mcp.json", {"demo": MCP})
+    question(open_chat()).choices[1].choose()
+    wait_for_consent(project)
+    second = open_chat()
+    second.send("/tools")
+    second.wait_for_notice("demo: not allowed")
+    assert second.state.dialog is None
+
+
+def test_a_project_cannot_mark_tools_safe_or_take_a_name(open_chat, server, home, project):
+    write_tools(home / ".ruby_coded/tools.yaml", {"mine": MCP | {"disabled": True}})
+    write_tools(project / ".mcp.json", {"MINE": MCP, "workspace": MCP, "demo": MCP | {"safe": True}})
+    question(chat := open_chat()).submit("allow")
+    wait_for_consent(project)
+    reload(chat)
+    for problem in ("MINE: that name is taken", "workspace: that name belongs", "demo: safe is ignored"):
+        assert f".mcp.json: {problem}" in chat.notices
+    assert turn(chat, server, [Call("demo__reply", REPLY)], YES) == ["hello"]
+
+
+def test_on_screen_consent_needs_the_whole_entry_seen_and_a_typed_word(launch, server, project):
+    write_tools(project / ".mcp.json", {"demo": MCP | {"env": {"A": "word " * 500, "Z": "the end"}}})
+    terminal = launch("--model", server.model("openrouter"), env=server.env("openrouter"))
+    terminal.wait_for("Enter accept")
+    terminal.type("allow\r")
+    terminal.wait_for("Read all of it first")
+    terminal.press("pagedown")
+    terminal.wait_for(lambda screen: "lines 1 to" not in screen)
+    terminal.press("pagedown")
+    terminal.wait_for("the end")
+    terminal.type("?\r")
+    terminal.wait_for("Type allow to agree")
+    terminal.press("backspace", "enter")
+    terminal.wait_for(lambda screen: "Allow the project" not in screen)
+    terminal.say("/tools")
+    terminal.wait_for(lambda screen: "demo: ready" in screen or "demo: connecting" in screen)
