@@ -1,7 +1,11 @@
 """External tools in the assistant."""
 
 import json
+import os
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import pytest
 from support.chat import NO, YES
@@ -12,6 +16,7 @@ from support.server import Call, Reply
 from pycoded.agent.approval import Decision
 from pycoded.agent.mode import RuntimeMode
 from pycoded.config import UserConfig
+from pycoded.tui.approval.arguments import ArgumentLines
 
 SECRET = "a-token-of-many-characters"
 
@@ -51,6 +56,21 @@ def question(chat):
 def wait_for_consent(project):
     while not UserConfig().tool_consent(project, "demo"):
         time.sleep(0.01)
+
+
+def test_with_no_tools_file_nothing_external_is_imported(project, server):
+    code = f"""
+import sys, pathlib, support.chat
+chat = support.chat.Chat(pathlib.Path({str(project)!r}), {server.model("openrouter")!r})
+chat.send("/tools reload")
+chat.wait_for_notice("No external tools are configured")
+chat.session.close()
+print([name for name in sys.modules if name.startswith(("pycoded.external", "jsonschema", "mcp"))])"""
+    environment = os.environ | server.env("openrouter")
+    ended = subprocess.run(
+        [sys.executable, "-c", code], cwd=Path(__file__).parents[1], env=environment, capture_output=True
+    )
+    assert ended.stdout == b"[]\n"
 
 
 def test_a_tool_is_called_by_either_name_once_approved(chat, server, configured):
@@ -111,11 +131,16 @@ def test_a_bad_server_gives_errors_and_reconnects_while_another_works(chat, serv
     assert "error" in json.loads(huge)
 
 
-def test_children_end_with_the_assistant(chat, server, configured):
-    configured(demo=MCP | {"safe": True})
-    pid = json.loads(turn(chat, server, [Call("demo__about", {})])[0])["pid"]
-    chat.session.close()
-    assert_ends(pid)
+def test_children_end_with_the_assistant(launch, server, home, project):
+    noting = ["-c", 'echo $$ > pid; exec "$@"', "sh", MCP["command"], *MCP["args"]]
+    write_tools(home / ".ruby_coded/tools.yaml", {"demo": {"command": "sh", "args": noting}})
+    terminal = launch("--model", server.model("openrouter"), env=server.env("openrouter"))
+    terminal.wait_for("Type a request")
+    terminal.say("/tools reload")
+    terminal.wait_for("demo: ready")
+    terminal.say("/exit")
+    assert terminal.wait_for_exit() == 0
+    assert_ends((project / "pid").read_text())
 
 
 def test_500_tools_cost_under_a_kilobyte_and_are_found_by_search(chat, server, home):
@@ -177,6 +202,11 @@ def test_a_project_cannot_mark_tools_safe_or_take_a_name(open_chat, server, home
     for problem in ("MINE: that name is taken", "workspace: that name belongs", "demo: safe is ignored"):
         assert f".mcp.json: {problem}" in chat.notices
     assert turn(chat, server, [Call("demo__reply", REPLY)], YES) == ["hello"]
+
+
+def test_on_screen_an_external_tools_command_does_not_pass_for_a_shell_command():
+    rows = [ArgumentLines({"command": "ls"}, 40, tool)[0].text for tool in ("demo.reply", "workspace.run_command")]
+    assert rows == ["  command: ls", "$ ls"]
 
 
 def test_on_screen_consent_needs_the_whole_entry_seen_and_a_typed_word(launch, server, project):
