@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 import subprocess
 
@@ -8,7 +9,8 @@ from hypothesis import strategies as st
 from support.installed import COMMAND
 from support.processes import STUBBORN, assert_ends
 
-from pycoded.errors import ToolError
+from pycoded.client import CodeModeClient
+from pycoded.errors import PycodedError, ToolError
 from pycoded.external.source import Entry
 from pycoded.external.transports import cli
 from pycoded.external.transports.cli_script import script_for
@@ -151,3 +153,23 @@ async def test_a_bad_manual_is_refused(entry, printed, cause):
     with pytest.raises(ToolError, match=cause):
         async with cli.connect(entry(template(f"echo '{printed}'"))):
             pass
+
+
+async def test_an_entrys_commands_may_use_an_earlier_output(project):
+    printed = json.dumps({"tools": [{"name": "t", "tool_call_template": {"call_template_type": "cli"}}]})
+    written = template(f"echo '{printed}'", 'echo "${CMD_0_OUTPUT}"', name="demo", call_template_type="cli")
+    async with await CodeModeClient.create([written]) as client:
+        assert [tool["name"] for tool in client.tools] == ["demo.t"]
+
+
+async def test_a_variable_in_a_command_stays_data_and_must_be_set(project, monkeypatch):
+    command = 'v=1; printf %s "${VALUE}|${UNSET:-else}|$${v}|${OWN}"'
+    called = template(command, call_template_type="cli", inherit_env_vars=[], env_vars={"OWN": "own"})
+    content = {"tools": [{"name": "t", "tool_call_template": called}]}
+    written = [{"name": "demo", "call_template_type": "text", "content": content}]
+    with pytest.raises(PycodedError, match="VALUE is not set"):
+        await CodeModeClient.create(written)
+    monkeypatch.setenv("VALUE", AWKWARD)
+    async with await CodeModeClient.create(written, workspace=project) as client:
+        assert await client.call_tool("demo.t") == f"{AWKWARD}|else|1|own"
+    assert not (project / "made").exists()

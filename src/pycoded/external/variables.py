@@ -3,26 +3,21 @@
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pycoded.errors import PycodedError
 from pycoded.external.declarations import Declaration
 from pycoded.external.source import Entry
+from pycoded.messages import Json
 from pycoded.workspace.environment import ALLOWED_VARIABLES, allowed_environment
 
-_VARIABLE = re.compile(r"\$(\$\{)|\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^{}]*))?\}")
+# CMD_n_OUTPUT belongs to the cli transport.
+_VARIABLE = re.compile(r"\$(\$\{)|\$\{(?!CMD_[0-9]+_OUTPUT\b)([A-Za-z_][A-Za-z0-9_]*)(?::-([^{}]*))?\}")
 
 
 def variable_names(declaration: Declaration) -> list[str]:
-    names: set[str] = set()
-
-    def note(found: re.Match[str]) -> str:
-        names.add(found[2] or "")
-        return ""
-
-    _replace(declaration.settings, note)
-    return sorted(names - {""})
+    return sorted({found[2] for found in _references(declaration.settings)})
 
 
 def secret_values(declaration: Declaration) -> set[str]:
@@ -32,7 +27,7 @@ def secret_values(declaration: Declaration) -> set[str]:
 
 
 def filled_entry(declaration: Declaration) -> Entry:
-    settings = _replace(declaration.settings, _value)
+    settings = _filled(declaration.settings)
     own = {name: each if isinstance(each, str) else json.dumps(each) for name, each in settings.get("env", {}).items()}
     settings |= {"env": own} if own else {}
     return Entry(declaration.name, declaration.kind, settings, declaration.origin.folder, allowed_environment(()) | own)
@@ -47,9 +42,31 @@ def _value(found: re.Match[str]) -> str:
     return os.environ.get(name) or default or ""
 
 
-def _replace(value: Any, replacement: Callable[[re.Match[str]], str]) -> Any:
+def _references(value: Any) -> Iterator[re.Match[str]]:
+    if isinstance(value, str):
+        yield from (found for found in _VARIABLE.finditer(value) if found[2])
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _references(item)
+
+
+def _filled(value: Any, fill: Callable[[re.Match[str]], str] = _value) -> Any:
     if isinstance(value, dict):
-        return {key: _replace(item, replacement) for key, item in value.items()}
+        if value.get("call_template_type") == "cli" and isinstance(value.get("env_vars") or {}, dict):
+            return _filled_cli(value)
+        return {key: _filled(item, fill) for key, item in value.items()}
     if isinstance(value, list):
-        return [_replace(item, replacement) for item in value]
-    return _VARIABLE.sub(replacement, value) if isinstance(value, str) else value
+        return [_filled(item, fill) for item in value]
+    return _VARIABLE.sub(fill, value) if isinstance(value, str) else value
+
+
+def _filled_cli(template: Json) -> Json:
+    """Commands get their variables through the environment, so that no value is read as shell text."""
+    filled = {
+        key: _filled(item, (lambda found: found[1] or found[0]) if key == "commands" else _value)
+        for key, item in template.items()
+    }
+    own = filled.get("env_vars") or {}
+    used = (found for found in _references(template.get("commands")) if found[2] not in own)
+    given = {found[2]: _value(found) for found in used if found[3] is None or os.environ.get(found[2])}
+    return filled | {"env_vars": given | own}
