@@ -11,11 +11,11 @@ from pycoded.errors import LoginError
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 import httpx  # noqa: E402
 
-__all__ = ["httpx", "new_client", "parse_url"]
+__all__ = ["LOOPBACK", "httpx", "new_client", "parse_url"]
 
 CONNECT_TIMEOUT = 15.0
 KEEP_ALIVE = 300.0  # outlasts a slow command or a long look at a diff
-_LOOPBACK = {"localhost", "127.0.0.1", "::1"}
+LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 
 
 def new_client(url: httpx.URL, headers: Mapping[str, str], idle_timeout: float) -> httpx.AsyncClient:
@@ -25,7 +25,7 @@ def new_client(url: httpx.URL, headers: Mapping[str, str], idle_timeout: float) 
         limits=httpx.Limits(keepalive_expiry=KEEP_ALIVE),
         # Loading the certificates is slow. Plain HTTP gets a context that trusts nobody.
         verify=url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-        trust_env=url.host not in _LOOPBACK,  # a proxy cannot reach this machine's own server
+        trust_env=url.host not in LOOPBACK,  # a proxy cannot reach this machine's own server
     )
 
 

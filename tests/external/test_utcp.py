@@ -277,6 +277,33 @@ async def test_credentials_go_only_to_the_server_they_were_written_for(rig):
         await rig.open("http", url=await rig.web(redirect), auth=KEY)
 
 
+@pytest.mark.parametrize(("place", "is_sent"), [("home", True), ("base_url", True), ("elsewhere", False)])
+async def test_auth_tools_goes_only_to_a_server_that_the_user_named(rig, place, is_sent):
+    other, asking = await rig.web(mirror), KEY | {"api_key": "${KEY}"}
+    source = await rig.served(
+        lambda home: manual("http", url=home if place == "home" else other, auth=asking),
+        auth_tools=KEY,
+        base_url=other if place == "base_url" else None,
+    )
+    assert ("the-secret" in json.dumps(await source.call("t", {}))) is is_sent
+
+
+async def test_a_refused_oauth_token_is_replaced_on_the_next_call(rig):
+    tokens = iter(["revoked", "fresh"])
+
+    async def grant(request):
+        return web.json_response({"access_token": next(tokens), "expires_in": 3600})
+
+    async def guarded(request):
+        return web.json_response(1, status=200 if request.headers["Authorization"] == "Bearer fresh" else 401)
+
+    auth = {"auth_type": "oauth2", "token_url": await rig.web(grant), "client_id": "i", "client_secret": "s"}
+    source = await rig.tool("http", url=await rig.web(guarded), auth=auth)
+    with pytest.raises(ToolError, match="401"):
+        await source.call("t", {})
+    assert await source.call("t", {}) == 1
+
+
 async def test_an_oauth_token_is_fetched_once(rig):
     grants = []
 

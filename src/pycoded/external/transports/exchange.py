@@ -1,4 +1,4 @@
-"""What the gRPC and WebRTC transports share: a checked template, and one bounded HTTP request."""
+"""A checked template for gRPC and WebRTC, and one bounded HTTP request for signalling and tokens."""
 
 from typing import Annotated, Any, TypeVar
 
@@ -8,7 +8,6 @@ from pycoded.errors import PycodedError, ToolError
 from pycoded.external.source import MAX_REPLY_BYTES, Entry
 from pycoded.http_client import httpx, new_client
 
-LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 MAX_TIMEOUT = 24 * 60 * 60
 
 Shape = TypeVar("Shape")

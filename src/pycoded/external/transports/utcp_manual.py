@@ -14,7 +14,8 @@ from pycoded.errors import ToolError
 from pycoded.external.source import RemoteTool
 from pycoded.external.transports.utcp_replies import parse_json
 from pycoded.external.transports.utcp_templates import Auth, OAuth2, Socket, Template, Text, Web, read_template
-from pycoded.external.transports.utcp_web import is_loopback, origin
+from pycoded.external.transports.utcp_web import origin
+from pycoded.http_client import LOOPBACK
 from pycoded.messages import Json
 from pycoded.yaml_text import parse_yaml
 
@@ -47,7 +48,7 @@ def read_manual(document: Any, home: Template) -> dict[str, ManualTool]:
         from pycoded.external.transports.utcp_openapi import manual_from
 
         found_at = home.url if isinstance(home, Web) else ""
-        document = manual_from(document, found_at, home.base_url if isinstance(home, Text) else None)
+        document = manual_from(document, found_at, home.base_url)
     try:
         manual = msgspec.convert(document, _Manual)
     except msgspec.ValidationError as error:
@@ -108,21 +109,29 @@ def _check_reach(template: Template, home: str | None) -> None:
         return
     host = _host(template)
     encrypted = isinstance(template, Web) and origin(URL(template.url))[0]
-    if not (is_loopback(home) if is_loopback(host) else host == home or encrypted):
+    if not (home in LOOPBACK if host in LOOPBACK else host == home or encrypted):
         raise ToolError(f"a manual from {home} may not send calls to {host}; other hosts must be remote, and use TLS.")
     if isinstance(template, Web) and isinstance(template.auth, OAuth2):
         _check_reach(Web(url=template.auth.token_url), home)
 
 
 def _with_credentials(template: Web, home: Template) -> Web:
-    """`auth` and `headers` go only to the server they were written for; `auth_tools`, to each tool that asks."""
+    """`auth` and `headers` go only to the server they were written for; `auth_tools`, to a tool there that asks."""
     auth = template.auth
     if auth and not isinstance(home, Text) and _names_variable(auth):
         auth = None
     headers = template.headers
     if isinstance(home, Web) and origin(URL(template.url)) == origin(URL(home.url)):
         auth, headers = home.auth or auth, {**(headers or {}), **(home.headers or {})}
-    return replace(template, auth=(template.auth and home.auth_tools) or auth, headers=headers)
+    if template.auth and _is_users_choice(template.url, home):
+        auth = home.auth_tools or auth
+    return replace(template, auth=auth, headers=headers)
+
+
+def _is_users_choice(url: str, home: Template) -> bool:
+    """An inline manual is the user's own text, and so is every address in it."""
+    named = (home.url if isinstance(home, Web) else None, home.base_url)
+    return isinstance(home, Text) or any(each and origin(URL(each)) == origin(URL(url)) for each in named)
 
 
 def _names_variable(auth: Auth) -> bool:

@@ -37,6 +37,7 @@ Auth = ApiKey | Basic | OAuth2
 
 class Template(Struct, tag_field="call_template_type", kw_only=True):
     auth_tools: Auth | None = None
+    base_url: str | None = None
     allowed_communication_protocols: list[str] | None = None
 
     @property
@@ -118,7 +119,6 @@ class Udp(Socket, tag="udp", kw_only=True):
 
 class Text(Template, tag="text", kw_only=True):
     content: str | dict[str, Any]
-    base_url: str | None = None
 
 
 def read_template(settings: Json) -> Template:

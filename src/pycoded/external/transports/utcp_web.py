@@ -1,11 +1,10 @@
 """HTTP, its two kinds of stream, and WebSocket, with UTCP's three kinds of credentials."""
 
-import base64
 import json
 import re
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from http import HTTPStatus
 from typing import Any, NamedTuple
 from urllib.parse import quote
 from urllib.request import getproxies, proxy_bypass
@@ -17,11 +16,10 @@ from pycoded import __version__
 from pycoded.errors import ToolError
 from pycoded.external.source import MAX_REPLY_BYTES
 from pycoded.external.transports import utcp_replies as replies
+from pycoded.external.transports.credentials import Credentials
 from pycoded.external.transports.utcp_templates import (
     ApiKey,
-    Basic,
     Http,
-    OAuth2,
     Sse,
     StreamableHttp,
     Web,
@@ -30,22 +28,17 @@ from pycoded.external.transports.utcp_templates import (
     fill,
     fill_message,
 )
+from pycoded.http_client import LOOPBACK
 from pycoded.messages import Json
 
 ERROR_BYTES = 1000
-TOKEN_SECONDS = 300  # for a token that does not say how long it lasts
 _PATH_PARAMETER = re.compile(r"\{([^{}]+)\}")
-_LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 _FORM = "application/x-www-form-urlencoded"
 
 
 class Reply(NamedTuple):
     text: str
     media_type: str
-
-
-def is_loopback(host: str | None) -> bool:
-    return host in _LOOPBACK
 
 
 def origin(url: URL) -> tuple[bool, str | None, int | None]:
@@ -58,7 +51,7 @@ class WebClient:
 
     def __init__(self, connector: aiohttp.BaseConnector) -> None:
         self._connector = connector
-        self._tokens: dict[OAuth2, tuple[str, float]] = {}
+        self._credentials = Credentials()
 
     async def call(self, template: Http, arguments: Json) -> Any:
         rest = dict(arguments)
@@ -132,17 +125,16 @@ class WebClient:
                 url = url.update_query({name: key})
             case ApiKey(key, name, "cookie"):
                 headers["Cookie"] = f"{name}={key}"
-            case ApiKey(key, name):
-                headers[name] = key
-            case Basic(username, password):
-                headers["Authorization"] = "Basic " + base64.b64encode(f"{username}:{password}".encode()).decode()
-            case OAuth2() as auth:
-                headers["Authorization"] = f"Bearer {await self._token(auth)}"
+            case _:
+                headers |= await self._credentials.headers(template.auth)
 
         async def stay(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
             if origin(request.url) != origin(url):  # the credentials would follow
                 raise ToolError(f"The server redirects to another one ({request.url.origin()}), which is not followed.")
-            return await send(request)
+            response = await send(request)
+            if response.status == HTTPStatus.UNAUTHORIZED:
+                self._credentials.forget_token(template.auth)
+            return response
 
         async with aiohttp.ClientSession(
             connector=self._connector,
@@ -153,25 +145,6 @@ class WebClient:
             timeout=aiohttp.ClientTimeout(),
         ) as session:
             yield session, url
-
-    async def _token(self, auth: OAuth2) -> str:
-        token, expiry = self._tokens.get(auth, ("", 0.0))
-        if time.time() < expiry:
-            return token
-        url = URL(auth.token_url)
-        form = {"grant_type": "client_credentials"} | ({"scope": auth.scope} if auth.scope else {})
-        secrets = {"client_id": auth.client_id, "client_secret": auth.client_secret}
-        try:
-            reply = await self.request(Web(url=auth.token_url), "POST", url, {}, form | secrets)
-        except ToolError:  # some servers take the client's credentials only in the header
-            basic = Basic(auth.client_id, auth.client_secret)
-            reply = await self.request(Web(url=auth.token_url, auth=basic), "POST", url, {}, form)
-        grant = replies.parse_json(reply.text)
-        if not isinstance(grant, dict) or not grant.get("access_token"):
-            raise ToolError("The token server sent no access_token.")
-        seconds = float(as_text(grant.get("expires_in") or TOKEN_SECONDS))
-        self._tokens[auth] = str(grant["access_token"]), time.time() + 0.9 * seconds
-        return self._tokens[auth][0]
 
 
 def take_headers(template: Web, arguments: Json) -> dict[str, str]:
@@ -192,7 +165,7 @@ def _pairs(arguments: Json) -> list[tuple[str, str]]:
 
 def _proxy(url: URL) -> str | None:
     # Not aiohttp's trust_env, which also hands out the passwords in ~/.netrc.
-    if is_loopback(url.host) or proxy_bypass(url.host or ""):
+    if url.host in LOOPBACK or proxy_bypass(url.host or ""):
         return None
     return getproxies().get(url.scheme.replace("ws", "http"))
 

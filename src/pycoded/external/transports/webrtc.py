@@ -15,8 +15,8 @@ from aiortc import RTCConfiguration, RTCDataChannel, RTCIceServer, RTCPeerConnec
 
 from pycoded.errors import PycodedError, SourceLostError, ToolError
 from pycoded.external.source import Entry, RemoteTool
-from pycoded.external.transports.exchange import LOOPBACK, Name, Seconds, post, read_template
-from pycoded.http_client import parse_url
+from pycoded.external.transports.exchange import Name, Seconds, post, read_template
+from pycoded.http_client import LOOPBACK, parse_url
 from pycoded.messages import Json
 
 MAX_MESSAGE_BYTES = 256 * 2**10  # what aiortc offers to receive

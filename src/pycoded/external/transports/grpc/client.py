@@ -14,10 +14,11 @@ from google.protobuf.message import DecodeError, Message
 
 from pycoded.errors import ToolError
 from pycoded.external.source import MAX_REPLY_BYTES, Entry, RemoteTool
-from pycoded.external.transports.exchange import LOOPBACK, Seconds, read_template
-from pycoded.external.transports.grpc.auth import Credentials
+from pycoded.external.transports.credentials import Credentials
+from pycoded.external.transports.exchange import Seconds, read_template
 from pycoded.external.transports.grpc.utcp_pb2 import Empty, Manual, ToolCallRequest, ToolCallResponse
 from pycoded.external.transports.utcp_templates import Auth
+from pycoded.http_client import LOOPBACK
 from pycoded.messages import Json
 
 MAX_CHUNKS = 100_000
@@ -49,7 +50,7 @@ class GrpcSource:
         self._name = name
         self._template = template
         self._channel = channel
-        self._credentials = Credentials(template.auth, template.timeout)
+        self._credentials = Credentials()
 
     async def discover(self) -> None:
         manual = _only(await self._invoke("GetManual", Empty(), Manual))
@@ -75,7 +76,7 @@ class GrpcSource:
                     call.cancel()
         except grpc.aio.AioRpcError as error:
             if error.code() is grpc.StatusCode.UNAUTHENTICATED:
-                self._credentials.forget_token()
+                self._credentials.forget_token(template.auth)
             if error.code() is not grpc.StatusCode.DEADLINE_EXCEEDED:
                 details = (error.details() or "")[:MAX_DETAIL_CHARACTERS]
                 raise ToolError(f"{method} at {template.address} failed with {error.code().name}: {details}") from None
@@ -89,7 +90,7 @@ class GrpcSource:
         entries = {key.lower(): value for key, value in self._template.metadata.items()}
         if self._template.target:
             entries["target"] = self._template.target
-        entries |= await self._credentials.metadata()
+        entries |= {key.lower(): value for key, value in (await self._credentials.headers(self._template.auth)).items()}
         return tuple(_metadata_entry(key, value) for key, value in entries.items())
 
 
