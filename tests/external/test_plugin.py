@@ -131,6 +131,24 @@ def test_a_bad_server_gives_errors_and_reconnects_while_another_works(chat, serv
     assert "error" in json.loads(huge)
 
 
+def test_on_screen_a_turn_outlives_a_hanging_and_a_dying_server(launch, server, home):
+    safe = MCP | {"safe": True}
+    write_tools(home / ".ruby_coded/tools.yaml", {"hangs": safe | {"timeout": 1}, "dies": safe, "works": safe})
+    calls = [("hangs.hang", {}), ("dies.die", {}), ("works.reply", REPLY)]
+    code = f"[codemode.call_tool(*call) for call in {calls}]"
+    server.script(Reply(calls=[program(code)]), Reply("One of three answered."))
+    terminal = launch("--model", server.model("openrouter"), env=server.env("openrouter"))
+    terminal.wait_for("Type a request")
+    terminal.say("/tools reload")
+    terminal.wait_for("works: ready")
+    terminal.say("go")
+    terminal.wait_for("One of three answered.")
+    hung, died, worked = json.loads(server.requests[-1].results[-1].removeprefix("result:\n"))
+    assert "no answer in 1 s" in hung["error"]
+    assert "out of cheese" in died["error"]
+    assert worked == "hello"
+
+
 def test_children_end_with_the_assistant(launch, server, home, project):
     noting = ["-c", 'echo $$ > pid; exec "$@"', "sh", MCP["command"], *MCP["args"]]
     write_tools(home / ".ruby_coded/tools.yaml", {"demo": {"command": "sh", "args": noting}})
