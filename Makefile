@@ -66,3 +66,7 @@ $(VENV)/.dev $(VENV)/.live $(VENV)/.interop: $(VENV)/.%: $(VENV)/.installed
 	@touch "$@"
 
 include examples/grpc.mk
+
+.PHONY: bench
+bench: $(VENV)/.dev
+	@for each in $(or $(ONLY),screen turns scans tracking); do "$(BIN)/python" benchmarks/$$each.py || exit; done
