@@ -16,8 +16,9 @@ _ERROR_LOG_BYTES = 16 * 1024
 _BRIEF_RULES = """\
 Run Python that calls tools, to search, read or edit many files in one step: \
 codemode.call_tool("workspace.grep",pattern="x"). A failure is the value {"error":text}. \
-Returns the last expression and prints. Fresh variables; has json, re; no open, yield or del. \
-Read a file before changing it; content is "N: text" lines. \
+Returns the last expression and prints. Fresh variables; can import json, re; no open, yield or del. \
+Read a file before you change, move or delete it; content is "N: text" lines. next_* is None on the last page. \
+Here write_file only creates; rewrite_file and commit_file replace a fully read file. read_files takes up to 8. \
 Text codemode.interfaces has more on these workspace.* tools:"""
 # Parameters and result keys that are left to `codemode.interfaces`.
 _SELDOM_NEEDED = {

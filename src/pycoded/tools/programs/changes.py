@@ -54,7 +54,7 @@ def append_file(context: ToolContext, path: str, content: str, expected_bytes: i
 
 @workspace_tool(Risk.CONFIRM, staged=True, tags="rewrite replace")
 def commit_file(context: ToolContext, path: str, draft_path: str, expected_sha256: str = "") -> Saved:
-    """Move a draft over a fully read file."""
+    """Move a draft over an existing, fully read file."""
     return _saved(context.workspace.files.commit(path, draft_path, expected_sha256))
 
 
@@ -67,7 +67,7 @@ def edit_file(context: ToolContext, path: str, old_text: str, new_text: str, rep
 
 @workspace_tool(Risk.CONFIRM, staged=True, tags="change modify patch replace")
 def edit_file_batch(context: ToolContext, path: str, edits: list[Edit], expected_sha256: str = "") -> Batched:
-    """1-50 edits in order; all or none."""
+    """1-50 edits to a read file, in order; all or none."""
     check_range("The number of edits", len(edits), MAX_EDITS)
     change, _ = context.workspace.files.edit_all(path, edits, expected_sha256)
     return {**_saved(change), "edits_applied": len(edits)}

@@ -62,7 +62,7 @@ class Definitions(Scanned):
 
 @workspace_tool(Risk.SAFE, staged=True, tags="folder ls")
 def list_files(context: ToolContext, path: str = ".", offset: int = 0) -> Listing:
-    """One directory; subdirectories end in /."""
+    """The names in one directory; subdirectories end in /."""
     entries = context.workspace.files.list_directory(path)
     names = (encodable(name) + "/" * (kind == "directory") for name, kind in entries if name != ".git")
     page, shown = _page(names, offset)
@@ -73,8 +73,8 @@ def list_files(context: ToolContext, path: str = ".", offset: int = 0) -> Listin
 def find_files(
     context: ToolContext, path: str = ".", glob: str = "", offset: int = 0, include_ignored: bool = False
 ) -> FoundFiles:
-    """Recursive. A glob with / is relative to path, others match names. Scans skip git-ignored and dependency
-    folders; 200 results a page."""
+    """Root-relative paths, recursively. A glob with / is relative to path, others match names. Scans skip
+    git-ignored and dependency folders; 200 results a page."""
     scan = Scan(path, glob, include_ignored, context.cancelled)
     page, shown = _scan_page(context, scan, map(encodable, context.workspace.scanner.files(scan)), offset)
     return {**page, "files": shown}
