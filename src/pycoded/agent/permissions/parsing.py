@@ -1,7 +1,6 @@
 """Reads shell text with tree-sitter. Where the grammar may disagree with bash, the script is marked as doubtful."""
 
 import re
-import sys
 from itertools import pairwise
 
 import msgspec
@@ -10,6 +9,7 @@ from tree_sitter import Language, Node, Parser
 
 from pycoded.agent.permissions.script import Script, Words
 from pycoded.agent.permissions.wrappers import started_by
+from pycoded.workspace.child import serve
 
 MAX_NESTING = 100  # of the tree, in which each `&&` is a level
 MAX_WRAPPING = 8
@@ -150,4 +150,4 @@ def _text(node: Node) -> str:
 
 
 if __name__ == "__main__":
-    sys.stdout.buffer.write(msgspec.json.encode(parse(sys.stdin.buffer.read().decode())))
+    serve(lambda command: msgspec.json.encode(parse(command.decode())))

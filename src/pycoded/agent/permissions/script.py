@@ -1,14 +1,21 @@
 """What a shell command would run. It is parsed in a child process, because odd text can crash or stall a grammar."""
 
+import atexit
 import re
-import subprocess
-import sys
+from contextlib import suppress
+from functools import cache
+from threading import Lock
+from typing import TYPE_CHECKING
 
 import msgspec
+
+if TYPE_CHECKING:
+    from pycoded.workspace.child import Child
 
 MAX_COMMAND_LENGTH = 64 * 1024
 PARSE_SECONDS = 4.0
 PLAIN_WORD = re.compile(r"[\w./:@+-]+", re.ASCII)
+_parsing = Lock()
 
 Words = list[str | None]  # None stands for a word that only running the command would reveal
 
@@ -29,22 +36,22 @@ class Script(msgspec.Struct):
 
 
 def read_script(command: str) -> Script:
+    from pycoded.workspace.child import Died
+
     if len(command) <= MAX_COMMAND_LENGTH:
-        try:
-            # -P and the folder keep a project's modules from being imported in place of ours.
-            parser = subprocess.run(
-                [sys.executable, "-P", "-m", f"{__package__}.parsing"],
-                input=command.encode(),
-                capture_output=True,
-                timeout=PARSE_SECONDS,
-                check=True,
-                cwd="/",
-                start_new_session=True,
-            )
-            return msgspec.json.decode(parser.stdout, type=Script)
-        except (subprocess.SubprocessError, OSError, UnicodeError):
-            pass
+        with _parsing, suppress(Died, OSError, UnicodeError):
+            return msgspec.json.decode(_parser().ask(command.encode(), PARSE_SECONDS), type=Script)
     return Script(is_plain=False, is_understood=False)
+
+
+@cache
+def _parser() -> "Child":
+    """Kept between commands, as starting it costs far more than parsing."""
+    from pycoded.workspace.child import Child
+
+    child = Child(f"{__package__}.parsing")
+    atexit.register(child.close)
+    return child
 
 
 def program_of(word: str | None) -> str:

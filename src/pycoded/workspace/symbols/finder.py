@@ -4,7 +4,9 @@ import os
 import re
 import time
 from codecs import BOM_UTF8
-from collections.abc import Hashable, Iterator
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -16,8 +18,14 @@ from pycoded.workspace.symbols.naming import COMPUTED_RECEIVER, Definition
 MAX_SOURCE_BYTES = 2 * 1024 * 1024  # a syntax tree takes up to 200 times as much
 MAX_CACHE_BYTES = 48 * 1024 * 1024
 ENTRY_BYTES = 400  # a cache key, and its place in the table
+PARSES_AHEAD = 16
+FILES_AHEAD = 1024
 CLOCK_TICK_NS = 20_000_000
 COARSE_CLOCK_TICK_NS = 2_000_000_000  # where a file system keeps whole seconds
+
+# Empty if the file cannot match, and None if it is binary or too large, or the scan has stopped.
+_Answer = bytes | None
+_Coming = _Answer | Callable[[], _Answer]
 
 
 class Symbol(NamedTuple):
@@ -56,7 +64,7 @@ class SymbolSearch:
     """
 
     def __init__(self, scanner: Scanner, scan: Scan, query: str) -> None:
-        from pycoded.workspace.symbols.worker import Worker
+        from pycoded.workspace.symbols.worker import Workers
 
         self.parse_errors = 0
         self.unsupported_files = 0
@@ -64,28 +72,22 @@ class SymbolSearch:
         self._root = os.path.join(scanner.root, "")
         self._words = set(re.findall(r"\w+", query))
         self._paths = scanner.files(scan)
-        self._worker = Worker()
+        self._workers = Workers(scan)
 
     def __iter__(self) -> Iterator[Symbol]:
         try:
             yield from self._search()
         finally:
-            self._worker.close()
+            self._workers.close()
 
     def _search(self) -> Iterator[Symbol]:
         scan = self._scan
-        for path in self._paths:
-            if (language := language_of(path)) is None:
-                self.unsupported_files += 1
-                scan.skipped += 1
-                continue
-            try:
-                answer = self._answer(path, language)
-            except OSError:
-                answer = None
+        for path, coming in self._looking_ahead():
+            answer = coming() if callable(coming) else coming
             if scan.must_stop():
                 return
             if answer is None:
+                self.unsupported_files += language_of(path) is None
                 scan.skipped += 1
             elif answer:
                 has_errors, definitions = _DECODER.decode(answer)
@@ -94,30 +96,51 @@ class SymbolSearch:
                 for name, qualified_name, kind, line in definitions:
                     yield Symbol(name, qualified_name, kind, path, line)
 
-    def _answer(self, path: str, language: Language) -> bytes | None:
-        """Empty if the file cannot match, and None if it is binary or too large, or the scan has stopped."""
+    def _looking_ahead(self) -> Iterator[tuple[str, _Coming]]:
+        """In order. While a file is being parsed, those after it are started."""
+        pending: deque[tuple[str, _Coming]] = deque()
+        parsing = 0
+        for path in self._paths:
+            try:
+                coming = self._answer(path, language) if (language := language_of(path)) else None
+            except OSError:
+                coming = None
+            pending.append((path, coming))
+            parsing += callable(coming)
+            while pending and (not callable(pending[0][1]) or parsing > PARSES_AHEAD or len(pending) > FILES_AHEAD):
+                parsing -= callable(pending[0][1])
+                yield pending.popleft()
+        yield from pending
+
+    def _answer(self, path: str, language: Language) -> _Coming:
         version = self._version(path)
         if (answer := _answers.get((version, self._query))) is not None:
             return answer
         source = self._scanner.staging.read(path, 0, MAX_SOURCE_BYTES + 1)
         if len(source) > MAX_SOURCE_BYTES or 0 in source:
             return None
-        answer = b""
-        if all(word.encode() in source or (language is RUBY and word in COMPUTED_RECEIVER) for word in self._words):
-            if not (outline := self._outline(source, language, version)):
-                return None
-            has_errors, definitions = _DECODER.decode(outline)
-            answer = msgspec.msgpack.encode((has_errors, [d for d in definitions if self._query in d.qualified_name]))
+        if not all(word.encode() in source or (language is RUBY and word in COMPUTED_RECEIVER) for word in self._words):
+            return self._remembered(version, b"")
+        if outline := _outlines.get(version):
+            return self._matching(version, outline)
+        return partial(self._parsed, version, self._workers.outline(language, source.removeprefix(BOM_UTF8)).result)
+
+    def _parsed(self, version: Hashable, wait: Callable[[], bytes]) -> _Answer:
+        if not (outline := wait()):
+            return None
+        if version:
+            _outlines.put(version, outline)
+        return self._matching(version, outline)
+
+    def _matching(self, version: Hashable, outline: bytes) -> bytes:
+        has_errors, definitions = _DECODER.decode(outline)
+        matching = [each for each in definitions if self._query in each.qualified_name]
+        return self._remembered(version, msgspec.msgpack.encode((has_errors, matching)))
+
+    def _remembered(self, version: Hashable, answer: bytes) -> bytes:
         if version:
             _answers.put((version, self._query), answer)
         return answer
-
-    def _outline(self, source: bytes, language: Language, version: Hashable) -> bytes:
-        if (outline := _outlines.get(version)) is None:
-            outline = self._worker.outline(language, source.removeprefix(BOM_UTF8), self._scan)
-            if version and outline:
-                _outlines.put(version, outline)
-        return outline
 
     def _version(self, path: str) -> Hashable:
         """None for a file that is staged, or so new that another write could leave its times the same."""

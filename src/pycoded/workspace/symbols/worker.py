@@ -1,77 +1,61 @@
-"""Parses in a process of its own, because odd source can crash a grammar's C code or keep it busy for minutes."""
+"""Parses in other processes, which keeps a grammar's faults away from this one and uses more than one core."""
 
-import signal
-import subprocess
-import sys
-from multiprocessing.connection import Connection, Pipe
+import os
+from concurrent.futures import Future, ThreadPoolExecutor
+from queue import LifoQueue
 
 import msgspec
 
 from pycoded.errors import ToolError
-from pycoded.workspace.cancellation import TICK_SECONDS
+from pycoded.workspace.child import Child, Died, serve
 from pycoded.workspace.scan import Scan
 from pycoded.workspace.symbols.languages import LANGUAGES, Language
 from pycoded.workspace.symbols.naming import name_all
 
 PARSE_SECONDS = 4.0  # for one file
+PROCESSES = min(os.cpu_count() or 1, 4)
 _UNPARSED = msgspec.msgpack.encode((True, []))
 
 
-class Worker:
-    """Starts its process at first use, and again after a file has ended it."""
+class Workers:
+    """Another process starts only when all the others are busy."""
 
-    def __init__(self) -> None:
-        self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
+    def __init__(self, scan: Scan) -> None:
+        self._scan = scan
+        self._is_closed = False
+        self._threads = ThreadPoolExecutor(PROCESSES, "symbols")
+        self._idle: LifoQueue[Child] = LifoQueue()
+        for _ in range(PROCESSES):
+            self._idle.put(Child(__name__))
 
-    def outline(self, language: Language, source: bytes, scan: Scan) -> bytes:
+    def outline(self, language: Language, source: bytes) -> Future[bytes]:
         """Whether the source has errors and its definitions, packed. Empty if the scan stopped first."""
-        process, connection = self._running = self._running or _start()
-        try:
-            connection.send((LANGUAGES.index(language), source, PARSE_SECONDS))
-            while not connection.poll(TICK_SECONDS):
-                if scan.must_stop():
-                    return b""
-            return connection.recv_bytes()
-        except (EOFError, ConnectionError):
-            status = process.wait()
-            self.close()
-            if status >= 0:
-                raise ToolError(f"The symbol parser failed with status {status}. Use grep.") from None
-            return _UNPARSED
+        return self._threads.submit(self._ask, (LANGUAGES.index(language), source))
 
     def close(self) -> None:
-        if self._running:
-            (process, connection), self._running = self._running, None
-            process.kill()
-            process.wait()
-            connection.close()
+        self._is_closed = True
+        self._threads.shutdown(cancel_futures=True)
+        while not self._idle.empty():
+            self._idle.get().close()
 
-
-def _start() -> tuple[subprocess.Popen[bytes], Connection]:
-    ours, theirs = Pipe()
-    with theirs:
-        # -P and the folder keep a project's modules from being imported in place of ours.
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=theirs.fileno(),
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            cwd="/",
-            start_new_session=True,
-        )
-    return process, ours
-
-
-def _serve(connection: Connection) -> None:
-    from pycoded.workspace.symbols.parsing import capture
-
-    while True:
-        index, source, seconds = connection.recv()
-        signal.setitimer(signal.ITIMER_REAL, seconds)  # ends this process, even inside C code
-        captures, has_errors = capture(LANGUAGES[index], source)
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        connection.send_bytes(msgspec.msgpack.encode((has_errors, name_all(LANGUAGES[index], captures))))
+    def _ask(self, request: tuple[int, bytes]) -> bytes:
+        child = self._idle.get()
+        try:
+            return child.ask(request, PARSE_SECONDS, lambda: self._is_closed or self._scan.must_stop())
+        except Died as death:
+            if death.status >= 0:
+                raise ToolError(f"The symbol parser failed with status {death.status}. Use grep.") from None
+            return _UNPARSED
+        finally:
+            self._idle.put(child)
 
 
 if __name__ == "__main__":
-    _serve(Connection(sys.stdin.fileno()))
+    from pycoded.workspace.symbols.parsing import capture
+
+    def _outline(request: tuple[int, bytes]) -> bytes:
+        language = LANGUAGES[request[0]]
+        captures, has_errors = capture(language, request[1])
+        return msgspec.msgpack.encode((has_errors, name_all(language, captures)))
+
+    serve(_outline)
