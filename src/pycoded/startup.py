@@ -1,6 +1,5 @@
 """From launch to the open chat: config, trust, credentials and the model."""
 
-import gc
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -29,8 +28,6 @@ def start_assistant(options: Namespace) -> int:
     from pycoded.tui.launch import Opening, run_assistant
     from pycoded.workspace.workspace import Workspace
 
-    gc.freeze()
-    gc.enable()
     workspace = Workspace(root, auth.command_environment(model.provider, options.pass_env))
     return run_assistant(workspace, auth, model, Opening(notice, _typed_ahead(), options.continues, options.resume))
 

@@ -1,6 +1,7 @@
 """The Textual application. It composes the screen and routes events, and decides nothing."""
 
 import asyncio
+import gc
 import signal
 import threading
 from pathlib import Path
@@ -48,7 +49,8 @@ class PycodedApp(App[None], inherit_bindings=False):
                 asyncio.get_running_loop().add_signal_handler(number, self._exit_on, number)
 
     def on_mount(self) -> None:
-        self._state.wake = FramePacer(self._draw_frame).wake
+        pacer = FramePacer(self._draw_frame)
+        self._state.wake, self._state.hurry = pacer.wake, pacer.hurry
         self.chat.sync()
 
     def on_ready(self) -> None:
@@ -76,6 +78,9 @@ class PycodedApp(App[None], inherit_bindings=False):
         super().panic()
 
     def _start_loading(self) -> None:
+        if not gc.isenabled():  # the command line turned it off for start-up
+            gc.freeze()
+            gc.enable()
         self._session.start()
         threading.Thread(target=warm_up, name="warm-up", daemon=True).start()
 
@@ -84,6 +89,7 @@ class PycodedApp(App[None], inherit_bindings=False):
 
     def _sync(self) -> None:
         self.chat.sync()
+        self.chat.paint(*self.chat.children)
         self.alerts.sync(self._state)
 
     def _write(self, text: str) -> None:

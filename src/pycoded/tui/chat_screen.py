@@ -5,6 +5,7 @@ from pathlib import Path
 
 from textual.app import ComposeResult
 from textual.screen import Screen
+from textual.widget import Widget
 
 from pycoded.agent.mentions import joined
 from pycoded.agent.session import Session
@@ -81,12 +82,15 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             self.prompt.drop_hint(APPROVAL_OPEN)
 
     def echo(self) -> None:
-        """Paint the prompt now. Textual has no public way to: its own repaint waits for a 60 Hz timer."""
         self._follow_keys()
         self.prompt.redraw()
         self._overlays.redraw()
+        self.paint(self.prompt, self.dialog, self._overlays)
+
+    def paint(self, *widgets: Widget) -> None:
+        """Show their changes now. Textual has no public way to: its own repaint waits for a 60 Hz timer."""
         if self.is_current:
-            self._compositor.update_widgets({self.prompt, self.dialog, self._overlays})
+            self._compositor.update_widgets(set(widgets))
             self.app._display(self, self._compositor.render_update())
 
     @property

@@ -1,4 +1,4 @@
-"""Turns wake-ups from any thread into frames: the first at once, later ones merged."""
+"""Turns wake-ups from any thread into frames: the first at once, later ones merged unless urgent."""
 
 import asyncio
 import contextlib
@@ -16,14 +16,26 @@ class FramePacer:
         self._loop = asyncio.get_running_loop()
         self._context = contextvars.copy_context()
         self._next_frame = 0.0
+        self._waiting: asyncio.TimerHandle | None = None
 
     def wake(self) -> None:
-        with contextlib.suppress(RuntimeError):  # the loop has closed, so there is no screen left
-            self._loop.call_soon_threadsafe(self._schedule, context=self._context)
+        self._ask(is_urgent=False)
 
-    def _schedule(self) -> None:
-        self._loop.call_at(self._next_frame, self._frame)
+    def hurry(self) -> None:
+        """Draw now, however recent the last frame is."""
+        self._ask(is_urgent=True)
+
+    def _ask(self, is_urgent: bool) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed, so there is no screen left
+            self._loop.call_soon_threadsafe(self._schedule, is_urgent, context=self._context)
+
+    def _schedule(self, is_urgent: bool) -> None:
+        if is_urgent:
+            self._next_frame = 0.0
+        if self._waiting:
+            self._waiting.cancel()
+        self._waiting = self._loop.call_at(self._next_frame, self._frame)
 
     def _frame(self) -> None:
-        self._next_frame = self._loop.time() + FRAME_SECONDS
+        self._waiting, self._next_frame = None, self._loop.time() + FRAME_SECONDS
         self._draw()

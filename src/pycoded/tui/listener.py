@@ -73,6 +73,7 @@ class StateListener:
                         entry.status, entry.output, entry.changes = outcome, result, changes
                 case events.ApprovalRequested(approval):
                     state.approval = approval
+                    state.hurry()
                     for entry in self._edit_calls(*approval.call_ids):
                         entry.status = "pending"
                 case events.ApprovalClosed(approval, decision):
@@ -83,6 +84,7 @@ class StateListener:
                     state.notify(text, level)
                 case events.TurnFinished():
                     state.activity = None
+                    state.hurry()
                 case events.HistoryReplaced(transcript):
                     with state.edit(0):
                         state.entries[:] = entries_of(transcript)
@@ -97,6 +99,7 @@ class StateListener:
         if self._streaming is None or not isinstance(self._streaming[1], kind):
             self._streaming = len(state.entries), kind()
             state.entries.append(self._streaming[1])
+            state.hurry()
         index, entry = self._streaming
         with state.edit(index):
             entry.parts.append(text)

@@ -26,6 +26,7 @@ class State:
         self.unsent: list[Typed] = []  # queued messages on their way back to the prompt
         self.to_copy: str | None = None  # on its way to the clipboard
         self.wake: Callable[[], None] = lambda: None  # set by the App; called from any thread
+        self.hurry: Callable[[], None] = lambda: None  # likewise, for a change that must not wait for its frame
         self._standing: list[Dialog] = []
         self._changed_from: int | None = None
         self._is_awake = False
