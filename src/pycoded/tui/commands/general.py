@@ -1,6 +1,6 @@
 """Help, clearing and leaving."""
 
-from wcwidth import wcswidth
+from rich.cells import cell_len
 
 from pycoded.tui.commands.context import CommandContext, command
 from pycoded.tui.entries import NoticeEntry
@@ -28,8 +28,8 @@ KEYS = (
 
 
 def two_columns(rows: list[tuple[str, str]]) -> str:
-    width = max(wcswidth(left) for left, _ in rows) + 2
-    return "\n".join(f"{left}{' ' * (width - wcswidth(left))}{right}" for left, right in rows)
+    width = max(cell_len(left) for left, _ in rows) + 2
+    return "\n".join(f"{left}{' ' * (width - cell_len(left))}{right}" for left, right in rows)
 
 
 @command("/help", "List commands and keys", during_turn=True)
