@@ -24,6 +24,17 @@ async def test_a_question_that_opens_by_itself_takes_no_key_from_someone_about_t
         assert "Enter accept" not in ui.text
 
 
+async def test_a_question_invites_no_answer_until_it_takes_keys():
+    async with open_question() as ui:
+        assert "keys still go to the prompt" in ui.text
+        assert "type your own answer" not in ui.text
+        assert "❯ Redis" not in ui.text
+        ui.now += 1
+        await ui.shows("type your own answer")
+        assert "❯ Redis" in ui.text
+        assert "go to the prompt" not in ui.text
+
+
 async def test_after_a_pause_the_question_takes_the_keys_and_the_cursor():
     async with open_question() as ui:
         ui.now += 1

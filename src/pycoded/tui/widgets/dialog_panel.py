@@ -20,6 +20,8 @@ from pycoded.tui.widgets.rows import FRAME_WIDTH, Rows, framed, line
 
 VISIBLE_CHOICES = 10
 MAX_FIELD = 4000  # characters
+PAUSING = "One moment: keys still go to the prompt"
+HAS_DRAFT = "Keys go to the prompt: send or clear your draft to answer"
 _ROWS_KEPT_FREE = 11  # for the frame, the field, the status bar, the prompt and a little transcript
 
 
@@ -98,6 +100,8 @@ class DialogPanel(Rows):
         room, height = max(width - FRAME_WIDTH, 8), max(self.app.size.height - _ROWS_KEPT_FREE, 4)
         choices = self._choice_rows(dialog, room, min(VISIBLE_CHOICES, height // 2 if self._pane else height - 2))
         field = [self._field_row(dialog, room)] if dialog.field else []
+        if not self.has_keys:  # in the field's place, so that nothing invites an answer yet
+            field = [line((one_line(PAUSING if self._is_pausing else HAS_DRAFT, room), theme.WARNING))]
         text_height = max(height - len(choices), 1)
         if self._pane:
             text = self._pane.draw(room, text_height)
@@ -109,10 +113,7 @@ class DialogPanel(Rows):
         title = one_line(dialog.title.replace("{count}", str(len(self._matches))), room - 2)
         style, keys = theme.ACCENT, _key_help(dialog, bool(self._pane and self._pane.overflows), self._is_on_tick)
         if not self.has_keys:
-            style, keys = (
-                theme.MUTED,
-                "Esc close" if self._is_pausing else "Send or clear your draft · Esc close",
-            )
+            style, keys = theme.MUTED, "Esc close"
         return framed(body, width, style, [(title, theme.STRONG)], [(keys, theme.MUTED)])
 
     @property
@@ -175,7 +176,7 @@ class DialogPanel(Rows):
         top = max(min(self._selected - count // 2, len(self._matches) - count), 0)
         rows, heading = [], ""
         for index, choice in enumerate(self._matches[top : top + count], top):
-            is_current = index == self._selected and not self._is_typing
+            is_current = index == self._selected and not self._is_typing and self.has_keys
             style = theme.ACCENT + theme.STRONG if is_current else theme.PLAIN
             if choice.tick and choice.tick.heading != heading:
                 heading = choice.tick.heading
