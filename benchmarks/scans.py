@@ -1,12 +1,14 @@
-"""Times the grep tool against ripgrep, if that is installed, and first and repeated symbols queries."""
+"""Times grep against ripgrep, if that is installed, then symbols and a first checkpoint, on real source files."""
 
 import os
 import shutil
 import subprocess
 from collections.abc import Iterator
 from functools import partial
+from tempfile import TemporaryDirectory
+from threading import Event
 
-from timing import TREE_SIZES, print_table, source_tree, time_in_turns, time_once
+from timing import SOURCE_FILES, print_table, source_tree, time_in_turns, time_once
 
 from pycoded.tools.assistant.scans import grep, symbols
 from pycoded.tools.tool import Tool, ToolContext
@@ -60,13 +62,15 @@ def symbols_rows(workspace: Workspace) -> Iterator[list[object]]:
 
 
 def main() -> None:
-    for size in TREE_SIZES:
-        with source_tree(size) as root:
-            workspace = Workspace(root, os.environ)
-            print(f"## {size:,} files: wall time (CPU time)\n")
-            print_table(["Pattern", "Matches (rg)", "grep", "rg", "Ratio"], grep_rows(workspace))
-            print_table(["Symbols query", "Found", "First", "Repeated"], symbols_rows(workspace))
-            workspace.close()
+    with source_tree(SOURCE_FILES) as root, TemporaryDirectory() as home:
+        os.environ["HOME"] = home
+        workspace = Workspace(root, os.environ)
+        print(f"## {SOURCE_FILES:,} source files: wall time (CPU time)\n")
+        print_table(["Pattern", "Matches (rg)", "grep", "rg", "Ratio"], grep_rows(workspace))
+        print_table(["Symbols query", "Found", "First", "Repeated"], symbols_rows(workspace))
+        command = partial(workspace.run_command, "true", 60, Event(), lambda _: None)
+        print_table(["Checkpoints", "First", "Repeated"], [["`true`", time_once(command), *time_in_turns(command)]])
+        workspace.close()
 
 
 if __name__ == "__main__":

@@ -11,8 +11,8 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-RUNS = 7
-TREE_SIZES = (15_000, 1_500)
+RUNS = 3
+SOURCE_FILES = 15_000
 SOURCE_SUFFIXES = (".py", ".pyi", ".js", ".ts", ".c", ".h", ".md", ".txt")
 
 

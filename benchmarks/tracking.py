@@ -1,69 +1,138 @@
-"""What recording changes adds to a command and to a file edit. Give tree sizes as arguments to try others."""
+"""What a user waits for in a large project: scans, `@`, checkpoints, undo and the snapshot.
+
+Give tree sizes as arguments to try others.
+"""
 
 import itertools
+import json
 import os
+import random
+import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from threading import Event
 
-from timing import TREE_SIZES, Timing, print_table, source_tree, time_in_turns, time_once
+import yaml
+from terminal import COMMAND, KEY_GAP, KEYS, PROBES, ROUTE, Bench, Call, Measure, Reply, Terminal, bench
+from timing import Timing, print_table, time_once
 
-from pycoded.workspace.checkpoints.database import store_directory
-from pycoded.workspace.workspace import Workspace
-from pycoded.workspace.writing import check_changes, write_changes
+from pycoded.workspace.snapshot import MAX_ENTRIES
 
-COMMANDS = {"Command that changes nothing": "true", "Command that changes a file": "echo line >> notes.txt"}
-EDIT_RUNS = 51
-_edit_numbers = itertools.count()
+Results = Iterator[tuple[str, object]]
 
-
-def tracked(workspace: Workspace, command: str) -> None:
-    workspace.run_command(command, 60, Event(), lambda _: None)
+TREE_SIZES = (10_000, 100_000)
+WORDS = ("order", "cart", "user", "invoice", "ledger", "route", "token", "cache", "report", "stock")
+# Each passes every file, and finds only the last.
+SCANS = {"grep": {"pattern": r"class Need\w+"}, "find_files": {"glob": "needle*"}, "symbols": {"query": "Needle"}}
+CHANGE = "find part0 -name '*.py' -exec truncate -s 20 {} +"  # one file in a hundred
 
 
-def untracked(workspace: Workspace, command: str) -> None:
-    workspace.shell.run(workspace.shell.arguments_for(command, 60), 60, Event())
+def fill(project: Path, size: int) -> None:
+    """Small files that all differ, in folders of uneven size."""
+    choose = random.Random(size)
+    for number in range(size - 1):
+        folder = f"{project}/part{number % 100}/{choose.choice(WORDS)}/{choose.randint(0, size // 20_000)}"
+        if not os.path.isdir(folder):
+            os.makedirs(folder)
+        names = [f"{choose.choice(WORDS)}_{number}" for _ in range(choose.randint(1, 8))]
+        with open(f"{folder}/{names[0]}.py", "w") as file:
+            file.writelines(f"def {name}(value):\n    return value + {number}\n" for name in names)
+    (project / "zone").mkdir()
+    (project / "zone/needle_found.py").write_text("class Needle: ...\n")
 
 
-def edit(workspace: Workspace, *, is_tracked: bool) -> None:
-    number = next(_edit_numbers)
-    workspace.files.write("edited.py", "".join(f"value_{line} = {number}\n" for line in range(500)))
-    changes = workspace.staging.close()
-    if is_tracked:
-        workspace.apply(changes)
+def timed(place: Bench, *arguments: str, says: str) -> Timing:
+    def run() -> None:
+        env = {"PATH": os.environ["PATH"], "HOME": str(place.home)} | place.server.env(ROUTE)
+        ended = subprocess.run([COMMAND, *arguments], cwd=place.project, env=env, capture_output=True, text=True)
+        if says not in (output := ended.stdout + ended.stderr):
+            raise SystemExit(f"{arguments} did not say {says!r}: {output[-1000:]}")
+
+    return time_once(run)
+
+
+def from_a_shell(place: Bench) -> Results:
+    for name, arguments in SCANS.items():
+        call = ("tools", "call", f"workspace.{name}", json.dumps(arguments))
+        yield f"`tools call` {name}", timed(place, *call, says="needle_found")
+    snapshot = ("run", "--context", "repository", "--max-context-bytes", "50000000", "--no-require-changes", "Look")
+    if sum(len(names) for _, _, names in os.walk(place.project)) > MAX_ENTRIES:
+        yield "`run` with the snapshot", f"refused in {timed(place, *snapshot, says='would hold over')}"
     else:
-        check_changes(workspace.root, changes)
-        write_changes(workspace.root, changes)
+        place.server.script(Reply("FINAL: Seen."))
+        yield "`run` with the snapshot", timed(place, *snapshot, says="Seen.")
+    program = f'```python\ncodemode.call_tool("workspace.run_command", command={CHANGE!r})\n```'
+    place.server.script(Reply(program), Reply("FINAL: Cut."))
+    yield (
+        "`run` of a command that changes 1% of the files",
+        timed(place, "run", "--allow-shell", "--no-require-changes", "Cut", says="Cut."),
+    )
+    yield "`undo` of that", timed(place, "undo", "--yes", says="0 files changed")
 
 
-def extra(recorded: Timing, bare: Timing) -> str:
-    return f"{(recorded.wall - bare.wall) * 1000:.1f} ms ({(recorded.cpu - bare.cpu) * 1000:.1f})"
+def turn(place: Bench, terminal: Terminal, call: Call, expected: str) -> Measure:
+    end = f"Finis{len(place.server.requests)}"
+    place.server.script(Reply(calls=[call]), Reply(end))
+    measure = terminal.measure("go\r", end)
+    if expected not in (result := json.dumps(place.server.requests[-1].body["messages"][-1])):
+        raise SystemExit(f"{call} gave {result[:1000]}")
+    terminal.settle()
+    return measure
 
 
-def rows(root: Path) -> Iterator[list[object]]:
-    for label in ("First command ever", "First command after a restart"):
-        workspace = Workspace(root, os.environ)
-        yield [label, time_once(partial(tracked, workspace, "true"))]
-        workspace.close()
-    workspace = Workspace(root, os.environ)
-    for label, command in COMMANDS.items():
-        yield [label, extra(*time_in_turns(*(partial(run, workspace, command) for run in (tracked, untracked))))]
-    edits = (partial(edit, workspace, is_tracked=is_tracked) for is_tracked in (True, False))
-    yield ["Edit of a 500-line file", extra(*time_in_turns(*edits, runs=EDIT_RUNS))]
-    yield ["Limits", " ".join(workspace.record.report().limits) or "none"]
-    workspace.close()
-    yield ["Store", f"{sum(file.stat().st_size for file in store_directory(root).iterdir()) >> 20} MiB"]
+def until_dialog(terminal: Terminal, command: str, title: str) -> Measure:
+    """The dialog takes the keys, so the last one counts as answered when it is drawn."""
+    is_open, start, cpu, worst = terminal.expect(title), time.perf_counter(), terminal.cpu_seconds(), 0.0
+    terminal.send(f"{command}\r")
+    for letter in itertools.cycle(PROBES):
+        is_echoed, sent = terminal.expect(letter), time.perf_counter()
+        terminal.send(letter)
+        terminal.wait(lambda: is_echoed() or is_open())  # noqa: B023
+        worst = max(worst, time.perf_counter() - sent)
+        if is_open():
+            break
+        terminal.send(KEYS["backspace"])
+        time.sleep(KEY_GAP)
+    return Measure(Timing(time.perf_counter() - start, terminal.cpu_seconds() - cpu), worst)
+
+
+def on_the_screen(place: Bench) -> Results:
+    config = place.home / ".ruby_coded/config.yaml"
+    settings = yaml.safe_load(config.read_text())
+    settings["permissions"] = {str(place.project): {"allow": ["command true", "command ./change.sh"]}}
+    config.write_text(yaml.safe_dump(settings))
+    (place.project / "change.sh").write_text(f"#!/bin/sh\n{CHANGE}\n")
+    (place.project / "change.sh").chmod(0o755)
+    with place.launch() as terminal:
+        ask = partial(turn, place, terminal)
+        ask(Call("list_directory"), "zone")  # so that no job is charged for loading the bridge
+        yield "First checkpoint", ask(Call("run_command", {"command": "true"}), "0")
+        yield "A command that changes nothing", ask(Call("run_command", {"command": "true"}), "0")
+        yield "A command that changes 1% of the files", ask(Call("run_command", {"command": "./change.sh"}), "0")
+        yield "`/undo` of that, the preview", until_dialog(terminal, "/undo", "files will change")
+        terminal.settle()
+        yield "`/undo` of that, the writing", terminal.measure("\r", "Undone: ")
+        terminal.send(KEYS["ctrl+u"])
+        for name, arguments in SCANS.items():
+            yield name, ask(Call(name, arguments), "needle_found")
+        yield "`@`, the first list", terminal.measure("@znnedlfnd", "Tab completes")
+
+
+def measured(size: int) -> dict[str, object]:
+    with bench() as place:
+        place.server.window = 100_000_000
+        fill(place.project, size)
+        return dict([*on_the_screen(place), *from_a_shell(place)])
 
 
 def main() -> None:
-    for size in map(int, sys.argv[1:] or TREE_SIZES):
-        with source_tree(size) as root, TemporaryDirectory() as home:
-            os.environ["HOME"] = home
-            print(f"## {size:,} files: extra wall time (CPU time)\n")
-            print_table(["Change tracking", "Cost"], rows(root.resolve()))
+    sizes = [*map(int, sys.argv[1:])] or TREE_SIZES
+    columns = [measured(size) for size in sizes]
+    print("## Large projects: wall time (CPU time), and the longest wait of a key\n")
+    rows = ([job, *(column[job] for column in columns)] for job in columns[0])
+    print_table(["Job", *(f"{size:,} files" for size in sizes)], rows)
 
 
 if __name__ == "__main__":
