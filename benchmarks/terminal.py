@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from timing import Timing
 
@@ -26,7 +26,7 @@ from pycoded.tui.prompt.box import PLACEHOLDER
 
 __all__ = ["KEYS", "Bench", "Call", "Measure", "Reply", "Terminal", "bench"]
 
-PATIENCE = 30  # seconds
+PATIENCE = 15  # seconds
 KEY_GAP = 0.01  # seconds from one key's echo to the next key
 QUIET = 0.12  # seconds without output that count as rest; longer than a step of the spinner
 ROUTE = "openrouter"
@@ -142,10 +142,24 @@ class Terminal:
         return bool(readable or writable)
 
 
+class Server(ScriptedServer):
+    more_models: Sequence[str] = ()  # for OpenRouter's list
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._openrouter._check_parameters = lambda body: None  # quadratic in the conversation, and would be timed
+
+    def _pages(self) -> dict[str, Any]:
+        pages = super()._pages()
+        rows = pages["/api/v1/models"]["data"]
+        rows += [rows[0] | {"id": name, "name": name} for name in self.more_models]
+        return pages
+
+
 class Bench(NamedTuple):
     home: Path
     project: Path
-    server: ScriptedServer
+    server: Server
 
     @contextmanager
     def launch(self, *arguments: str, ready: str = PLACEHOLDER) -> Iterator[Terminal]:
@@ -164,7 +178,7 @@ class Bench(NamedTuple):
 def bench() -> Iterator[Bench]:
     """A temporary home, an empty trusted project and a scripted model."""
     sys.setswitchinterval(0.0005)  # the server's threads must not hold up the clock
-    with TemporaryDirectory() as folder, ScriptedServer() as server:
+    with TemporaryDirectory() as folder, Server() as server:
         home, project = Path(folder).resolve() / "home", Path(folder).resolve() / "project"
         home.mkdir()
         project.mkdir()
