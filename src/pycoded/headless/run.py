@@ -17,7 +17,7 @@ from pycoded.agent.policy import ExecutionPolicy
 from pycoded.agent.prompts import PromptBuilder
 from pycoded.auth.manager import AuthManager
 from pycoded.auth.providers import parse_server
-from pycoded.bridges.background import in_daemon_thread
+from pycoded.bridges.background import in_daemon_thread, loading_done
 from pycoded.bridges.factory import BridgeFactory
 from pycoded.codemode.interpreter import Interpreter
 from pycoded.codemode.tool import execute_code_tool
@@ -172,6 +172,7 @@ class Run:
         return f"{SNAPSHOT_HEADING}\n{text}"
 
     async def _warm_up(self) -> None:
+        await loading_done()
         await asyncio.sleep(HEAD_START)
         with suppress(PycodedError):  # the first program will report it
             await self._interpreter.warm_up()
