@@ -24,11 +24,15 @@ class Request:
     max_tokens: int | None = None
     account: str = ""  # set by a bridge whose encrypted reasoning only that account can read
 
+    @property
+    def start(self) -> tuple[object, ...]:
+        """All that comes before the append-only part."""
+        return self.account, self.model, self.system, tuple(self.tools), tuple(self.messages[:1])
+
     @cached_property
     def prefix(self) -> str:
-        """Identifies all that comes before the append-only part, which signed thinking is bound to."""
-        start = to_json((self.account, self.model, self.system, self.tools, self.messages[:1]))
-        return hashlib.sha256(start).hexdigest()[:16]
+        """Identifies the start, which signed thinking is bound to."""
+        return hashlib.sha256(to_json(self.start)).hexdigest()[:16]
 
     def replay_of(self, message: AssistantMessage) -> Json:
         """The provider's own data for this message, or nothing if it was made under another prefix."""

@@ -3,12 +3,11 @@
 import base64
 import hashlib
 import re
-from collections.abc import Iterable
 
 import msgspec
 
 from pycoded.bridges.bridge import Request
-from pycoded.messages import AssistantMessage, Image, Json, ToolCall, ToolResult, UserMessage
+from pycoded.messages import AssistantMessage, Image, Json, Message, ToolCall, ToolResult, UserMessage
 
 CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 EMPTY = "(empty)"  # providers refuse blank text
@@ -19,25 +18,24 @@ _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
-def chat_body(request: Request) -> Json:
-    """The fields that every chat endpoint spells the same way."""
+def chat_options(request: Request) -> Json:
+    """The fields, other than the messages, that every chat endpoint spells the same way."""
     body: Json = {"model": request.model.id, "stream": True, "stream_options": {"include_usage": True}}
     if request.tools:
         body["tools"] = [{"type": "function", "function": msgspec.structs.asdict(tool)} for tool in request.tools]
     if request.max_tokens:
         body["max_tokens"] = request.max_tokens
-    body["messages"] = chat_messages(request)
     return body
 
 
-def cache_points(messages: list[Json]) -> Iterable[Json]:
+def cache_points(messages: list[Json]) -> list[int]:
     """Where Anthropic should cache: the system prompt, the end, and the end of the previous request.
 
     The last is needed because a mark looks back only 20 blocks, which one round of calls can exceed.
     """
     reply = next((index for index in reversed(range(len(messages))) if messages[index]["role"] == "assistant"), 0)
     points = {0, max(reply - 1, 0), len(messages) - 1}
-    return [messages[index] for index in points if messages and messages[index]["role"] != "assistant"]
+    return [index for index in points if messages and messages[index]["role"] != "assistant"]
 
 
 class _CallIds:
@@ -61,23 +59,28 @@ class _CallIds:
         return waiting.pop(0) if waiting else original
 
 
-def chat_messages(request: Request) -> list[Json]:
-    ids = _CallIds(request)
-    encoded: list[Json] = [{"role": "system", "content": request.system}] if request.system else []
-    for message in request.messages:
+class ChatMessages:
+    """A history in the chat format. Adding to it alters no earlier message but the last."""
+
+    def __init__(self, request: Request) -> None:
+        self.written: list[Json] = [{"role": "system", "content": request.system}] if request.system else []
+        self._request = request
+        self._ids = _CallIds(request)
+
+    def add(self, message: Message) -> None:
+        written, ids = self.written, self._ids
         text = "" if message.text.isspace() else message.text
         if isinstance(message, ToolResult):
-            encoded.append({"role": "tool", "tool_call_id": ids.for_result(message.call_id), "content": text or EMPTY})
+            written.append({"role": "tool", "tool_call_id": ids.for_result(message.call_id), "content": text or EMPTY})
         elif isinstance(message, UserMessage):
-            if encoded and encoded[-1]["role"] == "user":  # many chat templates demand that roles alternate
-                _append_text(encoded[-1], text)
+            if written and written[-1]["role"] == "user":  # many chat templates demand that roles alternate
+                _append_text(written[-1], text)
             else:
-                encoded.append({"role": "user", "content": text or EMPTY})
+                written.append({"role": "user", "content": text or EMPTY})
             if message.images:
-                encoded[-1]["content"] = [*parts_of(encoded[-1]), *map(_image_part, message.images)]
+                written[-1]["content"] = [*parts_of(written[-1]), *map(_image_part, message.images)]
         elif text or message.calls:
-            encoded.append(_assistant(message, text, request.replay_of(message), ids))
-    return encoded
+            written.append(_assistant(message, text, self._request.replay_of(message), ids))
 
 
 def parts_of(message: Json) -> list[Json]:
@@ -98,9 +101,9 @@ def _image_part(image: Image) -> Json:
     return {"type": "image_url", "image_url": {"url": url}}
 
 
-def mark_for_cache(message: Json) -> None:
+def marked_for_cache(message: Json) -> Json:
     *parts, last = parts_of(message)
-    message["content"] = [*parts, last | CACHE_MARK]
+    return message | {"content": [*parts, last | CACHE_MARK]}
 
 
 def _assistant(message: AssistantMessage, text: str, replay: Json, ids: _CallIds) -> Json:

@@ -9,11 +9,12 @@ from pycoded.auth.tokens import ChatGptTokens, Credentials
 from pycoded.bridges.bridge import IDLE_TIMEOUT, Request
 from pycoded.bridges.codex_failures import CodexEndpoint, TokenRejectedError, UnsupportedModelError
 from pycoded.bridges.codex_reply import CodexReply
-from pycoded.bridges.codex_request import codex_body
+from pycoded.bridges.codex_request import codex_body, encode_items
+from pycoded.bridges.history import EncodedHistory
 from pycoded.bridges.http import Connection, drain, listing_deadline, read_body
 from pycoded.bridges.sse import EventReader
 from pycoded.errors import ModelRefusedError, ProviderError, TransientError
-from pycoded.messages import Delta, Json
+from pycoded.messages import Delta
 from pycoded.models.chatgpt import FALLBACK, ListingCache, default_model, read_listing
 from pycoded.models.model import Model, ModelInfo
 
@@ -27,6 +28,7 @@ class CodexBridge:
     def __init__(self, base_url: str, tokens: ChatGptTokens, idle_timeout: float = IDLE_TIMEOUT) -> None:
         self._tokens = tokens
         self._connection = Connection(base_url, {"originator": "pycoded"}, idle_timeout)
+        self._history = EncodedHistory(encode_items)
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
         events = EventReader()
@@ -35,7 +37,7 @@ class CodexBridge:
         headers = {"Accept": "text/event-stream"}
         if request.conversation_id:
             headers["session-id"] = request.conversation_id
-        sending = self._open("/responses", credentials, headers, codex_body(request), request.model)
+        sending = self._open("/responses", credentials, headers, codex_body(request, self._history), request.model)
         try:
             async with sending as (response, endpoint):
                 reply = CodexReply(request, endpoint, response.headers)
@@ -83,7 +85,7 @@ class CodexBridge:
         path: str,
         credentials: Credentials,
         headers: dict[str, str],
-        body: Json | None = None,
+        body: bytes | None = None,
         model: Model | None = None,
     ) -> AsyncIterator[tuple["httpx.Response", CodexEndpoint]]:
         """A token that is rejected is renewed, once."""

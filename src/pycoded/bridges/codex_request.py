@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import msgspec
 
 from pycoded.bridges.bridge import Request
-from pycoded.bridges.chat_request import chat_messages, parts_of
+from pycoded.bridges.chat_request import parts_of
+from pycoded.bridges.history import EncodedHistory, body_ending_with
+from pycoded.bridges.wire import to_json
 from pycoded.messages import Json
 
 OUTPUT = "codex_output"  # in a replay: the reply's items in order, with CALL where each of its calls stood
@@ -13,7 +15,7 @@ CALL = {"type": "function_call"}
 NO_INSTRUCTIONS = "Help the user."  # the backend refuses a request without any
 
 
-def codex_body(request: Request) -> Json:
+def codex_body(request: Request, history: EncodedHistory) -> bytes:
     body: Json = {
         "model": request.model.id,
         "instructions": request.system or NO_INSTRUCTIONS,
@@ -27,8 +29,12 @@ def codex_body(request: Request) -> Json:
     }
     if request.conversation_id:
         body["prompt_cache_key"] = request.conversation_id
-    body["input"] = [item for message in chat_messages(request) for item in _items(message)]
-    return body
+    _, pieces = history.update(request)
+    return body_ending_with(body, "input", pieces)
+
+
+def encode_items(message: Json) -> bytes:
+    return b",".join(map(to_json, _items(message)))
 
 
 def reply_item(text: str) -> Json:

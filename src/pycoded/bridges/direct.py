@@ -7,11 +7,12 @@ import msgspec
 from pycoded.bridges.bridge import IDLE_TIMEOUT, Request
 from pycoded.bridges.chat_chunk import Chunk
 from pycoded.bridges.chat_reply import ChatReply
-from pycoded.bridges.chat_request import cache_points, chat_body, mark_for_cache
+from pycoded.bridges.chat_request import cache_points, chat_options, marked_for_cache
 from pycoded.bridges.failures import Endpoint, checked_key
+from pycoded.bridges.history import EncodedHistory, body_ending_with
 from pycoded.bridges.http import Connection, drain, listing_deadline, read_body
 from pycoded.bridges.sse import EventReader
-from pycoded.bridges.wire import from_json
+from pycoded.bridges.wire import from_json, to_json
 from pycoded.errors import ProviderError, TransientError
 from pycoded.messages import Delta, Json
 from pycoded.models.listing import read_listing
@@ -30,6 +31,7 @@ class DirectBridge:
         if openrouter:
             headers["X-Title"] = "pycoded"
         self._connection = Connection(base_url, headers, idle_timeout)
+        self._history = EncodedHistory()
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
         endpoint = Endpoint(self._connection.name, self._key, request.model.id)
@@ -69,17 +71,18 @@ class DirectBridge:
     async def close(self) -> None:
         await self._connection.close()
 
-    def _body(self, request: Request) -> Json:
-        body = chat_body(request)
+    def _body(self, request: Request) -> bytes:
+        messages, pieces = self._history.update(request)
         options: Json = {}
         if self._openrouter:
             options["provider"] = {"require_parameters": True}
             if request.model.id.lstrip("~").startswith("anthropic/"):
-                for message in cache_points(body["messages"]):
-                    mark_for_cache(message)
+                pieces = pieces.copy()
+                for index in cache_points(messages):
+                    pieces[index] = to_json(marked_for_cache(messages[index]))
         if effort := request.effort:
             options |= {"reasoning": {"effort": effort}} if self._openrouter else {"reasoning_effort": effort}
-        return options | body  # the messages stay last, so each request starts with the bytes of the one before
+        return body_ending_with(options | chat_options(request), "messages", pieces)
 
 
 def _read_chunk(data: bytes, endpoint: Endpoint, headers: Mapping[str, str]) -> Chunk:

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from pycoded.bridges.failures import Endpoint
-from pycoded.bridges.wire import from_json, to_json
+from pycoded.bridges.wire import from_json
 from pycoded.errors import ProviderError
 from pycoded.http_client import httpx, new_client, parse_url
 
@@ -26,12 +26,12 @@ class Connection:
 
     @asynccontextmanager
     async def open(
-        self, path: str, endpoint: Endpoint, body: Any = None, headers: Mapping[str, str] | None = None
+        self, path: str, endpoint: Endpoint, body: bytes | None = None, headers: Mapping[str, str] | None = None
     ) -> AsyncIterator[httpx.Response]:
         """POST the body, or GET without one. The connection is kept only if the response is read to its end."""
-        method, content = ("GET", None) if body is None else ("POST", to_json(body))
+        method = "GET" if body is None else "POST"
         try:
-            async with self._client.stream(method, self._base_url + path, content=content, headers=headers) as response:
+            async with self._client.stream(method, self._base_url + path, content=body, headers=headers) as response:
                 if not response.is_success:
                     raise endpoint.failure(response.status_code, await read_body(response), response.headers)
                 yield response

@@ -20,6 +20,7 @@ from pycoded.bridges.bridge import IDLE_TIMEOUT, Request
 from pycoded.bridges.chat_chunk import Chunk
 from pycoded.bridges.chat_reply import ChatReply
 from pycoded.bridges.failures import Endpoint, checked_key
+from pycoded.bridges.history import EncodedHistory
 from pycoded.bridges.litellm_errors import translate
 from pycoded.bridges.litellm_request import completion_arguments
 from pycoded.errors import ProviderError, TransientError
@@ -30,6 +31,7 @@ _ENVIRONMENT = {
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",  # and these too
     "LITELLM_MODE": "PRODUCTION",  # or it loads a .env, perhaps the project's
 }
+_KEPT_CHUNKS = 4  # at each end of a reply
 _SETTINGS = {
     "disable_hf_tokenizer_download": True,
     "disable_token_counter": True,  # or it passes estimates off as the provider's counts
@@ -44,6 +46,7 @@ class LiteLLMBridge:
         self._base_url = base_url
         self._idle_timeout = idle_timeout
         self._loading = _start_loading()
+        self._history = EncodedHistory()
         self._is_used = False
         self._gets_summaries = True
 
@@ -55,6 +58,7 @@ class LiteLLMBridge:
                 async for chunk in chunks:
                     for delta in reply.add(_read_chunk(chunk)):
                         yield delta
+                    _forget_text(chunks.chunks)
                     if reply.stop and reply.usage:
                         break  # all that remains is LiteLLM's own bookkeeping
         except ProviderError:
@@ -77,12 +81,12 @@ class LiteLLMBridge:
         self._is_used = True
         send = partial(litellm.acompletion, api_key=self._key, api_base=self._base_url, timeout=self._idle_timeout)
         try:
-            return await send(**completion_arguments(request, self._gets_summaries))
+            return await send(**completion_arguments(request, self._history, self._gets_summaries))
         except litellm.BadRequestError as error:
             if "verified to generate reasoning summaries" not in str(error):
                 raise
         self._gets_summaries = False  # OpenAI keeps them from unverified organisations, but still answers
-        return await send(**completion_arguments(request, self._gets_summaries))
+        return await send(**completion_arguments(request, self._history, self._gets_summaries))
 
     def _name(self, provider: str) -> str:
         moved = (os.environ.get(f"{provider.upper()}_{suffix}") for suffix in ("BASE_URL", "API_BASE"))
@@ -96,6 +100,14 @@ def _read_chunk(chunk: Any) -> Chunk:
         if (choice.get("provider_specific_fields") or {}).get("native_finish_reason") == "MALFORMED_FUNCTION_CALL":
             raise TransientError("The model wrote a tool call that its provider could not read.")
     return msgspec.convert(_fields(chunk) | {"choices": choices}, Chunk, from_attributes=True)
+
+
+def _forget_text(kept: list[Any]) -> None:
+    """LiteLLM keeps every chunk, at kilobytes each, of which we need only the token counts."""
+    if len(kept) > 2 * _KEPT_CHUNKS:
+        old = kept[-_KEPT_CHUNKS - 1]
+        if not _fields(old).get("usage") and old.choices and old.choices[0].delta.content:
+            del kept[-_KEPT_CHUNKS - 1]
 
 
 def _fields(model: Any) -> Json:
@@ -113,13 +125,14 @@ def _load() -> Any:
         logging.getLogger(name).disabled = True  # they write to the terminal
     warnings.filterwarnings("ignore", module="litellm|pydantic")
     atexit.register(gc.freeze)  # or leaving in mid-import ends with a slow collection
-    gc.disable()  # collections over this many new objects would stall every thread
+    thresholds = gc.get_threshold()
+    gc.set_threshold(0)  # collections would stall every thread; unlike disable(), start-up cannot undo this
     try:
         import litellm
         import openai.resources  # noqa: F401  (the first request would import it on the event loop)
     finally:
         gc.freeze()
-        gc.enable()
+        gc.set_threshold(*thresholds)
     for name, value in _SETTINGS.items():
         setattr(litellm, name, value)
     return litellm
