@@ -65,10 +65,8 @@ def from_a_shell(place: Bench) -> Results:
         yield "`run` with the snapshot", timed(place, *snapshot, says="Seen.")
     program = f'```python\ncodemode.call_tool("workspace.run_command", command={CHANGE!r})\n```'
     place.server.script(Reply(program), Reply("FINAL: Cut."))
-    yield (
-        "`run` of a command that changes 1% of the files",
-        timed(place, "run", "--allow-shell", "--no-require-changes", "Cut", says="Cut."),
-    )
+    command = ("run", "--allow-shell", "--no-require-changes", "Cut")
+    yield "`run` of a command that changes 1% of the files", timed(place, *command, says="Cut.")
     yield "`undo` of that", timed(place, "undo", "--yes", says="0 files changed")
 
 

@@ -1,7 +1,9 @@
+import os
 import random
 import shutil
 import subprocess
 
+import psutil
 import pytest
 
 from pycoded.agent.permissions.parsing import parse
@@ -104,3 +106,16 @@ def test_the_suggested_prefix_names_one_job(command, prefix):
 )
 def test_monstrous_commands_are_doubted_and_harm_nothing(command):
     assert not read_script(command).is_understood
+
+
+def test_commands_share_one_parser_which_is_replaced_if_it_dies():
+    def parsers():
+        return [each for each in psutil.Process().children() if "permissions.parsing" in " ".join(each.cmdline())]
+
+    assert read_script("ls").written == [["ls"]]
+    (first,) = parsers()
+    assert read_script("pwd").written == [["pwd"]]
+    assert parsers() == [first]
+    first.kill()
+    os.waitid(os.P_PID, first.pid, os.WEXITED | os.WNOWAIT)
+    assert read_script("date").written == [["date"]]

@@ -10,9 +10,10 @@ import pytest
 
 from pycoded.errors import ToolError
 from pycoded.workspace.changes import ChangeSet, FileChange, Node
-from pycoded.workspace.checkpoints import capture, database, journal, walk
+from pycoded.workspace.checkpoints import capture, contents, database, journal, walk
 from pycoded.workspace.checkpoints.database import store_directory
 from pycoded.workspace.checkpoints.steps import MAX_FILE_BYTES
+from pycoded.workspace.ledger import digest
 from pycoded.workspace.workspace import Workspace
 
 
@@ -282,3 +283,12 @@ def test_a_command_completes_a_task_only_on_a_file_read_beforehand(workspace):
     assert "unverified: a" in workspace.completion_problem()
     run(workspace, "echo three > a")
     assert workspace.completion_problem() is None
+
+
+def test_contents_that_fill_many_batches_are_all_kept(workspace, project, monkeypatch):
+    monkeypatch.setattr(contents, "BATCH_BYTES", 1000)
+    texts = [f"line {number}\n".encode() * 100 for number in range(40)]
+    for number, text in enumerate(texts):
+        (project / f"file{number}").write_bytes(text)
+    run(workspace, "rm file*")
+    assert [workspace.record.content(digest(text)) for text in texts] == texts

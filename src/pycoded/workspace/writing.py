@@ -4,6 +4,7 @@ import contextlib
 import os
 import stat
 from collections.abc import Mapping, Set
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from pycoded.atomic import write_beside
@@ -11,6 +12,8 @@ from pycoded.errors import ToolError
 from pycoded.workspace.changes import ChangeSet, FileChange, Node
 from pycoded.workspace.disk import kind_at, node_at, parents
 from pycoded.workspace.pipeline import check_writable
+
+SYNCING_THREADS = 16  # a disk syncs many files together in little more time than one
 
 
 def check_changes(
@@ -27,14 +30,18 @@ def check_changes(
 def write_changes(root: Path, changes: ChangeSet, *, parted: Set[str] = frozenset()) -> None:
     """Only for changes that have just passed `check_changes`. The `parted` files leave their hard links behind."""
     temporaries: dict[str, Path] = {}
+
+    def prepare(change: FileChange) -> None:
+        if change.after and change.after.kind == "file":
+            beside = root / (_first_new_parent(root, change.path) or change.path)
+            temporaries[change.path] = write_beside(beside, change.after.content, change.after.mode)
+
     try:
         for change in changes:
             if change.before and change.before.mode is not None and is_directory(change.before):
                 (root / change.path).chmod(change.before.mode | stat.S_IRWXU)  # so that what it holds can change
-        for change in changes:
-            if change.after and change.after.kind == "file":
-                beside = root / (_first_new_parent(root, change.path) or change.path)
-                temporaries[change.path] = write_beside(beside, change.after.content, change.after.mode)
+        with ThreadPoolExecutor(SYNCING_THREADS, "write") as threads:
+            list(threads.map(prepare, changes))
         _commit(root, changes, temporaries, parted)
     finally:
         for temporary in temporaries.values():

@@ -2,38 +2,46 @@
 
 import sqlite3
 import zlib
+from collections import deque
 from collections.abc import Set
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 from pycoded.workspace.ledger import digest
 
 BATCH_BYTES = 4 * 1024 * 1024  # written at once, so that a long scan never keeps another process waiting
+THREADS = 2  # that compress full batches while the scan goes on
 _SAMPLE_BYTES = 32 * 1024
 _WORTHWHILE_RATIO = 0.9
+
+_Row = tuple[str, bool, bytes]
 
 
 class Contents:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
-        self._waiting: dict[str, tuple[str, bool, bytes]] = {}
+        self._waiting: dict[str, bytes] = {}
         self._waiting_bytes = 0
+        self._threads = ThreadPoolExecutor(THREADS, "checkpoint")
+        self._packing: deque[Future[list[_Row]]] = deque()
 
     def put(self, content: bytes) -> str:
         """Return the hash. The content is safe once `flush` has been called."""
         sha256 = digest(content)
         query = "SELECT 1 FROM contents WHERE sha256 = ?"
         if sha256 not in self._waiting and not self._connection.execute(query, (sha256,)).fetchall():
-            packed = _compressed(content)
-            self._waiting[sha256] = (sha256, packed is not None, packed or content)
-            self._waiting_bytes += len(packed or content)
+            self._waiting[sha256] = content
+            self._waiting_bytes += len(content)
             if self._waiting_bytes > BATCH_BYTES:
-                self.flush()
+                self._packing.append(self._threads.submit(_rows, self._take_waiting()))
+                if len(self._packing) > THREADS:
+                    self._write(self._packing.popleft().result())
         return sha256
 
     def flush(self) -> None:
-        rows, self._waiting, self._waiting_bytes = self._waiting.values(), {}, 0
-        with self._connection:
-            self._connection.executemany("INSERT OR IGNORE INTO contents VALUES (?, ?, ?)", rows)
+        self._write(_rows(self._take_waiting()))
+        while self._packing:
+            self._write(self._packing.popleft().result())
 
     def get(self, sha256: str) -> bytes:
         query = "SELECT is_compressed, data FROM contents WHERE sha256 = ?"
@@ -49,6 +57,19 @@ class Contents:
         with self._connection:
             unwanted = (row for row in stored if row[0] not in wanted)
             self._connection.executemany("DELETE FROM contents WHERE sha256 = ?", unwanted)
+
+    def _take_waiting(self) -> dict[str, bytes]:
+        waiting, self._waiting, self._waiting_bytes = self._waiting, {}, 0
+        return waiting
+
+    def _write(self, rows: list[_Row]) -> None:
+        with self._connection:
+            self._connection.executemany("INSERT OR IGNORE INTO contents VALUES (?, ?, ?)", rows)
+
+
+def _rows(contents: dict[str, bytes]) -> list[_Row]:
+    packed = ((sha256, _compressed(content)) for sha256, content in contents.items())
+    return [(sha256, data is not None, data or contents[sha256]) for sha256, data in packed]
 
 
 def _compressed(content: bytes) -> bytes | None:

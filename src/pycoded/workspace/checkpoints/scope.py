@@ -51,7 +51,7 @@ class Scope:
         self._above, rules = rules_above(self._root, self._git.user_excludes)
         return Place(b"", rules, False)
 
-    def enter(self, place: Place, names: list[bytes]) -> Place:
+    def enter(self, place: Place, names: tuple[bytes, ...]) -> Place:
         """Add the folder's own rules."""
         if b".gitignore" not in names:
             return place

@@ -8,13 +8,16 @@ from pycoded.workspace.checkpoints.steps import Change, Stamp, State
 
 
 class Folder(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """A stamp is None when it was too recent to prove that nothing has changed since."""
+    """A stamp is None when it was too recent to prove that nothing has changed since.
+
+    It holds tuples because the garbage collector stops visiting them, and would visit lists on every full collection.
+    """
 
     stamp: Stamp | None = None
-    names: list[bytes] = []
-    stamps: list[Stamp | None] = []  # one for each name
+    names: tuple[bytes, ...] = ()
+    stamps: tuple[Stamp | None, ...] = ()  # one for each name
     states: dict[bytes, State] = {}
-    subfolders: list[bytes] = []
+    subfolders: tuple[bytes, ...] = ()
     kept_bytes: int = 0
 
 

@@ -3,7 +3,7 @@
 import os
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from threading import Event
@@ -83,15 +83,15 @@ class Walk:
         try:
             stamp = None if place.is_ignored else stamp_of(os.fstat(descriptor))
             if place.is_ignored:
-                names = self._scope.pinned_in(place)
+                listed: Sequence[bytes] = self._scope.pinned_in(place)
             else:
-                names = old.names if stamp == old.stamp else sorted(map(os.fsencode, os.listdir(descriptor)))
-            names, statuses = _stat_all(names, descriptor)
+                listed = old.names if stamp == old.stamp else sorted(map(os.fsencode, os.listdir(descriptor)))
+            names, statuses = _stat_all(listed, descriptor)
         finally:
             os.close(descriptor)
         place = self._scope.enter(place, names)
         # Spelled out, as a call to `stamp_of` for each file is a tenth of the whole checkpoint.
-        stamps = [(each.st_ctime_ns, each.st_mtime_ns, each.st_size, each.st_ino) for each in statuses]
+        stamps = tuple([(each.st_ctime_ns, each.st_mtime_ns, each.st_size, each.st_ino) for each in statuses])
         is_same = stamps == old.stamps and names == old.names and stamp == old.stamp
         if is_same and (self._capture.is_after or self._scope.has_judged(place, old)):
             return place, old
@@ -99,9 +99,9 @@ class Walk:
         folder = Folder(
             stamp and self._if_settled(stamp),
             names,
-            list(map(self._if_settled, stamps)),
+            tuple(map(self._if_settled, stamps)),
             states,
-            [name for name, state in states.items() if state.kind == "directory"],
+            tuple(name for name, state in states.items() if state.kind == "directory"),
             sum(state.size for state in states.values() if state.sha256),
         )
         folder = old if folder == old else folder
@@ -136,12 +136,12 @@ class Walk:
             self._show(f"[Saving a checkpoint of the project: {self._entries:,} files so far]\n")
 
 
-def _stat_all(names: list[bytes], descriptor: int) -> tuple[list[bytes], list[os.stat_result]]:
+def _stat_all(names: Sequence[bytes], descriptor: int) -> tuple[tuple[bytes, ...], list[os.stat_result]]:
     lstat = os.lstat
     with suppress(FileNotFoundError):
-        return names, [lstat(name, dir_fd=descriptor) for name in names]
+        return tuple(names), [lstat(name, dir_fd=descriptor) for name in names]
     present = {}
     for name in names:
         with suppress(FileNotFoundError):
             present[name] = lstat(name, dir_fd=descriptor)
-    return list(present), list(present.values())
+    return tuple(present), list(present.values())

@@ -5,7 +5,7 @@ import re
 import time
 from codecs import BOM_UTF8
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -37,14 +37,17 @@ class Symbol(NamedTuple):
 
 
 class _Cache:
-    """Starts again when full. Keys name a version of a file, so an entry is never wrong, only unused."""
+    """Starts again when full. Keys name a version of a file, so an entry is never wrong, only unused.
+
+    They are strings, so that the garbage collector has nothing to visit.
+    """
 
     def __init__(self) -> None:
-        self._entries: dict[Hashable, bytes] = {}
+        self._entries: dict[str, bytes] = {}
         self._size = 0
         self.get = self._entries.get
 
-    def put(self, key: Hashable, value: bytes) -> None:
+    def put(self, key: str, value: bytes) -> None:
         if self._size > MAX_CACHE_BYTES:
             self._entries.clear()
             self._size = 0
@@ -114,7 +117,7 @@ class SymbolSearch:
 
     def _answer(self, path: str, language: Language) -> _Coming:
         version = self._version(path)
-        if (answer := _answers.get((version, self._query))) is not None:
+        if (answer := _answers.get(f"{version}\0{self._query}")) is not None:
             return answer
         source = self._scanner.staging.read(path, 0, MAX_SOURCE_BYTES + 1)
         if len(source) > MAX_SOURCE_BYTES or 0 in source:
@@ -125,32 +128,32 @@ class SymbolSearch:
             return self._matching(version, outline)
         return partial(self._parsed, version, self._workers.outline(language, source.removeprefix(BOM_UTF8)).result)
 
-    def _parsed(self, version: Hashable, wait: Callable[[], bytes]) -> _Answer:
+    def _parsed(self, version: str, wait: Callable[[], bytes]) -> _Answer:
         if not (outline := wait()):
             return None
         if version:
             _outlines.put(version, outline)
         return self._matching(version, outline)
 
-    def _matching(self, version: Hashable, outline: bytes) -> bytes:
+    def _matching(self, version: str, outline: bytes) -> bytes:
         has_errors, definitions = _DECODER.decode(outline)
         matching = [each for each in definitions if self._query in each.qualified_name]
         return self._remembered(version, msgspec.msgpack.encode((has_errors, matching)))
 
-    def _remembered(self, version: Hashable, answer: bytes) -> bytes:
+    def _remembered(self, version: str, answer: bytes) -> bytes:
         if version:
-            _answers.put((version, self._query), answer)
+            _answers.put(f"{version}\0{self._query}", answer)
         return answer
 
-    def _version(self, path: str) -> Hashable:
-        """None for a file that is staged, or so new that another write could leave its times the same."""
+    def _version(self, path: str) -> str:
+        """Empty for a file that is staged, or so new that another write could leave its times the same."""
         if path in self._scanner.staging:
-            return None
+            return ""
         status = os.lstat(self._root + path)
         changed = status.st_ctime_ns
         if abs(time.time_ns() - changed) < (CLOCK_TICK_NS if changed % 10**9 else COARSE_CLOCK_TICK_NS):
-            return None
-        return self._root, path, status.st_ino, status.st_size, status.st_mtime_ns, changed
+            return ""
+        return f"{self._root}{path}\0{status.st_ino} {status.st_size} {status.st_mtime_ns} {changed}"
 
 
 def find_symbols(scanner: Scanner, scan: Scan, query: str) -> SymbolSearch:
