@@ -12,6 +12,8 @@ _ACTIVE_OR_UNSEEN = re.compile(rf"[{_CONTROL}\xad\u200b\u2060-\u2064\ufeff\U000e
 
 def printable(text: str) -> str:
     """Drop escape sequences and control characters, keep newlines and expand tabs."""
+    if text.isprintable():
+        return text
     return _ACTIVE.sub("", _ESCAPE_SEQUENCE.sub("", text)).expandtabs(TAB_WIDTH)
 
 

@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from pycoded.tui.render.diff import DiffLines
 from pycoded.workspace.changes import ChangeSet, FileChange, Node
@@ -72,3 +74,14 @@ def test_the_end_of_one_huge_line_can_be_asked_for():
     lines = diff(None, file(b"x" * 5_000_000 + b"!\n"))
 
     assert lines[len(lines) - 1].text.rstrip().endswith("x!")
+
+
+FILES = st.lists(st.sampled_from(["Q", "QQQQQ", "\t", " ", "漢", "\n", "\r\n", "\r"]), max_size=25).map("".join)
+
+
+@given(FILES, FILES, st.integers(10, 30))
+def test_every_changed_character_is_shown_whatever_the_tabs_and_endings(before, after, width):
+    change = FileChange("a.py", file(before.encode()), file(after.encode()))
+    in_hunks = sum(line.content.count(b"Q") for hunk in change.hunks for line in hunk.lines)
+
+    assert "".join(texts(DiffLines(ChangeSet((change,)), width))).count("Q") == in_hunks

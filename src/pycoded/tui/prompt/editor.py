@@ -52,7 +52,9 @@ class Editor:
 
     def typed(self) -> Typed:
         """The message as it would be sent."""
-        return Typed(self.message.strip("\n").rstrip(), mentioned_paths(self._pastes.unfold(self.draft.text)))
+        marked = self._pastes.unfold(self.draft.text)
+        paths = mentioned_paths(marked) if "@" in marked else ()  # searching a long paste would hold up the keys
+        return Typed(self.message.strip("\n").rstrip(), paths)
 
     def as_draft(self, text: str, own_paths: Collection[str]) -> str:
         """What the draft should hold for text from elsewhere: as if pasted, but for those paths."""

@@ -10,7 +10,7 @@ from typing import Any
 from rich.segment import Segment
 from textual.strip import Strip
 
-from pycoded.terminal_text import visible
+from pycoded.terminal_text import TAB_WIDTH, visible
 from pycoded.tui import theme
 from pycoded.tui.render.rows import MIN_WIDTH, Row, Spans, divide, flow
 from pycoded.tui.render.words import MAX_COMPARED_CHARACTERS, mark_words
@@ -25,7 +25,6 @@ CACHED_LINES = 256
 _SIGNS = {" ": theme.PLAIN, "+": theme.ADDED, "-": theme.REMOVED}
 _STATUSES = {"created": theme.ADDED, "modified": theme.WARNING, "deleted": theme.REMOVED}
 _ENDINGS = {b"\r\n": "CRLF", b"\n": "LF", b"\r": "CR"}
-_PLAIN_LINE = re.compile(rb"[ -~]*\r?\n")  # a cell for each byte, so it needs no measuring
 
 RowAt = Callable[[int], Row]
 Draw = Callable[[], RowAt]
@@ -83,12 +82,17 @@ class DiffRows(Sequence[Row]):
                 if is_divisible:
                     self.part_starts.append(self._length)
                 self._add(1, lambda: lambda _: Row((Segment(" " * digits + "⋮", theme.MUTED),)))
+            text = b"".join([line.content for line in hunk.lines])
+            if text.count(b"\n") == len(hunk.lines) and _plain_lines(room).fullmatch(text.expandtabs(TAB_WIDTH)):
+                self._add(len(hunk.lines), partial(_draw_plain_hunk, hunk.lines, digits, room))
+                continue
             for run, opposites in _runs(hunk.lines):
                 self._add_run(run, opposites, digits, room)
 
     def _add_run(self, run: list[DiffLine], opposites: list[DiffLine], digits: int, room: int) -> None:
+        plain = _plain_lines(room)
         for place, line in enumerate(run):
-            is_plain = len(line.content) <= room and _PLAIN_LINE.fullmatch(line.content)
+            is_plain = plain.fullmatch(line.content.expandtabs(TAB_WIDTH))
             height = 1 if is_plain else len(chop(_text(line), room))
             self._add(height, partial(_draw_line, run, opposites, place, digits, room))
             if not is_plain and (note := _ending_note(line, opposites[place] if place < len(opposites) else None)):
@@ -141,6 +145,8 @@ def _notes(change: FileChange) -> Iterator[str]:
 
 
 def _line_endings(node: Node) -> str:
+    if b"\r" not in node.content:
+        return "LF" if b"\n" in node.content else ""
     pairs = node.content.count(b"\r\n")
     used = [name for ending, name in _ENDINGS.items() if node.content.count(ending) > (len(ending) == 1) * pairs]
     return " and ".join(used)
@@ -173,6 +179,16 @@ def _runs(lines: Sequence[DiffLine]) -> Iterator[tuple[list[DiffLine], list[Diff
 def _nearby(lines: Sequence[DiffLine], index: int) -> list[str]:
     near = lines[max(index - NEARBY_LINES, 0) : index + NEARBY_LINES + 1]
     return [_text(line) for line in near if len(line.content) <= MAX_COMPARED_CHARACTERS]
+
+
+def _plain_lines(room: int) -> re.Pattern[bytes]:
+    """Whole lines that fit, at a cell for each byte, so they need no measuring."""
+    return re.compile(rb"(?:[ -~]{0,%d}+\r?\n)++" % room)
+
+
+def _draw_plain_hunk(lines: Sequence[DiffLine], digits: int, room: int) -> RowAt:
+    places = [(run, opposites, index) for run, opposites in _runs(lines) for index in range(len(run))]
+    return lru_cache(CACHED_LINES)(lambda y: _draw_line(*places[y], digits, room)(0))
 
 
 def _draw_line(run: list[DiffLine], opposites: list[DiffLine], index: int, digits: int, room: int) -> RowAt:

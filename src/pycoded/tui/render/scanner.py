@@ -27,6 +27,7 @@ _UNDERLINE = re.compile(r" {0,3}(?:={3,}|-{3,}) *$")
 _HEADING = re.compile(r" {0,3}(#{1,6})(?: +|$)")
 _CLOSING_HASHES = re.compile(r" #+$")
 _FENCE = re.compile(r"( *)(`{3,}(?=[^`]*$)|~{3,}) *([\w+#.-]*)")
+_BLOCK_MARK = re.compile(r" *[-*+_=#`~>\d]")  # what each of the blocks above begins with
 
 
 @dataclass(frozen=True)
@@ -174,6 +175,8 @@ class Scanner:
 
 
 def _starts_block(line: str) -> bool:
+    if not _BLOCK_MARK.match(line):
+        return False
     return any(pattern.match(line) for pattern in (_ITEM, _HEADING, _FENCE, _QUOTE, _RULE, _UNDERLINE))
 
 

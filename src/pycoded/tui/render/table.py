@@ -19,7 +19,8 @@ _HIDDEN_MARKUP = re.compile(r"\*\*(.+?)\*\*|`(.+?)`")
 
 
 def split_cells(line: str) -> list[str]:
-    cells = _BORDER.split(line.strip().removeprefix("|"))
+    line = line.strip().removeprefix("|")
+    cells = _BORDER.split(line) if "\\" in line else line.split("|")
     return [cell.strip().replace("\\|", "|") for cell in (cells if cells[-1] else cells[:-1])]
 
 
@@ -41,7 +42,7 @@ class Table:
         cells, count = split_cells(line), len(self.widths)
         cells[count - 1 :] = [" | ".join(cells[count - 1 :])]  # surplus cells stay readable, in the last column
         cells += [""] * (count - len(cells))
-        self.widths = tuple(map(max, self.widths, map(_estimate, cells)))
+        self.widths = tuple(map(_widened, self.widths, cells))
         return TableRow(self, cells, is_header)
 
     def fit(self, width: int) -> list[int] | None:
@@ -77,9 +78,11 @@ class TableRow(Block):
         return rows
 
 
-def _estimate(cell: str) -> int:
-    """A cell's width, without parsing it."""
-    return cell_len(_HIDDEN_MARKUP.sub(r"\1\2", cell) if "*" in cell or "`" in cell else cell)
+def _widened(width: int, cell: str) -> int:
+    """A column's width with this cell in it, estimated without parsing the cell."""
+    if len(cell.encode()) <= width:  # no text has more cells than bytes, and most need no measuring
+        return width
+    return max(width, cell_len(_HIDDEN_MARKUP.sub(r"\1\2", cell) if "*" in cell or "`" in cell else cell))
 
 
 def _cell_spans(cell: str, is_header: bool) -> list[Segment]:
