@@ -9,6 +9,8 @@ from typing import BinaryIO
 from pycoded.workspace.changes import ChangeSet, FileChange, Node
 from pycoded.workspace.disk import Kind, kind_at, node_at, parents
 
+SMALL_READ_BYTES = 96 * 1024  # malloc maps fresh pages for a larger buffer, which costs more than a small file's read
+
 
 class Staging:
     """Paths are resolved and relative to the root, which is itself ""."""
@@ -70,6 +72,10 @@ class Staging:
             return change.after.content[offset : offset + size]
         descriptor = os.open(self._prefix + path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         try:
+            if not offset and size > SMALL_READ_BYTES:
+                whole = os.pread(descriptor, SMALL_READ_BYTES, 0)
+                if len(whole) < SMALL_READ_BYTES:
+                    return whole
             return os.pread(descriptor, size, offset)
         finally:
             os.close(descriptor)
