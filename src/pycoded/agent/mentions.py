@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-MENTION = re.compile(r'(?<![^\s(\[])@(?:"([^"\n]{1,4096})"|(\S+))')
+MENTION = re.compile(r'@(?<![^\s(\[]@)(?:"([^"\n]{1,4096})"|(\S+))')
 
 
 class Typed(str):

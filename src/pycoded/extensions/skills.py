@@ -89,8 +89,8 @@ class SkillCatalog:
 
     def sections(self, mode: RuntimeMode, message: str) -> Sequence[str]:
         """Those of the mode's skills that the message mentions, or else all of them; then the list of the rest."""
-        message = message.casefold()
         skills = [skill for skill in self.in_order() if mode in skill.mode_names]
+        message = message.casefold() if any(skill.cues for skill in skills) else ""  # it can be megabytes
         mentioned = [skill for skill in skills if any(cue in message for cue in skill.cues)]
         sections = [skill.section for skill in mentioned or skills]
         rows = [f"- {each.name.strip()} ({self.loaded.paths[each.key]}): {each.summary}" for each in self.on_demand()]

@@ -3,8 +3,10 @@
 import time
 from functools import partial
 from pathlib import Path
+from threading import Event
 
 from pycoded.agent.session import Session
+from pycoded.agent.workers import in_worker
 from pycoded.auth.manager import AuthManager
 from pycoded.errors import PycodedError
 from pycoded.store.conversations import Conversations
@@ -71,5 +73,9 @@ def export_command(context: CommandContext, arguments: str) -> None:
     if not agent.conversation.turns():
         raise PycodedError("There is nothing to export yet.")
     name = arguments.strip() or time.strftime("conversation-%Y%m%d-%H%M%S.md")
-    path = export(agent.conversation.transcript, agent.workspace, name, context.auth.clean)
-    context.state.notify(f"Exported to {path}.")
+
+    def write() -> None:
+        path = export(agent.conversation.transcript, agent.workspace, name, context.auth.clean)
+        context.state.notify(f"Exported to {path}.")
+
+    context.session.perform("exporting", lambda: in_worker(write, Event()))

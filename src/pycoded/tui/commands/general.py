@@ -1,7 +1,5 @@
 """Help, clearing and leaving."""
 
-from rich.cells import cell_len
-
 from pycoded.tui.commands.context import CommandContext, command
 from pycoded.tui.entries import NoticeEntry
 
@@ -28,8 +26,10 @@ KEYS = (
 
 
 def two_columns(rows: list[tuple[str, str]]) -> str:
-    width = max(cell_len(left) for left, _ in rows) + 2
-    return "\n".join(f"{left}{' ' * (width - cell_len(left))}{right}" for left, right in rows)
+    import wcwidth  # 16 ms, which the prompt must not wait for
+
+    column = max(wcwidth.width(left) for left, _ in rows) + 2
+    return "\n".join(wcwidth.ljust(left, column) + right for left, right in rows)
 
 
 @command("/help", "List commands and keys", during_turn=True)
