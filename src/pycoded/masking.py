@@ -52,4 +52,4 @@ class MaskedStream:
 
 def encodable(text: str) -> str:
     """Replace lone surrogates, which no request, file or terminal accepts."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return str(text) if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
