@@ -63,8 +63,9 @@ class DiffRows(Sequence[Row]):
         self._length += height
 
     def _add_text(self, spans: Spans, indent: int = 0) -> None:
-        rows = flow([spans], (Segment(" " * indent, theme.PLAIN),), self._width)
-        self._add(len(rows), lambda: rows.__getitem__)
+        rows = partial(flow, [spans], (Segment(" " * indent, theme.PLAIN),), self._width)
+        fits = indent + sum(span.cell_length for span in spans) <= self._width
+        self._add(1 if fits else len(rows()), lambda: rows().__getitem__)
 
     def _add_rename(self, item: Item) -> None:
         source, target = map(_path, item.changes)
