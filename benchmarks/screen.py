@@ -28,7 +28,7 @@ def in_steps(terminal: Terminal, steps: Iterable[Callable[[], Measure]]) -> Meas
 
 
 def pressing(terminal: Terminal, keys: Iterable[str]) -> Measure:
-    """Each is followed at once by a letter, which has to wait for it."""
+    """Each is followed at once by a letter, which has to wait for it. Frames can merge, so trust the key's wait."""
     return in_steps(terminal, (partial(terminal.measure, key, lambda: True) for key in keys))
 
 

@@ -7,6 +7,7 @@ import itertools
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 import time
@@ -47,7 +48,7 @@ def timed(place: Bench, *arguments: str, says: str) -> Timing:
     def run() -> None:
         env = {"PATH": os.environ["PATH"], "HOME": str(place.home)} | place.server.env(ROUTE)
         ended = subprocess.run([COMMAND, *arguments], cwd=place.project, env=env, capture_output=True, text=True)
-        if says not in (output := ended.stdout + ended.stderr):
+        if not re.search(says, output := ended.stdout + ended.stderr):
             raise SystemExit(f"{arguments} did not say {says!r}: {output[-1000:]}")
 
     return time_once(run)
@@ -66,8 +67,8 @@ def from_a_shell(place: Bench) -> Results:
     program = f'```python\ncodemode.call_tool("workspace.run_command", command={CHANGE!r})\n```'
     place.server.script(Reply(program), Reply("FINAL: Cut."))
     command = ("run", "--allow-shell", "--no-require-changes", "Cut")
-    yield "`run` of a command that changes 1% of the files", timed(place, *command, says="Cut.")
-    yield "`undo` of that", timed(place, "undo", "--yes", says="0 files changed")
+    yield "`run` of a command that changes 1% of the files", timed(place, *command, says="modified")
+    yield "`undo` of that", timed(place, "undo", "--yes", says="Undone: [1-9]")
 
 
 def turn(place: Bench, terminal: Terminal, call: Call, expected: str) -> Measure:
@@ -106,9 +107,12 @@ def on_the_screen(place: Bench) -> Results:
     with place.launch() as terminal:
         ask = partial(turn, place, terminal)
         ask(Call("list_directory"), "zone")  # so that no job is charged for loading the bridge
-        yield "First checkpoint", ask(Call("run_command", {"command": "true"}), "0")
-        yield "A command that changes nothing", ask(Call("run_command", {"command": "true"}), "0")
-        yield "A command that changes 1% of the files", ask(Call("run_command", {"command": "./change.sh"}), "0")
+        yield "First checkpoint", ask(Call("run_command", {"command": "true"}), "Exit code: 0")
+        yield "A command that changes nothing", ask(Call("run_command", {"command": "true"}), "Exit code: 0")
+        yield (
+            "A command that changes 1% of the files",
+            ask(Call("run_command", {"command": "./change.sh"}), "Exit code: 0"),
+        )
         yield "`/undo` of that, the preview", until_dialog(terminal, "/undo", "files will change")
         terminal.settle()
         yield "`/undo` of that, the writing", terminal.measure("\r", "Undone: ")

@@ -138,5 +138,7 @@ def call_rows() -> Iterator[list[object]]:
 
 if __name__ == "__main__":
     print(f"From the end of a reply that reads a file to the next request: medians of {SAMPLE} turns.\n")
-    print_table(["Bridge", "Front end", "Turn 1", "500 messages", f"Turn {TURNS}", "5,000 messages"], gap_rows())
+    print_table(
+        ["Bridge", "Front end", f"Turns 1-{SAMPLE}", "500 messages", f"Turn {TURNS}", "5,000 messages"], gap_rows()
+    )
     print_table(["Action", "Time"], call_rows())

@@ -106,7 +106,7 @@ def _forget_text(kept: list[Any]) -> None:
     """LiteLLM keeps every chunk, at kilobytes each, of which we need only the token counts."""
     if len(kept) > 2 * _KEPT_CHUNKS:
         old = kept[-_KEPT_CHUNKS - 1]
-        if not _fields(old).get("usage") and old.choices and old.choices[0].delta.content:
+        if not _fields(old).get("usage") and old.choices and not old.choices[0].finish_reason:
             del kept[-_KEPT_CHUNKS - 1]
 
 

@@ -2,16 +2,21 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from threading import Event
 
 from pycoded.errors import PycodedError
 from pycoded.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
+from pycoded.workspace.cancellation import stop_if
 from pycoded.workspace.workspace import Workspace
 
 
-def export(messages: Sequence[Message], workspace: Workspace, name: str, clean: Callable[[str], str]) -> str:
+def export(
+    messages: Sequence[Message], workspace: Workspace, name: str, clean: Callable[[str], str], cancelled: Event
+) -> str:
     """Write a new file inside the root, and return its path. No turn owns it, so no undo removes it."""
     path = workspace.pipeline.for_writing(name)
     text = clean("\n\n".join(["# Conversation", *_blocks(messages)]) + "\n")
+    stop_if(cancelled)
     target = workspace.root / path
     try:
         if not target.parent.exists():

@@ -3,11 +3,14 @@
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
 from pycoded.workspace.cancellation import TICK_SECONDS
+
+START_SECONDS = 30  # the child's own alarm begins only once it has started
 
 
 class Died(Exception):
@@ -27,12 +30,14 @@ class Child:
         if self._running and self._running[0].poll() is not None:
             self.close()
         process, connection = self._running = self._running or self._start()
-        answer = b""
+        answer, deadline = b"", time.monotonic() + START_SECONDS + seconds
         try:
             connection.send((request, seconds))
             while not connection.poll(TICK_SECONDS):
                 if must_stop():
                     return b""
+                if time.monotonic() > deadline:
+                    raise Died(-signal.SIGKILL)
             return (answer := connection.recv_bytes())
         except (EOFError, ConnectionError):
             raise Died(process.wait()) from None

@@ -35,7 +35,8 @@ class Scan:
 
     def must_stop(self) -> bool:
         stop_if(self.cancelled)
-        self.is_truncated = time.monotonic() > self.deadline
+        if time.monotonic() > self.deadline:  # several threads ask, so it is never set back
+            self.is_truncated = True
         return self.is_truncated
 
 

@@ -73,9 +73,10 @@ def export_command(context: CommandContext, arguments: str) -> None:
     if not agent.conversation.turns():
         raise PycodedError("There is nothing to export yet.")
     name = arguments.strip() or time.strftime("conversation-%Y%m%d-%H%M%S.md")
+    cancelled = Event()
 
     def write() -> None:
-        path = export(agent.conversation.transcript, agent.workspace, name, context.auth.clean)
+        path = export(agent.conversation.transcript, agent.workspace, name, context.auth.clean, cancelled)
         context.state.notify(f"Exported to {path}.")
 
-    context.session.perform("exporting", lambda: in_worker(write, Event()))
+    context.session.perform("exporting", lambda: in_worker(write, cancelled))
