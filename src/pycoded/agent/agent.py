@@ -1,24 +1,28 @@
 """The one turn loop: ask the model, run its calls, repeat."""
 
 from collections.abc import Callable
+from functools import partial
 
 from msgspec import structs
 
 from pycoded.agent.accounting import Accounting
+from pycoded.agent.calls import CallRunner
 from pycoded.agent.compaction import Compactor
 from pycoded.agent.connection import Connection
 from pycoded.agent.conversation import CUT_SHORT, Conversation
 from pycoded.agent.events import HistoryReplaced, Listener, Notice, Outcome, QueueEmptied, ReplyFinished, Status
-from pycoded.agent.exchange import run_calls
 from pycoded.agent.inbox import Inbox
 from pycoded.agent.mode import RuntimeMode
 from pycoded.agent.plans import Plan, find_clarification, is_go_ahead
 from pycoded.agent.policy import ExecutionPolicy
 from pycoded.agent.prompts import PromptBuilder
 from pycoded.agent.protocol import ReplyProtocol
-from pycoded.agent.requesting import request_reply
+from pycoded.agent.records import Running
+from pycoded.agent.requesting import Requester
 from pycoded.auth.manager import AuthManager
 from pycoded.errors import PycodedError
+from pycoded.masking import encodable
+from pycoded.messages import AssistantMessage, UserMessage
 from pycoded.workspace.workspace import Workspace
 
 _EARLY_STOPS = {
@@ -50,7 +54,10 @@ class Agent:
         self.plan: Plan | None = None
         self._emit = emit
         self._new_conversation = new_conversation
-        self.compactor = Compactor(connection, self.accounting, auth.clean, emit)
+        self._compactor = Compactor(connection, self.accounting, auth.clean, emit)
+        self._requester = Requester(
+            connection, policy, prompts, self.accounting, self._compactor, partial(self.compact, ""), auth.clean, emit
+        )
         self._heard = ""
 
     @property
@@ -77,19 +84,81 @@ class Agent:
             self._emit(Notice("Switched to agent mode to carry out the plan."))
             self._emit(self.status)
         try:
-            await self._hear(text, turn)
+            await self._hear_first(text, turn)
             while (outcome := await self._step()) is None:
                 if warning := self.policy.take_budget_warning():
                     self.conversation.add_note(warning)
                     self._emit(Notice(warning, "warning"))
                 for queued in self.inbox.take_queued():
-                    await self._hear(queued)
+                    self._hear(queued, await self.inbox.attach(queued))
         except PycodedError as error:
             self._emit(Notice(self.auth.clean(str(error)), "error"))
             return Outcome.FAILED
         finally:
             self.conversation.sync()
         return outcome
+
+    async def _step(self) -> Outcome | None:
+        """One request and its calls. Return None to go on."""
+        received = await self._requester.next_reply(self.conversation, self.protocol)
+        self._emit(self.status)
+        if (completed := await self.protocol.accept(received)) is None:
+            return None
+        reply, early_stop = completed.message, _EARLY_STOPS.get(completed.stop)
+        self._emit(ReplyFinished(reply))
+        if early_stop:
+            self._emit(Notice(early_stop, "warning"))
+        elif not reply.calls and not reply.text.strip():
+            self._emit(Notice("The model sent an empty reply.", "warning"))
+
+        refusal = early_stop and f"Not run. {early_stop} Send smaller calls."
+        outcome = await self._run_calls(reply, refusal)
+        if reply.calls and completed.stop != "refusal":
+            return outcome
+        if early_stop:
+            return Outcome.FAILED
+        if objection := self.protocol.object_to(reply):
+            self.conversation.add_note(objection)
+            return None
+        if self.policy.mode is RuntimeMode.PLAN:
+            self._examine_for_plan(reply.text)
+        return Outcome.DONE
+
+    async def _run_calls(self, reply: AssistantMessage, refusal: str | None) -> Outcome | None:
+        """Return an outcome if the turn must end. However this ends, the reply enters history with its results."""
+        runner = CallRunner(reply.calls, self.policy, self.workspace, self.auth, self._emit)
+        record = self.workspace.record
+        first_step = len(record.steps)
+        if reply.calls:
+            self.conversation.add(Running())
+        try:
+            return await runner.run(refusal)
+        finally:
+            changed = tuple(change.path for step in record.steps[first_step:] for change in step.changes)
+            self.conversation.add_reply(structs.replace(reply, changed=changed), runner.results.in_order())
+
+    async def _hear_first(self, text: str, turn: str) -> None:
+        """The message is on screen already, so it enters history even if its attachments never do."""
+        attached: list[UserMessage] = []
+        try:
+            attached = await self.inbox.attach(text)
+        finally:
+            self._hear(text, attached, turn)
+
+    def _hear(self, text: str, attached: list[UserMessage], turn: str = "") -> None:
+        self._heard = text
+        if skills := self.prompts.start_turn(self.policy.mode, text):
+            self.conversation.add_note(skills)
+        for each in (UserMessage(encodable(text), turn=turn), *attached):
+            self.conversation.add_user(each)
+
+    def _examine_for_plan(self, reply: str) -> None:
+        if clarification := find_clarification(reply):
+            if unsent := self.inbox.drain():  # as the next turn, they would dismiss the question
+                self._emit(QueueEmptied(unsent))
+            self._emit(clarification)
+        elif reply.strip() and "<clarification>" not in reply:
+            self.plan = Plan(reply)
 
     def set_mode(self, mode: RuntimeMode) -> None:
         self.policy.set_mode(mode)
@@ -117,13 +186,13 @@ class Agent:
         """Call this after rewinding or restoring the conversation."""
         if self.plan:
             self.plan.awaits_go_ahead = False
-        self.compactor.reset()
+        self._compactor.reset()
         self._emit(HistoryReplaced(self.conversation.transcript))
         self._forget_what_left()
 
     async def compact(self, focus: str = "", overflows: int = 0) -> bool:
         """Return whether there was anything to compact."""
-        if not await self.compactor.compact(self.conversation, focus, overflows, self.protocol.request_seconds):
+        if not await self._compactor.compact(self.conversation, focus, overflows, self.protocol.request_seconds):
             return False
         self._forget_what_left()
         self.prompts.start_turn(self.policy.mode, self._heard)  # the turn may go on, and needs its skills
@@ -134,44 +203,3 @@ class Agent:
         self.prompts.reset()
         self.accounting.context_tokens = self.conversation.tokens
         self._emit(self.status)
-
-    async def _hear(self, text: str, turn: str = "") -> None:
-        self._heard = text
-        *attachments, message = await self.inbox.compose(text)
-        if skills := self.prompts.start_turn(self.policy.mode, text):
-            self.conversation.add_note(skills)
-        for each in (structs.replace(message, turn=turn), *attachments):
-            self.conversation.add_user(each)
-
-    async def _step(self) -> Outcome | None:
-        """One request and its calls. Return None to go on."""
-        received = await request_reply(self, self._emit)
-        if (completed := await self.protocol.accept(received)) is None:
-            return None
-        reply, early_stop = completed.message, _EARLY_STOPS.get(completed.stop)
-        self._emit(ReplyFinished(reply))
-        if early_stop:
-            self._emit(Notice(early_stop, "warning"))
-        elif not reply.calls and not reply.text.strip():
-            self._emit(Notice("The model sent an empty reply.", "warning"))
-
-        refusal = early_stop and f"Not run. {early_stop} Send smaller calls."
-        outcome = await run_calls(reply, refusal, self.conversation, self.policy, self.workspace, self.auth, self._emit)
-        if reply.calls and completed.stop != "refusal":
-            return outcome
-        if early_stop:
-            return Outcome.FAILED
-        if objection := self.protocol.object_to(reply):
-            self.conversation.add_note(objection)
-            return None
-        if self.policy.mode is RuntimeMode.PLAN:
-            self._examine_for_plan(reply.text)
-        return Outcome.DONE
-
-    def _examine_for_plan(self, reply: str) -> None:
-        if clarification := find_clarification(reply):
-            if unsent := self.inbox.drain():  # as the next turn, they would dismiss the question
-                self._emit(QueueEmptied(unsent))
-            self._emit(clarification)
-        elif reply.strip() and "<clarification>" not in reply:
-            self.plan = Plan(reply)

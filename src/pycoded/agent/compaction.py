@@ -7,11 +7,11 @@ from contextlib import suppress
 import msgspec
 
 from pycoded.agent.accounting import Accounting
-from pycoded.agent.asking import Asking
 from pycoded.agent.connection import Connection
 from pycoded.agent.conversation import Conversation
 from pycoded.agent.events import Event, Listener, Notice, Retrying
 from pycoded.agent.sizes import BYTES_PER_TOKEN, size_of
+from pycoded.agent.streaming import ReplyStream
 from pycoded.agent.summary import Cut
 from pycoded.bridges.bridge import Request
 from pycoded.errors import ContextOverflowError, ProviderError
@@ -94,7 +94,8 @@ class Compactor:
     async def _summarize(self, conversation: Conversation, cut: Cut, focus: str, seconds: float | None) -> str:
         model = self._connection.model
         request = Request(model, cut.instruction(focus), [UserMessage(cut.older_text())], (), conversation.id)
-        completed = await Asking(self._tell_retries, self._clean, seconds).ask(await self._connection.bridge(), request)
+        stream = ReplyStream(self._tell_retries, self._clean, seconds)
+        completed = await stream.receive(await self._connection.bridge(), request)
         if usage := completed.message.usage:
             conversation.add(self._accounting.record(model, usage))
         if completed.stop == "refusal" or not completed.message.text.strip():

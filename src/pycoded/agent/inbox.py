@@ -13,7 +13,6 @@ from pycoded.agent.workers import in_worker, stop_if_cancelled
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.images import takes_images
 from pycoded.errors import ToolError
-from pycoded.masking import encodable
 from pycoded.messages import UserMessage
 from pycoded.workspace.workspace import Workspace
 
@@ -34,15 +33,15 @@ class Inbox:
         self._queued.append(message)
 
     def take_queued(self) -> list[Typed]:
-        """The messages sent since the last tool boundary. Each stays queued until composed, so a cancel loses none."""
+        """The messages sent since the last tool boundary. Each stays queued until attached, so a cancel loses none."""
         return self._queued.copy()
 
     def drain(self) -> list[Typed]:
         left, self._queued = self._queued, []
         return left
 
-    async def compose(self, text: str) -> list[UserMessage]:
-        """Notes with what the text attaches, and last the message itself."""
+    async def attach(self, text: str) -> list[UserMessage]:
+        """A note for each path that the text mentions. A queued text leaves the queue once they are all read."""
         own_paths = text.own_paths if isinstance(text, Typed) else frozenset()
         attached: list[tuple[Target, Attachment]] = []
         notices = []
@@ -61,7 +60,7 @@ class Inbox:
             self._emit(QueuedMessageHeard(self._queued.pop(0)))
         for notice in notices:
             self._emit(notice)
-        return [*(self._note(*each) for each in attached), UserMessage(encodable(text))]
+        return [self._note(*each) for each in attached]
 
     def _targets(self, text: str) -> list[tuple[str, Target]]:
         """Each file once, with the mention that names it."""

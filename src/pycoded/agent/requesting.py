@@ -1,75 +1,85 @@
-"""Gets one reply from the model, making room for the request when the window is short."""
+"""Gets the model's next reply: builds the request, makes room for it, and counts what it used."""
 
 import asyncio
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
 
-from pycoded.agent.asking import Asking
-from pycoded.agent.compaction import MAX_ATTEMPTS
+from pycoded.agent.accounting import Accounting
+from pycoded.agent.compaction import MAX_ATTEMPTS, Compactor
+from pycoded.agent.connection import Connection
+from pycoded.agent.conversation import Conversation
 from pycoded.agent.events import Listener, Notice, RequestStarted
+from pycoded.agent.policy import ExecutionPolicy
+from pycoded.agent.prompts import PromptBuilder
+from pycoded.agent.protocol import ReplyProtocol
+from pycoded.agent.streaming import ReplyStream
 from pycoded.bridges.bridge import Request
 from pycoded.errors import ContextOverflowError, ModelRefusedError, ProviderError, PycodedError
 from pycoded.messages import AssistantMessage, Completed
 from pycoded.tools.external import sources_note
 from pycoded.tools.tool import Reach
 
-if TYPE_CHECKING:
-    from pycoded.agent.agent import Agent
 
+@dataclass(frozen=True)
+class Requester:
+    connection: Connection
+    policy: ExecutionPolicy
+    prompts: PromptBuilder
+    accounting: Accounting
+    compactor: Compactor
+    make_room: Callable[[int], Awaitable[bool]]  # from the overflows so far, to whether anything shrank
+    clean: Callable[[str], str]
+    emit: Listener
 
-async def request_reply(agent: "Agent", emit: Listener) -> Completed:
-    if await agent.compactor.is_due(agent.conversation, _request(agent)):
+    async def next_reply(self, conversation: Conversation, protocol: ReplyProtocol) -> Completed:
+        if await self.compactor.is_due(conversation, self._request(conversation)):
+            try:
+                await self.make_room(0)
+            except ProviderError as error:  # the request may fit all the same
+                self.emit(Notice(f"Compaction failed: {self.clean(str(error))}", "warning"))
         try:
-            await agent.compact()
-        except ProviderError as error:  # the request may fit all the same
-            emit(Notice(f"Compaction failed: {agent.auth.clean(str(error))}", "warning"))
-    try:
-        received = await _ask_until_it_fits(agent, emit)
-    except ContextOverflowError as error:
-        less = "Use /clear to start a new conversation" if agent.policy.is_attended else "Send less"
-        advice = f"Compaction cannot make it fit. {less}, or choose a model with a larger window."
-        raise ContextOverflowError(f"{error}\n{advice}") from None
-    if usage := received.message.usage:
-        agent.conversation.add(agent.accounting.record(agent.connection.model, usage))
-        agent.accounting.context_tokens = usage.total
-        agent.compactor.calibrate(agent.conversation, usage.prompt_tokens)
-    emit(agent.status)
-    return received
+            received = await self._ask_until_it_fits(conversation, protocol)
+        except ContextOverflowError as error:
+            less = "Use /clear to start a new conversation" if self.policy.is_attended else "Send less"
+            advice = f"Compaction cannot make it fit. {less}, or choose a model with a larger window."
+            raise ContextOverflowError(f"{error}\n{advice}") from None
+        if usage := received.message.usage:
+            conversation.add(self.accounting.record(self.connection.model, usage))
+            self.accounting.context_tokens = usage.total
+            self.compactor.calibrate(conversation, usage.prompt_tokens)
+        return received
 
+    async def _ask_until_it_fits(self, conversation: Conversation, protocol: ReplyProtocol) -> Completed:
+        for overflows in range(1, MAX_ATTEMPTS + 1):
+            try:
+                return await self._ask(conversation, protocol)
+            except ContextOverflowError:
+                if not await self.make_room(overflows):
+                    raise
+        return await self._ask(conversation, protocol)
 
-async def _ask_until_it_fits(agent: "Agent", emit: Listener) -> Completed:
-    for overflows in range(1, MAX_ATTEMPTS + 1):
+    async def _ask(self, conversation: Conversation, protocol: ReplyProtocol) -> Completed:
+        stream = ReplyStream(self.emit, self.clean, protocol.request_seconds)
+        request = protocol.prepare(self._request(conversation))
+        self.emit(RequestStarted())
         try:
-            return await _ask(agent, emit)
-        except ContextOverflowError:
-            if not await agent.compact(overflows=overflows):
-                raise
-    return await _ask(agent, emit)
+            return await stream.receive(await self.connection.bridge(), request)
+        except ModelRefusedError as refused:
+            self.emit(Notice(f"{self.clean(str(refused))}\nUsing {refused.fallback} instead.", "warning"))
+            await self.connection.switch(refused.fallback)
+            request = replace(request, model=refused.fallback, effort=None)
+            return await stream.receive(await self.connection.bridge(), request)
+        except (PycodedError, asyncio.CancelledError):
+            # The user has read this much, and may refer to it.
+            conversation.add_reply(AssistantMessage(stream.partial_text))
+            raise
 
-
-async def _ask(agent: "Agent", emit: Listener) -> Completed:
-    connection, clean = agent.connection, agent.auth.clean
-    asking = Asking(emit, clean, agent.protocol.request_seconds)
-    request = agent.protocol.prepare(_request(agent))
-    emit(RequestStarted())
-    try:
-        return await asking.ask(await connection.bridge(), request)
-    except ModelRefusedError as refused:
-        emit(Notice(f"{clean(str(refused))}\nUsing {refused.fallback} instead.", "warning"))
-        await connection.switch(refused.fallback)
-        return await asking.ask(await connection.bridge(), replace(request, model=refused.fallback, effort=None))
-    except (PycodedError, asyncio.CancelledError):
-        # The user has read this much, and may refer to it.
-        agent.conversation.add_reply(AssistantMessage(asking.partial_text))
-        raise
-
-
-def _request(agent: "Agent") -> Request:
-    return Request(
-        agent.connection.model,
-        agent.prompts.system(agent.policy.mode) + sources_note(agent.policy.allowed_tools(Reach.PROGRAM)),
-        agent.conversation.messages,
-        [tool.schema for tool in agent.policy.allowed_tools(Reach.REQUEST)],
-        agent.conversation.id,
-        agent.connection.effort,
-    )
+    def _request(self, conversation: Conversation) -> Request:
+        return Request(
+            self.connection.model,
+            self.prompts.system(self.policy.mode) + sources_note(self.policy.allowed_tools(Reach.PROGRAM)),
+            conversation.messages,
+            [tool.schema for tool in self.policy.allowed_tools(Reach.REQUEST)],
+            conversation.id,
+            self.connection.effort,
+        )

@@ -4,56 +4,21 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
-from contextlib import suppress
 from typing import Any, TypeVar
 
 from pycoded.agent.agent import Agent
 from pycoded.agent.approval import Approval, Decision
-from pycoded.agent.events import (
-    ApprovalClosed,
-    ApprovalRequested,
-    Listener,
-    Notice,
-    Outcome,
-    QueueEmptied,
-    TurnFinished,
-    TurnStarted,
-    WorkStarted,
-)
+from pycoded.agent.events import Listener, Notice, Outcome, QueueEmptied, TurnFinished, TurnStarted, WorkStarted
+from pycoded.agent.loop_thread import LoopThread
 from pycoded.agent.mentions import Typed, joined
 from pycoded.agent.mode import RuntimeMode
 from pycoded.agent.user_command import run_user_command
+from pycoded.agent.user_reviewer import UserReviewer
 from pycoded.crash_log import report_crash
 from pycoded.errors import PycodedError
 from pycoded.models.model import Model
 
 T = TypeVar("T")
-CLOSE_SECONDS = 3
-
-
-class UserReviewer:
-    """Puts an approval on the screen and waits, without a limit, for `decide`. Lives on the agent's loop."""
-
-    def __init__(self, emit: Listener) -> None:
-        self._emit = emit
-        self._answers: dict[Approval, asyncio.Future[Decision]] = {}
-
-    async def __call__(self, approval: Approval) -> Decision:
-        answer: asyncio.Future[Decision] = asyncio.get_running_loop().create_future()
-        self._answers[approval] = answer
-        self._emit(ApprovalRequested(approval))
-        decision = None
-        try:
-            decision = await answer
-            return decision
-        finally:
-            del self._answers[approval]
-            self._emit(ApprovalClosed(approval, decision))
-
-    def decide(self, approval: Approval, decision: Decision) -> None:
-        """A late or second answer is dropped, so it can never approve the next question."""
-        if (answer := self._answers.get(approval)) and not answer.done():
-            answer.set_result(decision)
 
 
 class Session:
@@ -67,8 +32,7 @@ class Session:
         self._close_tools = close_tools
         self._reviewer = reviewer
         self._emit = emit
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="agent", daemon=True)
+        self._thread = LoopThread("agent")
         self._is_busy = False
         self._handover = threading.RLock()  # keeps one turn's end ahead of the next one's start
         self._turn: asyncio.Task[Outcome] | None = None
@@ -110,7 +74,7 @@ class Session:
             if not done.cancelled() and (error := done.exception()):
                 self._report(error)
 
-        future = self._submit(work)
+        future = self._thread.submit(work)
         future.add_done_callback(report_failure)
         return future
 
@@ -137,30 +101,22 @@ class Session:
         return self._occupy(WorkStarted(activity), run)
 
     def cancel(self) -> None:
-        self._loop.call_soon_threadsafe(self._cancel_turn)
+        self._thread.call_soon(self._cancel_turn)
 
     def decide(self, approval: Approval, decision: Decision) -> None:
-        self._loop.call_soon_threadsafe(self._reviewer.decide, approval, decision)
+        self._thread.call_soon(self._reviewer.decide, approval, decision)
 
     def reset_chat(self) -> None:
         self._then_report(self.agent.clear)
 
     def close(self) -> None:
         """Stop the turn and all that it started. This one waits."""
-        if self._thread.ident is None:
-            self._thread.start()  # work that was queued must end in the usual way
-        if self._thread.is_alive():
-            with suppress(TimeoutError):
-                self._submit(self._shut_down()).result(CLOSE_SECONDS)
-            self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.close(lambda: asyncio.gather(self.agent.connection.close(), self._close_tools()))
         self.agent.workspace.close()
 
-    def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
-        return asyncio.run_coroutine_threadsafe(work, self._loop)
-
     def _then_report(self, change: Callable[[], None]) -> None:
-        self._loop.call_soon_threadsafe(change)
-        self._loop.call_soon_threadsafe(lambda: self._emit(self.agent.status))
+        self._thread.call_soon(change)
+        self._thread.call_soon(lambda: self._emit(self.agent.status))
 
     def _occupy(self, start: TurnStarted | WorkStarted, run: Callable[[], Coroutine[Any, Any, Outcome]]) -> bool:
         with self._handover:
@@ -168,16 +124,17 @@ class Session:
                 return False
             self._is_busy = True
             self._emit(start)
-        self._loop.call_soon_threadsafe(self._start_turn, run)
+        self._thread.call_soon(self._start_turn, run)
         return True
 
     def _start_turn(self, run: Callable[[], Coroutine[Any, Any, Outcome]]) -> None:
-        self._turn = self._loop.create_task(run())
+        self._turn = asyncio.create_task(run())
         self._turn.add_done_callback(self._finish_turn)
 
     def _cancel_turn(self) -> None:
-        if self._turn and not self._turn.cancelling():
-            self._turn.cancel()
+        # After the task's first step: one that is cancelled sooner never runs, and its message would be lost.
+        if turn := self._turn:
+            self._thread.call_soon(lambda: turn.cancelling() or turn.cancel())
 
     def _finish_turn(self, turn: asyncio.Task[Outcome]) -> None:
         if turn.cancelled():
@@ -214,11 +171,3 @@ class Session:
 
         await self.agent.connection.look_up(on_unlisted)
         self._emit(self.agent.status)
-
-    async def _shut_down(self) -> None:
-        await asyncio.sleep(0)  # lets work that is already queued become a task
-        while others := asyncio.all_tasks() - {asyncio.current_task()}:  # one that ends may have started another
-            for task in others:
-                task.cancel()
-            await asyncio.gather(*others, return_exceptions=True)
-        await asyncio.gather(self.agent.connection.close(), self._close_tools())

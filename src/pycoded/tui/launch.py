@@ -10,7 +10,8 @@ from pycoded.agent.events import Status
 from pycoded.agent.permissions.rules import Rules
 from pycoded.agent.policy import ExecutionPolicy
 from pycoded.agent.prompts import PromptBuilder
-from pycoded.agent.session import Session, UserReviewer
+from pycoded.agent.session import Session
+from pycoded.agent.user_reviewer import UserReviewer
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.factory import BridgeFactory
 from pycoded.codemode.interpreter import Interpreter

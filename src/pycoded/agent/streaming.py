@@ -1,4 +1,4 @@
-"""One request to the model, with its retries, told as events."""
+"""One reply as it streams in, with its retries and its deadline, told as events."""
 
 import asyncio
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from pycoded.masking import encodable
 from pycoded.messages import Completed, TextDelta
 
 
-class Asking:
+class ReplyStream:
     def __init__(self, emit: Listener, clean: Callable[[str], str], seconds: float | None = None) -> None:
         self._seconds = seconds
         self._emit = emit
@@ -23,7 +23,7 @@ class Asking:
     def partial_text(self) -> str:
         return encodable("".join(self._shown))
 
-    async def ask(self, bridge: Bridge, request: Request) -> Completed:
+    async def receive(self, bridge: Bridge, request: Request) -> Completed:
         try:
             async with asyncio.timeout(self._seconds):
                 return await self._stream(bridge, request)
