@@ -21,7 +21,7 @@ class Subcommand(NamedTuple):
 SUBCOMMANDS = {
     "run": Subcommand("pycoded.headless.command", "Do a task without the screen; the model writes programs"),
     "undo": Subcommand("pycoded.undo_command", "Take back the last turn or run in this directory"),
-    "tools": Subcommand("pycoded.tools_command", "List or call the tools that programs use"),
+    "tools": Subcommand("pycoded.tools_command.command", "List or call the tools that programs use"),
 }
 
 

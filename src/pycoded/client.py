@@ -103,8 +103,8 @@ class CodeModeClient:
             raise PycodedError("The client is closed.")
 
     def _add_workspace(self, directory: str | Path) -> Path:
-        from pycoded.agent.direct import direct_runner, workspace_root
-        from pycoded.agent.review import OpenCall
+        from pycoded.agent.calls.direct import direct_runner, workspace_root
+        from pycoded.agent.calls.review import OpenCall
         from pycoded.auth.manager import AuthManager
         from pycoded.config import UserConfig
         from pycoded.tools.programs import program_tools

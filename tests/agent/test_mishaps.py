@@ -5,7 +5,7 @@ import pytest
 from support.chat import NO, YES
 from support.server import ROUTES, Call, Failure, Reply
 
-from pycoded.agent import review
+from pycoded.agent.calls import review
 from pycoded.agent.connection import Connection
 from pycoded.agent.events import TurnFinished, TurnStarted
 from pycoded.tui.listener import StateListener

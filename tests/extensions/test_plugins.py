@@ -8,7 +8,7 @@ from support.installed import COMMAND
 from support.server import Call, Reply
 
 from pycoded import plugins
-from pycoded.agent.results import MAX_RESULT_BYTES
+from pycoded.agent.calls.results import MAX_RESULT_BYTES
 from pycoded.extensions.plugin_host import PluginHost
 from pycoded.plugins import Command, Plugin, Risk, ToolError, tool
 from pycoded.tools.registry import Registry

@@ -6,7 +6,7 @@ from functools import partial
 from msgspec import structs
 
 from pycoded.agent.accounting import Accounting
-from pycoded.agent.calls import CallRunner
+from pycoded.agent.calls.runner import CallRunner
 from pycoded.agent.compaction import Compactor
 from pycoded.agent.connection import Connection
 from pycoded.agent.conversation import CUT_SHORT, Conversation

@@ -10,7 +10,7 @@ from pycoded.agent.plans import Clarification
 from pycoded.messages import CallDelta, ReasoningDelta, TextDelta
 from pycoded.tui.dialog import Choice, Dialog
 from pycoded.tui.entries import CallEntry, NoticeEntry, ReasoningEntry, ReplyEntry, UserEntry
-from pycoded.tui.history import entries_of
+from pycoded.tui.saved_entries import entries_of
 from pycoded.tui.state import State
 
 LIVE_OUTPUT_CHARACTERS = 4000

@@ -42,3 +42,15 @@ def wrap(line: str, width: int) -> list[str]:
         row = rest + word[len(bare) :]
         used = cell_len(row)
     return [*rows, row]
+
+
+def wrap_text(text: str, width: int) -> list[str]:
+    """The printable rows of any text."""
+    return [row for line in printable(text).splitlines() for row in wrap(line, width)]
+
+
+def two_columns(rows: list[tuple[str, str]]) -> str:
+    import wcwidth  # 16 ms, which the prompt must not wait for
+
+    column = max(wcwidth.width(left) for left, _ in rows) + 2
+    return "\n".join(wcwidth.ljust(left, column) + right for left, right in rows)

@@ -22,9 +22,6 @@ class CommandContext:
     extensions: Extensions
     quit: Callable[[], None]
 
-    def reload_extensions(self) -> None:
-        self.extensions.reload()
-
 
 Handler = Callable[[CommandContext, str], None]
 

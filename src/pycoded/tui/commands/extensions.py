@@ -8,7 +8,7 @@ from pycoded.extensions.front_matter import Loaded
 from pycoded.extensions.markdown_commands import COMMANDS_FOLDER
 from pycoded.extensions.skills import SHARED_SKILLS_FOLDER, SKILLS_FOLDER
 from pycoded.tui.commands.context import CommandContext, command
-from pycoded.tui.commands.general import two_columns
+from pycoded.tui.text import two_columns
 
 
 @command("/commands [list|reload]", "List or reload your Markdown commands", during_turn=True)

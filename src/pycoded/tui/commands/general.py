@@ -2,6 +2,7 @@
 
 from pycoded.tui.commands.context import CommandContext, command
 from pycoded.tui.entries import NoticeEntry
+from pycoded.tui.text import two_columns
 
 UNSAVED_PLAN = "The plan is not saved. /plan save keeps it; quit again to leave without it."
 KEYS = (
@@ -23,13 +24,6 @@ KEYS = (
     ("Tab", "Reach an approval when you have a draft"),
     ("Up, Down, Tab", "In a question: choose, or type an answer"),
 )
-
-
-def two_columns(rows: list[tuple[str, str]]) -> str:
-    import wcwidth  # 16 ms, which the prompt must not wait for
-
-    column = max(wcwidth.width(left) for left, _ in rows) + 2
-    return "\n".join(wcwidth.ljust(left, column) + right for left, right in rows)
 
 
 @command("/help", "List commands and keys", during_turn=True)

@@ -4,8 +4,7 @@ import asyncio
 
 from pycoded.extensions.commands import UsageError
 from pycoded.tui.commands.context import CommandContext, command
-from pycoded.tui.commands.general import two_columns
-from pycoded.tui.text import one_line
+from pycoded.tui.text import one_line, two_columns
 from pycoded.workspace.background import Job
 
 COMMAND_WIDTH = 200

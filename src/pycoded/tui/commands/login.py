@@ -102,7 +102,7 @@ def _accept(context: CommandContext, provider: Provider, method: Method, new: Lo
         context.auth.save(provider.name, new)
         if model != current or isinstance(new, ServerLogin):
             context.auth.config.set_model(str(model))
-        context.reload_extensions()
+        context.extensions.reload()
         context.session.switch_model(model)
         context.state.notify(f"Logged in to {provider.title}: {method.title}. Using {model}.")
 

@@ -7,14 +7,14 @@ from textual.events import Key
 from textual.strip import Strip
 
 from pycoded.errors import PycodedError
-from pycoded.terminal_text import printable, visible
+from pycoded.terminal_text import visible
 from pycoded.tui import theme
 from pycoded.tui.approval.gate import KeyGate
 from pycoded.tui.dialog import Choice, Dialog
 from pycoded.tui.prompt.box import with_cursor
 from pycoded.tui.prompt.editor import Editor
 from pycoded.tui.state import State
-from pycoded.tui.text import one_line, wrap
+from pycoded.tui.text import one_line, wrap_text
 from pycoded.tui.widgets.diff_pane import DiffPane
 from pycoded.tui.widgets.rows import FRAME_WIDTH, Rows, framed, line
 
@@ -106,10 +106,10 @@ class DialogPanel(Rows):
         if self._pane:
             text = self._pane.draw(room, text_height)
         else:
-            text = [line((row, theme.PLAIN)) for row in _wrapped(dialog.text, room)][:text_height]
+            text = [line((row, theme.PLAIN)) for row in wrap_text(dialog.text, room)][:text_height]
         body = [*text, *([line()] if text and (field or choices) else [])]
         body += [*field, *choices] if dialog.field == "filter" else [*choices, *field]
-        body += [line((row, theme.ERROR)) for row in _wrapped(self._error, room)[:3]]
+        body += [line((row, theme.ERROR)) for row in wrap_text(self._error, room)[:3]]
         title = one_line(dialog.title.replace("{count}", str(len(self._matches))), room - 2)
         style, keys = theme.ACCENT, _key_help(dialog, bool(self._pane and self._pane.overflows), self._is_on_tick)
         if not self.has_keys:
@@ -182,7 +182,7 @@ class DialogPanel(Rows):
                 heading = choice.tick.heading
                 rows.append(line((one_line(heading, room), theme.WARNING)))
             box = "" if not choice.tick else "[x] " if choice.tick.is_on else "[ ] "
-            *first, last = _wrapped(box + choice.label, room - 2)[
+            *first, last = wrap_text(box + choice.label, room - 2)[
                 : 4 if is_current or len(self._matches) < 6 else 1
             ] or [""]
             detail = one_line(choice.detail, max(room - cell_len(last) - 4, 0))
@@ -201,10 +201,6 @@ class DialogPanel(Rows):
         row = line((visible(shown), theme.PLAIN))
         row = with_cursor(row, cell) if is_active else row
         return Strip.join([line((label, theme.ACCENT)), row.crop(max(cell + len(label) + 2 - room, 0))])
-
-
-def _wrapped(text: str, room: int) -> list[str]:
-    return [row for paragraph in printable(text).splitlines() for row in wrap(paragraph, room)]
 
 
 def _key_help(dialog: Dialog, scrolls: bool, is_on_tick: bool) -> str:

@@ -2,10 +2,9 @@
 
 from textual.strip import Strip
 
-from pycoded.terminal_text import printable
 from pycoded.tui import theme
 from pycoded.tui.render.diff import DiffLines
-from pycoded.tui.text import wrap
+from pycoded.tui.text import wrap_text
 from pycoded.tui.widgets.rows import line
 from pycoded.workspace.changes import ChangeSet
 
@@ -32,7 +31,7 @@ class DiffPane:
     def draw(self, width: int, height: int) -> list[Strip]:
         if width != self._width:
             self._width, self._diff = width, DiffLines(self._changes, width)
-            self._rows = [row for paragraph in printable(self._text).splitlines() for row in wrap(paragraph, width)]
+            self._rows = wrap_text(self._text, width)
             self._trailing = []
             if self._changes and len(self._rows) > MAX_LEADING_ROWS:
                 self._trailing = ["", *self._rows[MAX_LEADING_ROWS - 1 :]]

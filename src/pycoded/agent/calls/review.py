@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from pycoded.agent.approval import Approval, Decision
+from pycoded.agent.calls.fates import Fates
+from pycoded.agent.calls.results import Results
 from pycoded.agent.events import CallOutcome, Listener, Notice, Outcome
 from pycoded.agent.policy import ExecutionPolicy
-from pycoded.agent.results import Results
-from pycoded.agent.verdict import Verdict
 from pycoded.agent.workers import in_worker, stop_if_cancelled
 from pycoded.errors import PycodedError
 from pycoded.messages import Json
@@ -99,24 +99,24 @@ class ChangeReview:
                 self._record(call, "failed", self._results.explain(error))
             stop_if_cancelled(self._cancelled)
             raise Stop("the file changes before it failed") from error
-        verdict = Verdict(changes, applied, decision.rejected)
+        fates = Fates(changes, applied, decision.rejected)
         unclaimed = {change.path: change for change in applied}
         for call in calls:
             paths, call.staged = call.staged, {}
             call.written += [unclaimed[path] for path in paths if path in unclaimed]
-            for path in paths.keys() - verdict.partial:
+            for path in paths.keys() - fates.partial:
                 unclaimed.pop(path, None)
-            if not verdict.unmet.isdisjoint(paths):
+            if not fates.unmet.isdisjoint(paths):
                 # The call's own result describes, and may hash, content that was never written.
                 stopped = " The program was stopped." * (call.result is None)
                 heading = f"The user rejected some of the changes.{stopped}{_reason(decision)}"
-                self._record(call, "rejected", f"{heading}\n{verdict.describe(paths)}", told=paths)
+                self._record(call, "rejected", f"{heading}\n{fates.describe(paths)}", told=paths)
             elif call.result is not None:
                 self._record(call, "done", call.result)
-        for path in verdict.partial:
+        for path in fates.partial:
             self._workspace.ledger.settle(path, None)
         stop_if_cancelled(self._cancelled)
-        if verdict.unmet:
+        if fates.unmet:
             raise Stop("the user rejected some of the changes before it")
 
     async def ask(self, approval: Approval) -> Decision:

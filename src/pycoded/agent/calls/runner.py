@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 
 from pycoded.agent.approval import Approval
+from pycoded.agent.calls.results import Results, as_text
+from pycoded.agent.calls.review import ChangeReview, OpenCall, Stop
 from pycoded.agent.events import CallOutput, CallStarted, Listener, Notice, Outcome, StepFinished
 from pycoded.agent.policy import MAX_CALLS, ExecutionPolicy, JudgedApproval
-from pycoded.agent.results import Results, as_text
-from pycoded.agent.review import ChangeReview, OpenCall, Stop
 from pycoded.agent.workers import in_worker, stop_if_cancelled
 from pycoded.auth.manager import AuthManager
 from pycoded.errors import ProgramError, SecretFileError, ToolError

@@ -1,12 +1,10 @@
 """`pycoded tools`: the tools that programs use, for shells and for other UTCP clients."""
 
 import argparse
-import ast
 import asyncio
 import gc
 import json
 import os
-import shlex
 import signal
 import sys
 from collections.abc import Callable, Coroutine, Sequence
@@ -14,25 +12,21 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from pycoded import __version__
-from pycoded.agent.direct import direct_runner, workspace_root
-from pycoded.agent.review import OpenCall
+from pycoded.agent.calls.direct import direct_runner, workspace_root
+from pycoded.agent.calls.review import OpenCall
 from pycoded.agent.workers import stop_if_cancelled
 from pycoded.auth.manager import AuthManager
-from pycoded.codemode.interfaces import descriptor, signature
+from pycoded.codemode.interfaces import signature
 from pycoded.config import UserConfig, user_tools_file
 from pycoded.errors import ToolError
 from pycoded.masking import mask
-from pycoded.messages import Json
 from pycoded.terminal_text import printable
 from pycoded.tools.programs import program_tools
 from pycoded.tools.programs.commands import run_command
 from pycoded.tools.programs.common import PREFIX
 from pycoded.tools.tool import Reach, Tool
-
-UTCP_VERSION = "1.0.1"
-MAX_INPUT_BYTES = 64 * 1024 * 1024
-_UNREADABLE = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
+from pycoded.tools_command.arguments import json_arguments, named_arguments
+from pycoded.tools_command.manual import utcp_manual
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,10 +52,10 @@ def main(options: argparse.Namespace) -> int:
     gc.enable()
     root, tools = workspace_root(options.workspace), program_tools(options.allow_shell)
     if options.action == "manual":
-        return _print(json.dumps(_manual(tools, root), indent=2))
+        return _print(json.dumps(utcp_manual(tools, root), indent=2))
     try:
         if options.action == "call":
-            options.given = _json_arguments(options.arguments)  # before the loop, where no signal could end the read
+            options.given = json_arguments(options.arguments)  # before the loop, where no signal could end the read
     except ToolError as error:
         return _print(json.dumps({"error": str(error)}, ensure_ascii=False)) or 1
     try:
@@ -98,7 +92,7 @@ async def _call(options: argparse.Namespace, tools: Sequence[Tool], root: Path) 
             if problems and not external:
                 raise ToolError("\n".join(problems))
             tool = runner.policy.find_tool(name, Reach.PROGRAM)
-            result = await runner.invoke(OpenCall(name), tool, options.given | _named_arguments(tool, options.arg))
+            result = await runner.invoke(OpenCall(name), tool, options.given | named_arguments(tool, options.arg))
             stop_if_cancelled(runner.cancelled)
         except Exception as error:
             result = {"error": runner.results.explain(error)}
@@ -130,61 +124,6 @@ def _print(text: str) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
         return 1
     return 0
-
-
-def _manual(tools: Sequence[Tool], root: Path) -> Json:
-    descriptors = [
-        {
-            **descriptor(tool),
-            "name": tool.name.removeprefix(PREFIX),  # a client puts its own name for the manual in front
-            "tool_call_template": {"call_template_type": "cli", "commands": [{"command": _command_line(tool, root)}]},
-        }
-        for tool in tools
-    ]
-    return {"utcp_version": UTCP_VERSION, "manual_version": __version__, "tools": descriptors}
-
-
-def _command_line(tool: Tool, root: Path) -> str:
-    words = [os.path.abspath(sys.argv[0]), "tools", "call", tool.name, "--workspace", str(root)]
-    words += ["--allow-shell"] * (tool is run_command)
-    for name in tool.schema.parameters["properties"]:
-        words += ["--arg", f"{name}=UTCP_ARG_{name}_UTCP_END"]
-    return shlex.join(words).replace("$", "$''")  # a client would take $NAME for one of its variables
-
-
-def _json_arguments(given: str) -> Json:
-    text = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1) if given == "-" else os.fsencode(given)
-    if len(text) > MAX_INPUT_BYTES:
-        raise ToolError(f"The arguments are over {MAX_INPUT_BYTES >> 20} MiB.")
-    try:
-        arguments = json.loads(text.strip() or "{}")
-    except _UNREADABLE as error:
-        raise ToolError(f"The arguments are not valid JSON: {error}.") from None
-    if not isinstance(arguments, dict):
-        raise ToolError("The arguments must be a JSON object.")
-    return arguments
-
-
-def _named_arguments(tool: Tool, pairs: Sequence[str]) -> Json:
-    """UTCP's CLI transport writes each value with Python's `str`, and an absent one as MISSING_ARG_name."""
-    arguments = {}
-    for pair in pairs:
-        name, equals, value = pair.partition("=")
-        if not equals:
-            raise ToolError(f"--arg takes KEY=VALUE, not {pair!r}.")
-        if value != f"MISSING_ARG_{name}":
-            is_text = tool.schema.parameters["properties"].get(name, {}).get("type", "string") == "string"
-            arguments[name] = value if is_text else _literal(name, value)
-    return arguments
-
-
-def _literal(name: str, value: str) -> Any:
-    for parse in (json.loads, ast.literal_eval):
-        try:
-            return parse(value)
-        except _UNREADABLE:
-            continue
-    raise ToolError(f"The value of {name} is neither JSON nor a Python literal.")
 
 
 def _cleaned(value: Any, clean: Callable[[str], str]) -> Any:

@@ -12,7 +12,7 @@ EXCERPTS = 12  # in one review
 LISTED_HUNKS = 40  # for one file
 
 
-class Verdict:
+class Fates:
     def __init__(self, proposed: ChangeSet, applied: ChangeSet, rejected: Set[Part]) -> None:
         self._items = {change.path: item for item in items_of(proposed) for change in item.changes}
         self._applied = {change.path: change for change in applied}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from pycoded.agent.calls import CallRunner
+from pycoded.agent.calls.runner import CallRunner
 from pycoded.agent.permissions.rules import Rules
 from pycoded.agent.policy import ExecutionPolicy
 from pycoded.auth.manager import AuthManager
