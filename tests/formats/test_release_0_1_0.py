@@ -1,0 +1,116 @@
+"""What release 0.1.0 stored must open in every later release. Never change the samples to make these pass."""
+
+import hashlib
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from support.installed import COMMAND
+from support.server import Reply
+
+from pycoded.agent.permissions.rules import Rules
+from pycoded.auth.manager import AuthManager
+from pycoded.config import UserConfig
+from pycoded.external.consent import Consent
+from pycoded.external.declarations import Declarations
+from pycoded.messages import AssistantMessage, Image, ToolResult
+from pycoded.models.chatgpt import ListingCache
+from pycoded.store.conversations import Conversations
+
+SAMPLES = Path(__file__).with_name("0.1.0")
+(CONVERSATION,) = SAMPLES.glob("*.jsonl")
+MENU = (SAMPLES / "project" / "menu.png").read_bytes()
+TURNS = ["Match the prices to @menu.png", "Archive the stock", "Add a note"]
+
+
+@pytest.fixture
+def stored(home, project):
+    """The samples, where that release would have put them for this project."""
+    folder, name = home / ".ruby_coded", hashlib.sha256(bytes(project)).hexdigest()[:32]
+    places = {
+        CONVERSATION: folder / "conversations" / name,
+        SAMPLES / "record-1.sqlite": folder / "checkpoints" / name,
+        SAMPLES / "chatgpt_models.json": folder,
+    }
+    for sample, place in places.items():
+        place.mkdir(parents=True, exist_ok=True)
+        shutil.copy(sample, place)
+    shutil.copytree(SAMPLES / "project", project, dirs_exist_ok=True)
+    for path in project.rglob("*"):
+        path.chmod(0o755 if path.is_dir() else 0o644)  # whatever the umask of the checkout
+    return folder
+
+
+def files(project):
+    return {str(path.relative_to(project)): path.read_bytes() for path in project.rglob("*") if path.is_file()}
+
+
+def test_the_config_keeps_its_trust_model_logins_rules_and_consents(stored, project):
+    (stored / "config.yaml").write_text((SAMPLES / "config.yaml").read_text().replace("/home/me/shop", str(project)))
+    config, declared = UserConfig(), Declarations()
+    assert config.is_trusted(project) and config.model == "claude-sonnet-5-5"
+    assert set(AuthManager(config).providers()) == {"openai", "anthropic", "local"}
+    rules = Rules(config, project)
+    assert [str(rule) for rule in rules.of("allow", "command")] == ["command npm test"]
+    assert rules.of("allow", "tool")[0].covers_tool("git_add")
+    assert rules.of("deny", "path")[0].covers_path("secrets/key")
+    declared.read(SAMPLES / "mcp.json", project, is_trusted=False)
+    answers = {source.name: Consent(config, project, source).answer for source in declared.sources}
+    assert answers == {"stock": True, "mail": False}
+
+
+def test_the_conversation_opens_whole(stored, project):
+    kinds = {json.loads(line)["type"] for line in CONVERSATION.read_bytes().splitlines()}
+    assert kinds == {"conversation", "said", "running", "spent", "compacted", "rewound", "restored"}
+    assert [each.title for each in Conversations(project).listing()] == TURNS[:1]
+    conversation = Conversations(project).latest()
+    said = conversation.transcript
+    replies = [each for each in said if isinstance(each, AssistantMessage) and each.calls]
+    assert conversation.damage is None
+    assert [turn.text for turn in conversation.turns()] == TURNS
+    assert [turn.text for turn in conversation.undone_turns()] == ["Delete the note"]
+    assert [each.calls[0].name for each in replies] == ["read_file", "edit_file", "run_command", "write_file"]
+    assert all(each.replay and each.reasoning == "One step at a time." for each in replies)
+    assert [each.outcome for each in said if isinstance(each, ToolResult)] == ["done"] * 4
+    assert [image for each in said for image in getattr(each, "images", ())] == [Image("image/png", MENU)]
+    assert "The café price went up" in conversation.summary
+    assert [each.usage.output_tokens for each in conversation.spent] == [20] * 10
+
+
+@pytest.mark.parametrize("route", ["anthropic", "openrouter"])
+def test_the_conversation_goes_on(stored, open_chat, server, route):
+    chat = open_chat(route)
+    chat.say(f"/resume {CONVERSATION.stem}")
+    server.script(Reply("Euros."))
+    chat.say("Which currency?")
+    sent = "\n".join(server.requests[-1].user_texts)
+    assert chat.replies[-1] == "Euros."
+    assert "The café price went up" in sent and "Add a note" in sent and "Delete the note" not in sent
+
+
+def test_every_turn_can_still_be_undone(stored, project):
+    for turn in reversed(TURNS):
+        undone = subprocess.run([COMMAND, "undo", "--yes"], cwd=project, capture_output=True, text=True, check=True)
+        assert turn in undone.stdout
+    assert files(project) == {
+        "menu.png": MENU,
+        "prices.txt": "tea 1\r\ncafé 2\r\n".encode(),
+        "stock.txt": b"cups 40\n" * 50,
+    }
+
+
+def test_the_last_undo_can_still_be_redone(stored, chat, project):
+    chat.say(f"/resume {CONVERSATION.stem}")
+    assert "note.txt" in files(project)
+    chat.say("/redo")
+    chat.state.dialog.choices[0].choose()
+    chat.finish()
+    assert "note.txt" not in files(project)
+    assert chat.session.agent.conversation.turns()[-1].text == "Delete the note"
+
+
+def test_the_chatgpt_model_list_opens(stored):
+    (info,) = ListingCache("ChatGPT account-1 plus").last_known()
+    assert (info.model.id, info.window, info.efforts, info.is_subscription) == ("gpt-6.2-sol", 272_000, ("high",), True)

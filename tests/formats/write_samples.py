@@ -1,0 +1,85 @@
+"""Writes this release's samples. When a format changes, run `pytest tests/formats/write_samples.py` and add tests.
+
+The samples of a published release are never written again.
+"""
+
+import os
+import shutil
+import sqlite3
+from base64 import b64decode
+from contextlib import closing
+from pathlib import Path
+
+from support.chat import YES
+from support.server import Call, Reply
+
+from pycoded import __version__
+from pycoded.config import UserConfig
+from pycoded.external.consent import Consent
+from pycoded.external.declarations import Declarations
+from pycoded.models.chatgpt import ListingCache, read_plan_listing
+
+SAMPLES = Path(__file__).with_name(__version__)
+PIXEL = b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==")
+SERVERS = '{"mcpServers": {"stock": {"command": "stock-server"}, "mail": {"command": "mail-server"}}}\n'
+
+
+def write_conversation(chat, server):
+    def turn(text, *calls):
+        server.script(*(Reply(calls=[call], reasoning="One step at a time.") for call in calls), Reply("Done."))
+        chat.say(text, YES)
+
+    def confirm(command):
+        chat.say(command)
+        chat.state.dialog.choices[0].choose()
+        chat.finish()
+
+    edit = Call("edit_file", {"path": "prices.txt", "old_text": "café 2", "new_text": "café 3"})
+    turn("Match the prices to @menu.png", Call("read_file", {"path": "prices.txt"}), edit)
+    turn("Archive the stock", Call("run_command", {"command": "mkdir old && mv stock.txt old/"}))
+    server.script(Reply("The café price went up, and the stock was archived."))
+    chat.say("/compact")
+    turn("Add a note", Call("write_file", {"path": "note.txt", "content": "Prices are in euros.\n"}))
+    confirm("/undo")
+    confirm("/redo")
+    turn("Delete the note", Call("delete_path", {"path": "note.txt"}))
+    confirm("/undo")
+
+
+def write_config(project):
+    config = UserConfig()
+    config.trust(project)
+    config.set_model("claude-sonnet-5-5")
+    tokens = {"access_token": "sample-access", "refresh_token": "sample-refresh", "expires_at": "2027-01-02T10:15:23Z"}
+    config.set_provider("openai", {"auth_method": "oauth", **tokens})
+    config.set_provider("anthropic", {"auth_method": "api_key", "key": "sk-ant-sample"})
+    config.set_provider("local", {"auth_method": "base_url", "base_url": "http://localhost:11434/v1"})
+    for effect, rule in [("allow", "command npm test"), ("allow", "tool git_*"), ("deny", "path secrets/")]:
+        config.add_permission(project, effect, rule)
+    declared = Declarations()
+    declared.read(SAMPLES / "mcp.json", project, is_trusted=False)
+    for source in declared.sources:
+        Consent(config, project, source).save(source.name == "stock")
+    (SAMPLES / "config.yaml").write_text(config.path.read_text().replace(str(project), "/home/me/shop"))
+
+
+def test_write_the_samples(open_chat, server, project, home):
+    os.umask(0o022)
+    SAMPLES.mkdir()
+    (project / "menu.png").write_bytes(PIXEL)
+    (project / "prices.txt").write_bytes("tea 1\r\ncafé 2\r\n".encode())
+    (project / "stock.txt").write_text("cups 40\n" * 50)
+    write_conversation(open_chat("anthropic"), server)
+    (SAMPLES / "mcp.json").write_text(SERVERS)
+    write_config(project)
+    model = {"slug": "gpt-6.2-sol", "context_window": 272_000, "supported_reasoning_levels": [{"effort": "high"}]}
+    ListingCache("ChatGPT account-1 plus").save(read_plan_listing({"models": [model]}))
+
+    stored = home / ".ruby_coded"
+    shutil.copytree(project, SAMPLES / "project")
+    for path in (stored / "chatgpt_models.json", *stored.glob("conversations/*/*.jsonl")):
+        shutil.copyfile(path, SAMPLES / path.name)
+    (store,) = stored.glob("checkpoints/*/*.sqlite")
+    with closing(sqlite3.connect(store)) as connection:
+        connection.execute("VACUUM INTO ?", (str(SAMPLES / store.name),))
+    assert not [path for path in SAMPLES.glob("*.*") if bytes(project.parent) in path.read_bytes()]
