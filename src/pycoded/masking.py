@@ -52,4 +52,7 @@ class MaskedStream:
 
 def encodable(text: str) -> str:
     """Replace lone surrogates, which no request, file or terminal accepts."""
-    return str(text) if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    try:
+        return str(text) if text.isascii() else text.encode().decode()  # far quicker than the repair
+    except UnicodeEncodeError:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

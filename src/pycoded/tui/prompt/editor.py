@@ -48,13 +48,11 @@ class Editor:
 
     @property
     def message(self) -> str:
-        return self._pastes.unfold(self.draft.text).replace(PASTED_AT, "@")
+        return self._pastes.unfold(self.draft.text.replace(PASTED_AT, "@"))
 
     def typed(self) -> Typed:
         """The message as it would be sent."""
-        marked = self._pastes.unfold(self.draft.text)
-        paths = mentioned_paths(marked) if "@" in marked else ()  # searching a long paste would hold up the keys
-        return Typed(self.message.strip("\n").rstrip(), paths)
+        return Typed(self.message.strip("\n").rstrip(), mentioned_paths(self.draft.text))  # pastes stay folded
 
     def as_draft(self, text: str, own_paths: Collection[str]) -> str:
         """What the draft should hold for text from elsewhere: as if pasted, but for those paths."""
@@ -93,7 +91,7 @@ class Editor:
             draft.insert(character)
 
     def paste(self, text: str) -> None:
-        self.draft.insert(self._pastes.fold(text.replace("@", PASTED_AT)))
+        self.draft.insert(self._pastes.fold(text).replace("@", PASTED_AT))
 
     def finish(self) -> None:
         """The draft was sent: remember it, and start another."""

@@ -16,17 +16,17 @@ class Pastes:
 
     def fold(self, text: str) -> str:
         """Return what the draft should hold for this paste."""
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+        if "\r" in text:
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
         if len(text) <= FOLD_ABOVE or len(self._texts) == len(_MARKS):
             return text
         mark = _MARKS[len(self._texts)]
         lines = text.count("\n", 0, -1) + 1
-        self._texts[mark] = text
+        self._texts[mark] = text.replace(PASTED_AT, "@")
         self._labels[mark] = f"[pasted {lines:,} lines]" if lines > 1 else f"[pasted {len(text):,} characters]"
         return chr(mark)
 
     def unfold(self, draft: str) -> str:
-        """Each PASTED_AT stays as it is."""
         return draft.translate(self._texts)
 
     def label(self, draft: str) -> str:
