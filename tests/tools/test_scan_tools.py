@@ -91,6 +91,7 @@ def test_a_linked_worktree_obeys_its_repositorys_excludes(project, git, make):
         (r"\b(?:lazy|see)_", "ab"),
         ("(?P<animal>lazy_cat)?_dog", "b"),
         ("(?i)SEE_THE_QUICK|LAZY", "ab"),
+        ("(?i)", "abc"),
         ("lazy_dogs+?|lazy_dogs{0}$", "b"),
         ("one|two|three|four|five|six|lazy", "b"),
         ("lazy_dog|^.Q", "bc"),

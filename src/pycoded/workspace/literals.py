@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 SHORTEST_LITERAL = 3
 SELECTIVE_LITERAL = 7  # long enough to be in few files by chance
@@ -37,7 +38,7 @@ class _Group:
 def required_literals(tokens: list[bytes]) -> list[Literal]:
     """Every match of the valid pattern holds one of these, unless there are none."""
     groups = [_Group()]
-    for token, following in zip(tokens, [*tokens[1:], b"|"], strict=True):
+    for token, following in pairwise([*tokens, b"|"]):
         group, is_optional = groups[-1], following[:1] in b"?*{"
         if token in (b"(", b"(?:"):
             group.end_run()
