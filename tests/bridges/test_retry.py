@@ -45,8 +45,11 @@ async def test_a_refusal_is_not_retried(client, server):
 
 @pytest.mark.parametrize(
     ("header", "delay"),
-    [(None, 2), (9, 9), (3600, 30), ("soon", 2), ("nan", 2), (-5, 2), (formatdate(time.time() + 86400), 30)],
-    ids=["absent", "seconds", "too long", "words", "nan", "negative", "date"],
+    [
+        *[(None, 2), (9, 9), (3600, 30), ("soon", 2), ("nan", 2), (-5, 2)],
+        *[(formatdate(time.time() + 86400), 30), ("Sat, 01 Jan 99999 00:00:00 GMT", 2)],
+    ],
+    ids=["absent", "seconds", "too long", "words", "nan", "negative", "date", "impossible date"],
 )
 async def test_the_wait_follows_retry_after_and_can_be_cancelled(client, server, header, delay):
     server.script(Failure(429, retry_after=header))

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
@@ -99,5 +100,7 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     value = headers.get("retry-after", "").strip()
     if re.fullmatch(r"\d+(\.\d+)?", value):
         return float(value)
-    date = parsedate_tz(value)
-    return max(0, mktime_tz(date) - time.time()) if date else None
+    with suppress(ValueError, OverflowError):  # a year that no calendar has
+        if date := parsedate_tz(value):
+            return max(0, mktime_tz(date) - time.time())
+    return None
