@@ -22,4 +22,8 @@ def write_beside(path: Path, content: bytes, mode: int | None = None) -> Path:
 
 
 def write_atomically(path: Path, content: bytes, mode: int | None = None) -> None:
-    os.replace(write_beside(path, content, mode), path)
+    temporary = write_beside(path, content, mode)
+    try:
+        os.replace(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)
