@@ -100,6 +100,14 @@ def test_any_schema_can_be_described_and_checked(schema, name):
     assert all(tool.schema.parameters["type"] == "object" for tool in as_functions(tools))
 
 
+def test_a_renamed_tool_never_takes_the_place_of_another():
+    declared = Declarations()
+    declared.add_templates([text_source("a", {})], Origin("file", None))
+    remotes = [RemoteTool(name, name, {}) for name in ("get_3", "get", "GET")]
+    tools = declare_tools(declared.sources[0], remotes, None)
+    assert {tool.name: tool.description for tool in tools} == {"a.get_3": "get_3", "a.get": "get", "a.GET_3_3": "GET"}
+
+
 @pytest.fixture
 def run(project, server):
     runner = Runner(project, server)

@@ -46,7 +46,7 @@ def declare_tools(source: Declaration, remotes: Sequence[RemoteTool], call: Call
     tools: dict[str, Tool] = {}
     for remote in remotes:
         name = re.sub(r"[^A-Za-z0-9_.-]|--+", "_", remote.name[:MAX_NAME_LENGTH])  # so no name is a glob in a rule
-        if name.lower() in tools:
+        while name.lower() in tools:
             name = f"{name}_{len(tools) + 1}"
         tools[name.lower()] = _declare(source, name, remote, call)
     return list(tools.values())
