@@ -147,12 +147,20 @@ async def test_our_own_manual_can_be_called(entry, project):
         ("hello", "but printed: hello"),
         ('{"tools": [{}]}', "name"),
         ('{"tools": [{"name": "a", "tool_call_template": {"call_template_type": "http"}}]}', "only cli tools"),
+        (json.dumps({"tools": [{"name": "a", "tool_call_template": {"call_template_type": "cli"}}] * 2}), "two tools"),
     ],
 )
 async def test_a_bad_manual_is_refused(entry, printed, cause):
     with pytest.raises(ToolError, match=cause):
         async with cli.connect(entry(template(f"echo '{printed}'"))):
             pass
+
+
+async def test_a_manual_may_write_what_it_leaves_unset_as_null(entry):
+    unset = dict.fromkeys(("description", "inputs", "outputs", "tags"))
+    printed = json.dumps({"tools": [{"name": "t", "tool_call_template": {"call_template_type": "cli"}, **unset}]})
+    async with cli.connect(entry(template(f"echo '{printed}'"))) as source:
+        assert [(tool.name, tool.description) for tool in source.tools] == [("t", "")]
 
 
 async def test_an_entrys_commands_may_use_an_earlier_output(project):

@@ -9,7 +9,7 @@ from pycoded.codemode.values import BadValueError, as_json
 from pycoded.errors import PycodedError, SourceLostError, ToolError
 from pycoded.external.declarations import Declaration
 from pycoded.external.kinds import load_transport
-from pycoded.external.source import Source
+from pycoded.external.source import Source, first_error
 from pycoded.external.tools import declare_tools
 from pycoded.external.variables import filled_entry
 from pycoded.messages import Json
@@ -107,7 +107,6 @@ class Link:
 
 
 def _cause(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_error(error)
     text = str(error) if isinstance(error, PycodedError) else f"{type(error).__name__}: {error}"
     return text[:MAX_ERROR_LENGTH] + "…" * (len(text) > MAX_ERROR_LENGTH)

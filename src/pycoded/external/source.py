@@ -45,3 +45,10 @@ class Source(Protocol):
 # Each transport module has such a `connect`. It is entered and left in one task, raises PycodedError if it
 # cannot connect, and leaves no process or socket behind however it is left.
 Connect = Callable[[Entry], AbstractAsyncContextManager[Source]]
+
+
+def first_error(error: BaseException) -> BaseException:
+    """Transports run task groups, which wrap what went wrong."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

@@ -13,9 +13,10 @@ import msgspec
 
 from pycoded.agent.workers import in_worker, stop_if_cancelled
 from pycoded.errors import ToolError
-from pycoded.external.source import MAX_REPLY_BYTES, Entry, RemoteTool, Source
+from pycoded.external.source import MAX_REPLY_BYTES, Entry, Source
 from pycoded.external.transports.cli_script import script_for
 from pycoded.external.transports.program_values import brief, checked, structure_or_text, variables
+from pycoded.external.transports.utcp_declared import DeclaredTool, Manual
 from pycoded.messages import Json
 from pycoded.workspace.shell import Shell
 from pycoded.workspace.text import decode
@@ -33,23 +34,10 @@ class _Template(msgspec.Struct):
     working_dir: str | None = None
 
 
-class _Tool(msgspec.Struct):
-    name: str
-    tool_call_template: dict[str, Any]
-    description: str = ""
-    inputs: dict[str, Any] = {}
-    outputs: dict[str, Any] = {}
-    tags: tuple[str, ...] = ()
-
-
-class _Manual(msgspec.Struct):
-    tools: list[_Tool]
-
-
 class _Commands:
-    def __init__(self, tools: list[_Tool], entry: Entry) -> None:
-        self.tools = [RemoteTool(tool.name, tool.description, tool.inputs, tool.outputs, tool.tags) for tool in tools]
-        self._templates = {tool.name: tool.tool_call_template for tool in tools}
+    def __init__(self, tools: list[DeclaredTool], entry: Entry) -> None:
+        self.tools = [tool.as_remote() for tool in tools]
+        self._templates = {tool.name: tool.tool_call_template or {} for tool in tools}
         self._entry = entry
 
     async def call(self, name: str, arguments: Json) -> Any:
@@ -63,9 +51,9 @@ async def connect(entry: Entry) -> AsyncIterator[Source]:
     printed = await call_template(entry.settings, None, entry)
     if isinstance(printed, str):
         raise ToolError(f"The commands must print a UTCP manual as JSON, but printed: {brief(printed) or 'nothing'}")
-    tools = checked(printed, _Manual, "The manual").tools
+    tools = checked(printed, Manual, "The manual").distinct_tools()
     for tool in tools:
-        if (kind := tool.tool_call_template.get("call_template_type")) != "cli":
+        if (kind := (tool.tool_call_template or {}).get("call_template_type")) != "cli":
             raise ToolError(f"A cli manual may hold only cli tools, but the type of {tool.name} is {kind}.")
     yield _Commands(tools, entry)
 

@@ -5,7 +5,8 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 
 from pycoded.errors import PycodedError, ToolError
-from pycoded.external.source import MAX_REPLY_BYTES, Entry
+from pycoded.external.source import Entry
+from pycoded.external.transports.utcp_replies import read_all
 from pycoded.http_client import httpx, new_client
 
 MAX_TIMEOUT = 24 * 60 * 60
@@ -19,7 +20,7 @@ class StatusError(ToolError):
     """An HTTP server refused a request."""
 
 
-def read_template(entry: Entry, shape: type[Shape]) -> Shape:
+def read_settings(entry: Entry, shape: type[Shape]) -> Shape:
     fields = {key: value for key, value in entry.settings.items() if value is not None}
     for common in ("name", "call_template_type", "env", "allowed_communication_protocols"):
         fields.pop(common, None)
@@ -30,15 +31,11 @@ def read_template(entry: Entry, shape: type[Shape]) -> Shape:
 
 
 async def post(url: httpx.URL, shape: type[Shape], timeout: float, **request: Any) -> Shape:
-    body = bytearray()
     try:
         async with new_client(url, {}, timeout) as client, client.stream("POST", url, **request) as response:
             if not response.is_success:
                 raise StatusError(f"{url.host} answered POST {url.path} with HTTP {response.status_code}.")
-            async for chunk in response.aiter_bytes():
-                body += chunk
-                if len(body) > MAX_REPLY_BYTES:
-                    raise ToolError(f"The reply to POST {url.path} is over {MAX_REPLY_BYTES:,} bytes.")
+            body = await read_all(response.aiter_bytes())
         return msgspec.json.decode(body, type=shape, strict=False)
     except httpx.TimeoutException:
         raise TimeoutError from None

@@ -11,7 +11,7 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from pycoded import __version__
 from pycoded.errors import PycodedError, SourceLostError, ToolError
-from pycoded.external.source import MAX_REPLY_BYTES, Entry, RemoteTool, Source
+from pycoded.external.source import MAX_REPLY_BYTES, Entry, RemoteTool, Source, first_error
 from pycoded.external.transports.mcp_http import HttpLink
 from pycoded.external.transports.mcp_stdio import StdioLink
 from pycoded.external.transports.program_values import brief, structure_or_text
@@ -19,8 +19,6 @@ from pycoded.messages import Json
 
 MAX_PAGES = 1000
 GOODBYE_SECONDS = 1
-
-Link = StdioLink | HttpLink
 
 for _name in ("mcp", "client", "httpx2", "httpcore2"):  # the SDK's session logs as "client"
     logging.getLogger(_name).addHandler(logging.NullHandler())
@@ -44,7 +42,7 @@ async def connect(entry: Entry) -> AsyncIterator[Source]:
 class _Server:
     """The SDK runs in a task of its own, because a failure in its task groups cancels the task that entered them."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: StdioLink | HttpLink) -> None:
         self.tools: Sequence[RemoteTool] = ()
         self._link = link
         self._client: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
@@ -90,8 +88,7 @@ class _Server:
         return "The connection is closed."
 
     def _explain(self, error: BaseException) -> str:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = first_error(error)
         if isinstance(error, ConnectionClosedError) and error.__cause__ and str(error.__cause__):
             error = error.__cause__
         return self._link.explain(brief(str(error) or type(error).__name__))

@@ -12,6 +12,7 @@ from yarl import URL
 
 from pycoded.errors import ToolError
 from pycoded.external.source import RemoteTool
+from pycoded.external.transports.utcp_declared import Manual
 from pycoded.external.transports.utcp_replies import parse_json
 from pycoded.external.transports.utcp_templates import Auth, OAuth2, Socket, Template, Text, Web, read_template
 from pycoded.external.transports.utcp_web import origin
@@ -20,19 +21,6 @@ from pycoded.messages import Json
 from pycoded.yaml_text import parse_yaml
 
 _VARIABLE = re.compile(r"\$\{?[A-Za-z_]")
-
-
-class _Declared(msgspec.Struct):
-    name: str
-    description: str | None = None
-    inputs: Json | None = None
-    outputs: Json | None = None
-    tags: list[str] | None = None
-    tool_call_template: Json | None = None
-
-
-class _Manual(msgspec.Struct):
-    tools: list[_Declared]
 
 
 class ManualTool(NamedTuple):
@@ -50,18 +38,13 @@ def read_manual(document: Any, home: Template) -> dict[str, ManualTool]:
         found_at = home.url if isinstance(home, Web) else ""
         document = manual_from(document, found_at, home.base_url)
     try:
-        manual = msgspec.convert(document, _Manual)
+        manual = msgspec.convert(document, Manual)
     except msgspec.ValidationError as error:
         raise ToolError(f"This is neither a UTCP manual nor an OpenAPI document: {error}") from None
     tools: dict[str, ManualTool] = {}
-    for item in manual.tools:
-        if item.name in tools:
-            raise ToolError(f"The manual has two tools named {item.name}.")
-        inputs = {"type": "object", **_without_nulls(item.inputs or {})}
-        outputs = _without_nulls(item.outputs or {})
-        tool = RemoteTool(item.name, item.description or "", inputs, outputs, tuple(item.tags or ()))
+    for item in manual.distinct_tools():
         try:
-            tools[item.name] = ManualTool(tool, _template(item.tool_call_template, home))
+            tools[item.name] = ManualTool(item.as_remote(), _template(item.tool_call_template, home))
         except (ToolError, ValueError) as error:
             raise ToolError(f"Tool {item.name} in the manual: {error}") from None
     return tools
@@ -72,13 +55,6 @@ def _parse(text: str) -> Any:
         return parse_json(text)
     except ToolError:
         return parse_yaml(text)
-
-
-def _without_nulls(schema: Any) -> Any:
-    """The utcp library writes every unset keyword as null, which is not a valid JSON schema."""
-    if isinstance(schema, dict):
-        return {key: _without_nulls(value) for key, value in schema.items() if value is not None}
-    return [_without_nulls(item) for item in schema] if isinstance(schema, list) else schema
 
 
 def _template(settings: Json | None, home: Template) -> Template | Json:

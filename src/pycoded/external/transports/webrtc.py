@@ -15,7 +15,8 @@ from aiortc import RTCConfiguration, RTCDataChannel, RTCIceServer, RTCPeerConnec
 
 from pycoded.errors import PycodedError, SourceLostError, ToolError
 from pycoded.external.source import Entry, RemoteTool
-from pycoded.external.transports.exchange import Name, Seconds, post, read_template
+from pycoded.external.transports.exchange import Name, Seconds, post, read_settings
+from pycoded.external.transports.utcp_declared import DeclaredTool
 from pycoded.http_client import LOOPBACK, parse_url
 from pycoded.messages import Json
 
@@ -56,22 +57,10 @@ class _Candidate(msgspec.Struct):
     candidate: str
 
 
-class _Tool(msgspec.Struct):
-    name: Name
-    description: str | None = None
-    inputs: Json | None = None
-    outputs: Json | None = None
-    tags: tuple[str, ...] | None = None
-
-    def declared(self) -> RemoteTool:
-        inputs = self.inputs or {"type": "object"}
-        return RemoteTool(self.name, self.description or "", inputs, self.outputs or {}, self.tags or ())
-
-
 class _Answer(msgspec.Struct):
     sdp: str
     candidates: list[str | _Candidate] | None = None
-    tools: list[_Tool] | None = None
+    tools: list[DeclaredTool] | None = None
 
 
 class WebRtcSource:
@@ -123,7 +112,7 @@ class WebRtcSource:
 
 @asynccontextmanager
 async def connect(entry: Entry) -> AsyncIterator[WebRtcSource]:
-    template = read_template(entry, Template)
+    template = read_settings(entry, Template)
     servers = [
         RTCIceServer(server) if isinstance(server, str) else RTCIceServer(**msgspec.structs.asdict(server))
         for server in template.ice_servers
@@ -176,7 +165,7 @@ async def _negotiate(peer: RTCPeerConnection, template: Template) -> WebRtcSourc
     await settled.wait()
     if channel.readyState != "open":
         raise PycodedError("The signalling server answered, but its peer cannot be reached.")
-    source.tools = [tool.declared() for tool in answer.tools or ()]
+    source.tools = [tool.as_remote() for tool in answer.tools or ()]
     return source
 
 

@@ -15,8 +15,9 @@ from google.protobuf.message import DecodeError, Message
 from pycoded.errors import ToolError
 from pycoded.external.source import MAX_REPLY_BYTES, Entry, RemoteTool
 from pycoded.external.transports.credentials import Credentials
-from pycoded.external.transports.exchange import Seconds, read_template
+from pycoded.external.transports.exchange import Seconds, read_settings
 from pycoded.external.transports.grpc.utcp_pb2 import Empty, Manual, ToolCallRequest, ToolCallResponse
+from pycoded.external.transports.utcp_replies import json_or_text
 from pycoded.external.transports.utcp_templates import Auth
 from pycoded.http_client import LOOPBACK
 from pycoded.messages import Json
@@ -96,7 +97,7 @@ class GrpcSource:
 
 @asynccontextmanager
 async def connect(entry: Entry) -> AsyncIterator[GrpcSource]:
-    template = read_template(entry, Template)
+    template = read_settings(entry, Template)
     async with _open_channel(template) as channel:
         source = GrpcSource(entry.name, template, channel)
         await source.discover()
@@ -150,7 +151,4 @@ def _only(replies: list[Reply]) -> Reply:
 
 
 def _value(reply: ToolCallResponse) -> Any:
-    try:
-        return msgspec.json.decode(reply.result_json or "null")
-    except (msgspec.DecodeError, RecursionError):
-        return reply.result_json
+    return json_or_text(reply.result_json or "null")
