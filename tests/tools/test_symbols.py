@@ -6,6 +6,7 @@ import psutil
 import pytest
 
 from pycoded.errors import ToolError
+from pycoded.workspace.disk import CLOCK_TICK_NS
 from pycoded.workspace.scan import Scan
 from pycoded.workspace.symbols import Symbol, find_symbols, finder, worker
 
@@ -113,11 +114,11 @@ def test_files_that_cannot_be_read_in_full_are_counted(make, call):
 def test_a_repeated_query_sees_outside_and_staged_changes(project, make, call):
     make({"a.py": "def old(): pass"})
     before = (project / "a.py").stat()
-    time.sleep(2 * finder.CLOCK_TICK_NS / 1e9)  # old enough to be cached
+    time.sleep(2 * CLOCK_TICK_NS / 1e9)  # old enough to be cached
     assert (call("symbols"), call("symbols", query="new")) == ("a.py:1:function old", "(no symbols)")
     make({"a.py": "def new(): pass"})
     os.utime(project / "a.py", ns=(before.st_atime_ns, before.st_mtime_ns))
-    time.sleep(2 * finder.CLOCK_TICK_NS / 1e9)
+    time.sleep(2 * CLOCK_TICK_NS / 1e9)
     assert call("symbols") == call("symbols", query="new") == "a.py:1:function new"
     call("read_file", path="a.py")
     call("edit_file", path="a.py", old_text="new", new_text="staged")

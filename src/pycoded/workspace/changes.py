@@ -56,3 +56,7 @@ class ChangeSet:
 
     def __len__(self) -> int:
         return len(self.changes)
+
+
+def is_directory(node: Node | None) -> bool:
+    return node is not None and node.kind == "directory"

@@ -12,6 +12,7 @@ from threading import Event
 
 from pycoded.errors import ToolError
 from pycoded.workspace.cancellation import stop_if
+from pycoded.workspace.disk import repository_top
 from pycoded.workspace.pipeline import ExecutionPipeline
 from pycoded.workspace.secrets import Secrets
 from pycoded.workspace.shell import MAX_TIMEOUT_SECONDS, CommandResult, Shell, Show
@@ -88,8 +89,7 @@ class Git:
 
     def head(self) -> str | None:
         """None outside a repository, and before its first commit."""
-        root = self._pipeline.root
-        if any(os.path.lexists(folder / ".git") for folder in (root, *root.parents)):
+        if repository_top(self._pipeline.root):
             with suppress(ToolError):
                 found = self._run(["rev-parse", "--verify", "HEAD"], _LOOKING_ENV, Event(), SETTING_TIMEOUT_SECONDS)
                 return found.stdout.head.decode().strip()
@@ -105,6 +105,13 @@ class Git:
             is_withheld = self._secrets.withholding()
             paths += (path for path in untracked if not is_withheld(path))
         return sorted(set(paths))
+
+    def tracked_but_ignored(self) -> list[str]:
+        """Empty outside a repository, or without git."""
+        with suppress(ToolError):
+            listing = ["ls-files", "--cached", "--ignored", "--exclude-standard", "-z"]
+            return self._listing(listing, self._env({}) | _LOOKING_ENV, Event())
+        return []
 
     def at(self, folder: Path) -> "Git":
         """For looking at the repository that a command names, which may be another."""

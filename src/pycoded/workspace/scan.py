@@ -4,15 +4,14 @@ import os
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from threading import Event
 
 from pycoded.errors import ToolError
 from pycoded.workspace.cancellation import stop_if
-from pycoded.workspace.disk import kind_at, parents
+from pycoded.workspace.disk import parents
 from pycoded.workspace.git import Git
 from pycoded.workspace.globs import compile_glob
-from pycoded.workspace.ignore import MAX_IGNORE_BYTES, Ignores
+from pycoded.workspace.ignore import MAX_IGNORE_BYTES, Ignores, rules_above
 from pycoded.workspace.pipeline import ExecutionPipeline
 from pycoded.workspace.secrets import Secrets
 from pycoded.workspace.staging import Staging
@@ -110,37 +109,3 @@ class Scanner:
 
 def _prefix(folder: str) -> str:
     return f"{folder}/" if folder else ""
-
-
-def rules_above(root: Path, user_excludes: Path) -> tuple[str, Ignores]:
-    """The root's place in its repository, and the rules that reach it from outside."""
-    top = next((folder for folder in (root, *root.parents) if os.path.lexists(folder / ".git")), root)
-    ignores, above = Ignores(), ""
-    for excludes in (top / user_excludes, _common_directory(top) / "info/exclude"):
-        ignores = ignores.with_file("", read_small(Path(os.path.realpath(excludes))))
-    for name in root.relative_to(top).parts:
-        ignores = ignores.with_file(above, read_small(top / above / ".gitignore"))
-        if ignores.match(above + name, True):
-            return "", Ignores()  # the repository disowns this project, so its rules do not apply
-        above += f"{name}/"
-    return above, ignores
-
-
-def _common_directory(top: Path) -> Path:
-    """In a linked worktree or a submodule, `.git` is a file that names the real folder."""
-    own = top / (_path_in(top / ".git").removeprefix("gitdir: ") or ".git")
-    return own / _path_in(own / "commondir")
-
-
-def _path_in(file: Path) -> str:
-    return os.fsdecode(read_small(file).partition(b"\0")[0].strip())
-
-
-def read_small(path: Path) -> bytes:
-    try:
-        if kind_at(str(path)) != "file":
-            return b""
-        with path.open("rb") as file:
-            return file.read(MAX_IGNORE_BYTES)
-    except OSError:
-        return b""

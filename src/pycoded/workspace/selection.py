@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pycoded.workspace.changes import ChangeSet, FileChange, Node
 from pycoded.workspace.diff import apply_hunks
-from pycoded.workspace.disk import parents
+from pycoded.workspace.disk import parents, parents_of_all
 
 
 class Part(NamedTuple):
@@ -121,7 +121,7 @@ def _may_have_moved(source: FileChange, target: FileChange) -> bool:
 
 
 def _folders_of(changes: Iterable[FileChange]) -> set[str]:
-    return {parent for change in changes for parent in parents(change.path)}
+    return parents_of_all(change.path for change in changes)
 
 
 def _folders_in_use(items: list[Item], rejected: Set[Part]) -> set[Part]:

@@ -5,12 +5,10 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from threading import Event
 
 from pycoded.errors import PycodedError, ToolError
 from pycoded.masking import encodable
 from pycoded.workspace.disk import parents
-from pycoded.workspace.git import LOOK_TIMEOUT_SECONDS, MAX_LISTING_BYTES
 from pycoded.workspace.globs import compile_glob
 from pycoded.workspace.ledger import digest
 from pycoded.workspace.scan import SCAN_SECONDS, SKIPPED_FOLDERS, Scan
@@ -20,7 +18,6 @@ from pycoded.workspace.workspace import Workspace
 MAX_FILE_BYTES = 256 * 1024
 MAX_ENTRIES = 20_000
 _EXCLUDED_FOLDERS = SKIPPED_FOLDERS | {".git"}
-_TRACKED_BUT_IGNORED = ("git", "-c", "core.fsmonitor=false", "ls-files", "-zci", "--exclude-standard")
 _ADVICE = "leave files out with --exclude-context, choose a smaller --workspace, or use --context tools."
 
 
@@ -81,16 +78,12 @@ def _eligible_paths(workspace: Workspace, scan: Scan, excluded_globs: Sequence[s
 
 def _tracked_but_ignored(workspace: Workspace) -> Iterator[str]:
     """Scans pass over these, but they are part of the repository."""
-    try:
-        listing = workspace.shell.run(_TRACKED_BUT_IGNORED, LOOK_TIMEOUT_SECONDS, Event(), kept_bytes=MAX_LISTING_BYTES)
-    except ToolError:  # git is not installed
-        return
-    kind = workspace.staging.kind
-    for path in os.fsdecode(bytes(listing.stdout.head)).split("\0")[:-1]:
+    kind, is_withheld = workspace.staging.kind, workspace.secrets.withholding()
+    for path in workspace.git.tracked_but_ignored():
         is_reachable = {*_EXCLUDED_FOLDERS, "", ".."}.isdisjoint(path.split("/")[:-1]) and all(
             kind(parent) == "directory" for parent in parents(path)
         )
-        if is_reachable and kind(path) == "file" and not workspace.secrets.withholding()(path):
+        if is_reachable and kind(path) == "file" and not is_withheld(path):
             yield path
 
 

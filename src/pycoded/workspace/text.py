@@ -18,7 +18,7 @@ _LEAST_SIMILARITY = 50
 _ENDING = re.compile(rb"\r?\n")
 
 
-class Edited(NamedTuple):
+class Replaced(NamedTuple):
     content: bytes
     replacements: int
 
@@ -58,7 +58,7 @@ def rewrite(content: bytes, new: bytes) -> bytes:
     return BOM_UTF8 + new.removeprefix(BOM_UTF8) if content.startswith(BOM_UTF8) else new
 
 
-def replace(content: bytes, old_text: str, new_text: str, *, replace_all: bool = False) -> Edited:
+def replace(content: bytes, old_text: str, new_text: str, *, replace_all: bool = False) -> Replaced:
     """Replace literal text. LF and CRLF match each other."""
     old, new = _plain(encodable(old_text).encode()), encode(new_text)
     mark = BOM_UTF8 if content.startswith(BOM_UTF8) else b""
@@ -79,7 +79,7 @@ def replace(content: bytes, old_text: str, new_text: str, *, replace_all: bool =
         start, end = (offset + bisect_left(shifts, offset) for offset in (plain_start, plain_start + len(old)))
         pieces += body[position:start], _with_endings(new, body[start:end], usual)
         position = end
-    return Edited(b"".join([*pieces, body[position:]]), len(starts))
+    return Replaced(b"".join([*pieces, body[position:]]), len(starts))
 
 
 def _plain(content: bytes) -> bytes:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from pycoded.atomic import write_beside
 from pycoded.errors import ToolError
-from pycoded.workspace.changes import ChangeSet, FileChange, Node
-from pycoded.workspace.disk import kind_at, node_at, parents
+from pycoded.workspace.changes import ChangeSet, FileChange, Node, is_directory
+from pycoded.workspace.disk import exact_node_at, first_missing_parent, kind_at, node_at, parents
 from pycoded.workspace.pipeline import check_writable
 
 SYNCING_THREADS = 16  # a disk syncs many files together in little more time than one
@@ -33,7 +33,7 @@ def write_changes(root: Path, changes: ChangeSet, *, parted: Set[str] = frozense
 
     def prepare(change: FileChange) -> None:
         if change.after and change.after.kind == "file":
-            beside = root / (_first_new_parent(root, change.path) or change.path)
+            beside = root / (first_missing_parent(root, change.path) or change.path)
             temporaries[change.path] = write_beside(beside, change.after.content, change.after.mode)
 
     try:
@@ -48,26 +48,12 @@ def write_changes(root: Path, changes: ChangeSet, *, parted: Set[str] = frozense
             temporary.unlink(missing_ok=True)
 
 
-def is_directory(node: Node | None) -> bool:
-    return node is not None and node.kind == "directory"
-
-
-def exact_node_at(root: Path, path: str) -> Node | None:
-    """With a folder's mode, which file tools have no use for."""
-    node = node_at(root, path)
-    return Node("directory", mode=stat.S_IMODE((root / path).stat().st_mode)) if is_directory(node) else node
-
-
-def _first_new_parent(root: Path, path: str) -> str | None:
-    return next((parent for parent in parents(path) if kind_at(f"{root}/{parent}") != "directory"), None)
-
-
 def _check(root: Path, change: FileChange, by_path: Mapping[str, FileChange]) -> None:
     path = change.path
     check_writable(path)
     if not {"", ".", ".."}.isdisjoint(path.split("/")):
         raise ToolError(f"{path} is not a path inside the project root.")
-    if parent := _first_new_parent(root, path):
+    if parent := first_missing_parent(root, path):
         # A link that has taken a folder's place could lead out of the root.
         is_replaced = parent in by_path and by_path[parent].before is not None
         is_current = change.before is None and (is_replaced or kind_at(f"{root}/{parent}") is None)

@@ -12,7 +12,7 @@ from pycoded.errors import ToolError
 from pycoded.workspace.changes import ChangeSet, Node
 from pycoded.workspace.checkpoints.contents import Contents
 from pycoded.workspace.checkpoints.steps import Change, State
-from pycoded.workspace.disk import kind_at, node_at, parents
+from pycoded.workspace.disk import first_missing_parent, kind_at, node_at, parents_of_all
 
 
 def intended(root: Path, changes: ChangeSet, contents: Contents) -> tuple[Change, ...]:
@@ -23,7 +23,7 @@ def intended(root: Path, changes: ChangeSet, contents: Contents) -> tuple[Change
         if change.after == Node("directory") and kind_at(f"{root}/{change.path}") == "directory":
             continue
         planned[change.path] = Change(change.path, before, _stored(change.after, contents))
-    for parent in {parent for change in changes if change.after for parent in parents(change.path)} - planned.keys():
+    for parent in parents_of_all(change.path for change in changes if change.after) - planned.keys():
         if kind_at(f"{root}/{parent}") is None:
             planned[parent] = Change(parent, None, State("directory"))
     return tuple(planned[path] for path in sorted(planned))
@@ -37,7 +37,7 @@ def partly_written(root: Path, planned: Iterable[Change], contents: Contents) ->
     """After a failure, only the disk can say how far writing got."""
     found = []
     for change in planned:
-        is_reachable = all(kind_at(f"{root}/{parent}") == "directory" for parent in parents(change.path))
+        is_reachable = first_missing_parent(root, change.path) is None
         with suppress(OSError, ToolError):
             after = _stored(node_at(root, change.path), contents) if is_reachable else None
             found.append(Change(change.path, change.before, _with_mode(root, change.path, after)))

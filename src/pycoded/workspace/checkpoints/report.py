@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pycoded.masking import encodable
-from pycoded.workspace.checkpoints.steps import MAX_FILE_BYTES, Change, Gap, State, Step
+from pycoded.workspace.checkpoints.steps import MAX_FILE_BYTES, Change, Gap, State, Step, runs_of
 
 MAX_NAMED_PATHS = 5
 _GAPS: dict[Gap, str] = {
@@ -51,15 +51,12 @@ def report_of(steps: Sequence[Step]) -> ChangeReport:
 def net_changes(changes: Iterable[Change]) -> list[Change]:
     """One change per path, sorted. A step that starts from something else than the last one left follows an edit
     by the user, so the runs of steps on either side of it are judged apart."""
-    runs: dict[str, list[Change]] = {}
+    by_path: dict[str, list[Change]] = {}
     for change in changes:
         before, after = _unless_directory(change.before), _unless_directory(change.after)
-        chain = runs.setdefault(change.path, [])
-        if chain and chain[-1].after == before:
-            before = chain.pop().before
-        if before != after:
-            chain.append(Change(change.path, before, after))
-    return [_joined(chain) for _, chain in sorted(runs.items()) if chain and chain[0].before != chain[-1].after]
+        by_path.setdefault(change.path, []).append(Change(change.path, before, after))
+    chains = (runs_of(by_path[path]) for path in sorted(by_path))
+    return [_joined(chain) for chain in chains if chain and chain[0].before != chain[-1].after]
 
 
 def name_some(paths: Sequence[str]) -> str:

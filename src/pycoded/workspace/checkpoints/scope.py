@@ -10,8 +10,8 @@ from pycoded.workspace.checkpoints.database import store_directory
 from pycoded.workspace.checkpoints.steps import Change
 from pycoded.workspace.checkpoints.tree import Folder
 from pycoded.workspace.git import Git
-from pycoded.workspace.ignore import Ignores
-from pycoded.workspace.scan import SKIPPED_FOLDERS, read_small, rules_above
+from pycoded.workspace.ignore import Ignores, read_small, rules_above
+from pycoded.workspace.scan import SKIPPED_FOLDERS
 from pycoded.workspace.secrets import Secrets
 
 

@@ -1,5 +1,6 @@
 """What the record holds: turns, made of steps, made of changes from one state of a path to another."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -33,6 +34,16 @@ class Change:
     path: str
     before: State | None  # None: known not to exist
     after: State | None
+
+
+def runs_of(changes: Iterable[Change]) -> list[Change]:
+    """Join the changes to one path that nobody else's came between, and drop those that add up to nothing."""
+    runs: list[Change] = []
+    for change in changes:
+        before = runs.pop().before if runs and runs[-1].after == change.before else change.before
+        if before != change.after:
+            runs.append(Change(change.path, before, change.after))
+    return runs
 
 
 @dataclass(frozen=True)

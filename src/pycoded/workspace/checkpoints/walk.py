@@ -14,6 +14,7 @@ from pycoded.workspace.checkpoints.report import name_some
 from pycoded.workspace.checkpoints.scope import Place, Scope
 from pycoded.workspace.checkpoints.steps import Stamp, State
 from pycoded.workspace.checkpoints.tree import EMPTY, Folder, Tree, known_folder
+from pycoded.workspace.disk import clock_tick_ns
 from pycoded.workspace.shell import Show
 
 READ_SECONDS = 10.0  # for files that were not kept before; the next checkpoint carries on
@@ -21,9 +22,6 @@ READ_SECONDS_ONCE_CANCELLED = 1.0
 WALK_SECONDS = 15.0
 MAX_ENTRIES = 250_000
 QUIET_SECONDS = 0.5  # before, and between, lines of progress
-# Two edits within one tick of the file system's clock leave the same stamp.
-_FINE_TICK_NS = 30_000_000
-_COARSE_TICK_NS = 2_100_000_000
 
 
 class Abandoned(Exception):
@@ -123,8 +121,7 @@ class Walk:
         return states
 
     def _if_settled(self, stamp: Stamp) -> Stamp | None:
-        tick = _FINE_TICK_NS if stamp[0] % 1_000_000_000 else _COARSE_TICK_NS
-        return stamp if stamp[0] + tick < self._started_ns else None
+        return stamp if stamp[0] + clock_tick_ns(stamp[0]) < self._started_ns else None
 
     def _tick(self) -> None:
         if self._cancelled.is_set():

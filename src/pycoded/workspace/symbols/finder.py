@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from pycoded.workspace.disk import clock_tick_ns
 from pycoded.workspace.scan import Scan, Scanner
 from pycoded.workspace.symbols.languages import RUBY, Language, language_of
 from pycoded.workspace.symbols.naming import COMPUTED_RECEIVER, Definition
@@ -20,8 +21,6 @@ MAX_CACHE_BYTES = 48 * 1024 * 1024
 ENTRY_BYTES = 400  # a cache key, and its place in the table
 PARSES_AHEAD = 16
 FILES_AHEAD = 1024
-CLOCK_TICK_NS = 20_000_000
-COARSE_CLOCK_TICK_NS = 2_000_000_000  # where a file system keeps whole seconds
 
 # Empty if the file cannot match, and None if it is binary or too large, or the scan has stopped.
 _Answer = bytes | None
@@ -151,7 +150,7 @@ class SymbolSearch:
             return ""
         status = os.lstat(self._root + path)
         changed = status.st_ctime_ns
-        if abs(time.time_ns() - changed) < (CLOCK_TICK_NS if changed % 10**9 else COARSE_CLOCK_TICK_NS):
+        if abs(time.time_ns() - changed) < clock_tick_ns(changed):
             return ""
         return f"{self._root}{path}\0{status.st_ino} {status.st_size} {status.st_mtime_ns} {changed}"
 

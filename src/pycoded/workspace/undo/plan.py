@@ -2,20 +2,19 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Event
 
 from pycoded.errors import ToolError
 from pycoded.workspace.cancellation import stop_if
-from pycoded.workspace.changes import ChangeSet, FileChange, Node
+from pycoded.workspace.changes import ChangeSet, FileChange, Node, is_directory
 from pycoded.workspace.checkpoints.steps import Change, Step
-from pycoded.workspace.disk import kind_at, parents
+from pycoded.workspace.disk import exact_node_at, first_missing_parent, kind_at, parents, parents_of_all
 from pycoded.workspace.pipeline import check_writable
 from pycoded.workspace.undo.moves import Moves
 from pycoded.workspace.undo.reverting import Load, reverted
-from pycoded.workspace.writing import exact_node_at, is_directory
 
 
 @dataclass(frozen=True)
@@ -31,12 +30,12 @@ class Plan:
     @property
     def listed(self) -> list[FileChange]:
         """Without the folders that come and go with what they hold."""
-        holders = _holders(change.path for change in self.changes)
+        holders = parents_of_all(change.path for change in self.changes)
         return [each for each in self.changes if each.path not in holders or (each.before and each.after)]
 
     def without(self, paths: Set[str], root: Path) -> "Plan":
         wanted = {change.path for change in self.listed} - paths
-        wanted |= _holders(wanted) - paths
+        wanted |= parents_of_all(wanted) - paths
         changes = [change for change in self.changes if change.path in wanted]
         return _fitted(replace(self, left={**self.left, **dict.fromkeys(paths, "deselected")}), changes, root)
 
@@ -65,8 +64,7 @@ def plan_for(steps: Sequence[Step], root: Path, load: Load, cancelled: Event) ->
 
 def current_node(root: Path, path: str) -> Node | None:
     """Never through a link that has taken a folder's place."""
-    is_reachable = all(kind_at(f"{root}/{parent}") == "directory" for parent in parents(path))
-    return exact_node_at(root, path) if is_reachable else None
+    return None if first_missing_parent(root, path) else exact_node_at(root, path)
 
 
 def _with_whole_moves(plan: Plan, moves: Moves, root: Path) -> Plan:
@@ -80,10 +78,6 @@ def _with_whole_moves(plan: Plan, moves: Moves, root: Path) -> Plan:
         plan = _fitted(replace(plan, left={**plan.left, **reasons}), changes, root)
 
 
-def _holders(paths: Iterable[str]) -> set[str]:
-    return {parent for path in paths for parent in parents(path)}
-
-
 def _is_emptied(root: Path, path: str, changes: Mapping[str, FileChange]) -> bool:
     try:
         inside = (changes.get(f"{path}/{name}") for name in os.listdir(root / path))
@@ -95,7 +89,7 @@ def _is_emptied(root: Path, path: str, changes: Mapping[str, FileChange]) -> boo
 def _fitted(plan: Plan, changes: Sequence[FileChange], root: Path) -> Plan:
     """Keep the changes that leave a valid tree: no folder goes with something in it, and nothing lands under a file."""
     kept, left = {change.path: change for change in changes}, dict(plan.left)
-    needed = _holders(change.path for change in changes if change.after)
+    needed = parents_of_all(change.path for change in changes if change.after)
     for path in sorted(kept, reverse=True):
         is_going = is_directory(kept[path].before) and not is_directory(kept[path].after)
         if is_going and (path in needed or not _is_emptied(root, path, kept)):

@@ -1,9 +1,8 @@
 """A plan in words, and the part of its diff that may be drawn."""
 
 from pycoded.terminal_text import visible
-from pycoded.workspace.changes import ChangeSet, FileChange
+from pycoded.workspace.changes import ChangeSet, FileChange, is_directory
 from pycoded.workspace.undo.plan import Plan
-from pycoded.workspace.writing import is_directory
 
 MAX_DRAWN_LINES = 20_000
 MAX_DRAWN_BYTES = 32 * 1024 * 1024  # of the files that are compared

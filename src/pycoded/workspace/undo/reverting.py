@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from pycoded.workspace.changes import Node
-from pycoded.workspace.checkpoints.steps import MAX_FILE_BYTES, Change, Gap, State
+from pycoded.workspace.checkpoints.steps import MAX_FILE_BYTES, Change, Gap, State, runs_of
 from pycoded.workspace.undo.merge import merge
 
 Load = Callable[[str], bytes]
@@ -23,7 +23,7 @@ class Obstacle(Exception):
 
 def reverted(current: Node | None, changes: Sequence[Change], load: Load) -> tuple[Node | None, str]:
     """Go back as far as is safe. With the result comes the reason for stopping short, if any."""
-    for run in reversed(_runs(changes)):
+    for run in reversed(runs_of(changes)):
         try:
             current = _before(run, current, load)
         except Obstacle as obstacle:
@@ -33,17 +33,6 @@ def reverted(current: Node | None, changes: Sequence[Change], load: Load) -> tup
 
 def node_of(state: State | None, load: Load) -> Node | None:
     return Node(state.kind, load(state.sha256) if state.sha256 else b"", state.mode) if state else None
-
-
-def _runs(changes: Sequence[Change]) -> list[Change]:
-    """Join the changes that nobody else's came between."""
-    runs: list[Change] = []
-    for change in changes:
-        is_joined = runs and runs[-1].after == change.before
-        before = runs.pop().before if is_joined else change.before
-        if before != change.after:
-            runs.append(replace(change, before=before))
-    return runs
 
 
 def _before(run: Change, current: Node | None, load: Load) -> Node | None:
