@@ -54,8 +54,11 @@ class AuthManager:
         known = dict.fromkeys([*PROVIDERS, *OTHER_PROVIDERS, *self.config.providers])
         return [provider for provider in known if self.has_login(provider)]
 
+    def is_subscription(self, provider: str) -> bool:
+        return self.has_login(provider) and isinstance(self.login(provider), ChatGptLogin)
+
     def label(self, provider: str) -> str:
-        if self.has_login(provider) and isinstance(self.login(provider), ChatGptLogin):
+        if self.is_subscription(provider):
             return "ChatGPT"
         return "local" if provider == LOCAL else "API"
 

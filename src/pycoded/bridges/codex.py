@@ -15,7 +15,7 @@ from pycoded.bridges.http import Connection, drain, listing_deadline, read_body
 from pycoded.bridges.sse import EventReader
 from pycoded.errors import ModelRefusedError, ProviderError, TransientError
 from pycoded.messages import Delta
-from pycoded.models.chatgpt import FALLBACK, ListingCache, default_model, read_listing
+from pycoded.models.chatgpt import FALLBACK, ListingCache, plan_default, read_plan_listing
 from pycoded.models.model import Model, ModelInfo
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class CodexBridge:
                         await drain(pieces)
                         break
         except UnsupportedModelError as error:
-            if (fallback := default_model(await self.models())) != request.model:
+            if (fallback := plan_default(await self.models())) != request.model:
                 raise ModelRefusedError(str(error), fallback) from error
             raise ProviderError(f"{error}\nUse /model to choose another.") from error
         if not reply.is_finished:
@@ -69,7 +69,7 @@ class CodexBridge:
                 listing_deadline(CodexEndpoint(self._connection.name)),
                 self._open(f"/models?client_version={CLIENT_VERSION}", credentials, {}) as (response, _),
             ):
-                listed = read_listing(await read_body(response))
+                listed = read_plan_listing(await read_body(response))
         except ProviderError:
             listed = []
         if listed:

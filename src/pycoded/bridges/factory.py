@@ -44,7 +44,7 @@ class BridgeFactory:
         return ImageFilter(bridge, lambda: self._takes_images(model))
 
     def is_subscription(self, provider: str) -> bool:
-        return self._auth.has_login(provider) and isinstance(self._auth.login(provider), ChatGptLogin)
+        return self._auth.is_subscription(provider)
 
     async def models(self, provider: str) -> list[ModelInfo]:
         """The provider's chat models. Listing them never loads LiteLLM."""
@@ -69,7 +69,7 @@ class BridgeFactory:
     async def _takes_images(self, model: Model) -> bool:
         """A plan's models are newer than the table may be, and take images unless it says otherwise."""
         if self.is_subscription(model.provider):
-            info = find(list(await in_daemon_thread(lambda: table_models(model.provider))), model)
+            info = find(await in_daemon_thread(lambda: table_models(model.provider)), model)
             return info is None or info.takes_images
         try:
             info = find(await self.models(model.provider), model)

@@ -28,7 +28,7 @@ class _Row(Struct):
     supported_reasoning_levels: list[_Level] | None = None
 
 
-def read_listing(listing: Any) -> list[ModelInfo]:
+def read_plan_listing(listing: Any) -> list[ModelInfo]:
     """The visible models, in the backend's order of preference."""
     entries = listing.get("models") if isinstance(listing, dict) else None
     rows = []
@@ -43,7 +43,7 @@ def _info(row: _Row) -> ModelInfo:
     return ModelInfo(Model("openai", row.slug), row.context_window, efforts=efforts, is_subscription=True)
 
 
-def default_model(listed: list[ModelInfo]) -> Model:
+def plan_default(listed: list[ModelInfo]) -> Model:
     """Our default if the plan has it, else the backend's first choice."""
     return FALLBACK.model if any(info.model == FALLBACK.model for info in listed) else listed[0].model
 
