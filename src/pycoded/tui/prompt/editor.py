@@ -52,12 +52,13 @@ class Editor:
 
     def typed(self) -> Typed:
         """The message as it would be sent."""
-        return Typed(self.message.strip("\n").rstrip(), mentioned_paths(self.draft.text))  # pastes stay folded
+        draft = self.draft.text  # still folded: searching a long paste would hold up the keys
+        return Typed(self.message.strip("\n").rstrip(), [*mentioned_paths(draft), *self._pastes.own_paths(draft)])
 
     def as_draft(self, text: str, own_paths: Collection[str]) -> str:
         """What the draft should hold for text from elsewhere: as if pasted, but for those paths."""
         marked = MENTION.sub(lambda at: at[0] if (at[1] or at[2]) in own_paths else at[0].replace("@", PASTED_AT), text)
-        return self._pastes.fold(marked)
+        return self._pastes.fold(marked, own_paths)
 
     def take_back(self, message: Typed) -> None:
         """Put a message that was not sent before the draft, and leave the cursor where it is typing."""
