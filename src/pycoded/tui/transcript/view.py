@@ -49,10 +49,6 @@ class TranscriptView(ScrollView, can_focus=False, inherit_bindings=False):
         self._strips: list[Strip] = []
         self._question: str | None = None
 
-    @property
-    def is_following(self) -> bool:
-        return self._window.top is None
-
     def sync(self, changed_from: int | None) -> None:
         """Catch up with State, given the result of `take_changes`."""
         if changed_from is not None:
