@@ -105,6 +105,11 @@ def test_a_plan_is_never_saved_outside_the_root(planned, project):
     assert (project / "docs" / "My Plan.md").exists() and not (project.parent / "Plan.md").exists()
 
 
+def test_a_saved_plan_belongs_to_no_turn_so_undo_spares_it(planned, project):
+    planned.send("/plan save plan.md")
+    assert (project / "plan.md").exists() and not planned.session.agent.workspace.record.report().changes
+
+
 def test_leaving_with_an_unsaved_plan_needs_force(planned):
     planned.send("/plan off")
     assert planned.session.mode == "plan" and "--force" in planned.notices

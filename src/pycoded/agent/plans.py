@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import date
 
-from pycoded.errors import ToolError
+from pycoded.workspace.new_file import write_new_file
 from pycoded.workspace.workspace import Workspace
 
 _GO = re.compile(
@@ -72,11 +72,7 @@ class Plan:
         return f"plan_{date.today():%Y-%m-%d}_{'_'.join(words)[:80] or 'plan'}.md"
 
     def save(self, workspace: Workspace, name: str) -> str:
-        """Write it to a new file, between turns, and return its path."""
-        path = workspace.pipeline.for_writing(name or self.default_name())
-        if workspace.staging.kind(path):
-            raise ToolError(f"{path} already exists. Give another name: /plan save NAME")
-        workspace.files.write(path, self.text.strip() + "\n")
-        workspace.apply(workspace.staging.close())
+        """Write it to a new file, and return its path."""
+        path = write_new_file(workspace.pipeline, name or self.default_name(), self.text.strip() + "\n", "/plan save")
         self.is_saved = True
         return path

@@ -4,35 +4,19 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from threading import Event
 
-from pycoded.errors import PycodedError
 from pycoded.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from pycoded.workspace.cancellation import stop_if
+from pycoded.workspace.new_file import write_new_file
 from pycoded.workspace.workspace import Workspace
 
 
 def export(
     messages: Sequence[Message], workspace: Workspace, name: str, clean: Callable[[str], str], cancelled: Event
 ) -> str:
-    """Write a new file inside the root, and return its path. No turn owns it, so no undo removes it."""
-    path = workspace.pipeline.for_writing(name)
+    """Write a new file inside the root, and return its path."""
     text = clean("\n\n".join(["# Conversation", *_blocks(messages)]) + "\n")
     stop_if(cancelled)
-    target = workspace.root / path
-    try:
-        if not target.parent.exists():
-            target.parent.mkdir(parents=True)
-        with target.open("xb") as file:
-            try:
-                file.write(text.encode())
-                file.flush()
-            except OSError:
-                target.unlink()
-                raise
-    except FileExistsError:
-        raise PycodedError(f"{path} already exists. Give another name: /export FILE") from None
-    except OSError as error:
-        raise PycodedError(f"Cannot write {path}: {error.strerror}.") from None
-    return path
+    return write_new_file(workspace.pipeline, name, text, "/export")
 
 
 def _blocks(messages: Sequence[Message]) -> Iterator[str]:

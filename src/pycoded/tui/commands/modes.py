@@ -56,7 +56,4 @@ def _save(context: CommandContext, name: str) -> str:
     agent = context.session.agent
     if agent.plan is None:
         raise PycodedError("There is no plan to save. Ask for one in plan mode.")
-    try:
-        return agent.plan.save(agent.workspace, name)
-    except OSError as error:
-        raise PycodedError(f"Cannot save the plan: {error.strerror}.") from error
+    return agent.plan.save(agent.workspace, name)
