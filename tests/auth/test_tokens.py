@@ -1,6 +1,8 @@
 import asyncio
+import resource
 import subprocess
 import sys
+from contextlib import contextmanager
 from datetime import datetime
 
 import jwt
@@ -134,3 +136,38 @@ def test_odd_claims_count_as_absent(name, value):
     assert issuer.claims(token).account.chatgpt_account_id is None
     expiry = issuer.expiry(token)
     assert expiry is None or expiry.timestamp() == int(value)
+
+
+@contextmanager
+def full_disk():
+    """No file can grow."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+async def test_rotated_tokens_that_cannot_be_saved_are_used_masked_and_saved_later(oauth, home):
+    entry = oauth.sign_in(home, expired=True)
+    auth = AuthManager(UserConfig())
+    with full_disk():
+        first = await auth.tokens().current()
+        oauth.expire_all()
+        second = await auth.tokens().after_rejection(first)
+    assert oauth.is_valid(second.access_token) and stored() == entry
+    assert second.access_token not in auth.clean(second.access_token)
+    assert await auth.tokens().current() == second
+    assert (stored()["access_token"], oauth.refreshes) == (second.access_token, 2)
+
+
+async def test_a_logout_wins_over_tokens_that_are_not_saved_yet(oauth, home):
+    oauth.sign_in(home, expired=True)
+    auth = AuthManager(UserConfig())
+    with full_disk():
+        await auth.tokens().current()
+    auth.remove("openai")
+    with pytest.raises(LoginError, match="/login"):
+        await auth.tokens().current()
+    assert stored() is None

@@ -21,6 +21,7 @@ class AuthManager:
         """`server` is the one given by `--base-url`; it is never saved."""
         self.config = config
         self._server = server
+        self._tokens = ChatGptTokens(config)
         self._secrets = {value.strip() for name, value in os.environ.items() if name.endswith("_API_KEY")}
         if server and server.key:
             self._secrets.add(server.key)
@@ -63,7 +64,7 @@ class AuthManager:
         return "local" if provider == LOCAL else "API"
 
     def tokens(self) -> ChatGptTokens:
-        return ChatGptTokens(self.config)
+        return self._tokens
 
     def save(self, provider: str, login: Login) -> None:
         self.config.set_provider(provider, msgspec.to_builtins(login))
@@ -83,7 +84,8 @@ class AuthManager:
 
     def secrets(self) -> set[str]:
         """Every credential seen so far."""
-        stored = (entry.get(field) for entry in self.config.providers.values() for field in _SECRET_FIELDS)
+        entries = (*self.config.providers.values(), *map(msgspec.structs.asdict, self._tokens.unsaved.values()))
+        stored = (entry.get(field) for entry in entries for field in _SECRET_FIELDS)
         self.hide({value.strip() for value in stored if isinstance(value, str)})
         return self._secrets.copy()  # another thread may add to it
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import msgspec
@@ -9,7 +10,7 @@ import msgspec
 from pycoded.auth import issuer
 from pycoded.auth.logins import ChatGptLogin, stored_login
 from pycoded.config import UserConfig
-from pycoded.errors import LoginError, TransientError
+from pycoded.errors import ConfigError, LoginError, TransientError
 
 PROVIDER = "openai"
 REFRESH_MARGIN = 300.0
@@ -24,10 +25,12 @@ class Credentials:
 
 
 class ChatGptTokens:
-    """The work is done on a thread, which a cancel does not stop: a rotated token always reaches the disk."""
+    """The work is done on a thread, which a cancel does not stop: a rotated token is never dropped."""
 
     def __init__(self, config: UserConfig) -> None:
         self._config = config
+        # Tokens that the config has not taken yet, under the spent refresh token that it still holds.
+        self.unsaved: dict[str | None, ChatGptLogin] = {}
 
     async def current(self) -> Credentials:
         return await asyncio.to_thread(self._current)
@@ -37,11 +40,14 @@ class ChatGptTokens:
         return _credentials(await asyncio.to_thread(self._replace, rejected.access_token))
 
     def _current(self) -> Credentials:
-        login = self._stored()
+        if self.unsaved:
+            with suppress(ConfigError), self._config.lock("refresh"):
+                self._save()
+        login = self._latest()
         if _seconds_left(login) < REFRESH_MARGIN:
             try:
                 login = self._replace(login.access_token)
-            except TransientError:
+            except (TransientError, ConfigError):
                 if _seconds_left(login) <= 0:
                     raise
         return _credentials(login)
@@ -49,11 +55,21 @@ class ChatGptTokens:
     def _replace(self, stale_token: str) -> ChatGptLogin:
         with self._config.lock("refresh"):  # not the config's own lock, which must never wait for the network
             self._config.reload()
-            login = self._stored()
+            spent, login = self._stored().refresh_token, self._latest()
             if login.access_token == stale_token or _seconds_left(login) < REFRESH_MARGIN:
-                renewed = msgspec.to_builtins(asyncio.run(_refresh(login)))
-                self._config.update_provider(PROVIDER, renewed, expected={"refresh_token": login.refresh_token})
-            return self._stored()
+                self.unsaved = {spent: asyncio.run(_refresh(login))}
+                with suppress(ConfigError):  # the next request tries again
+                    self._save()
+            return self._latest()
+
+    def _save(self) -> None:
+        for spent, renewed in self.unsaved.items():
+            self._config.update_provider(PROVIDER, msgspec.to_builtins(renewed), expected={"refresh_token": spent})
+        self.unsaved = {}
+
+    def _latest(self) -> ChatGptLogin:
+        unsaved, login = self.unsaved, self._stored()  # in this order, since another thread may be saving
+        return unsaved.get(login.refresh_token, login)
 
     def _stored(self) -> ChatGptLogin:
         login = stored_login(self._config, PROVIDER)
