@@ -105,8 +105,7 @@ PROOFS = {
 
 @pytest.mark.parametrize("route", PROOFS)
 async def test_thinking_goes_back_even_after_being_saved(client, server, route):
-    quirks = route != "openai-responses"  # the API, unlike ChatGPT's backend, repeats its output in the last event
-    server.script(Reply("Looking", TWO_CALLS, reasoning=["I ", "wonder"], quirks=quirks), Reply("Done"))
+    server.script(Reply("Looking", TWO_CALLS, reasoning=["I ", "wonder"]), Reply("Done"))
     saved = msgspec.json.encode(await client.reply(HI))
     await client.reply(HI, *answered(msgspec.json.decode(saved, type=AssistantMessage)))
     assert server.requests[1].results == ["result 0", "result 1"]
@@ -114,8 +113,9 @@ async def test_thinking_goes_back_even_after_being_saved(client, server, route):
 
 
 @pytest.mark.parametrize("route", ["openai-responses", "codex"])
-async def test_openai_gets_back_the_phase_of_its_text(client, server):
-    server.script(Reply("Looking", TWO_CALLS, quirks=False), Reply("Done"))
+@pytest.mark.parametrize("quirks", [False, True])
+async def test_openai_gets_back_the_phase_of_its_text(client, server, quirks):
+    server.script(Reply("Looking", TWO_CALLS, quirks=quirks), Reply("Done"))
     await client.reply(HI, *answered(await client.reply(HI)))
     assert [item["phase"] for item in server.requests[1].body["input"] if "phase" in item] == ["commentary"]
 

@@ -56,7 +56,7 @@ class ChatReply:
         self._texts: dict[type[Piece], list[str]] = {TextDelta: [], ReasoningDelta: []}
         self._calls: list[_OpenCall] = []
         self._call_at: dict[int | None, _OpenCall] = {}
-        self._has_plain_reasoning = False
+        self._reasoning_field = ""
         self._size = 0
         self.usage: Usage | None = None
         self.stop: Stop | None = None  # None until the provider says that the reply is finished
@@ -82,7 +82,8 @@ class ChatReply:
     def apply(self, change: Change) -> list[Delta]:
         deltas: list[Delta] = []
         if thought := change.reasoning_content or change.reasoning:
-            self._has_plain_reasoning = bool(change.reasoning_content)
+            # Ollama and vLLM read it back only as "reasoning", and llama.cpp only as "reasoning_content".
+            self._reasoning_field = "reasoning_content" if change.reasoning_content else "reasoning"
             deltas += self._record([ReasoningDelta(thought)])
         if (
             change.reasoning_details
@@ -147,8 +148,8 @@ class ChatReply:
 
     def _replay(self, reasoning: str, more: Json) -> Replay | None:
         fields = self._thinking.fields() | more
-        if self._has_plain_reasoning and self._request.model.provider in _WANT_PLAIN_REASONING:
-            fields["reasoning_content"] = reasoning
+        if self._reasoning_field and self._request.model.provider in _WANT_PLAIN_REASONING:
+            fields[self._reasoning_field] = reasoning
         extras = {call.id: call.extras for call in self._calls if call.extras}
         if not (fields or extras):
             return None

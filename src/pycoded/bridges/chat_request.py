@@ -7,6 +7,7 @@ import re
 import msgspec
 
 from pycoded.bridges.bridge import Request
+from pycoded.bridges.wire import to_json
 from pycoded.messages import AssistantMessage, Image, Json, Message, ToolCall, ToolResult, UserMessage
 
 CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
@@ -41,8 +42,8 @@ def cache_points(messages: list[Json]) -> list[int]:
 class _CallIds:
     """Gives each call an id that is unique and that the provider accepts: the same one in every request."""
 
-    def __init__(self, request: Request) -> None:
-        self._accepted = _MISTRAL_ID if _MISTRAL_MODEL.search(str(request.model)) else _PORTABLE_ID
+    def __init__(self, accepted: re.Pattern[str]) -> None:
+        self._accepted = accepted
         self._used: set[str] = set()
         self._unanswered: dict[str, list[str]] = {}
 
@@ -65,14 +66,21 @@ class ChatMessages:
     def __init__(self, request: Request) -> None:
         self.written: list[Json] = [{"role": "system", "content": request.system}] if request.system else []
         self._request = request
-        self._ids = _CallIds(request)
+        self._is_gemini = "gemini" in str(request.model)
+        self._is_mistral = bool(_MISTRAL_MODEL.search(str(request.model)))
+        self._ids = _CallIds(_MISTRAL_ID if self._is_mistral else _PORTABLE_ID)
 
     def add(self, message: Message) -> None:
         written, ids = self.written, self._ids
         text = "" if message.text.isspace() else message.text
         if isinstance(message, ToolResult):
+            if self._is_gemini and text.lstrip().startswith("{"):
+                # On the way to Gemini an object is parsed, which rewrites it, and Gemini refuses any "$ref" in it.
+                text = to_json({"content": text}).decode()
             written.append({"role": "tool", "tool_call_id": ids.for_result(message.call_id), "content": text or EMPTY})
         elif isinstance(message, UserMessage):
+            if self._is_mistral and written and written[-1]["role"] == "tool":  # only the model may follow a result
+                written.append({"role": "assistant", "content": EMPTY})
             if written and written[-1]["role"] == "user":  # many chat templates demand that roles alternate
                 _append_text(written[-1], text)
             else:

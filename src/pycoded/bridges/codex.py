@@ -10,6 +10,7 @@ from pycoded.bridges.bridge import IDLE_TIMEOUT, Request
 from pycoded.bridges.codex_failures import CodexEndpoint, TokenRejectedError, UnsupportedModelError
 from pycoded.bridges.codex_reply import CodexReply
 from pycoded.bridges.codex_request import codex_body, encode_items
+from pycoded.bridges.failures import NO_SUMMARIES
 from pycoded.bridges.history import EncodedHistory
 from pycoded.bridges.http import Connection, drain, listing_deadline, read_body
 from pycoded.bridges.sse import EventReader
@@ -29,6 +30,7 @@ class CodexBridge:
         self._tokens = tokens
         self._connection = Connection(base_url, {"originator": "pycoded"}, idle_timeout)
         self._history = EncodedHistory(encode_items)
+        self._gets_summaries = True
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
         events = EventReader()
@@ -37,7 +39,8 @@ class CodexBridge:
         headers = {"Accept": "text/event-stream"}
         if request.conversation_id:
             headers["session-id"] = request.conversation_id
-        sending = self._open("/responses", credentials, headers, codex_body(request, self._history), request.model)
+        body = codex_body(request, self._history, self._gets_summaries)
+        sending = self._open("/responses", credentials, headers, body, request.model)
         try:
             async with sending as (response, endpoint):
                 reply = CodexReply(request, endpoint, response.headers)
@@ -53,6 +56,11 @@ class CodexBridge:
             if (fallback := plan_default(await self.models())) != request.model:
                 raise ModelRefusedError(str(error), fallback) from error
             raise ProviderError(f"{error}\nUse /model to choose another.") from error
+        except ProviderError as error:
+            if not (self._gets_summaries and NO_SUMMARIES.search(str(error))):
+                raise
+            self._gets_summaries = False
+            raise TransientError("This model gives no reasoning summaries.", retry_after=0) from error
         if not reply.is_finished:
             raise endpoint.cut()
         for delta in reply.finish():

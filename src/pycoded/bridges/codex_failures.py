@@ -7,12 +7,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from pycoded.bridges.failures import Endpoint, error_object
-from pycoded.errors import ProviderError, TransientError
+from pycoded.errors import ProviderError
 from pycoded.messages import Json
 
 LONGEST_WAIT = 366 * 24 * 3600  # seconds; a later reset is taken for a fault in the answer
-_UNSUPPORTED_MODEL = re.compile(r"not supported when using Codex|requires a newer version of Codex")
-_DELAY = re.compile(r"try again in (\d+(?:\.\d+)?) ?(ms|s)", re.IGNORECASE)
+_UNSUPPORTED_MODEL = re.compile(r"not supported when using Codex|requires a newer version of Codex|Model not found")
 _OTHER_WAYS = "/model and /login offer other providers."
 
 
@@ -38,10 +37,7 @@ class CodexEndpoint(Endpoint):
             return ProviderError(f"Your ChatGPT plan does not include Codex: {detail}\n{_OTHER_WAYS}")
         if _UNSUPPORTED_MODEL.search(detail):
             return UnsupportedModelError(f"ChatGPT refused the model: {detail}")
-        failure = super().failure(status, body, headers)
-        if isinstance(failure, TransientError) and failure.retry_after is None and (delay := _DELAY.search(detail)):
-            failure.retry_after = float(delay[1]) / (1000 if delay[2].lower() == "ms" else 1)
-        return failure
+        return super().failure(status, body, headers)
 
 
 def _reset_time(error: Json, headers: Mapping[str, str]) -> str:

@@ -15,14 +15,14 @@ CALL = {"type": "function_call"}
 NO_INSTRUCTIONS = "Help the user."  # the backend refuses a request without any
 
 
-def codex_body(request: Request, history: EncodedHistory) -> bytes:
+def codex_body(request: Request, history: EncodedHistory, with_summaries: bool) -> bytes:
     body: Json = {
         "model": request.model.id,
         "instructions": request.system or NO_INSTRUCTIONS,
         "tools": [{"type": "function", **msgspec.structs.asdict(tool), "strict": False} for tool in request.tools],
         "tool_choice": "auto",
         "parallel_tool_calls": True,
-        "reasoning": {"summary": "auto"} | ({"effort": request.effort} if request.effort else {}),
+        "reasoning": reasoning_options(request, with_summaries),
         "store": False,
         "stream": True,
         "include": ["reasoning.encrypted_content"],
@@ -31,6 +31,11 @@ def codex_body(request: Request, history: EncodedHistory) -> bytes:
         body["prompt_cache_key"] = request.conversation_id
     _, pieces = history.update(request)
     return body_ending_with(body, "input", pieces)
+
+
+def reasoning_options(request: Request, with_summaries: bool) -> Json:
+    options = {"summary": "auto" if with_summaries else None, "effort": request.effort}
+    return {name: value for name, value in options.items() if value}
 
 
 def encode_items(message: Json) -> bytes:

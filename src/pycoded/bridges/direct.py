@@ -1,6 +1,7 @@
 """The bridge to OpenRouter and to any server that speaks OpenAI's chat format."""
 
 from collections.abc import AsyncGenerator, Mapping
+from contextlib import suppress
 
 import msgspec
 
@@ -15,7 +16,7 @@ from pycoded.bridges.sse import EventReader
 from pycoded.bridges.wire import from_json, to_json
 from pycoded.errors import ProviderError, TransientError
 from pycoded.messages import Delta, Json
-from pycoded.models.listing import read_listing
+from pycoded.models.listing import read_listing, with_props
 from pycoded.models.model import ModelInfo
 
 _CHUNK = msgspec.json.Decoder(Chunk)
@@ -66,7 +67,13 @@ class DirectBridge:
             listing = await read_body(response)
         if not isinstance(listing, dict) or not isinstance(listing.get("data", ""), list | None):
             raise ProviderError(f"{endpoint.name} did not list its models. Does the address need /v1 at its end?")
-        return read_listing(provider, listing["data"] or [])
+        rows = listing["data"] or []
+        infos = read_listing(provider, rows)
+        if len(rows) == len(infos) == 1 and rows[0].get("owned_by") == "llamacpp":
+            with suppress(ProviderError):
+                async with listing_deadline(endpoint), self._connection.open("/../props", endpoint) as response:
+                    return [with_props(infos[0], await read_body(response))]
+        return infos
 
     async def close(self) -> None:
         await self._connection.close()

@@ -19,9 +19,14 @@ _BAD_KEY = re.compile(r"invalid_api_key|authentication_error|API key not valid")
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low")
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|prompt is too long|maximum context length"
-    r"|exceeds? (the )?(available |model's )?context|input token count.*exceeds",
+    r"|exceeds? (the )?(available |model's )?context|input token count.*exceeds"
+    r"|maximum (model|prompt) length|exceeded model token limit|greater than the context length",
     re.IGNORECASE,
 )
+_NO_ROUTE = re.compile(r"No endpoints found that (can handle|support)")  # OpenRouter
+_DELAY = re.compile(r"(?:try again|retry) in (\d+(?:\.\d+)?) ?(ms|s)", re.IGNORECASE)
+# OpenAI keeps reasoning summaries from some organisations and some models, but answers without them.
+NO_SUMMARIES = re.compile(r"verified to generate reasoning summaries|'reasoning\.summary' is not supported")
 _FINAL_CODE = re.compile(r"invalid_|_policy|not_found_error|permission_error")
 
 
@@ -48,11 +53,17 @@ class Endpoint:
             return ContextOverflowError(f"The conversation is too long for the model: {detail}")
         if status in TRANSIENT_STATUSES or (status is None and not _FINAL_CODE.search(detail)):
             problem = "is rate limiting requests" if status == 429 else "failed"
-            return TransientError(f"{self.name} {problem}: {detail}", _retry_after(headers))
+            return TransientError(f"{self.name} {problem}: {detail}", _retry_after(headers, detail))
+        if _NO_ROUTE.search(detail):
+            advice = "No provider of this model takes all that was sent: tools, an effort or an output limit."
+            return ProviderError(f"{self.name} refused the request: {detail}\n{advice} Choose another model.")
         return ProviderError(f"{self.name} refused the request: {detail}")
 
-    def unreachable(self, cause: object) -> TransientError:
-        return TransientError(f"Cannot reach {self.name}: {self._clean(cause)}")
+    def unreachable(self, cause: object) -> ProviderError:
+        problem = f"Cannot reach {self.name}: {self._clean(cause)}"
+        if "CERTIFICATE_VERIFY_FAILED" in problem:
+            return ProviderError(f"{problem}\nIf a private authority signed it, set SSL_CERT_FILE to its certificate.")
+        return TransientError(problem)
 
     def cut(self) -> TransientError:
         return TransientError(f"The connection to {self.name} closed before the reply was complete.")
@@ -96,11 +107,12 @@ def error_object(body: Any) -> Json:
     return outer | (error if isinstance(error, dict) else {"message": error})
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def _retry_after(headers: Mapping[str, str], detail: str) -> float | None:
     value = headers.get("retry-after", "").strip()
     if re.fullmatch(r"\d+(\.\d+)?", value):
         return float(value)
     with suppress(ValueError, OverflowError):  # a year that no calendar has
         if date := parsedate_tz(value):
             return max(0, mktime_tz(date) - time.time())
-    return None
+    delay = _DELAY.search(detail)  # Gemini sends no header, and an error inside a stream has none
+    return float(delay[1]) / (1000 if delay[2].lower() == "ms" else 1) if delay else None

@@ -7,6 +7,7 @@ import logging
 import os
 import sys
 import warnings
+import weakref
 from collections.abc import AsyncGenerator
 from concurrent.futures import Future
 from contextlib import aclosing
@@ -19,7 +20,7 @@ from pycoded.bridges.background import start_daemon
 from pycoded.bridges.bridge import IDLE_TIMEOUT, Request
 from pycoded.bridges.chat_chunk import Chunk
 from pycoded.bridges.chat_reply import ChatReply
-from pycoded.bridges.failures import Endpoint, checked_key
+from pycoded.bridges.failures import NO_SUMMARIES, Endpoint, checked_key
 from pycoded.bridges.history import EncodedHistory
 from pycoded.bridges.litellm_errors import translate
 from pycoded.bridges.litellm_request import completion_arguments
@@ -55,6 +56,7 @@ class LiteLLMBridge:
         reply = ChatReply(request)
         try:
             async with aclosing(await self._open(request)) as chunks:
+                _complete_last_event(chunks.completion_stream)
                 async for chunk in chunks:
                     for delta in reply.add(_read_chunk(chunk)):
                         yield delta
@@ -83,9 +85,9 @@ class LiteLLMBridge:
         try:
             return await send(**completion_arguments(request, self._history, self._gets_summaries))
         except litellm.BadRequestError as error:
-            if "verified to generate reasoning summaries" not in str(error):
+            if not NO_SUMMARIES.search(str(error)):
                 raise
-        self._gets_summaries = False  # OpenAI keeps them from unverified organisations, but still answers
+        self._gets_summaries = False
         return await send(**completion_arguments(request, self._history, self._gets_summaries))
 
     def _name(self, provider: str) -> str:
@@ -100,6 +102,23 @@ def _read_chunk(chunk: Any) -> Chunk:
         if (choice.get("provider_specific_fields") or {}).get("native_finish_reason") == "MALFORMED_FUNCTION_CALL":
             raise TransientError("The model wrote a tool call that its provider could not read.")
     return msgspec.convert(_fields(chunk) | {"choices": choices}, Chunk, from_attributes=True)
+
+
+def _complete_last_event(stream: Any) -> None:
+    """LiteLLM reads encrypted reasoning only from a response's last event, which some gateways leave empty."""
+    if "Responses" not in type(stream).__name__:
+        return
+    # Weakly, because LiteLLM hangs up only when the stream is freed, which a cycle would put off.
+    parse, items = partial(type(stream).chunk_parser, weakref.proxy(stream)), {}
+
+    def parse_with_items(event: Json) -> Any:
+        if event.get("type") == "response.output_item.done":
+            items[event["output_index"]] = event["item"]
+        elif (response := event.get("response")) and not response.get("output"):
+            response["output"] = [items[index] for index in sorted(items)]
+        return parse(event)
+
+    stream.chunk_parser = parse_with_items
 
 
 def _forget_text(kept: list[Any]) -> None:

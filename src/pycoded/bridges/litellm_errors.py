@@ -10,6 +10,13 @@ from pycoded.errors import ProviderError
 
 _WRAPPING = re.compile(r"^(litellm\.\w+: |\w+Error: |\w+Exception( \w+)? - )+")
 _EARLY_END = re.compile(r"before (a finish_reason|any terminal event)")
+_NOT_CONNECTED = (
+    "SSLCertVerificationError",
+    "ClientConnectorSSLError",
+    "ConnectError",
+    "ConnectTimeout",
+    "ClientConnectorError",
+)
 _DROPPED = {"ReadError", "RemoteProtocolError", "ClientPayloadError", "ServerDisconnectedError"}
 
 
@@ -19,7 +26,7 @@ def translate(error: Exception, endpoint: Endpoint, idle_timeout: float) -> Prov
     kinds: dict[str, Any] = {type(cause).__name__: cause for cause in causes}
     if refusal := kinds.get("HTTPStatusError"):
         return endpoint.failure(refusal.response.status_code, _body(causes), refusal.response.headers)
-    if cause := kinds.get("ConnectError") or kinds.get("ConnectTimeout") or kinds.get("ClientConnectorError"):
+    if cause := next((kinds[kind] for kind in _NOT_CONNECTED if kind in kinds), None):
         return endpoint.unreachable(cause)
     if kinds.keys() & {"ReadTimeout", "TimeoutException", "SocketTimeoutError", "TimeoutError"}:
         return endpoint.silent(idle_timeout)

@@ -6,6 +6,7 @@ import msgspec
 
 from pycoded.bridges.bridge import Request
 from pycoded.bridges.chat_request import CACHE_MARK, cache_points, chat_options
+from pycoded.bridges.codex_request import reasoning_options
 from pycoded.bridges.history import EncodedHistory, body_ending_with
 from pycoded.messages import Json
 
@@ -37,11 +38,10 @@ def _use_responses(arguments: Json, request: Request, with_summaries: bool) -> N
     for tool in arguments.get("tools", ()):
         tool["function"]["strict"] = False  # or the server may make optional arguments required
     arguments.pop("reasoning_effort", None)
-    reasoning = {"summary": "auto" if with_summaries else None, "effort": request.effort}
     arguments["extra_body"] = {
         "store": False,
         "include": ["reasoning.encrypted_content"],
-        "reasoning": {name: value for name, value in reasoning.items() if value},
+        "reasoning": reasoning_options(request, with_summaries),
     }
     if request.conversation_id:
         arguments["extra_body"]["prompt_cache_key"] = request.conversation_id

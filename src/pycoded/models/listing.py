@@ -36,9 +36,24 @@ class _Row(Struct):
     supported_parameters: list[str] | None = None
 
 
+class _Props(Struct):
+    chat_template_caps: dict[str, Any] = {}
+    modalities: dict[str, Any] = {}
+
+
 def read_listing(provider: str, entries: list[Any]) -> list[ModelInfo]:
     rows = [_row(entry) for entry in entries if isinstance(entry, dict) and isinstance(entry.get("id"), str)]
     return [_info(provider, row) for row in rows if "text" in (row.architecture or _Architecture()).output_modalities]
+
+
+def with_props(info: ModelInfo, answer: Any) -> ModelInfo:
+    """Add what llama.cpp says at `/props`."""
+    try:
+        props = msgspec.convert(answer, _Props)
+    except msgspec.ValidationError:
+        return info
+    ignores_tools = props.chat_template_caps.get("supports_tools") is False
+    return msgspec.structs.replace(info, ignores_tools=ignores_tools, takes_images=bool(props.modalities.get("vision")))
 
 
 def _row(entry: dict[str, Any]) -> _Row:

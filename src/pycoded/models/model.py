@@ -65,3 +65,4 @@ class ModelInfo(Struct, frozen=True):
     created: float | None = None  # Unix time
     is_deprecated: bool = False
     is_subscription: bool = False  # a plan pays for it, so its tokens have no price
+    ignores_tools: bool = False  # its server accepts them, and never shows them to the model

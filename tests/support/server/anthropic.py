@@ -3,6 +3,7 @@
 import re
 
 from support.server.protocol import COMMENT, FAULT, Protocol, digest, paced, require, require_tool_name, texts
+from support.server.schemas import check_schemas
 from support.server.script import Counts, Failure, halves
 
 MAX_CACHE_MARKS = 4
@@ -46,6 +47,7 @@ class Anthropic(Protocol):
     name = "anthropic"
     call_prefix = "toolu_"
     names_events = True
+    hides_thinking = False  # as the newer models do, unless they are asked for a summary
 
     def presented_key(self, request):
         return request.headers.get("x-api-key", "")
@@ -69,6 +71,9 @@ class Anthropic(Protocol):
         require(body["messages"], "messages: at least one message is required")
         for name in request.tool_names:
             require_tool_name(name)
+        check_schemas(tool.get("input_schema") for tool in body.get("tools") or [])
+        budget = (body.get("thinking") or {}).get("budget_tokens")
+        require(budget is None or 1024 <= budget < body["max_tokens"], "max_tokens must be greater than budget_tokens")
         self._check_blocks(body)
         self._check_pairs(body["messages"])
         self._check_thinking(request)
@@ -149,8 +154,9 @@ class Anthropic(Protocol):
     def _content(self, body, reply):
         """Each block as it starts, with its deltas."""
         if reply.reasoning:
-            signature = digest("".join(reply.reasoning)) + binding(body, len(body["messages"]))
-            deltas = paced(reply.reasoning, lambda text: {"type": "thinking_delta", "thinking": text})
+            shown = "" if self.hides_thinking else reply.reasoning
+            signature = digest("".join(shown)) + binding(body, len(body["messages"]))
+            deltas = paced(shown, lambda text: {"type": "thinking_delta", "thinking": text})
             signed = {"type": "signature_delta", "signature": signature}
             yield {"type": "thinking", "thinking": "", "signature": ""}, [*deltas, signed]
         if reply.text:

@@ -1,6 +1,9 @@
 """OpenAI's chat completions, and the flavours of it that local servers and OpenRouter speak."""
 
+import json
 import re
+from contextlib import suppress
+from itertools import pairwise
 
 from support.server.protocol import (
     COMMENT,
@@ -12,6 +15,7 @@ from support.server.protocol import (
     require_tool_name,
     texts,
 )
+from support.server.schemas import check_schemas, refers
 from support.server.script import Failure, chunks
 
 
@@ -26,6 +30,7 @@ def call_ids(message):
 class Chat(OpenAIProtocol):
     name = "openai-chat"
     comment = COMMENT
+    reasoning_field = "reasoning_content"  # Ollama and vLLM call it "reasoning"
 
     def describe(self, request):
         def said_by(*roles):
@@ -42,7 +47,11 @@ class Chat(OpenAIProtocol):
         require(body["messages"], "'messages' is an empty array")
         for name in request.tool_names:
             require_tool_name(name)
+        check_schemas(tool["function"].get("parameters") for tool in body.get("tools") or [])
         self._check_pairs(body["messages"])
+        if "stral" in body["model"]:
+            roles = [message["role"] for message in body["messages"]]
+            require(("tool", "user") not in pairwise(roles), "Unexpected role 'user' after role 'tool'")
         self._check_parameters(body)
 
     def _check_pairs(self, messages):
@@ -103,7 +112,7 @@ class Chat(OpenAIProtocol):
         yield "data: [DONE]"
 
     def _reasoning(self, reply):
-        return paced(reply.reasoning, lambda text: chunk({"reasoning_content": text}))
+        return paced(reply.reasoning, lambda text: chunk({self.reasoning_field: text}))
 
     def _reports_usage(self, body):
         return (body.get("stream_options") or {}).get("include_usage")
@@ -162,6 +171,9 @@ class OpenRouter(Chat):
 
     def _check_parameters(self, body):
         for index, message in enumerate(body["messages"]):
+            if message["role"] == "tool" and "gemini" in body["model"]:
+                with suppress(ValueError):
+                    require(not refers(json.loads(message["content"])), "The referenced name does not match")
             if message["role"] != "assistant":
                 continue
             details = joined(message.get("reasoning_details") or [])

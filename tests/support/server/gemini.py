@@ -5,6 +5,7 @@ import json
 from urllib.parse import parse_qs, urlsplit
 
 from support.server.protocol import FAULT, Protocol, digest, paced, require, texts
+from support.server.schemas import check_gemini_schema, refers
 from support.server.script import Failure
 
 BYPASS = base64.b64encode(b"skip_thought_signature_validator").decode()
@@ -68,11 +69,16 @@ class Gemini(Protocol):
         ]
 
     def check(self, request):
+        for tool in request.body.get("tools") or []:
+            for declaration in field(tool, "function_declarations") or []:
+                check_gemini_schema(declaration.get("parameters"))
         contents = request.body["contents"]
         unanswered, turn_start = 0, 0
         for index, content in enumerate(contents):
             answers = having("function_response", content["parts"])
             require(len(answers) == unanswered, "Function responses must match the calls before them in number")
+            for answer in answers:
+                require(not refers(answer), "The referenced name in function_response does not match a display_name")
             unanswered = len(having("function_call", content["parts"]))
             if content.get("role") != "model" and texts(content["parts"]):
                 turn_start = index

@@ -10,6 +10,7 @@ from support.server.protocol import (
     require_tool_name,
     texts,
 )
+from support.server.schemas import check_schemas
 from support.server.script import Failure
 
 INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
@@ -71,6 +72,7 @@ class Responses(OpenAIProtocol):
         for name in request.tool_names:
             require(name is not None, "Missing required parameter: 'tools[0].name'", code="missing_required_parameter")
             require_tool_name(name)
+        check_schemas(tool.get("parameters") for tool in request.body.get("tools") or [])
         waiting = []
         for item in items_of(request.body):
             match item.get("type"):

@@ -51,11 +51,13 @@ KEY_ROUTES = [name for name, route in ROUTES.items() if route.key_variable]
 class ScriptedServer:
     """Listens from the moment it is made until `stop()`, or the end of a `with` block."""
 
-    def __init__(self, local_model="mock"):
+    def __init__(self, local_model="mock", tls=None):
+        """`tls` is a server's SSLContext."""
         self.local_model = local_model
         self.key = "sk-scripted-4f9c2a7e1b8d3065"  # good on every route
         self.anthropic_key = "sk-ant-scripted-7d1e5b3a9c0f2846"
         self.window = 1_000_000
+        self.props = {"chat_template_caps": {"supports_tools": True}, "modalities": {"vision": False}}  # llama.cpp's
         self.requests = []  # for replies, refused ones included; model listings are left out
         self.violations = []
         self.hangups = 0
@@ -63,7 +65,7 @@ class ScriptedServer:
         self._call_numbers = itertools.count(1)
         self._changed = threading.Condition()
         self._local, self._openrouter = LocalChat(), OpenRouter()
-        self.codex = Codex()
+        self.codex, self.anthropic = Codex(), Anthropic()
         self._is_signed_in = False
         self._helpers = ExitStack()
         self._protocols = {
@@ -71,11 +73,11 @@ class ScriptedServer:
             "/v1/chat/completions": Chat(),
             "/api/v1/chat/completions": self._openrouter,
             "/v1/responses": Responses(),
-            "/v1/messages": Anthropic(),
+            "/v1/messages": self.anthropic,
             "/v1beta/models/[^/]+:streamGenerateContent": Gemini(),
         }
-        self._listener = Listener(self._answer)
-        self.origin = f"http://127.0.0.1:{self._listener.server_address[1]}"
+        self._listener = Listener(self._answer, tls)
+        self.origin = f"{'https' if tls else 'http'}://127.0.0.1:{self._listener.server_address[1]}"
         self.url = f"{self.origin}/v1"
 
     def __enter__(self):
@@ -89,6 +91,9 @@ class ScriptedServer:
     def oauth(self):
         """The issuer whose tokens the Codex route takes."""
         return self._helpers.enter_context(OAuthServer())
+
+    def name_local_reasoning(self, field):
+        self._local.reasoning_field = field
 
     def list_vision_model(self):
         """Add a model that takes images to OpenRouter's list, and return its name."""
@@ -171,7 +176,7 @@ class ScriptedServer:
     def _pages(self):
         return {
             "/v1/models": self._local.models(self.local_model, self.window),
-            "/props": {"chat_template_caps": {"supports_tools": True}},
+            "/props": self.props,
             "/api/v1/models": self._openrouter.models(self.window),
         }
 

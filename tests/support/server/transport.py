@@ -5,6 +5,7 @@ import re
 import select
 import socket
 import socketserver
+import ssl
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
@@ -29,7 +30,7 @@ class Exchange(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self):
-        with suppress(ConnectionError):
+        with suppress(ConnectionError, ssl.SSLError):
             super().handle()
 
     def do_POST(self):
@@ -94,9 +95,10 @@ class Listener(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 64
 
-    def __init__(self, answer):
+    def __init__(self, answer, tls=None):
         super().__init__(("127.0.0.1", 0), Exchange)
         self.answer = answer
+        self._tls = tls
         self.accepted = []
         self.is_stopping = False
         self._thread = threading.Thread(target=self._serve, daemon=True)
@@ -105,6 +107,12 @@ class Listener(socketserver.ThreadingTCPServer):
     def _serve(self):
         while not self.is_stopping:
             self.handle_request()
+
+    def get_request(self):
+        connection, address = super().get_request()
+        if self._tls:
+            connection = self._tls.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
+        return connection, address
 
     def verify_request(self, request, client_address):
         if not self.is_stopping:
