@@ -3,15 +3,16 @@
 import ssl
 import sys
 from collections.abc import Mapping
+from urllib.request import getproxies, proxy_bypass
 
 from pycoded import __version__
-from pycoded.errors import LoginError
+from pycoded.errors import ConfigError, LoginError
 
 # httpx loads its command-line client, with click and much of rich, unless that import fails.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 import httpx  # noqa: E402
 
-__all__ = ["LOOPBACK", "httpx", "new_client", "parse_url"]
+__all__ = ["LOOPBACK", "httpx", "new_client", "parse_url", "proxy_for"]
 
 CONNECT_TIMEOUT = 15.0
 KEEP_ALIVE = 300.0  # outlasts a slow command or a long look at a diff
@@ -24,9 +25,31 @@ def new_client(url: httpx.URL, headers: Mapping[str, str], idle_timeout: float) 
         timeout=httpx.Timeout(idle_timeout, connect=CONNECT_TIMEOUT),
         limits=httpx.Limits(keepalive_expiry=KEEP_ALIVE),
         # Loading the certificates is slow. Plain HTTP gets a context that trusts nobody.
-        verify=url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-        trust_env=url.host not in LOOPBACK,  # a proxy cannot reach this machine's own server
+        verify=_certificates() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+        proxy=proxy_for(url.scheme, url.host),
+        trust_env=False,
     )
+
+
+def proxy_for(scheme: str, host: str) -> str | None:
+    """Not the libraries' own choice: httpx fails on variables that do not apply, and aiohttp also reads ~/.netrc."""
+    proxies = getproxies()
+    proxy = proxies.get(scheme) or proxies.get("all")
+    if not proxy or host in LOOPBACK or proxy_bypass(host):  # a proxy cannot reach this machine's own server
+        return None
+    try:
+        return str(parse_url(proxy if "://" in proxy else f"http://{proxy}"))
+    except LoginError:  # its text would show the proxy's password
+        raise ConfigError(
+            f"The proxy for {host} is not an HTTP proxy. Set {scheme.upper()}_PROXY to one, or add {host} to NO_PROXY."
+        ) from None
+
+
+def _certificates() -> ssl.SSLContext:
+    try:
+        return httpx.create_ssl_context()
+    except OSError as error:
+        raise ConfigError(f"Cannot load the certificates in SSL_CERT_FILE: {error.strerror}.") from None
 
 
 def parse_url(address: str) -> httpx.URL:

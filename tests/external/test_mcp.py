@@ -199,3 +199,8 @@ async def test_headers_are_sent_and_a_refusal_gives_its_status(connect, serve):
 async def test_a_server_built_on_the_sdk_answers(connect, serve, kind, app, path):
     async with connect({"type": kind, "url": f"{serve('-c', SDK_SERVER, app)}/{path}"}) as source:
         assert await source.call("add", {"a": 2, "b": 3}) == {"sum": 5}
+
+
+async def test_a_result_that_strays_from_the_tools_own_schema_is_still_given(connect):
+    async with connect(STDIO | {"args": [SERVER, "typed"]}) as source:
+        assert await source.call("reply", {"content": [text("saved")]}) == "saved"

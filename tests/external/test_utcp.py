@@ -392,3 +392,9 @@ def test_events_survive_any_line_ending(values, ending):
 def test_an_argument_stays_text_in_a_json_message(text):
     message = fill_message('{"a": "UTCP_ARG_a_UTCP_ARG", "b": UTCP_ARG_b_UTCP_ARG}', {"a": text, "b": 1})
     assert json.loads(message) == {"a": text, "b": 1}
+
+
+async def test_a_content_type_among_the_headers_decides_how_the_body_is_written(rig):
+    headers = {"Content-Type": "application/x-www-form-urlencoded; charset=utf-8"}
+    source = await rig.served(lambda url: manual("http", url=url, http_method="POST", headers=headers))
+    assert (await source.call("t", {"body": {"name": "a b"}}))["body"] == "name=a+b"

@@ -22,6 +22,8 @@ def answer(request, headers):
     elif method == "tools/list":
         names, cursor = ([], "2") if MODE == "circular" else PAGES[params.get("cursor")]
         tools = [{"name": each, "inputSchema": {"type": "object"}} for each in names]
+        if MODE == "typed":
+            tools = [tool | {"outputSchema": {"type": "object", "required": ["count"]}} for tool in tools]
         body = {"result": {"tools": tools} | ({"nextCursor": cursor} if cursor else {})}
     elif name == "reply":
         body = {"result": arguments}

@@ -79,7 +79,14 @@ class _Server:
         """Return why the connection ended."""
         identity = types.Implementation(name="pycoded", version=__version__)
         try:
-            async with Client(self._link.streams(), mode=self._link.mode, client_info=identity, cache=None) as client:
+            # Unchecked, or a tool that has run is reported as failed when its result strays from its own schema.
+            async with Client(
+                self._link.streams(),
+                mode=self._link.mode,
+                client_info=identity,
+                cache=None,
+                validate_tool_results=False,
+            ) as client:
                 self.tools = await _list_tools(client)
                 self._client.set_result(client)
                 await self._closing.wait()

@@ -11,6 +11,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from pycoded.external.source import MAX_REPLY_BYTES, Entry
 from pycoded.external.transports.program_values import checked, variables
+from pycoded.http_client import proxy_for
 
 CONNECT_SECONDS = 30
 
@@ -54,10 +55,14 @@ class HttpLink:
             yield streams
 
     def _client(self, *_defaults: Any, **_named_defaults: Any) -> httpx2.AsyncClient:
+        url = httpx2.URL(self._settings.url)
         return httpx2.AsyncClient(
             headers={**variables(self._settings.headers), "Accept-Encoding": "identity"},
             timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
             event_hooks={"response": [self._inspect]},
+            verify=httpx2.create_ssl_context(),
+            proxy=proxy_for(url.scheme, url.host),
+            trust_env=False,
         )
 
     async def _inspect(self, response: httpx2.Response) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from pycoded.errors import ToolError
+from pycoded.errors import PycodedError, ToolError
 from pycoded.external.source import Entry, RemoteTool, Source
 from pycoded.external.transports import utcp_sockets
 from pycoded.external.transports.utcp_manual import ManualTool, read_manual
@@ -23,7 +23,7 @@ from pycoded.external.transports.utcp_web import WebClient
 from pycoded.messages import Json
 
 MAX_ERROR_CHARACTERS = 2000
-_FAILURES = (ToolError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError, RecursionError)
+_FAILURES = (PycodedError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError, RecursionError)
 _DISCOVERY = json.dumps({"type": "utcp"})
 
 
@@ -102,7 +102,7 @@ async def _bounded(template: Template) -> AsyncIterator[None]:
 
 def _cause(error: Exception) -> str:
     match error:
-        case ToolError():
+        case PycodedError():
             return str(error)
         case aiohttp.TooManyRedirects():
             return "The server redirects without end."

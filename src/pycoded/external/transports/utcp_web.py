@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager
 from http import HTTPStatus
 from typing import Any, NamedTuple
 from urllib.parse import quote
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from yarl import URL
@@ -28,7 +27,7 @@ from pycoded.external.transports.utcp_templates import (
     fill,
     fill_message,
 )
-from pycoded.http_client import LOOPBACK
+from pycoded.http_client import proxy_for
 from pycoded.messages import Json
 
 ERROR_BYTES = 1000
@@ -65,9 +64,10 @@ class WebClient:
             method = "GET" if body is None else "POST"
         data: Any = None
         if body is not None:
-            headers["Content-Type"] = template.content_type
-            is_form = template.content_type == _FORM and isinstance(body, dict)
-            data = _pairs(body) if is_form else json.dumps(body) if "json" in template.content_type else as_text(body)
+            stated = (value for name, value in (template.headers or {}).items() if name.lower() == "content-type")
+            kind = headers["Content-Type"] = next(stated, template.content_type)
+            is_form = kind.startswith(_FORM) and isinstance(body, dict)
+            data = _pairs(body) if is_form else json.dumps(body) if "json" in kind else as_text(body)
         return _value(template, await self.request(template, method, url, headers, data))
 
     async def request(self, template: Web, method: str, url: URL, headers: dict[str, str], data: Any = None) -> Reply:
@@ -141,7 +141,7 @@ class WebClient:
             connector_owner=False,
             headers=headers,
             middlewares=[stay],
-            proxy=_proxy(url),
+            proxy=proxy_for(url.scheme.replace("ws", "http"), url.host or ""),
             timeout=aiohttp.ClientTimeout(),
         ) as session:
             yield session, url
@@ -161,13 +161,6 @@ def _take_segment(name: str, arguments: Json) -> str:
 def _pairs(arguments: Json) -> list[tuple[str, str]]:
     lists = {name: value if isinstance(value, list) else [value] for name, value in arguments.items()}
     return [(name, as_text(item)) for name, items in lists.items() for item in items if item is not None]
-
-
-def _proxy(url: URL) -> str | None:
-    # Not aiohttp's trust_env, which also hands out the passwords in ~/.netrc.
-    if url.host in LOOPBACK or proxy_bypass(url.host or ""):
-        return None
-    return getproxies().get(url.scheme.replace("ws", "http"))
 
 
 def _value(template: Http, reply: Reply) -> Any:
