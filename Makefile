@@ -5,7 +5,7 @@ DIR ?= .
 BIN := $(abspath $(VENV))/bin
 INSTALL := "$(BIN)/uv" pip install --quiet --python "$(BIN)/python" --compile-bytecode
 
-.PHONY: run tour test test-live test-interop lint format build extras
+.PHONY: run tour test soak test-install test-live test-interop lint format build extras
 .PHONY: demo servers examples full-demo full-servers full-examples standard-demo
 .DEFAULT_GOAL := run
 
@@ -29,6 +29,13 @@ extras: $(VENV)/.extras
 test: $(VENV)/.dev $(VENV)/.extras
 	"$(BIN)/pytest" -n auto $(ARGS)
 
+soak: $(VENV)/.dev
+	PYCODED_SOAK=1 "$(BIN)/pytest" -n auto tests/soak $(ARGS)
+
+# INSTALL_PYTHON=/path/to/python3.13 installs for another interpreter.
+test-install: $(VENV)/.dev
+	"$(BIN)/pytest" -m install tests/packaging $(ARGS)
+
 test-live: $(VENV)/.dev $(VENV)/.live
 	"$(BIN)/pytest" -m live tests/live $(ARGS)
 
@@ -40,6 +47,7 @@ lint: $(VENV)/.dev $(VENV)/.extras
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports" --no-cache
+	"$(BIN)/deptry" src
 
 format: $(VENV)/.dev
 	"$(BIN)/ruff" check --fix .

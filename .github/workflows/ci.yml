@@ -21,6 +21,7 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: make test
+      - run: make test-install
       - run: make full-demo
       - run: make test-interop
 

@@ -7,6 +7,7 @@ import os
 import sys
 from contextlib import suppress
 from importlib import import_module
+from types import ModuleType
 from typing import NamedTuple, NoReturn
 
 from pycoded import __version__
@@ -17,11 +18,15 @@ class Subcommand(NamedTuple):
     module: str  # with `add_arguments(parser)` and `main(options)`
     summary: str
 
+    def load(self) -> ModuleType:
+        return import_module(self.module)
+
 
 SUBCOMMANDS = {
     "run": Subcommand("pycoded.headless.command", "Do a task without the screen; the model writes programs"),
     "undo": Subcommand("pycoded.undo_command", "Take back the last turn or run in this directory"),
     "tools": Subcommand("pycoded.tools_command.command", "List or call the tools that programs use"),
+    "completion": Subcommand("pycoded.completion_command", "Print a completion script for bash or zsh"),
 }
 
 
@@ -30,7 +35,7 @@ class _Parser(argparse.ArgumentParser):
         self.exit(1, f"{self.prog}: {message}\nTry {self.prog} --help.\n")
 
 
-def _parser() -> _Parser:
+def assistant_parser() -> _Parser:
     parser = _Parser(
         prog="pycoded",
         description="A coding assistant for the project in the current directory.",
@@ -52,13 +57,15 @@ def _parser() -> _Parser:
 
 
 def _start(arguments: list[str]) -> int:
+    if sys.platform == "win32":
+        raise PycodedError("Windows is not supported. Install and run pycoded inside WSL: `wsl --install` sets it up.")
     if arguments and arguments[0] in SUBCOMMANDS:
-        module = import_module(SUBCOMMANDS[arguments[0]].module)
+        module = SUBCOMMANDS[arguments[0]].load()
         parser = _Parser(prog=f"pycoded {arguments[0]}", description=SUBCOMMANDS[arguments[0]].summary)
         module.add_arguments(parser)
         status: int = module.main(parser.parse_args(arguments[1:]))
         return status
-    options = _parser().parse_args(arguments)
+    options = assistant_parser().parse_args(arguments)
     from pycoded.startup import start_assistant
 
     return start_assistant(options)

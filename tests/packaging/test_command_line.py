@@ -1,0 +1,51 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support.installed import COMMAND
+from support.terminal import Terminal
+
+SHELLS = {
+    "bash": (["bash", "--norc"], "source ./_pycoded"),
+    "zsh": (["zsh", "-f"], "fpath+=$PWD; autoload compinit; compinit -u"),
+}
+ON_WINDOWS = """
+import sys
+sys.modules.update(dict.fromkeys(["fcntl", "termios", "pwd", "resource"]))
+from pycoded.cli import main
+sys.platform = "win32"
+main()
+"""
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_tab_completes_commands_flags_choices_and_paths(shell, project):
+    if not shutil.which(shell):
+        pytest.skip(f"{shell} is not installed")
+    argv, load = SHELLS[shell]
+    (project / "_pycoded").write_bytes(subprocess.check_output([COMMAND, "completion", shell]))
+    (project / "storefront").mkdir()
+    (project / "stock.yaml").touch()
+    with Terminal(argv, project, os.environ) as terminal:
+        terminal.type(f"{load}; echo $((6 * 7))loaded\r")
+        terminal.wait_for("42loaded")
+        for typed, completed in [
+            ("un", "undo"),
+            ("--resu", "--resume"),
+            ("run task --allow", "run task --allow-shell"),
+            ("run --context r", "run --context repository"),
+            ("run --workspace s", "run --workspace storefront"),
+            ("run --tools stoc", "run --tools stock.yaml"),
+            ("tools ma", "tools manual"),
+        ]:
+            terminal.type(f"\x15pycoded {typed}\t")
+            terminal.wait_for(f"pycoded {completed}")
+
+
+@pytest.mark.parametrize("arguments", [[], ["run", "task"], ["undo"], ["tools", "list"]])
+def test_on_windows_every_command_says_to_use_wsl(arguments, project):
+    ended = subprocess.run([sys.executable, "-c", ON_WINDOWS, *arguments], cwd=project, capture_output=True, text=True)
+    assert ended.returncode == 1
+    assert "WSL" in ended.stderr and "Traceback" not in ended.stderr
