@@ -1,5 +1,7 @@
 """Reads the YAML that users write, within limits."""
 
+from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -9,48 +11,121 @@ from pycoded.errors import PycodedError
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 64
 MAX_VALUES = 200_000  # counted with aliases expanded, so that a few lines cannot stand for billions
+MAX_EXPANDED_BYTES = 4 * MAX_BYTES
+_TAG = "tag:yaml.org,2002:"
+_STRAY = {"\t": "a tab", "\xa0": "a no-break space"}  # each looks like a space, and YAML takes neither for one
 
 
 class YamlError(PycodedError):
     """Its text never quotes the source, which may hold keys."""
 
 
+class YamlSyntaxError(YamlError):
+    """It is within the limits, but it is not YAML."""
+
+
 class _Loader(yaml.CSafeLoader):
     pass
 
 
+def _number(loader: _Loader, node: yaml.Node) -> Any:
+    """`22:22` stays text: nobody means base 60, which takes quadratic time to read."""
+    return node.value if ":" in node.value else yaml.SafeLoader.yaml_constructors[node.tag](loader, node)
+
+
+_Loader.add_constructor(f"{_TAG}int", _number)
+_Loader.add_constructor(f"{_TAG}float", _number)
 # A timestamp stays the text that was written, and so is saved quoted, as RubyCoded needs.
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
+_Loader.add_constructor(f"{_TAG}timestamp", lambda loader, node: loader.construct_yaml_str(node))
 
 
-def parse_yaml(source: bytes | str) -> Any:
+def read_settings_file(path: Path) -> bytes:
+    if path.exists() and not path.is_file():  # opening a pipe would wait for ever
+        raise YamlError("it is not a regular file")
+    with path.open("rb") as file:
+        source = file.read(MAX_BYTES + 1)
+    if len(source) > MAX_BYTES:
+        raise YamlError(f"it is over the limit of {MAX_BYTES >> 20} MiB")
+    return source
+
+
+def parse_settings(source: bytes | str, text_keys: Collection[str] = ()) -> Any:
+    """For handwritten files: a repeated key is refused, and under `text_keys`, `3.10` and `no` stay as written."""
+    return parse_yaml(source, lambda node: _read_as_meant(node, text_keys))
+
+
+def lower_keys(mapping: dict[Any, Any]) -> dict[str, Any]:
+    lowered = {str(key).strip().lower(): value for key, value in mapping.items()}
+    if len(lowered) < len(mapping):
+        raise YamlError("a key is there twice, in different letter case")
+    return lowered
+
+
+def parse_yaml(source: bytes | str, prepare: Callable[[yaml.Node], None] = lambda node: None) -> Any:
     if len(source) > MAX_BYTES:
         raise YamlError(f"the YAML is over the limit of {MAX_BYTES >> 20} MiB")
     try:
         _check_size(source)
-        return yaml.load(source, _Loader)
+        loader = _Loader(source)
+        if (node := loader.get_single_node()) is None:
+            return None
+        prepare(node)
+        return loader.construct_document(node)
     except yaml.MarkedYAMLError as error:
-        line = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise YamlError(f"invalid YAML{line} ({error.problem})") from None
+        raise YamlSyntaxError(_explain(error, source)) from None
     except yaml.reader.ReaderError as error:
         raise YamlError(f"invalid text at byte {error.position} ({error.reason})") from None
-    except (ValueError, LookupError):
+    except (ValueError, LookupError, TypeError):
         raise YamlError("a value does not suit its YAML type") from None
 
 
 def _check_size(source: bytes | str) -> None:
-    values = 0
-    sizes: dict[str | None, int] = {}
-    open_collections: list[tuple[str | None, int]] = []
+    values = size = 0
+    named: dict[str | None, tuple[int, int]] = {}  # the values and the text that each anchor stands for
+    open_collections: list[tuple[str | None, int, int]] = []
     for event in yaml.parse(source, _Loader):
+        added = 1, 0
         if isinstance(event, yaml.CollectionStartEvent):
-            open_collections.append((event.anchor, values))
-            sizes[event.anchor] = MAX_VALUES  # until it closes, an alias to it would be a loop
+            open_collections.append((event.anchor, values, size))
+            named[event.anchor] = MAX_VALUES, 0  # until it closes, an alias to it would be a loop
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, start = open_collections.pop()
-            sizes[anchor] = values - start
-        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+            anchor, values_before, size_before = open_collections.pop()
+            named[anchor] = values - values_before, size - size_before
+        elif isinstance(event, yaml.ScalarEvent):
+            added = named[event.anchor] = 1, len(event.value.encode())
+        elif isinstance(event, yaml.AliasEvent):
+            added = named.get(event.anchor, added)
+        values, size = values + added[0], size + added[1]
         if len(open_collections) > MAX_DEPTH:
             raise YamlError(f"the YAML is nested over {MAX_DEPTH} levels deep")
         if values > MAX_VALUES:
             raise YamlError(f"the YAML holds over {MAX_VALUES:,} values once its aliases are expanded")
+        if size > MAX_EXPANDED_BYTES:
+            raise YamlError(f"the YAML holds over {MAX_EXPANDED_BYTES >> 20} MiB once its aliases are expanded")
+
+
+def _read_as_meant(node: yaml.Node, text_keys: Collection[str], is_text: bool = False) -> None:
+    if isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _read_as_meant(item, text_keys, is_text)
+    elif isinstance(node, yaml.MappingNode):
+        seen = set()
+        for key, value in node.value:
+            name = key.value if isinstance(key, yaml.ScalarNode) else ""
+            if name in seen:
+                raise YamlError(f"line {key.start_mark.line + 1} repeats a key, which would hide the first")
+            seen.add(name)
+            # In a JSON schema, a key names a property, and its numbers are numbers.
+            _read_as_meant(value, () if name == "properties" else text_keys, is_text or name.lower() in text_keys)
+    elif is_text and node.tag in (f"{_TAG}int", f"{_TAG}float", f"{_TAG}bool"):
+        node.tag = f"{_TAG}str"
+
+
+def _explain(error: yaml.MarkedYAMLError, source: bytes | str) -> str:
+    mark = error.context_mark if "simple key" in (error.context or "") else error.problem_mark
+    if mark is None:
+        return f"invalid YAML ({error.problem})"
+    lines = (source.decode(errors="replace") if isinstance(source, bytes) else source).splitlines()
+    near = "".join(lines[max(mark.line - 1, 0) : mark.line + 1])
+    hints = (f"; {name} there may need to be a space" for character, name in _STRAY.items() if character in near)
+    return f"invalid YAML on line {mark.line + 1} ({error.problem}{''.join(hints)})"

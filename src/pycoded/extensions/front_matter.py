@@ -7,20 +7,21 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Generic, TypeVar
+from unicodedata import normalize
 
 import msgspec
 
 from pycoded.errors import PycodedError
 from pycoded.workspace.links import check_links
-from pycoded.yaml_text import YamlError, parse_yaml
+from pycoded.yaml_text import YamlSyntaxError, lower_keys, parse_settings
 
 MAX_FILE_BYTES = 256 * 1024
 MAX_FILES = 1000  # in one folder
 
 _OPENING = re.compile(r"\s*---[ \t]*(?=\n)")
 _CLOSING = re.compile(r"^---[ \t]*$", re.MULTILINE)
-# Prose that YAML refuses without quotes: it holds a colon, or starts with a reserved character.
-_PROSE = re.compile(r"^(\w+:[ \t]+)([`@].*|[^\s\"'\[{|>#][^#\n]*:(?:[ \t].*)?)$", re.MULTILINE)
+_FIELD = re.compile(r"^([\w-]+:[ \t]+)(\S.*)$", re.MULTILINE)
+_CLOSERS = {"[": "]", "{": "}", '"': '"', "'": "'"}
 
 Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
 
@@ -98,11 +99,12 @@ def parse_document(text: str, kind: type[D]) -> D:
     if not (closing := _CLOSING.search(text, opening.end())):
         raise InvalidFileError("its front matter has no closing --- line")
     # The lines above stay, blank, so that an error's line number is the file's.
-    fields = _parse_fields("\n" * opening[0].count("\n") + text[opening.end() : closing.start()])
+    source = "\n" * opening[0].count("\n") + text[opening.end() : closing.start()]
+    fields = _parse_fields(normalize("NFC", source), kind.__struct_fields__)  # accents as a keyboard types them
     if not (body := text[closing.end() :].lstrip("\n").rstrip()):
         raise InvalidFileError("it has no text below the front matter")
     try:
-        return msgspec.convert(fields | {"body": body}, kind)
+        return msgspec.convert(fields | {"body": body}, kind, strict=False)
     except msgspec.ValidationError as error:
         raise InvalidFileError(_explain(str(error))) from None
 
@@ -119,14 +121,25 @@ def _read(path: Path) -> str:
         raise InvalidFileError("it is not UTF-8 text (UTF-16, perhaps): save it as UTF-8") from None
 
 
-def _parse_fields(source: str) -> dict[str, object]:
+def _parse_fields(source: str, names: tuple[str, ...]) -> dict[str, object]:
     try:
-        fields = parse_yaml(source)
-    except YamlError:
-        fields = parse_yaml(_PROSE.sub(lambda line: "{}'{}'".format(line[1], line[2].replace("'", "''")), source))
+        fields = parse_settings(source, names)
+    except YamlSyntaxError:
+        fields = parse_settings(_FIELD.sub(_quote_prose, source), names)
     if not isinstance(fields, dict):
         raise InvalidFileError("its front matter is not a set of `key: value` lines")
-    return {str(key).lower(): value for key, value in fields.items() if value is not None}
+    return {key: value for key, value in lower_keys(fields).items() if value is not None}
+
+
+def _quote_prose(line: re.Match[str]) -> str:
+    """Text that holds a colon, or starts with a reserved character, is seldom given the quotes that YAML wants."""
+    key, value = line[1], line[2].rstrip()
+    if _CLOSERS.get(value[0], "") in value[1:]:  # one that is left open goes on below, or is a real mistake
+        try:
+            parse_settings(line[0])
+        except YamlSyntaxError:
+            return "{}'{}'".format(key, value.replace("'", "''"))
+    return line[0]
 
 
 def _explain(problem: str) -> str:

@@ -14,7 +14,7 @@ from pycoded.codemode.values import BadValueError, as_json
 from pycoded.errors import PycodedError
 from pycoded.external.kinds import TRANSPORTS
 from pycoded.messages import Json
-from pycoded.yaml_text import MAX_BYTES, parse_yaml
+from pycoded.yaml_text import lower_keys, parse_settings, read_settings_file
 
 MAX_SOURCES = 64
 MAX_NAME_LENGTH = 40
@@ -22,6 +22,7 @@ CALL_SECONDS = 60
 CONNECT_SECONDS = 30
 MAX_SECONDS = 3600
 _TIMED_IN_MILLISECONDS = ("streamable_http", "tcp", "udp")  # as UTCP defines them
+_TEXT_KEYS = ("args", "env", "env_vars", "headers")  # what a program or a server is given as text
 _Seconds = Annotated[float, msgspec.Meta(gt=0)]
 
 
@@ -149,16 +150,13 @@ class Declarations:
 
 def _parse(path: Path) -> object:
     try:
-        if path.exists() and not path.is_file():
-            raise PycodedError("it is not a regular file")
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise PycodedError(f"it is over the limit of {MAX_BYTES >> 20} MiB")
-        return json.loads(data) if path.suffix.lower() == ".json" and data.strip() else parse_yaml(data)
+        data = read_settings_file(path)
+        return json.loads(data) if path.suffix.lower() == ".json" and data.strip() else parse_settings(data, _TEXT_KEYS)
     except OSError as error:
         raise PycodedError(f"it cannot be read ({error.strerror})") from None
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise PycodedError("its JSON is nested too deeply") from None
+    except ValueError as error:
         raise PycodedError(f"invalid JSON ({error})") from None
 
 
@@ -169,7 +167,7 @@ def _shaped(value: object, shape: type, wording: str) -> Any:
 
 
 def _lower_keys(value: object) -> Json:
-    return {str(key).lower(): item for key, item in _shaped(value, dict, "a mapping").items() if item is not None}
+    return {key: item for key, item in lower_keys(_shaped(value, dict, "a mapping")).items() if item is not None}
 
 
 def _few(entries: list[Any]) -> list[Any]:
