@@ -6,11 +6,12 @@ from typing import Any
 
 from pycoded.errors import ToolError
 
+MAX_GLOB_LENGTH = 4096
 MAX_GLOB_ALTERNATIVES = 256
 _TOKEN = re.compile(r"\*+|\\.|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]\\])*+\]|.", re.DOTALL)
 _MEMBER = re.compile(r"(\[:\w+:\])|(\\.|.)(?:-(\\.|.))?", re.DOTALL)
 _CLASSES = ("alnum", "alpha", "blank", "cntrl", "digit", "graph", "lower", "print", "punct", "space", "upper", "xdigit")
-_BRACES = re.compile(r"(?<!\\)\{([^{}]*,[^{}]*)\}")
+_BRACES = re.compile(r"(?<!\\)\{([^{},]*+,[^{}]*+)\}")
 _NOTHING = r"[^\x00-\xff]"
 
 
@@ -38,6 +39,8 @@ class PatternSet:
 
 def compile_glob(glob: str) -> PatternSet:
     """A glob with `/` is anchored, and any other matches names at any depth. `{a,b}` gives alternatives."""
+    if len(glob) > MAX_GLOB_LENGTH:
+        raise ToolError(f"The glob has over {MAX_GLOB_LENGTH:,} characters.")
     pending, plain = [glob.encode(errors="replace").decode("latin-1")], []
     while pending:
         pattern = pending.pop()
@@ -53,7 +56,11 @@ def compile_glob(glob: str) -> PatternSet:
 def translate(pattern: str) -> str:
     """`pattern` holds one character per byte, as git matches bytes."""
     parts = [] if "/" in pattern else ["(?:.*/)?"]
-    tokens = _TOKEN.findall(pattern.removeprefix("/"))
+    tokens = []
+    for found in _TOKEN.finditer(pattern.removeprefix("/")):
+        if found[0] in ("[", "\\"):  # left open; looking on would search for each later bracket's end too
+            return _NOTHING
+        tokens.append(found[0])
     for index, token in enumerate(tokens):
         is_deep = token.startswith("**") and (index == 0 or tokens[index - 1] in ("/", ""))
         if is_deep and index == len(tokens) - 1:
@@ -61,8 +68,6 @@ def translate(pattern: str) -> str:
         elif is_deep and tokens[index + 1] == "/":
             parts.append("(?:.*/)?")
             tokens[index + 1] = ""
-        elif token in ("[", "\\"):  # left open
-            return _NOTHING
         elif token:
             parts.append(_translate_token(token))
     return "".join(parts)
@@ -82,10 +87,15 @@ def _translate_class(body: str) -> str:
     for named, first, last in _MEMBER.findall(body[is_negated:]):
         if named and named[2:-2] not in _CLASSES:
             return _NOTHING
-        codes = [] if named else [ord(first[-1]), *range(ord(first[-1]), ord((last or first)[-1]) + 1)]
-        members += [named, *(_byte(code) for code in codes if code != ord("/"))]
+        members.append(named or _range(ord(first[-1]), ord(max(first[-1], last[-1:]))))
     inside = "".join(members)
     return f"[^/{inside}]" if is_negated else f"[{inside}]" if inside else _NOTHING
+
+
+def _range(first: int, last: int) -> str:
+    """Without the slash, which no class matches."""
+    sides = (first, min(last, ord("/") - 1)), (max(first, ord("/") + 1), last)
+    return "".join(f"{_byte(low)}-{_byte(high)}" for low, high in sides if low <= high)
 
 
 def _byte(code: int) -> str:

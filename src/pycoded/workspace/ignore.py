@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from pycoded.workspace.disk import kind_at, repository_top
-from pycoded.workspace.globs import PatternSet, translate
+from pycoded.workspace.globs import MAX_GLOB_LENGTH, PatternSet, translate
 
 MAX_IGNORE_BYTES = 1024 * 1024
 _WITHOUT_TRAILING_SPACES = re.compile(r"(?: *+(?:\\.|[^ ]))*+")
@@ -47,7 +47,7 @@ def _parse(content: bytes) -> _Rules | None:
         trimmed = _WITHOUT_TRAILING_SPACES.match(raw.removesuffix("\r"))
         line = trimmed[0] if trimmed else ""
         pattern = line.removeprefix("!").removesuffix("/")
-        if pattern and not line.startswith("#"):
+        if 0 < len(pattern) <= MAX_GLOB_LENGTH and not line.startswith("#"):
             # A path is matched with its kind after a NUL, which no name holds.
             expressions.append(translate(pattern) + (r"\x00d" if line.endswith("/") else r"\x00[df]"))
             ignores.append(not line.startswith("!"))

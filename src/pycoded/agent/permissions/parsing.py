@@ -14,6 +14,7 @@ from pycoded.workspace.child import serve
 MAX_NESTING = 100  # of the tree, in which each `&&` is a level
 MAX_WRAPPING = 8
 MAX_COMMANDS = 500
+MAX_WRAPPED_WORDS = 100_000
 
 _PLAIN_NODES = {
     *("program", "list", "pipeline", "subshell", "redirected_statement", "file_redirect", "file_descriptor"),
@@ -26,7 +27,7 @@ _KEYWORDS = {"!", "{", "}", "if", "then", "elif", "else", "fi", "do", "done", "f
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _QUOTED_ESCAPE = re.compile(r'\\([$`"\\])')
 _SUBSTITUTION = re.compile(r"`|\$[(\[]")
-_BRACES = re.compile(r"\{[^{}]*(,|\.\.).*\}", re.DOTALL)
+_BRACES = re.compile(r"\A(?>.*?\{[^{}]*?(?:,|\.\.)).*\}", re.DOTALL)
 # The grammar takes these for blanks, and bash does not: control characters, and a line continued inside a word.
 _MISREAD = re.compile(r"[\x00-\x08\x0b-\x1f\ufeff]|[^ \t]\\\n")
 _HEREDOC_START = re.compile(r"\s*<<(-?) *(['\"]?)(\w+)\2(?: |$)")
@@ -131,6 +132,8 @@ def _unwrap(words: Words, script: Script, wrapping: int) -> None:
     if words[0] is None or words[0] in _KEYWORDS or wrapping > MAX_WRAPPING or len(script.wrapped) > MAX_COMMANDS:
         return script.doubt()
     for inner in started_by(words):
+        if sum(map(len, script.wrapped)) > MAX_WRAPPED_WORDS:  # each reading of an option repeats all that follows
+            return script.doubt()
         if inner is None:
             script.doubt()
         elif isinstance(inner, str):

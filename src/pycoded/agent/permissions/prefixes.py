@@ -29,6 +29,7 @@ _NEVER_OFFERED = (
     *("mv", "cp", "ln", "chmod", "chown", "curl", "wget", "tar", "rsync", "printf", "read", "test", "set", "tmux"),
 )
 _SUBCOMMAND = re.compile(r"[a-z][a-z:_-]*")
+_MAX_RUNNERS = 8  # one inside another, as in `uv run npm exec`
 
 
 def starts_with(words: Words, prefix: Sequence[str]) -> bool:
@@ -41,7 +42,7 @@ def resembles(words: Words, prefix: Sequence[str]) -> bool | None:
         return False
     places, is_unsure = {0}, False
     for wanted in (word for word in prefix[1:] if not is_option(word)):
-        following = {index for place in places for index in first_operands(words, place + 1)}
+        following = _operands_after(words, places)
         is_unsure |= any(words[index] is None for index in following)
         places = {index for index in following if words[index] == wanted}
     if not places:
@@ -51,7 +52,15 @@ def resembles(words: Words, prefix: Sequence[str]) -> bool | None:
     return None if None in words else False
 
 
-def suggest(words: Words) -> list[str] | None:
+def _operands_after(words: Words, places: set[int]) -> list[int]:
+    found: list[int] = []
+    for place in sorted(places):
+        if not found or place >= found[-1]:  # or it lies in the stretch just read, and would add nothing
+            found += first_operands(words, place + 1)
+    return found
+
+
+def suggest(words: Words, runners: int = 0) -> list[str] | None:
     """The words that name what this command does, unless allowing them would allow anything."""
     head = [word if word and PLAIN_WORD.fullmatch(word) else "" for word in (*words, "", "")]
     program, second, third = program_of(head[0]), head[1], head[2]
@@ -63,7 +72,9 @@ def suggest(words: Words) -> list[str] | None:
         return head[:2] if second and not is_option(second) and not second.startswith("/dev/") else None
     if program in _WITH_SUBCOMMANDS:
         if second in ("run", "exec", "x", "dlx"):
-            inner = None if is_option(third) or not third else suggest(words[2:])
+            inner = (
+                None if is_option(third) or not third or runners == _MAX_RUNNERS else suggest(words[2:], runners + 1)
+            )
             return head[:2] + inner if inner else None
         return head[:2] if _SUBCOMMAND.fullmatch(second) and second not in ("config", "eval") else None
     return head[:2] if _SUBCOMMAND.fullmatch(second) and program not in _WITHOUT_SUBCOMMANDS else head[:1]

@@ -1,10 +1,12 @@
 """What the user has always allowed, or denied, in one project."""
 
+import re
 import shlex
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path, PurePosixPath
+from unicodedata import normalize
 
 from pycoded.config import Effect, UserConfig
 from pycoded.errors import PycodedError
@@ -45,24 +47,27 @@ class Rule:
         raise PycodedError(f"After {effect}, write {_FORMS[effect]}.")
 
     def __str__(self) -> str:
-        return " ".join(
-            [self.kind, *(word if set(word).isdisjoint(" '\"\\") else shlex.quote(word) for word in self.words)]
-        )
+        quoted = (word if re.fullmatch(r"[^\s'\"\\]+", word) else shlex.quote(word) for word in self.words)
+        return " ".join([self.kind, *quoted])
 
     def covers_tool(self, name: str) -> bool:
         """A built-in tool is the same tool in a program."""
         return any(fnmatchcase(each.lower(), self.words[0].lower()) for each in (name, name.removeprefix("workspace.")))
 
     def covers_path(self, path: str) -> bool:
-        """A folder's rule covers all below it. Case is ignored, as some file systems do."""
-        place = PurePosixPath(path.lower())
+        """A folder's rule covers all below it. Case and how accents are composed are ignored, as on macOS."""
+        place = PurePosixPath(_folded(path))
         names = [str(each) for each in (place, *place.parents) if each.name]
         glob = self._glob
         return any(glob.matching(name.encode(errors="replace")) for name in names)
 
     @cached_property
     def _glob(self) -> PatternSet:
-        return compile_glob(self.words[0].lower().rstrip("/"))
+        return compile_glob(_folded(self.words[0]).rstrip("/"))
+
+
+def _folded(path: str) -> str:
+    return normalize("NFC", path).lower()
 
 
 @dataclass(frozen=True)
