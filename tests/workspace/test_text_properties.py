@@ -28,7 +28,8 @@ def test_bytes_outside_an_edit_never_change(mark, before, inside, after, new):
     edited = replace(mark + before + b"<" + inside + b">" + after, f"<{old}>", f"[{new.decode()}]").content
     start, _, rest = edited.partition(b"[")
     middle, _, end = rest.partition(b"]")
-    assert (start, middle.replace(b"\r\n", b"\n"), end) == (mark + before, new, after)
+    ending = b"\r\n" if b"\n" in before + inside + after else b"\r"
+    assert (start, middle.replace(ending, b"\n"), end) == (mark + before, new, after)
 
 
 @pytest.mark.parametrize(

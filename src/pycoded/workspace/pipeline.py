@@ -1,7 +1,9 @@
 """The checks that every path from the model passes before a tool touches it."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
+from unicodedata import normalize
 
 from pycoded.errors import ToolError
 from pycoded.masking import encodable
@@ -24,7 +26,9 @@ class ExecutionPipeline:
 
     def resolve(self, path: str, *, follow: bool = True) -> str:
         """Without `follow`, a link in the last place stands for itself."""
-        if "\0" in path or len(path) > MAX_PATH_LENGTH or encodable(path) != path:
+        if len(path) > MAX_PATH_LENGTH:
+            raise ToolError(f"{path[:200]!r} is not a valid path: it has over {MAX_PATH_LENGTH:,} characters.")
+        if "\0" in path or encodable(path) != path:
             raise ToolError(f"{path[:200]!r} is not a valid path.")
         expanded = os.path.expanduser(path) if path.startswith("~/") else path
         relative = self._inside(self._real(expanded, follow))
@@ -55,7 +59,7 @@ class ExecutionPipeline:
         location = "" if path.startswith("/") else self._prefix[:-1]
         pending, links = _reversed_parts(path), 0
         while pending:
-            part = pending.pop()
+            part = self._as_saved(location, pending.pop())
             step = location.rpartition("/")[0] if part == ".." else f"{location}/{part}"
             if not ((pending or follow) and self._is_link(step)):
                 location = step
@@ -67,6 +71,14 @@ class ExecutionPipeline:
             if target.startswith("/"):
                 location = ""
         return location
+
+    def _as_saved(self, folder: str, name: str) -> str:
+        """An accent may be one character or two, and a model cannot see which."""
+        for spelling in () if name.isascii() else (name, normalize("NFC", name), normalize("NFD", name)):
+            with suppress(OSError):
+                if (relative := self._inside(f"{folder}/{spelling}")) and self._staging.kind(relative):
+                    return spelling
+        return name
 
     def _is_link(self, location: str) -> bool:
         relative = self._inside(location)

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from codecs import BOM_UTF8
 from typing import NamedTuple
+from unicodedata import normalize
 
 from pycoded.errors import ToolError
 from pycoded.masking import MASK, encodable
@@ -47,20 +48,21 @@ def encode(text: str) -> bytes:
 
 def append(content: bytes, new: bytes) -> bytes:
     _check_encoding(content, new)
-    return content + (_with_endings(new, b"", _usual_ending(content)) if b"\n" in content else new)
+    return content + (_with_endings(new, b"", _usual_ending(content)) if b"\n" in content else _with_cr(new, content))
 
 
 def rewrite(content: bytes, new: bytes) -> bytes:
     """`new` in the manner of the file that it replaces."""
     _check_encoding(content, new)
-    if b"\n" in content:
-        new = _with_endings(new, content, _usual_ending(content))
+    new = _with_endings(new, content, _usual_ending(content)) if b"\n" in content else _with_cr(new, content)
     return BOM_UTF8 + new.removeprefix(BOM_UTF8) if content.startswith(BOM_UTF8) else new
 
 
 def replace(content: bytes, old_text: str, new_text: str, *, replace_all: bool = False) -> Replaced:
-    """Replace literal text. LF and CRLF match each other."""
-    old, new = _plain(encodable(old_text).encode()), encode(new_text)
+    """Replace literal text. Line endings match each other, as do an accent's two spellings."""
+    old, new = (_with_cr(each, content) for each in (_plain(encodable(old_text).encode()), encode(new_text)))
+    if not old.isascii() and old not in (plain := _plain(content)) and _decomposed(old) in plain:
+        old, new = _decomposed(old), _decomposed(new)
     mark = BOM_UTF8 if content.startswith(BOM_UTF8) else b""
     if mark and old.startswith(mark):
         old, new = old.removeprefix(mark), new.removeprefix(mark)
@@ -84,6 +86,15 @@ def replace(content: bytes, old_text: str, new_text: str, *, replace_all: bool =
 
 def _plain(content: bytes) -> bytes:
     return content.replace(b"\r\n", b"\n")
+
+
+def _decomposed(text: bytes) -> bytes:
+    return normalize("NFD", text.decode()).encode()
+
+
+def _with_cr(text: bytes, content: bytes) -> bytes:
+    """CR alone ends a line only in a file that has no other ending."""
+    return _plain(text).replace(b"\n", b"\r") if b"\n" not in content and b"\r" in content else text
 
 
 def _usual_ending(content: bytes) -> bytes:
