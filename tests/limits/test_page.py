@@ -1,0 +1,71 @@
+"""The manual's figures are the program's."""
+
+import re
+from fractions import Fraction
+from importlib import import_module
+from pathlib import Path
+
+PAGE = Path(__file__).parents[2] / "docs" / "limits.md"
+UNITS = {"": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "MB": 10**6}
+# For each row, the constant behind each of its figures.
+CONSTANTS = {
+    "A file to read": "",
+    "A page, and so a line": "tools.assistant.results.BODY_BYTES tools.programs.common.BODY_BYTES",
+    "A file to change": "workspace.disk.MAX_EDIT_BYTES",
+    "Edits": "tools.programs.changes.MAX_EDITS workspace.text.MAX_REPLACEMENTS",
+    "A path": "workspace.pipeline.MAX_PATH_LENGTH,MAX_NAME_BYTES,MAX_LINKS",
+    "A search pattern": "workspace.patterns.MAX_PATTERN_BYTES",
+    "A glob": "workspace.globs.MAX_GLOB_LENGTH,MAX_GLOB_ALTERNATIVES",
+    "A scan": "workspace.scan.SCAN_SECONDS",
+    "A line among search results": "workspace.search.MAX_LINE_BYTES",
+    "An ignore file": "workspace.ignore.MAX_IGNORE_BYTES",
+    "A file for `symbols`": "workspace.symbols.finder.MAX_SOURCE_BYTES workspace.symbols.worker.PARSE_SECONDS",
+    "A shell command": "workspace.shell.MAX_TIMEOUT_SECONDS workspace.background.MAX_RUNNING",
+    "A command that rules can judge": (
+        "agent.permissions.script.MAX_COMMAND_LENGTH agent.permissions.parsing.MAX_WRAPPING"
+    ),
+    "A tool's result": "agent.calls.results.MAX_RESULT_BYTES",
+    "Tool calls in a turn": "agent.policy.MAX_CALLS",
+    "A draft with its pastes": "tui.prompt.pastes.MAX_MESSAGE",
+    "`@` attachments": "agent.inbox.MAX_ATTACHMENTS agent.attachments.MAX_FILE_BYTES,MAX_IMAGE_BYTES",
+    "An attached text": "agent.attachments.MAX_LINES,BODY_BYTES",
+    "Images in a request": "bridges.images.MAX_REQUEST_IMAGE_BYTES",
+    "A task on standard input": "headless.command.MAX_TASK_BYTES",
+    "A reply": "bridges.chat_reply.LONGEST_REPLY,MOST_CALLS bridges.sse.LARGEST_EVENT bridges.bridge.IDLE_TIMEOUT",
+    "Nested lists and quotes in a reply": "tui.render.scanner.MAX_DEPTH",
+    "A program": "codemode.limits.MAX_SOURCE_BYTES,DEFAULT_SECONDS,MAX_MEMORY_BYTES,MAX_HOST_CALLS,MAX_LOG_BYTES",
+    "Arguments, or a result": "codemode.limits.MAX_VALUE_BYTES,MAX_VALUE_ITEMS,MAX_VALUE_DEPTH",
+    "Programs in a reply": "headless.replies.MAX_PROGRAMS",
+    "The snapshot": "workspace.snapshot.MAX_ENTRIES",
+    "A file in the snapshot": "workspace.snapshot.MAX_FILE_BYTES",
+    "YAML: config, tools file, front matter": "yaml_text.MAX_BYTES,MAX_DEPTH,MAX_VALUES,MAX_EXPANDED_BYTES",
+    "A command or a skill": "extensions.front_matter.MAX_FILE_BYTES,MAX_FILES",
+    "A `SKILL.md` description": "extensions.skills.MAX_DESCRIPTION_CHARACTERS",
+    "`AGENTS.md`": "agent.instructions.MAX_BYTES",
+    "External sources": "external.declarations.MAX_SOURCES external.tools.MAX_TOOLS external.declarations.MAX_SECONDS",
+    "A reply from a source": "external.source.MAX_REPLY_BYTES",
+    "A checkpoint": (
+        "workspace.disk.MAX_EDIT_BYTES workspace.checkpoints.capture.MAX_KEPT_BYTES "
+        "workspace.checkpoints.walk.MAX_ENTRIES,WALK_SECONDS,READ_SECONDS"
+    ),
+    "A preview's diff": "workspace.undo.preview.MAX_DRAWN_LINES,MAX_DRAWN_BYTES",
+    "A project's store": "workspace.checkpoints.journal.PRUNE_ABOVE_BYTES workspace.checkpoints.database.MAX_IDLE_DAYS",
+}
+
+
+def values(places):
+    for place in places.split():
+        module, _, names = place.rpartition(".")
+        yield from (getattr(import_module(f"pycoded.{module}"), name) for name in names.split(","))
+
+
+def figures(cell):
+    found = re.findall(r"(\d+(?:[,.]\d+)*) ?([KMG]iB|MB|)", cell)
+    return [Fraction(number.replace(",", "")) * UNITS[unit] for number, unit in found]
+
+
+def test_each_figure_on_the_page_equals_its_constant():
+    rows = re.findall(r"^\| (?!What )(.+?) \| (.+?) \|", PAGE.read_text(), re.MULTILINE)
+    assert {what: figures(limit) for what, limit in rows} == {
+        what: list(values(places)) for what, places in CONSTANTS.items()
+    }
