@@ -1,10 +1,14 @@
 """Rules that single providers have, and the real tool schemas against all of them."""
 
+from contextlib import closing
+
 import pytest
+from support.chat import Chat
 from support.server import ROUTES, Call, Failure, Reply
 
 from pycoded.bridges.litellm_bridge import LiteLLMBridge
 from pycoded.bridges.retry import stream_with_retries
+from pycoded.config import UserConfig
 from pycoded.errors import ContextOverflowError, ModelRefusedError, ProviderError, TransientError
 from pycoded.external.schemas import is_portable, sound_inputs
 from pycoded.messages import AssistantMessage, ToolCall, ToolResult, ToolSchema, UserMessage
@@ -159,3 +163,12 @@ async def test_the_other_providers_complete_a_round_of_calls(connect, server, pr
     reply = await client.reply(HI)
     assert (await client.reply(HI, reply, ToolResult(reply.calls[0].id, "text"), UserMessage("go on"))).text == "Done"
     assert (server.requests[1].tool_names, server.requests[1].results) == (["read_file"], ["text"])
+
+
+def test_the_user_is_warned_when_llama_cpp_would_ignore_the_tools(server, project):
+    server.props = {"chat_template_caps": {"supports_tools": False}}
+    UserConfig().set_provider("local", {"auth_method": "base_url", "base_url": server.url})
+    chat = Chat(project, "local/mock")
+    with closing(chat.session):
+        chat.wait(lambda: chat.notices)
+    assert "has no tools" in chat.notices

@@ -169,5 +169,9 @@ class Session:
         def on_unlisted(model: Model) -> None:
             self._emit(Notice(f"{model} is in no catalog, so its context window and prices are unknown."))
 
-        await self.agent.connection.look_up(on_unlisted)
+        connection = self.agent.connection
+        await connection.look_up(on_unlisted)
+        if (info := connection.infos.get(connection.model)) and info.ignores_tools:
+            problem = f"The chat template of {info.model} has no tools, so it cannot read or edit files."
+            self._emit(Notice(f"{problem} Load another model or template.", "warning"))
         self._emit(self.agent.status)
