@@ -4,10 +4,13 @@ import os
 from pathlib import Path
 
 
-def write_beside(path: Path, content: bytes, mode: int | None = None) -> Path:
-    """Write a synced temporary file next to `path`, for `os.replace`. Without `mode` the umask decides."""
-    temporary = path.with_name(f".pycoded-{os.urandom(6).hex()}.tmp")
-    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if mode is None else 0o600)
+def temporary_beside(path: Path) -> Path:
+    return path.with_name(f".pycoded-{os.urandom(6).hex()}.tmp")
+
+
+def write_new(path: Path, content: bytes, mode: int | None = None) -> None:
+    """Write and sync a file that is not there yet, or leave none. Without `mode` the umask decides."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if mode is None else 0o600)
     try:
         with open(descriptor, "wb") as file:
             file.write(content)
@@ -16,14 +19,17 @@ def write_beside(path: Path, content: bytes, mode: int | None = None) -> Path:
                 os.fchmod(descriptor, mode)
             os.fsync(descriptor)
     except BaseException:
-        temporary.unlink()
+        path.unlink()
         raise
-    return temporary
 
 
-def write_atomically(path: Path, content: bytes, mode: int | None = None) -> None:
-    temporary = write_beside(path, content, mode)
+def write_atomically(path: Path, content: bytes, mode: int | None = None, temporary: Path | None = None) -> None:
+    """Writers that hold a lock can share one `temporary`, so that kills leave no pile of them."""
+    temporary = temporary or temporary_beside(path)
+    temporary.unlink(missing_ok=True)
+    write_new(temporary, content, mode)
     try:
         os.replace(temporary, path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    except OSError:
+        temporary.unlink()
+        raise

@@ -7,13 +7,18 @@ from collections.abc import Mapping, Set
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from pycoded.atomic import write_beside
+from pycoded.atomic import temporary_beside, write_new
 from pycoded.errors import ToolError
 from pycoded.workspace.changes import ChangeSet, FileChange, Node, is_directory
 from pycoded.workspace.disk import exact_node_at, first_missing_parent, kind_at, node_at, parents
 from pycoded.workspace.pipeline import check_writable
+from pycoded.workspace.unfinished import Intent, Overwrite, sole_writer
 
 SYNCING_THREADS = 16  # a disk syncs many files together in little more time than one
+
+
+class StaleError(ToolError):
+    """Nothing was written, as someone else has changed a file."""
 
 
 def check_changes(
@@ -29,23 +34,24 @@ def check_changes(
 
 def write_changes(root: Path, changes: ChangeSet, *, parted: Set[str] = frozenset()) -> None:
     """Only for changes that have just passed `check_changes`. The `parted` files leave their hard links behind."""
-    temporaries: dict[str, Path] = {}
-
-    def prepare(change: FileChange) -> None:
-        if change.after and change.after.kind == "file":
-            beside = root / (first_missing_parent(root, change.path) or change.path)
-            temporaries[change.path] = write_beside(beside, change.after.content, change.after.mode)
-
-    try:
-        for change in changes:
-            if change.before and change.before.mode is not None and is_directory(change.before):
-                (root / change.path).chmod(change.before.mode | stat.S_IRWXU)  # so that what it holds can change
-        with ThreadPoolExecutor(SYNCING_THREADS, "write") as threads:
-            list(threads.map(prepare, changes))
-        _commit(root, changes, temporaries, parted)
-    finally:
-        for temporary in temporaries.values():
-            temporary.unlink(missing_ok=True)
+    with sole_writer(root) as writer:
+        check_changes(root, changes, parted=parted, allow_read_only=True)  # another instance may have come first
+        files = {each.path: each.after for each in changes if each.after and each.after.kind == "file"}
+        temporaries = {path: temporary_beside(root / (first_missing_parent(root, path) or path)) for path in files}
+        overwrites = {
+            each.path: Overwrite(os.fsencode(root / each.path), each.before.content, files[each.path].content)
+            for each in filter(_is_rewrite, changes)
+            if each.before and each.path not in parted and (root / each.path).stat().st_nlink > 1
+        }
+        with writer.intending(Intent(list(map(os.fsencode, temporaries.values())), list(overwrites.values()))):
+            for change in changes:
+                if change.before and change.before.mode is not None and is_directory(change.before):
+                    (root / change.path).chmod(change.before.mode | stat.S_IRWXU)  # so that what it holds can change
+            with ThreadPoolExecutor(SYNCING_THREADS, "write") as threads:
+                list(
+                    threads.map(lambda path: write_new(temporaries[path], files[path].content, files[path].mode), files)
+                )
+            _commit(root, changes, temporaries, overwrites)
 
 
 def _check(root: Path, change: FileChange, by_path: Mapping[str, FileChange]) -> None:
@@ -64,7 +70,7 @@ def _check(root: Path, change: FileChange, by_path: Mapping[str, FileChange]) ->
     if is_current and is_directory(change.before) and not is_directory(change.after):
         is_current = all(f"{path}/{name}" in by_path for name in os.listdir(root / path))
     if not is_current:
-        raise ToolError(f"{path} changed on disk in the meantime, so no file was written. Read it again.")
+        raise StaleError(f"{path} changed on disk in the meantime, so no file was written. Read it again.")
 
 
 def _check_hard_links(root: Path, changes: list[FileChange]) -> None:
@@ -85,7 +91,9 @@ def _is_removal(change: FileChange) -> bool:
     return change.before is not None and not stays
 
 
-def _commit(root: Path, changes: ChangeSet, temporaries: Mapping[str, Path], parted: Set[str]) -> None:
+def _commit(
+    root: Path, changes: ChangeSet, temporaries: Mapping[str, Path], overwrites: Mapping[str, Overwrite]
+) -> None:
     ordered = sorted(changes, key=lambda change: change.path)
     done: dict[str, None] = {}
     removals = [change for change in reversed(ordered) if _is_removal(change)]
@@ -106,8 +114,11 @@ def _commit(root: Path, changes: ChangeSet, temporaries: Mapping[str, Path], par
                 target.mkdir(0o777 if change.after.mode is None else 0o700, exist_ok=True)
             elif change.after.kind == "link":
                 target.symlink_to(os.fsdecode(change.after.content))
+            elif change.path in overwrites:
+                temporaries[change.path].unlink()  # it has kept room for this
+                overwrites[change.path].carry_out()
             elif _is_rewrite(change):
-                _rewrite(target, temporaries[change.path], change.after.content, change.path in parted)
+                _replace_keeping_owner(target, temporaries[change.path])
             else:
                 os.replace(temporaries[change.path], target)
             done[change.path] = None
@@ -128,16 +139,8 @@ def _remove(target: Path) -> None:
     (os.rmdir if kind_at(str(target)) == "directory" else os.unlink)(target)
 
 
-def _rewrite(target: Path, temporary: Path, content: bytes, is_parted: bool) -> None:
+def _replace_keeping_owner(target: Path, temporary: Path) -> None:
     old, new = target.stat(), temporary.stat()
-    if old.st_nlink > 1 and not is_parted:
-        # Replacing would part the file from its other names. Freeing the temporary makes room for it.
-        temporary.unlink()
-        with target.open("r+b") as file:
-            file.write(content)
-            file.truncate()
-            os.fsync(file.fileno())
-        return
     if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
         with contextlib.suppress(PermissionError):
             os.chown(temporary, old.st_uid, old.st_gid)

@@ -21,6 +21,7 @@ from pycoded.workspace.checkpoints.tree import Tree, difference
 from pycoded.workspace.checkpoints.walk import Abandoned, Walk
 from pycoded.workspace.git import Git
 from pycoded.workspace.shell import CommandResult, Show
+from pycoded.workspace.writing import StaleError
 
 _STORE_ERRORS = (sqlite3.Error, OSError, msgspec.MsgspecError)
 _INTERRUPTED = "pycoded was stopped during this command, so its changes may include later ones by others."
@@ -47,6 +48,9 @@ class Recorder:
             try:
                 write()
                 is_written = True
+            except StaleError:
+                step = replace(step, changes=())  # what differs on disk is someone else's work
+                raise
             finally:
                 # Should this fail, the open step still holds every original.
                 with suppress(*_STORE_ERRORS):
