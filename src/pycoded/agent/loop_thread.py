@@ -35,9 +35,15 @@ class LoopThread(threading.Thread):
 
 
 async def _shut_down(clean_up: Callable[[], Awaitable[object]]) -> None:
+    await _end_other_tasks()
+    await clean_up()
+    await asyncio.get_running_loop().shutdown_asyncgens()  # a cancel leaves some of a library's streams open
+    await _end_other_tasks()
+
+
+async def _end_other_tasks() -> None:
     await asyncio.sleep(0)  # lets work that is already queued become a task
     while others := asyncio.all_tasks() - {asyncio.current_task()}:  # one that ends may have started another
         for task in others:
             task.cancel()
         await asyncio.gather(*others, return_exceptions=True)
-    await clean_up()

@@ -21,7 +21,7 @@ from pycoded.tui.render.markdown import warm_up
 from pycoded.tui.state import State
 from pycoded.tui.theme import apply_theme
 
-EXIT_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+EXIT_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
 
 
 class PycodedApp(App[None], inherit_bindings=False):
