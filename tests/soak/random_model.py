@@ -1,0 +1,99 @@
+"""A model that answers every request with a random reply: useful, malformed, cut short or refused."""
+
+import json
+import random
+
+from support.headless import HELPER
+from support.server import Call, Failure, Reply
+
+FILES = ["a.py", "b.txt", "src/c.py"]
+NEW = ["new.txt", "src/deep/new.py", "src", "a.py/under", "é 漢.txt", ".env", ".git/config", "", ".", "x" * 300, "a\0b"]
+TEXTS = [
+    "Done.",
+    "",
+    " \n",
+    "[/b] \x1b[2J 漢 \ud800 \0",
+    "<think>unclosed",
+    "# Plan\n1. Change a.py\n2. Test",
+    "<clarification><question>Which?</question><option>One</option><option>Two</option></clarification>",
+    "Long. " * 1500,
+]
+MALFORMED = ['{"path": "a.py"', "", "[]", "null", '{"path": 3}', '{"path": "\\ud800"}', '{"a": NaN}', "{}{}", '"a.py"']
+COMMANDS = ["echo made > made.txt", "echo more >> b.txt", "rm -f a.py", "mv src moved", "exit 3", "printf '\\377'"]
+FAILURES = [
+    Failure(429, retry_after=0),
+    Failure(429),
+    Failure(429, "You exceeded your current quota", "insufficient_quota"),
+    Failure(500),
+    Failure(529),
+    Failure(400, "prompt is too long", "context_length_exceeded"),
+]
+
+
+class RandomModel:
+    def __init__(self, seed, outside, on_stall):
+        self._random = random.Random(f"model {seed}")
+        self._on_stall = on_stall
+        self._escapes = ["../outside/kept.txt", "../outside/new.txt", "out/kept.txt", "out/new.txt", "out.txt"]
+        self._escapes.append(str(outside / "kept.txt"))
+
+    def __call__(self, request):
+        chance, pick = self._random.random, self._random.choice
+        if chance() < 0.1:
+            return pick(FAILURES)
+        # Having just had results, a model more often stops. One that was offered no tools may still call some.
+        wants_calls = chance() < (0.55 if request.tool_names else 0.15)
+        calls = [call for _ in range(pick([1, 1, 2, 3]) * wants_calls) for call in self._calls()]
+        fault = pick(["eof", "error", "stall"]) if chance() < 0.12 else None
+        if fault == "stall":
+            self._on_stall()
+        return Reply(
+            pick(TEXTS),
+            calls,
+            reasoning=pick(["", "Let me think."]),
+            finish=pick(["length", "content_filter"]) if chance() < 0.06 else "stop",
+            usage=pick([{"input": 100, "output": 20}] * 8 + [None, {"input": 990_000, "output": 20}]),
+            fault=fault,
+        )
+
+    def _calls(self):
+        kinds = {self._read: 3, self._edit: 8, self._other_change: 5, self._program: 2, self._command: 1, self._bad: 4}
+        return self._random.choices(list(kinds), list(kinds.values()))[0]()
+
+    def _path(self):
+        return self._random.choice(self._random.choice([FILES, FILES, NEW, self._escapes]))
+
+    def _read(self):
+        name = self._random.choice(["read_file", "read_file", "list_directory", "grep"])
+        return [Call(name, {"path": self._path()} | ({"pattern": "line"} if name == "grep" else {}))]
+
+    def _edit(self):
+        path = self._path()
+        edits = [{"path": path, "old_text": end, "new_text": f"{end}+"} for end in ("first", "last")]
+        return [Call("read_file", {"path": path}), *(Call("edit_file", edit) for edit in edits)]
+
+    def _other_change(self):
+        name = self._random.choice(["write_file", "write_file", "delete_path", "create_directory"])
+        return [Call(name, {"path": self._path()} | ({"content": "first\nlast\n"} if name == "write_file" else {}))]
+
+    def _program(self):
+        path, other = self._path(), self._path()
+        lines = [
+            f"tool('edit_file', path={path!r}, old_text='first', new_text='first!')",
+            f"tool('write_file', path={other!r}, content='made')",
+            f"tool('move_file', path={path!r}, destination_path={other!r})",
+            f"tool('delete_file', path={path!r})",
+            "tool('run_command', command='echo ran > ran.txt')",
+            "1 / 0",
+            "def (",
+        ]
+        code = "\n".join([HELPER, f"tool('read_file', path={path!r})", *self._random.sample(lines, 2)])
+        return [Call("execute_code", {"code": code})]
+
+    def _command(self):
+        return [Call("run_command", {"command": self._random.choice(COMMANDS)})]
+
+    def _bad(self):
+        pick = self._random.choice
+        name = pick(["read_file", "write_file", "execute_code", "no_such_tool", "workspace.read_file", "a b", ""])
+        return [Call(name, pick([*MALFORMED, json.dumps({"path": "a.py"})]), pick([None, None, "call_0", "a:b/c"]))]

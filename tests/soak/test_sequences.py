@@ -1,0 +1,74 @@
+"""Random users and a random model. A seed fixes their choices; where a cancel lands is up to the scheduler."""
+
+import logging
+import random
+from collections import Counter
+
+import pytest
+from soak.random_model import FILES, RandomModel
+from soak.random_user import RandomUser, contents
+from soak.scale import count
+
+from pycoded.bridges import retry
+
+BATCH = count(20, 4)
+BATCHES = count(100, 3)
+MOST_REQUESTS = 10_000  # in a batch
+MODELS = {
+    "openrouter": "openrouter/vendor/mock",
+    "codex": "openai/gpt-6.2-sol",
+    "openai-chat": "openai/mock",
+    "openai-responses": "openai/gpt-6.2-sol",
+    "anthropic": "anthropic/claude-sonnet-5-5",
+    "gemini": "gemini/gemini-3.5-flash",
+}
+# A ChatGPT sign-in outranks an OpenAI key, so no mix has both. LiteLLM's routes are slower, and get a smaller share.
+MIXES = [
+    ["openrouter", "openai-chat", "openai-responses", "anthropic", "gemini"],
+    ["codex", "anthropic", "gemini"],
+    *[["openrouter", "codex"]] * 5,
+]
+
+
+def lay_out(folder):
+    root, outside = folder / "project", folder / "outside"
+    (root / "src").mkdir(parents=True)
+    outside.mkdir()
+    for path in [outside / "kept.txt", *(root / name for name in FILES)]:
+        path.write_text("first\n" + "line\n" * 10 + "last\n")
+    (root / "out").symlink_to(outside)
+    (root / "out.txt").symlink_to(outside / "kept.txt")
+    return root, outside
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+@pytest.mark.parametrize("batch", range(BATCHES))
+def test_whatever_happens_requests_stay_valid_turns_end_and_nothing_outside_the_root_changes(
+    batch, server, home, tmp_path, monkeypatch, caplog, record_property
+):
+    routes, done = MIXES[batch % len(MIXES)], Counter()
+    for route in routes:
+        for name, value in server.env(route).items():
+            monkeypatch.setenv(name, value)
+    monkeypatch.setattr(retry.stream_with_retries, "__defaults__", ((0,) * len(retry.DELAYS),))
+    server.script(*[lambda request: model(request)] * MOST_REQUESTS)
+
+    for seed in range(batch * BATCH, (batch + 1) * BATCH):
+        root, outside = lay_out(tmp_path.resolve() / str(seed))
+        before = contents(outside)
+        user = RandomUser(seed, root, [MODELS[route] for route in routes])
+        model = RandomModel(seed, outside, user.notice_stall)
+        try:
+            for action in ["talk", *[None] * random.Random(seed).randint(1, 6), "talk"]:
+                user.act(action)
+        finally:
+            user.close()
+            print(f"seed {seed}: {', '.join(user.history)}")
+
+        assert not server.violations
+        assert not [log.read_text() for log in home.glob("*/crash.log")]
+        assert not [each.getMessage() for each in caplog.records if each.levelno >= logging.ERROR]
+        assert contents(outside) == before and set(root.parent.iterdir()) == {root, outside}
+        assert not list(root.rglob("*.tmp")) and not (root / ".git").exists()
+        done += user.done + Counter(sequence=1)
+    record_property("counts", dict(done + Counter(f"request to {each.protocol}" for each in server.requests)))

@@ -1,0 +1,105 @@
+"""Kills and failures at the moments that chance seldom hits."""
+
+import os
+import resource
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+from pycoded.workspace.unfinished import Overwrite
+
+from pycoded.config import UserConfig
+from pycoded.errors import ConfigError, ToolError
+from pycoded.workspace.changes import ChangeSet, FileChange, Node
+from pycoded.workspace.checkpoints.record import Record
+from pycoded.workspace.disk import node_at
+from pycoded.workspace.workspace import Workspace
+
+OLD = b"old " * 10
+KILLED_IN_AN_OVERWRITE = """
+import os, sys
+from pathlib import Path
+from pycoded.workspace.unfinished import Overwrite
+from pycoded.workspace.workspace import Workspace
+from soak.test_unfinished_writes import rewriting
+
+def die(overwrite):
+    os.write(os.open(overwrite.location, os.O_WRONLY), overwrite.new[: int(sys.argv[3])])
+    os.kill(os.getpid(), 9)
+
+Overwrite.carry_out, root = die, Path(sys.argv[1])
+Workspace(root, {}).apply(rewriting(root, sys.argv[2].encode()))
+"""
+
+
+def rewriting(root, content):
+    before = node_at(root, "file")
+    return ChangeSet((FileChange("file", before, Node("file", content, before.mode)),))
+
+
+@pytest.fixture
+def linked(project):
+    (project / "file").write_bytes(OLD)
+    os.link(project / "file", project / "twin")
+    return project / "twin"
+
+
+def kill_after(project, new, count):
+    argv = [sys.executable, "-c", KILLED_IN_AN_OVERWRITE, project, new, str(count)]
+    assert subprocess.run(argv, cwd=os.path.dirname(os.path.dirname(__file__))).returncode == -9
+
+
+@pytest.mark.parametrize(("new", "count"), [("short", 5), ("long " * 20, 7), ("long " * 20, 60)])
+def test_a_hard_linked_file_torn_by_a_kill_is_whole_after_the_next_start(project, linked, new, count):
+    kill_after(project, new, count)
+    assert linked.read_bytes() not in (OLD, new.encode())
+    Workspace(project, {}).close()
+    assert linked.read_bytes() == OLD and linked.samefile(project / "file")
+
+
+def test_what_the_user_saved_after_the_kill_is_left_alone(project, linked):
+    kill_after(project, "short", 5)
+    linked.write_text("mine")
+    Workspace(project, {}).close()
+    assert linked.read_text() == "mine"
+
+
+def test_a_hard_linked_file_whose_write_fails_halfway_is_put_back(project, linked, monkeypatch):
+    def run_out_of_room(overwrite):
+        linked.write_bytes(overwrite.new[:60])
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(Overwrite, "carry_out", run_out_of_room)
+    with closing(Workspace(project, {})) as workspace, pytest.raises(ToolError, match="No space"):
+        workspace.apply(rewriting(project, b"long " * 20))
+    assert linked.read_bytes() == OLD
+
+
+def test_a_save_while_the_checkpoint_is_taken_is_kept_and_not_recorded_as_ours(project, linked, monkeypatch):
+    record = Record.write
+
+    def save_first(self, changes, write):
+        record(self, changes, lambda: linked.write_text("mine") and write())
+
+    monkeypatch.setattr(Record, "write", save_first)
+    with closing(Workspace(project, {})) as workspace:
+        with pytest.raises(ToolError, match="changed on disk"):
+            workspace.apply(rewriting(project, b"ours"))
+        assert linked.read_text() == "mine" and not workspace.record.turns()
+
+
+def test_a_rotated_token_that_cannot_be_saved_stays_in_use_and_is_saved_later():
+    config = UserConfig()
+    config.set_provider("openai", {"refresh_token": "spent"})
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(ConfigError, match="too large"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, before[1]))
+        try:
+            config.update_provider("openai", {"refresh_token": "fresh"}, expected={"refresh_token": "spent"})
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    config.reload()
+    assert config.providers["openai"] == {"refresh_token": "fresh"}
+    config.set_model("any")
+    assert UserConfig().providers["openai"] == {"refresh_token": "fresh"}
