@@ -41,6 +41,16 @@ def find_model(cache, name):
     return target
 
 
+def quantized(program, model):
+    target = model.with_suffix(".Q4_0.gguf")
+    if not target.exists():
+        partial = target.with_suffix(".partial")
+        argv = [program.with_name("llama-quantize"), model, partial, "Q4_0"]
+        subprocess.run(argv, check=True, capture_output=True)
+        partial.replace(target)
+    return target
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
@@ -53,12 +63,12 @@ def is_ready(origin):
 
 
 @contextmanager
-def serve(program, model, template, log):
+def serve(program, model, template, log, window=WINDOW, extra=()):
     """Yields the server's base URL."""
     port = free_port()
     origin = f"http://127.0.0.1:{port}"
-    options = f"--host 127.0.0.1 --port {port} --ctx-size {WINDOW} --parallel 1 --temp 0 --alias {ALIAS} --jinja"
-    argv = [program, "--model", model, "--chat-template-file", template, *options.split()]
+    options = f"--host 127.0.0.1 --port {port} --ctx-size {window} --parallel 1 --temp 0 --alias {ALIAS} --jinja"
+    argv = [program, "--model", model, "--chat-template-file", template, *options.split(), *extra]
     with log.open("wb") as output, subprocess.Popen(argv, stdout=output, stderr=output) as process:
         try:
             deadline = time.monotonic() + START_SECONDS
