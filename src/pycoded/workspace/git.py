@@ -13,6 +13,7 @@ from threading import Event
 from pycoded.errors import ToolError
 from pycoded.workspace.cancellation import stop_if
 from pycoded.workspace.disk import repository_top
+from pycoded.workspace.environment import absolute_search_path
 from pycoded.workspace.pipeline import ExecutionPipeline
 from pycoded.workspace.secrets import Secrets
 from pycoded.workspace.shell import MAX_TIMEOUT_SECONDS, CommandResult, Shell, Show
@@ -23,7 +24,7 @@ MAX_LISTING_BYTES = 64 * 1024 * 1024
 MAX_ERROR_BYTES = 12 * 1024
 
 _SETTINGS = {"core.fsmonitor": "false", "core.quotePath": "false", "color.ui": "false", "color.status": "false"}
-_LOOKING_SETTINGS = {"core.hooksPath": os.devnull, "diff.autoRefreshIndex": "false"}
+_LOOKING_SETTINGS = {"core.hooksPath": os.devnull, "diff.autoRefreshIndex": "false", "log.showSignature": "false"}
 # A partial clone fetches what it lacks, through a transport that the repository chooses.
 _LOOKING_ENV = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
 _SKIP_SUBMODULES = "--ignore-submodules=dirty"  # looking inside one would obey its own config
@@ -142,6 +143,12 @@ class Git:
             return Path(os.fsdecode(bytes(setting.stdout.head)).removesuffix("\n"))
         return Path(self._shell.env.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "git/ignore")
 
+    @cached_property
+    def _program(self) -> str:
+        if not (program := self._shell.find("git")):
+            raise ToolError("Cannot start git: it is not on PATH.")
+        return program
+
     def _resolve_all(self, paths: Sequence[str]) -> list[str]:
         resolved, problems = [], []
         for path in paths:
@@ -159,13 +166,16 @@ class Git:
         if self._run(["rev-parse", "--is-inside-work-tree"], self._env({}), cancelled).stdout.head.strip() != b"true":
             raise ToolError("The project is not inside its repository's work tree.")
         fields = self._listing(["config", "--list", "--name-only", "--show-scope", "-z"], self._env({}), cancelled)
+        own = [key for scope, key in zip(fields[::2], fields[1::2], strict=True) if scope not in ("system", "global")]
+        sections = {key.rpartition(".")[0] for key in own if key.startswith("filter.")}
+        if any(key.startswith("lfs.extension.") for key in own):  # Git LFS would run them
+            sections.add("filter.lfs")
         filters = {
-            f"{key.rpartition('.')[0]}.{name}": value
-            for scope, key in zip(fields[::2], fields[1::2], strict=True)
-            if key.startswith("filter.") and scope not in ("system", "global")
+            f"{section}.{name}": value
+            for section in sections
             for name, value in (("clean", ""), ("smudge", ""), ("process", ""), ("required", "false"))
         }
-        return self._env(_LOOKING_SETTINGS | filters) | _LOOKING_ENV
+        return self._env(_LOOKING_SETTINGS | filters) | _LOOKING_ENV | {"PATH": absolute_search_path(self._shell.env)}
 
     def _env(self, settings: Mapping[str, str]) -> dict[str, str]:
         """Settings go by environment, after the user's, because `-c` cannot name a filter with "=" in it."""
@@ -183,7 +193,7 @@ class Git:
 
     def _listing(self, arguments: Sequence[str], env: Mapping[str, str], cancelled: Event) -> list[str]:
         result = self._shell.run(
-            ["git", *arguments], LOOK_TIMEOUT_SECONDS, cancelled, env=env, kept_bytes=MAX_LISTING_BYTES
+            [self._program, *arguments], LOOK_TIMEOUT_SECONDS, cancelled, env=env, kept_bytes=MAX_LISTING_BYTES
         )
         _check(arguments[0], result, cancelled)
         if result.stdout.total_bytes > MAX_LISTING_BYTES:
@@ -198,7 +208,7 @@ class Git:
         timeout: float = LOOK_TIMEOUT_SECONDS,
         show: Show | None = None,
     ) -> CommandResult:
-        result = self._shell.run(["git", "--no-pager", *arguments], timeout, cancelled, show, env=env)
+        result = self._shell.run([self._program, "--no-pager", *arguments], timeout, cancelled, show, env=env)
         _check(arguments[0], result, cancelled)
         return result
 

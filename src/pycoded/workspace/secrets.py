@@ -7,6 +7,7 @@ from pycoded.errors import SecretFileError
 
 _SECRET_NAME = re.compile(r"\.env(\..*)?|id_(rsa|dsa|ecdsa|ed25519)([-_][^.]*)?|ssh_host_.*_key", re.DOTALL)
 _SECRET_PREFIXES = (".env", "id_", "ssh_host_")
+_LOGIN_FILES = (".netrc", ".pypirc", ".pgpass", ".git-credentials")
 _KEY_SUFFIXES = (".pem", ".key", ".p8", ".p12", ".pfx", ".ppk", ".jks", ".keystore")
 _SAMPLE_SUFFIXES = (".example", ".sample", ".template")
 
@@ -26,7 +27,7 @@ class Secrets:
         folder, _, name = path.lower().rpartition("/")
         if name in ("config", "config.worktree"):
             return ".git" in folder.split("/")
-        if name.endswith(_KEY_SUFFIXES):
+        if name in _LOGIN_FILES or name.endswith(_KEY_SUFFIXES):
             return True
         return (
             name.startswith(_SECRET_PREFIXES)

@@ -15,6 +15,7 @@ from typing import Literal
 
 from pycoded.errors import ToolError
 from pycoded.workspace.cancellation import TICK_SECONDS, stop_if
+from pycoded.workspace.environment import absolute_search_path
 from pycoded.workspace.output import KEPT_BYTES, Output
 from pycoded.workspace.sessions import GRACE_SECONDS, WATCHER, end_sessions
 
@@ -55,7 +56,10 @@ class Shell:
             raise ToolError("The command is empty.")
         if not 0 < timeout <= MAX_TIMEOUT_SECONDS:
             raise ToolError(f"timeout must be from 1 to {MAX_TIMEOUT_SECONDS} seconds.")
-        return [shutil.which("bash", path=self.env.get("PATH")) or "/bin/sh", "-c", command]
+        return [self.find("bash") or "/bin/sh", "-c", command]
+
+    def find(self, program: str) -> str | None:
+        return shutil.which(program, path=absolute_search_path(self.env))
 
     def run(
         self,
