@@ -55,12 +55,33 @@ WATCHER = Watcher()
 
 def end_sessions(sessions: Collection[int], wait: Callable[[float], object] = time.sleep) -> None:
     deadline = time.monotonic() + GRACE_SECONDS
+    sessions = _with_offshoots(sessions)
     is_alive = bool(sessions) and _signal(sessions, signal.SIGTERM)
     while is_alive and time.monotonic() < deadline:
         wait(TICK_SECONDS)
         is_alive = _signal(sessions, 0)
     if is_alive:
         _signal(sessions, signal.SIGKILL)
+
+
+def _with_offshoots(sessions: Collection[int]) -> set[int]:
+    """Those that still have a process, and the sessions of its descendants, such as a test runner's browser."""
+    if not sessions:
+        return set()
+    import psutil
+
+    session_of = {}
+    for pid in psutil.pids():
+        with contextlib.suppress(OSError):
+            session_of[pid] = os.getsid(pid)
+    found = set(session_of.values()).intersection(sessions)
+    births = set()  # each a parent's session and its child's
+    for pid, session in session_of.items() if found else ():
+        with contextlib.suppress(psutil.Error):
+            births.add((session_of.get(psutil.Process(pid).ppid()), session))
+    while offshoots := {child for parent, child in births if parent in found} - found:
+        found |= offshoots
+    return found
 
 
 def _signal(sessions: Collection[int], number: int) -> bool:
