@@ -76,6 +76,9 @@ class Ui:
         for key in keys:
             self.app.post_message(events.Key(key, {"space": " "}.get(key)))
         await self.settle()
+        while self.app.chat.review.panel.readiness == "answering":
+            await asyncio.sleep(0.02)
+            await self.settle()
 
     async def type(self, text):
         await self.press(*("space" if character == " " else character for character in text))

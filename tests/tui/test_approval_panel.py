@@ -32,6 +32,24 @@ async def test_typing_just_as_it_opens_approves_nothing_and_keeps_the_draft():
         assert "Tab to answer" in ui.text
 
 
+@pytest.mark.parametrize("text", ["add a test", "You forgot", "now stop", "a b"])
+async def test_a_message_that_starts_with_an_answers_letter_answers_nothing(text):
+    async with open_ui() as ui:
+        await ui.change(approval=command_approval())
+        await ui.pause_typing()
+        await ui.type(text)
+        assert (ui.intents.decisions, ui.draft) == ([], text)
+
+
+@pytest.mark.parametrize(("key", "decision"), [("enter", ALL), ("escape", NO)])
+async def test_enter_confirms_a_letter_and_escape_overrules_it(key, decision):
+    async with open_ui() as ui:
+        await ui.change(approval=command_approval())
+        await ui.pause_typing()
+        await ui.press("a", key)
+        assert (ui.intents.decisions, ui.draft) == ([decision], "")
+
+
 async def test_with_a_draft_it_takes_keys_after_tab_and_a_pause():
     async with open_ui() as ui:
         await ui.change(approval=command_approval())

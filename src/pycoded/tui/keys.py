@@ -56,6 +56,7 @@ class KeyRouter:
     def paste(self, text: str) -> None:
         if self._screen.dialog.take_paste(text):
             return
+        self._screen.review.return_letter()
         if len(self._editor.message) + len(text) > MAX_MESSAGE:
             self._prompt.hint = f"Not pasted: the limit is {MAX_MESSAGE:,} characters"
         else:

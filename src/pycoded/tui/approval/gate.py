@@ -7,6 +7,9 @@ from collections.abc import Callable
 TYPING_PAUSE = 1.0  # seconds
 MIN_DISPLAY = 0.75  # seconds; longer than a keyboard waits before it repeats a held key
 ANSWERING_SPELL = 5.0  # seconds after an answer in which the next approval is expected
+# Seconds for which a letter must stand alone to be an answer, and not the start of a word.
+LETTER_PAUSE = 0.3
+GRANT_PAUSE = 0.6  # for an answer that also covers later calls
 
 
 class KeyGate:

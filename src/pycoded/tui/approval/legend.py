@@ -9,7 +9,7 @@ from pycoded.tui import theme
 from pycoded.tui.text import wrap
 from pycoded.tui.widgets.rows import line
 
-Readiness = Literal["waiting", "behind draft", "ready", "giving reason"]
+Readiness = Literal["waiting", "behind draft", "ready", "answering", "giving reason"]
 
 _KEY = theme.ACCENT + theme.STRONG
 
@@ -19,6 +19,8 @@ def legend(readiness: Readiness, can_pick: bool, is_partial: bool, always: str, 
         return [Strip.join([line(("Keys go to the prompt until you pause  ", theme.MUTED)), _keys("Esc reject")])]
     if readiness == "behind draft":
         return [_keys("Tab to answer (your draft is kept)", "Esc reject")]
+    if readiness == "answering":
+        return [line(("Taking your answer, unless you go on typing", theme.MUTED))]
     if readiness == "giving reason":
         effect = "applies ✓ and sends it" if is_partial else "rejects and sends it"
         return [line(("Type your reason in the prompt below.", theme.STRONG)), _keys(f"Enter {effect}", "Esc back")]

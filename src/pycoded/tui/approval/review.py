@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from textual.events import Key
 from textual.timer import Timer
 
 from pycoded.agent.approval import Approval, Decision
-from pycoded.tui.approval.gate import KeyGate
+from pycoded.tui.approval.gate import GRANT_PAUSE, LETTER_PAUSE, KeyGate
 from pycoded.tui.approval.legend import Readiness
 from pycoded.tui.approval.panel import ApprovalPanel
 from pycoded.tui.prompt.box import PromptBox
@@ -34,11 +35,12 @@ class Review:
         self._unanswered: Approval | None = None
         self._pause: Timer | None = None
         self._is_giving_reason = False
+        self._letter: Key | None = None  # an answer, unless more typing follows
 
     def ask(self, approval: Approval | None) -> None:
         if approval is not self._asked:
             self._asked = self._unanswered = approval
-            self._is_giving_reason = False
+            self._is_giving_reason, self._letter = False, None
             if approval:
                 self.gate.opened()
             self._show()
@@ -48,16 +50,30 @@ class Review:
         if self._unanswered:
             self._show()
 
+    def return_letter(self) -> None:
+        """What looked like an answer began a message."""
+        if letter := self._letter:
+            self._letter = None
+            self._prompt.editor.press(letter.key, letter.character)
+            self.typed()
+
     def take_key(self, event: Key) -> bool:
         if not (approval := self._unanswered):
             return False
-        key, is_ready = event.key.lower().removeprefix("shift+"), self.panel.readiness == "ready"
+        if self._letter and event.key == "enter":
+            self._take_answer(approval, self._letter)
+            return True
+        if event.key != "escape":
+            self.return_letter()
+        key, is_ready = _name(event), self.panel.readiness == "ready"
         is_answer = key in ANSWERS and event.key != "shift+enter" and (key != "plus" or approval.always)
         if self._is_giving_reason and event.key in ("enter", "escape"):
             self._end_reason(approval, is_sent=event.key == "enter")
-        elif key == "escape" or (is_ready and is_answer):
-            if is_ready:
-                self.gate.answered()
+        elif is_ready and is_answer and key in ("enter", "escape"):
+            self._take_answer(approval, event)
+        elif is_ready and is_answer:
+            self._letter = event
+        elif key == "escape":
             self._answer(approval, ANSWERS[key])
         elif is_ready and key == "r":
             self._is_giving_reason = True
@@ -67,6 +83,15 @@ class Review:
             return self.panel.take_key(key)
         self._show()
         return True
+
+    def _take_answer(self, approval: Approval, event: Key) -> None:
+        self.gate.answered()
+        self._answer(approval, ANSWERS[_name(event)])
+        self._show()
+
+    def _end_letter_pause(self, letter: Key) -> None:
+        if self._unanswered and letter is self._letter:  # a stopped timer's call may already be queued
+            self._take_answer(self._unanswered, letter)
 
     def _end_reason(self, approval: Approval, is_sent: bool) -> None:
         """The reason is written in the prompt, which already knows how to edit and paste."""
@@ -81,7 +106,7 @@ class Review:
         if rejected := self.panel.selection.rejected:
             is_partial = decision.approved and self.panel.is_partial
             decision = replace(decision, rejected=rejected) if is_partial else Decision(False, reason=decision.reason)
-        self._unanswered, self._is_giving_reason = None, False
+        self._unanswered, self._is_giving_reason, self._letter = None, False, None
         self._decide(approval, decision)
 
     def _show(self) -> None:
@@ -90,6 +115,10 @@ class Review:
         readiness: Readiness = "ready"
         if self._is_giving_reason:
             readiness = "giving reason"
+        elif letter := self._letter:
+            decision = ANSWERS[_name(letter)]
+            pause = GRANT_PAUSE if decision.approve_all or decision.always else LETTER_PAUSE
+            readiness, self._pause = "answering", self.panel.set_timer(pause, partial(self._end_letter_pause, letter))
         elif self._prompt.editor.draft.text and not self.gate.is_chosen:
             readiness = "behind draft"
         elif self._unanswered and (seconds := self.gate.pause_left):
@@ -98,3 +127,7 @@ class Review:
         self._prompt.has_keys = not (self._unanswered and readiness == "ready")
         self._prompt.is_compact = self._unanswered is not None
         self._prompt.redraw()
+
+
+def _name(event: Key) -> str:
+    return event.key.lower().removeprefix("shift+")
