@@ -1,0 +1,63 @@
+"""One way to drive either front end, so that each behaviour is stated once and holds in both."""
+
+import json
+import subprocess
+from contextlib import closing
+
+import pytest
+from support.chat import YES
+from support.headless import DONE, Runner, program
+from support.server import Call, Reply
+
+
+class Assistant:
+    replace_tool = "write_file"
+
+    def __init__(self, open_chat, server):
+        self._open_chat, self._server = open_chat, server
+
+    def work(self, *replies, meanwhile=lambda: None):
+        """Each reply is a list of (tool, arguments), all approved. `meanwhile` comes before the last reply.
+
+        Return the text of each call's result.
+        """
+        steps = [Reply(calls=[Call(*call) for call in calls]) for calls in replies]
+        self._server.script(*steps[:-1], lambda request: (meanwhile(), steps[-1])[1], DONE)
+        chat = self._open_chat()
+        chat.send("Do it")
+        while True:
+            chat.wait(lambda: chat.state.approval not in (None, *chat.asked) or chat.state.activity is None)
+            if chat.state.activity is None:
+                return self._server.requests[-1].results
+            chat.session.decide(chat.next_approval(), YES)
+
+
+class Headless:
+    replace_tool = "rewrite_file"
+
+    def __init__(self, run, server):
+        self._run, self._server = run, server
+
+    def work(self, *replies, meanwhile=lambda: None):
+        steps = [program("\n".join(f"tool({name!r}, **{given!a})" for name, given in calls)) for calls in replies]
+        self._server.script(*steps[:-1], lambda request: (meanwhile(), steps[-1])[1], DONE)
+        ended = self._run("--allow-shell", "--no-require-changes", "--json", "--quiet")
+        assert ended.status == 0, ended.stderr
+        return [json.dumps(step, ensure_ascii=False) for step in ended.steps]
+
+
+@pytest.fixture
+def run(project, server):
+    with closing(Runner(project, server)) as runner:
+        yield runner
+
+
+@pytest.fixture(params=["assistant", "headless"])
+def front_end(request, open_chat, run, server):
+    return Assistant(open_chat, server) if request.param == "assistant" else Headless(run, server)
+
+
+@pytest.fixture
+def shell(project):
+    """Runs a command in the project, as the user would."""
+    return lambda command: subprocess.check_output(command, shell=True, cwd=project, text=True)
