@@ -1,10 +1,9 @@
 """The user's one config file, `~/.ruby_coded/config.yaml`."""
 
-import atexit
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -45,10 +44,10 @@ class UserConfig:
 
     def __init__(self) -> None:
         self.path = user_directory() / "config.yaml"
-        self._unsaved: list[tuple[str, Json, Json]] = []
         self._data = self._read()
         if not self.path.exists():
-            self.save()
+            with self.edit():
+                pass
 
     @property
     def model(self) -> str | None:
@@ -110,21 +109,12 @@ class UserConfig:
                 providers[name] = entry
 
     def update_provider(self, name: str, changes: Json, expected: Json) -> None:
-        """Change some fields, unless the entry no longer holds `expected`: a later login or logout wins.
-
-        A rotated token has no other copy. If saving fails, the change holds in memory until a later save or the exit.
-        """
-        self._unsaved.append((name, changes, expected))
-        try:
-            self.save()
-        except ConfigError:
-            self._apply_unsaved(self._data)
-            atexit.register(self._save_at_exit)
-            raise
-
-    def save(self) -> None:
-        with self.edit():
-            pass
+        """Change some fields, unless the entry no longer holds `expected`: a later login or logout wins."""
+        with self.edit() as data:
+            providers = _section_to_edit(data, "providers")
+            for entry in map(providers.get, _spellings(providers, name)):
+                if entry and expected.items() <= entry.items():
+                    entry.update(changes)
 
     def reload(self) -> None:
         with self.lock("config"):
@@ -133,12 +123,11 @@ class UserConfig:
     @contextmanager
     def edit(self) -> Iterator[Json]:
         with self.lock("config"):
-            saving, data = len(self._unsaved), self._read()
+            data = self._read()
             yield data
             text = yaml.safe_dump(data, explicit_start=True, sort_keys=False, allow_unicode=True)
             target = self.path.resolve()  # dotfiles are often links
             write_atomically(target, text.encode(), 0o600, target.with_name(f".{target.name}.tmp"))
-            del self._unsaved[:saving]
             self._data = data
 
     @contextmanager
@@ -165,20 +154,7 @@ class UserConfig:
             raise ConfigError(f"Cannot read {self.path}: {error.strerror}.") from error
         except (YamlError, msgspec.ValidationError) as error:
             raise ConfigError(f"{self.path} is broken: {error}. It was left as it is; fix or remove it.") from error
-        self._apply_unsaved(data)
         return data
-
-    def _apply_unsaved(self, data: Json) -> None:
-        providers = data.get("providers") or {}
-        for name, changes, expected in self._unsaved:
-            for entry in map(providers.get, _spellings(providers, name)):
-                if entry and expected.items() <= entry.items():
-                    entry.update(changes)
-
-    def _save_at_exit(self) -> None:
-        if self._unsaved:
-            with suppress(ConfigError):
-                self.save()
 
 
 def _permission_lists(section: Json, project: Path) -> list[Any]:

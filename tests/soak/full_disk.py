@@ -1,7 +1,6 @@
 """Edits, saves and undoes with little room. It runs in a process of its own, which has the small disk or the limit."""
 
 import os
-import random
 import resource
 import shutil
 import sys
@@ -16,7 +15,7 @@ from pycoded.config import UserConfig
 from pycoded.store.conversations import Conversations
 
 MODEL = "openrouter/vendor/mock"
-ROOMS = [0, 4096, 20_000, 70_000, 200_000, 600_000, 890_000, 1_500_000]  # bytes
+ROOMS = [0, 4096, 20_000, 70_000, 200_000, 600_000, 890_000, 1_500_000, 2_000_000, 3_000_000, 3_500_000]  # bytes
 
 
 @contextmanager
@@ -95,12 +94,11 @@ def try_once(squeeze, home, root, during, server):
 
 def main(way, small, large, rounds):
     refused = 0
-    for seed in range(int(rounds)):
-        chance = random.Random(seed)
-        room, during = chance.choice(ROOMS), ("edit", "undo")[seed % 2]
-        home_disk, project_disk = [(small, small), (large, small), (small, large)][seed % 3]
-        home, root = Path(home_disk, f"home{seed}"), Path(project_disk, f"project{seed}")
-        print(f"seed {seed}: {during} with {room} bytes, in {root} and {home}", file=sys.stderr)
+    for number in range(int(rounds)):
+        room, during = ROOMS[number % len(ROOMS)], ("edit", "undo")[number % 2]
+        home_disk, project_disk = [(small, small), (large, small), (small, large)][number % 3]
+        home, root = Path(home_disk, f"home{number}"), Path(project_disk, f"project{number}")
+        print(f"number {number}: {during} with {room} bytes, in {root} and {home}", file=sys.stderr)
         home.mkdir()
         with ScriptedServer() as server:
             os.environ.update(server.env("openrouter"), HOME=str(home))

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from soak.scale import count
 
-ROUNDS = count(60, 3)
+ROUNDS = count(66, 3)  # 66 pairs each amount of room with each kind of work and each place of the small disk
 
 
 def on_a_small_disk(folder):

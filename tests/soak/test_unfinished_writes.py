@@ -1,19 +1,17 @@
 """Kills and failures at the moments that chance seldom hits."""
 
 import os
-import resource
 import subprocess
 import sys
 from contextlib import closing
 
 import pytest
-from pycoded.workspace.unfinished import Overwrite
 
-from pycoded.config import UserConfig
-from pycoded.errors import ConfigError, ToolError
+from pycoded.errors import ToolError
 from pycoded.workspace.changes import ChangeSet, FileChange, Node
 from pycoded.workspace.checkpoints.record import Record
 from pycoded.workspace.disk import node_at
+from pycoded.workspace.unfinished import Overwrite
 from pycoded.workspace.workspace import Workspace
 
 OLD = b"old " * 10
@@ -87,19 +85,3 @@ def test_a_save_while_the_checkpoint_is_taken_is_kept_and_not_recorded_as_ours(p
         with pytest.raises(ToolError, match="changed on disk"):
             workspace.apply(rewriting(project, b"ours"))
         assert linked.read_text() == "mine" and not workspace.record.turns()
-
-
-def test_a_rotated_token_that_cannot_be_saved_stays_in_use_and_is_saved_later():
-    config = UserConfig()
-    config.set_provider("openai", {"refresh_token": "spent"})
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    with pytest.raises(ConfigError, match="too large"):
-        resource.setrlimit(resource.RLIMIT_FSIZE, (0, before[1]))
-        try:
-            config.update_provider("openai", {"refresh_token": "fresh"}, expected={"refresh_token": "spent"})
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, before)
-    config.reload()
-    assert config.providers["openai"] == {"refresh_token": "fresh"}
-    config.set_model("any")
-    assert UserConfig().providers["openai"] == {"refresh_token": "fresh"}
