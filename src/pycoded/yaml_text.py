@@ -36,7 +36,7 @@ def _number(loader: _Loader, node: yaml.Node) -> Any:
 _Loader.add_constructor(f"{_TAG}int", _number)
 _Loader.add_constructor(f"{_TAG}float", _number)
 # A timestamp stays the text that was written, and so is saved quoted, as RubyCoded needs.
-_Loader.add_constructor(f"{_TAG}timestamp", lambda loader, node: loader.construct_yaml_str(node))
+_Loader.add_constructor(f"{_TAG}timestamp", yaml.SafeLoader.yaml_constructors[f"{_TAG}str"])
 
 
 def read_settings_file(path: Path) -> bytes:

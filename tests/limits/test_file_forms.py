@@ -81,6 +81,7 @@ def test_a_skill_is_chosen_by_its_tag(form, project):
         "100% sure",
         "- one",
         "C# tips:",
+        "It's for issue #12",
     ],
 )
 def test_a_description_is_the_text_that_was_written(text, project):

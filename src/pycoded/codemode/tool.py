@@ -53,8 +53,9 @@ def outcome_text(outcome: ProgramResult) -> str:
     result, logs = outcome
     if not isinstance(result, str):
         result = "" if result is None and logs else json.dumps(result, ensure_ascii=False, separators=(",", ":"))
-    logs = _fit(logs, max(_BUDGET_BYTES // 2, _BUDGET_BYTES - len(result.encode())), "Print less.")
-    result = _fit(result, _BUDGET_BYTES - len(logs.encode()), "Return a smaller part.")
+    log_bytes = min(len(logs.encode()), max(_BUDGET_BYTES // 2, _BUDGET_BYTES - len(result.encode())))
+    logs = _fit(logs, log_bytes, "Print less.")
+    result = _fit(result, _BUDGET_BYTES - log_bytes, "Return a smaller part.")
     parts = [f"logs:\n{logs.removesuffix(chr(10))}"] if logs else []
     if result or not logs:
         parts.append(f"result:\n{result}")

@@ -21,6 +21,8 @@ MAX_FILES = 1000  # in one folder
 _OPENING = re.compile(r"\s*---[ \t]*(?=\n)")
 _CLOSING = re.compile(r"^---[ \t]*$", re.MULTILINE)
 _FIELD = re.compile(r"^([\w-]+:[ \t]+)(\S.*)$", re.MULTILINE)
+# YAML would drop the end of `description: Fix issue #12` as a comment.
+_HASH_IN_DESCRIPTION = re.compile(r"^(description:[ \t]+)(\w(?=.* #\w).*)$", re.MULTILINE | re.IGNORECASE)
 _CLOSERS = {"[": "]", "{": "}", '"': '"', "'": "'"}
 
 Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
@@ -122,6 +124,7 @@ def _read(path: Path) -> str:
 
 
 def _parse_fields(source: str, names: tuple[str, ...]) -> dict[str, object]:
+    source = _HASH_IN_DESCRIPTION.sub(_quote, source)
     try:
         fields = parse_settings(source, names)
     except YamlSyntaxError:
@@ -133,13 +136,16 @@ def _parse_fields(source: str, names: tuple[str, ...]) -> dict[str, object]:
 
 def _quote_prose(line: re.Match[str]) -> str:
     """Text that holds a colon, or starts with a reserved character, is seldom given the quotes that YAML wants."""
-    key, value = line[1], line[2].rstrip()
-    if _CLOSERS.get(value[0], "") in value[1:]:  # one that is left open goes on below, or is a real mistake
+    if _CLOSERS.get(line[2][0], "") in line[2][1:]:  # one that is left open goes on below, or is a real mistake
         try:
             parse_settings(line[0])
         except YamlSyntaxError:
-            return "{}'{}'".format(key, value.replace("'", "''"))
+            return _quote(line)
     return line[0]
+
+
+def _quote(line: re.Match[str]) -> str:
+    return "{}'{}'".format(line[1], line[2].rstrip().replace("'", "''"))
 
 
 def _explain(problem: str) -> str:
