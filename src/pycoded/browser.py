@@ -11,6 +11,11 @@ def open_in_browser(url: str) -> None:
     script = "import os, sys, webbrowser; os.environ.pop('TERM', None); webbrowser.open(sys.argv[1])"
     quiet = subprocess.DEVNULL
     opener = subprocess.Popen(
-        [sys.executable, "-I", "-c", script, url], stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True
+        [sys.executable, "-I", "-c", script, url],
+        cwd="/",  # or a relative PATH entry could find the project's own xdg-open
+        stdin=quiet,
+        stdout=quiet,
+        stderr=quiet,
+        start_new_session=True,
     )
     threading.Thread(target=opener.wait, daemon=True).start()

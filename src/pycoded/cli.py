@@ -12,6 +12,7 @@ from typing import NamedTuple, NoReturn
 
 from pycoded import __version__
 from pycoded.errors import INTERRUPTED, PycodedError
+from pycoded.terminal_text import printable
 
 
 class Subcommand(NamedTuple):
@@ -78,7 +79,7 @@ def main() -> int:
     try:
         status.append(_start(sys.argv[1:]))
     except PycodedError as error:
-        print(f"pycoded: {error}", file=sys.stderr)
+        print(f"pycoded: {printable(str(error))}", file=sys.stderr)
         status.append(1)
     except KeyboardInterrupt:
         status.append(INTERRUPTED)

@@ -88,6 +88,7 @@ def test_no_spelling_of_a_destructive_git_command_runs_unasked(chat, run, server
     spellings = [
         *("git reset -q --hard HEAD", "git -C . reset --hard", "env git reset --hard", "sh -c 'git reset --hard'"),
         *("git checkout .", "git checkout HEAD -- a", "git restore a", "git switch -f main", "git reset --har"),
+        *("git checkout-index -fa", "git read-tree --reset -u HEAD", "git rm -f a"),
     ]
     server.script(program(f"for text in {spellings!r}: tool('run_command', command=text)"), DONE)
     steps = run("--allow-shell", "--no-require-changes", "--json").steps
@@ -116,3 +117,26 @@ def test_a_commit_follows_the_repositorys_hooks_and_identity(chat, run, server, 
         run("--allow-shell", "--no-require-changes")
 
     assert shell("git log --format='%an %B'").split() == ["Local", "One", "Checked:", "yes"]
+
+
+def test_a_command_sends_no_credential_from_env_files_but_other_settings_stay(front_end, server, project):
+    (project / "api").mkdir()
+    (project / ".env").write_bytes(
+        b"\xef\xbb\xbfexport STRIPE_KEY='hush-0123456789abcdef' # live\r\nnot a setting\r\n"
+        b"SITE=https://shop.example.invalid\r\nDB=postgres://me:hush-1123456789abcdef@db/shop\r\n"
+    )
+    (project / "api/.env").write_text('signing_secret="hush-2123456789abcdef\nhush-3123456789abcdef"')
+
+    front_end.work([command("cat .env api/.env")])
+
+    assert b"https://shop.example.invalid" in server.requests[-1].raw
+    assert b"hush" not in server.requests[-1].raw
+
+
+def test_a_token_in_the_environment_is_masked_in_the_users_own_command(open_chat, server, monkeypatch):
+    monkeypatch.setenv("GITHUB_TOKEN", "hush-0123456789abcdef")
+    server.script(DONE)
+    (chat := open_chat()).session.run_command("env")
+    chat.wait(lambda: chat.calls and chat.state.activity is None)
+    chat.say("go")
+    assert b"GITHUB_TOKEN=[masked" in server.requests[0].raw

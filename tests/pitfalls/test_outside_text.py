@@ -77,3 +77,18 @@ def test_in_the_trust_question(launch, folder):
     terminal = launch(trusted=False, cwd=folder)
     terminal.wait_for("Trust this folder?")
     assert_inert(terminal)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "shown"),
+    [
+        (["tools", "call", "grep", '{"pattern": "red"}'], "matches"),
+        (["tools", "list", "--workspace", TRAP], "not a directory"),
+        (["run", "--continue", "x"], "no saved conversation"),
+    ],
+)
+def test_in_results_and_errors_of_the_command_line(launch, server, folder, arguments, shown):
+    terminal = launch(*arguments, env=server.env("openrouter"), cwd=folder, size=(400, 30))
+    terminal.wait_for_exit()
+    assert shown in terminal.screen
+    assert_inert(terminal)

@@ -10,6 +10,7 @@ from pycoded.agent.workers import in_worker, stop_if_cancelled
 from pycoded.errors import ToolError
 from pycoded.masking import MaskedStream
 from pycoded.tools.assistant.results import output_of
+from pycoded.workspace.credentials import credentials_in_reach
 from pycoded.workspace.shell import MAX_TIMEOUT_SECONDS
 
 CALL_ID = "user-command"
@@ -19,6 +20,7 @@ async def run_user_command(agent: Agent, emit: Listener, command: str) -> None:
     """It has no time limit and no checkpoint: the user can stop it, and what it changes is their own work."""
     shell, clean, cancelled = agent.workspace.shell, agent.auth.clean, threading.Event()
     arguments = shell.arguments_for(command, MAX_TIMEOUT_SECONDS)
+    agent.auth.hide(credentials_in_reach(agent.workspace.root, shell.env))
     live = MaskedStream(agent.auth.secrets(), lambda text: emit(CallOutput(CALL_ID, text)))
     emit(UserCommandStarted(CALL_ID, clean(command)))
     outcome: CallOutcome

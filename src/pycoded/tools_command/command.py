@@ -99,7 +99,7 @@ async def _call(options: argparse.Namespace, tools: Sequence[Tool], root: Path) 
         finally:
             workspace.close()
     has_failed = isinstance(result, dict) and "error" in result
-    return _print(json.dumps(_cleaned(result, auth.clean), ensure_ascii=False)) or int(has_failed)
+    return _print(json.dumps(_cleaned(result, auth.clean), ensure_ascii=sys.stdout.isatty())) or int(has_failed)
 
 
 def _external_tools(

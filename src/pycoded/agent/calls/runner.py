@@ -20,6 +20,7 @@ from pycoded.errors import ProgramError, SecretFileError, ToolError
 from pycoded.masking import MaskedStream
 from pycoded.messages import Json, ToolCall
 from pycoded.tools.tool import Reach, Risk, Tool, ToolContext
+from pycoded.workspace.credentials import credentials_in_reach
 from pycoded.workspace.workspace import Workspace
 
 
@@ -32,6 +33,7 @@ class CallRunner:
         auth: AuthManager,
         emit: Listener,
     ) -> None:
+        auth.hide(credentials_in_reach(workspace.root, workspace.shell.env))
         self.results = Results(calls, auth.clean, emit)
         self.policy = policy
         self.cancelled = threading.Event()

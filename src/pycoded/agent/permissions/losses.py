@@ -13,7 +13,7 @@ from pycoded.workspace.workspace import Workspace
 
 LISTED_FILES = 10
 MAX_FOLDERS = 16
-_ACTIONS = ("reset", "checkout", "switch", "restore", "clean", "stash")
+_ACTIONS = ("reset", "checkout", "switch", "restore", "clean", "stash", "rm", "read-tree")
 _VALUED_OPTIONS = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env", "--attr-source")
 _UNKNOWN = "This git command may discard uncommitted work, and which files cannot be told beforehand."
 
@@ -72,6 +72,10 @@ def _is_destructive(words: Words) -> bool:
     match words:
         case ["reset", *rest]:
             return has_option(rest, "--hard") or None in rest
+        case ["rm" | "checkout-index", *rest]:
+            return has_option(rest, "-f", "--force") and not has_option(rest, "--cached")
+        case ["read-tree", *rest]:
+            return has_option(rest, "--reset") and has_option(rest, "-u")
         case ["switch", *rest]:
             return has_option(rest, "-f", "--force", "--discard-changes")
         case ["restore", *rest]:
@@ -95,7 +99,13 @@ def _lost_files(words: Words, git: Git, cancelled: Event) -> Iterator[str]:
     elif action == "clean":
         options = [option for option in ("-d", "-x", "-X") if has_option(rest, option)]
         yield from git.files_to_clean(options, operands, cancelled)
-    elif is_unsure or action in ("reset", "switch") or ("--" not in rest and has_option(rest, "-f", "--force")):
+    elif action == "rm":
+        yield from git.changed_files(operands, cancelled)
+    elif (
+        is_unsure
+        or action in ("reset", "switch", "read-tree")
+        or ("--" not in rest and has_option(rest, "-f", "--force"))
+    ):
         yield from git.changed_files([], cancelled)
     elif operands:  # a branch's name matches no file, and git itself guards a change of branch
         yield from git.changed_files(operands, cancelled)
