@@ -13,10 +13,11 @@ import yaml
 from pycoded.atomic import write_atomically
 from pycoded.errors import ConfigError
 from pycoded.messages import Json
-from pycoded.yaml_text import YamlError, parse_yaml
+from pycoded.yaml_text import YamlError, lower_keys, parse_settings, read_settings_file
 
 Effect = Literal["allow", "deny"]
 PROJECT_TOOLS_FILES = (".ruby_coded/tools.yaml", ".mcp.json")
+_TEXT_KEYS = ("model", "key")  # text, even if all digits
 
 
 def user_directory() -> Path:
@@ -58,7 +59,8 @@ class UserConfig:
         return {name.lower(): entry for name, entry in self._section("providers").items() if entry}
 
     def is_trusted(self, directory: Path) -> bool:
-        return str(directory) in (self._section("user_config").get("trusted_directories") or ())
+        listed = self._section("user_config").get("trusted_directories") or ()
+        return any(Path(os.path.expanduser(name.strip())) == directory for name in listed if name)
 
     def trust(self, directory: Path) -> None:
         with self.edit() as data:
@@ -135,7 +137,7 @@ class UserConfig:
         """Keeps out other threads and processes."""
         try:
             self.path.parent.mkdir(mode=0o700, exist_ok=True)
-            with self.path.with_name(f"{name}.lock").open("a") as lock:
+            with self.path.with_name(f"{name}.lock").open("a+b", buffering=0) as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 yield
         except OSError as error:
@@ -146,7 +148,7 @@ class UserConfig:
 
     def _read(self) -> Json:
         try:
-            data: Json = parse_yaml(self.path.read_bytes()) or {}
+            data: Json = _in_lower_case(parse_settings(read_settings_file(self.path), _TEXT_KEYS) or {})
             msgspec.convert(data, _Shape)
         except FileNotFoundError:
             return {"user_config": {"trusted_directories": [], "model": None}}
@@ -155,6 +157,26 @@ class UserConfig:
         except (YamlError, msgspec.ValidationError) as error:
             raise ConfigError(f"{self.path} is broken: {error}. It was left as it is; fix or remove it.") from error
         return data
+
+
+def _in_lower_case(data: Any) -> Any:
+    """Lowers the keys that are read. Folders, and keys that pycoded does not know, stay as written."""
+    data = _with_known_keys(data, _Shape.__struct_fields__)
+    if not isinstance(data, dict):
+        return data
+    if "user_config" in data:
+        data["user_config"] = _with_known_keys(data["user_config"], _Settings.__struct_fields__)
+    for name in ("providers", "permissions"):
+        if isinstance(section := data.get(name), dict):
+            data[name] = {key: lower_keys(each) if isinstance(each, dict) else each for key, each in section.items()}
+    return data
+
+
+def _with_known_keys(mapping: Any, known: tuple[str, ...]) -> Any:
+    if not isinstance(mapping, dict):
+        return mapping
+    ours = {key: value for key, value in mapping.items() if str(key).lower() in known}
+    return lower_keys(ours) | {key: value for key, value in mapping.items() if key not in ours}
 
 
 def _permission_lists(section: Json, project: Path) -> list[Any]:

@@ -15,7 +15,9 @@ def report_crash(error: BaseException, clean: Callable[[str], str]) -> str:
     summary = clean(f"Unexpected error: {type(error).__name__}: {error}")
     details = clean("".join(traceback.format_exception(error)))
     try:
-        with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "a", encoding="utf-8") as log:
+        with open(
+            os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o600), "a", encoding="utf-8"
+        ) as log:
             log.write(f"--- {time.strftime('%Y-%m-%d %H:%M:%S')} pycoded {__version__}\n{details}")
     except OSError:
         return summary

@@ -74,7 +74,7 @@ class ListingCache:
 
     def _read(self) -> _Saved:
         with suppress(OSError, ValueError):
-            saved = msgspec.json.decode(self._path.read_bytes(), type=_Saved)
+            saved = msgspec.json.decode(self._path.read_bytes() if self._path.is_file() else b"", type=_Saved)
             if saved.owner == self._owner:
                 return saved
         return _Saved()
