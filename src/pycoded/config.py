@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,7 +25,18 @@ def user_directory() -> Path:
 
 
 def user_tools_file() -> Path:
-    return user_directory() / "tools.yaml"
+    return as_saved(user_directory(), "tools.yaml")
+
+
+def as_saved(base: Path, wanted: str) -> Path:
+    """The path below `base` as the user spelled it: in any letter case, and with `.yml` for `.yaml`."""
+    for part in wanted.split("/"):
+        if not os.path.lexists(base / part):
+            with suppress(OSError):
+                spellings = (part, part.replace(".yaml", ".yml"))
+                part = min((name for name in os.listdir(base) if name.lower() in spellings), default=part)
+        base /= part
+    return base
 
 
 class _Settings(msgspec.Struct):

@@ -11,6 +11,7 @@ from unicodedata import normalize
 
 import msgspec
 
+from pycoded.config import as_saved
 from pycoded.errors import PycodedError
 from pycoded.workspace.links import check_links
 from pycoded.yaml_text import YamlSyntaxError, lower_keys, parse_settings
@@ -62,7 +63,8 @@ def markdown_names(folder: Path) -> list[str]:
 def load_project_folder(
     root: Path, folder: str, kind: type[D], find: Callable[[Path], list[str]] = markdown_names
 ) -> Loaded[D]:
-    return load_folder(root / folder, folder, kind, partial(check_links, root), find)
+    found = as_saved(root, folder)
+    return load_folder(found, str(found.relative_to(root)), kind, partial(check_links, root), find)
 
 
 def load_folder(

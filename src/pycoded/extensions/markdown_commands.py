@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from pycoded.config import user_directory
+from pycoded.config import as_saved, user_directory
 from pycoded.extensions.commands import Command, CommandCatalog, Source, UsageError, check_name
 from pycoded.extensions.front_matter import Document, Loaded, Text, load_folder, load_project_folder
 
@@ -42,7 +42,7 @@ class MarkdownCommands:
 
     def reload(self) -> None:
         project = load_project_folder(self._root, COMMANDS_FOLDER, Template)
-        user = load_folder(user_directory() / "commands", f"~/{COMMANDS_FOLDER}", Template)
+        user = load_folder(as_saved(user_directory(), "commands"), f"~/{COMMANDS_FOLDER}", Template)
         self.loaded = Loaded(
             user.documents | project.documents, project.invalid + user.invalid, project.duplicates | user.duplicates
         )

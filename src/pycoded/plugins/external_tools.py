@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from pycoded.config import PROJECT_TOOLS_FILES, user_tools_file
+from pycoded.config import PROJECT_TOOLS_FILES, as_saved, user_tools_file
 from pycoded.extensions.commands import Command, UsageError
 from pycoded.extensions.plugin import Plugin
 
@@ -58,7 +58,7 @@ class ExternalTools(Plugin):
         async with self._loading:
             await self.close()
             own_files = [path for path in [user_tools_file()] if os.path.lexists(path)]
-            in_project = (self.context.root / name for name in PROJECT_TOOLS_FILES)
+            in_project = (as_saved(self.context.root, name) for name in PROJECT_TOOLS_FILES)
             project_files = [path for path in in_project if os.path.lexists(path)]
             if own_files or project_files:
                 module = await asyncio.to_thread(import_module, "pycoded.plugins.external_sources")
