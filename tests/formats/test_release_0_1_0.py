@@ -105,6 +105,7 @@ def test_the_last_undo_can_still_be_redone(stored, chat, project):
     chat.say(f"/resume {CONVERSATION.stem}")
     assert "note.txt" in files(project)
     chat.say("/redo")
+    assert chat.state.dialog, chat.notices
     chat.state.dialog.choices[0].choose()
     chat.finish()
     assert "note.txt" not in files(project)
