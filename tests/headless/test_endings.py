@@ -20,6 +20,7 @@ CREATED = "Workspace file changes:\n  created   new.txt\n"
         ([Reply("FINAL: never", fault="stall")], ["--request-timeout", "1"], "timed out"),
         ([Failure(429, retry_after=30)], ["--request-timeout", "1"], "timed out"),
         ([Reply("Hm.")], ["--max-turns", "2"], "turn limit of 2"),
+        ([Reply("Hm", finish="length")], ["--max-turns", "2"], "cut off at the output limit (--max-tokens 4096)"),
         ([Reply("Hm.")] * 3, [], "3 replies in a row"),
         ([Reply("No.", finish="content_filter")], [], "content policy"),
         ([DONE, DONE], [], "The model's report: Done."),
@@ -72,6 +73,16 @@ def test_bad_replies_never_enter_history_and_feedback_replaces_feedback(run, ser
     assert [text.count("was dropped") for text in sent] == [0, 1, 1, 0, 1]
     assert ["cut off at the output" in text for text in sent] == [False, True, False, False, False]
     assert not any(word in sent[-1] for word in ("new.txt", "BROKEN", "RAMBLING"))
+
+
+def test_the_advised_size_fits_the_output_limit_and_follows_only_a_cut_reply(run, server):
+    server.script(Reply("Well", finish="length"), Reply("Hm."), DONE)
+
+    run("--no-require-changes", "--max-tokens", "100")
+
+    after_cut, after_prose = (request.user_texts[-1] for request in server.requests[1:])
+    assert "under about 150 characters" in after_cut
+    assert "characters" not in after_prose
 
 
 def test_no_call_runs_unless_all_in_the_reply_are_sound(run, server):

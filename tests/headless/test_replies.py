@@ -28,6 +28,19 @@ def test_an_unambiguous_program_is_accepted(text, remark):
     assert parse_reply(text) == Reply(remark, "x = 1")
 
 
+@pytest.mark.parametrize("code", ["workspace.read_file(path='a')", "x = codemode.call_tool('t')\nreturn x"])
+def test_a_reply_that_is_only_python_and_calls_a_tool_needs_no_fence(code):
+    assert parse_reply(f" {code}\n") == Reply("", code)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize("sample", ["```\n{'path': 'a'}\n```", "```json\n1\n```\nGood.", "```sh\nls\n```", "```\n1"])
+def test_the_output_that_a_model_imagines_for_its_program_is_left_out(sample, line_end):
+    text = f"Here:\n```python\nreturn 1\n```\nYou should see:\n{sample}".replace("\n", line_end)
+
+    assert parse_reply(text) == Reply("Here:", "return 1")
+
+
 @pytest.mark.parametrize(
     "marker", ["FINAL: ", "FINAL:\r\n", "**FINAL:** ", "**FINAL**: ", "__FINAL:__ ", "## FINAL:\n", " Final: "]
 )
@@ -52,11 +65,16 @@ def test_code_quoted_in_a_report_is_not_a_program():
     [
         ("", "neither"),
         ("I would edit the file.", "neither"),
+        ("Done", "neither"),
+        ("I would call workspace.read_file(path='a')", "neither"),
         ("SEMIFINAL: x", "neither"),
         ("FINAL:  ", "empty"),
         ("```python\nx = 1", "never closed"),
         ("```sh\nls\n```", "not python"),
         ("```python\nx = 1\n```\nFINAL: done", "both"),
+        ("```python\nx = 1\n```\nFINAL: It gives\n```\n1\n```", "both"),
+        ("```python\nx = 1\n```\nOr:\n```Py\nx = 2\n```", "more than one"),
+        ("```\nx = 1\n```\nOr:\n```\nx = 2\n```", "more than one"),
     ],
 )
 def test_an_unclear_reply_is_refused_with_its_cause(text, why):

@@ -15,7 +15,7 @@ from pycoded.headless.replies import BadReplyError, as_call, parse_reply, progra
 from pycoded.messages import AssistantMessage, Completed, Message, ToolResult, UserMessage
 
 MAX_BAD_REPLIES = 3
-ADVISED_PROGRAM_CHARACTERS = 6_000
+ADVISED_CHARACTERS_PER_TOKEN = 1.5  # well under the usual 3 or 4, since thinking counts against the limit too
 
 
 class FunctionCalls:
@@ -83,12 +83,15 @@ class UnattendedProtocol(ReplyProtocol):
 
     def __post_init__(self) -> None:
         self._feedback: UserMessage | None = None
-        self._bad_replies = 0
+        self._bad_replies: list[str] = []  # why each was dropped, since the last good one
         self._has_objected = False
 
     def prepare(self, request: Request) -> Request:
         if self.turns == self.max_turns:
-            raise PycodedError(f"The turn limit of {self.max_turns} came before a final report. Raise --max-turns.")
+            why = f"\nThe last reply was dropped: {self._bad_replies[-1]}." if self._bad_replies else ""
+            raise PycodedError(
+                f"The turn limit of {self.max_turns} came before a final report. Raise --max-turns.{why}"
+            )
         self.turns += 1
         request = self.form.present(request)
         messages = [*request.messages, self._feedback] if self._feedback else request.messages
@@ -100,9 +103,9 @@ class UnattendedProtocol(ReplyProtocol):
         try:
             reply = await self._validate(completed)
         except BadReplyError as error:
-            self._reject(self.clean(str(error)).rstrip("."))
+            self._reject(self.clean(str(error)).rstrip("."), was_cut=completed.stop == "length")
             return None
-        self._feedback, self._bad_replies = None, 0
+        self._feedback, self._bad_replies = None, []
         return Completed(reply)
 
     def object_to(self, final: AssistantMessage) -> str | None:
@@ -127,13 +130,13 @@ class UnattendedProtocol(ReplyProtocol):
                 raise BadReplyError(problem)
         return reply
 
-    def _reject(self, why: str) -> None:
-        self._bad_replies += 1
-        if self._bad_replies == MAX_BAD_REPLIES:
+    def _reject(self, why: str, *, was_cut: bool) -> None:
+        self._bad_replies.append(why)
+        if len(self._bad_replies) == MAX_BAD_REPLIES:
             raise PycodedError(f"{MAX_BAD_REPLIES} replies in a row were unusable. The last: {why}.")
         self.emit(Notice(f"Dropped the reply: {why}.", "warning"))
-        self._feedback = UserMessage(
-            f"Your last reply was dropped, and none of it ran: {why}.\n{self.form.instruction} "
-            f"Keep a program under about {ADVISED_PROGRAM_CHARACTERS:,} characters.",
-            is_note=True,
-        )
+        feedback = f"Your last reply was dropped, and none of it ran: {why}.\n{self.form.instruction}"
+        if was_cut:
+            size = self.max_tokens * ADVISED_CHARACTERS_PER_TOKEN
+            feedback += f" Keep the whole reply under about {size:,.0f} characters."
+        self._feedback = UserMessage(feedback, is_note=True)

@@ -1,6 +1,8 @@
 """Reads a model's reply as programs or a report, and writes it back the way it was asked for."""
 
+import ast
 import re
+import warnings
 from typing import NamedTuple
 
 import msgspec
@@ -12,7 +14,9 @@ from pycoded.messages import ToolCall
 MAX_PROGRAMS = 8
 
 _FENCE = re.compile(r"(?<!`)(`{3,}+)[ \t]*+([\w+#-]*+)[ \t]*+\r?\n")
-_PYTHON = {"", "py", "python", "python3"}
+_CLOSING_LINE = re.compile(r"^`{3,}+[ \t]*+\r?$", re.MULTILINE)
+_TOOL_CALL = re.compile(r"\b(?:codemode|workspace)\.\w++\(")
+_PYTHON = {"py", "python", "python3"}
 _MARKER = r"(?:#{1,6} )?(?P<emphasis>[*_]{0,2})FINAL(?:(?P=emphasis):|:(?P=emphasis)|(?P<unclosed>:))"
 _FINAL = re.compile(rf"(?<![\w`'\"*]){_MARKER}")
 _FINAL_LINE = re.compile(rf"^[ \t]*+{_MARKER}", re.MULTILINE)
@@ -47,6 +51,8 @@ def parse_reply(text: str) -> Reply:
             raise BadReplyError("the report after FINAL: is empty")
         return Reply(report)
     if not fence:
+        if _TOOL_CALL.search(text) and _is_python(text):  # prose can parse too, but it calls no tool
+            return Reply("", text)
         raise BadReplyError("it has neither a python fence nor a FINAL: report")
     return _program(text, fence)
 
@@ -73,17 +79,32 @@ def programs_of(calls: tuple[ToolCall, ...]) -> list[str]:
 
 
 def _program(text: str, fence: re.Match[str]) -> Reply:
-    if fence[2].lower() not in _PYTHON:
+    if fence[2] and fence[2].lower() not in _PYTHON:
         raise BadReplyError(f"its fence holds {fence[2][:20]}, not python")
     before = text[: fence.start()]
     body, closing, after = text[fence.end() :].rpartition(fence[1])
     if not closing:
         raise BadReplyError("its fence is never closed")
-    if _FINAL.search(after):
-        raise BadReplyError("it has both a program and a FINAL: report, which must wait for the result")
     if (indent := before.rpartition("\n")[2]).isspace():
         body = "\n".join(line.removeprefix(indent) for line in body.split("\n"))
+    samples = ""  # imagined output, which history must not hold as if it were real
+    # A fence that follows whole statements is in no string, so it is not the program's own text.
+    if (early := _CLOSING_LINE.search(body)) and _is_python(body[: early.start()]):
+        body, samples, after = body[: early.start()], body[early.end() :] + closing + after, ""
+        if not fence[2] or any(other[2].lower() in _PYTHON for other in _FENCE.finditer(samples)):
+            raise BadReplyError("it has more than one program")
+    if _FINAL.search(samples or after):
+        raise BadReplyError("it has both a program and a FINAL: report, which must wait for the result")
     return Reply(_join(before, after), body.rstrip("`").rstrip())
+
+
+def _is_python(code: str) -> bool:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse(code)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    return True
 
 
 def _join(*parts: str) -> str:
