@@ -14,6 +14,7 @@ from pycoded.errors import ToolError
 from pycoded.workspace.cancellation import stop_if
 from pycoded.workspace.disk import repository_top
 from pycoded.workspace.environment import absolute_search_path
+from pycoded.workspace.git_directory import check_belongs
 from pycoded.workspace.pipeline import ExecutionPipeline
 from pycoded.workspace.secrets import Secrets
 from pycoded.workspace.shell import MAX_TIMEOUT_SECONDS, CommandResult, Shell, Show
@@ -30,6 +31,7 @@ _LOOKING_ENV = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_
 _SKIP_SUBMODULES = "--ignore-submodules=dirty"  # looking inside one would obey its own config
 _DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-color", "--relative", "--submodule=short", _SKIP_SUBMODULES)
 _UNTRACKED = ("ls-files", "--others", "--exclude-standard", "-z")
+_PLACES = ("--show-toplevel", "--git-dir", "--git-common-dir")
 _EXPLANATIONS = {
     "not a git repository": "The project is not in a git repository.",
     "Please tell me who you are": "Git has no author identity. Ask the user to set user.name and user.email.",
@@ -83,6 +85,7 @@ class Git:
         """`track` is handed the part that runs hooks, which can change files."""
         if not message.strip():
             raise ToolError("The commit message is blank.")
+        self._checked_settings(cancelled)
         withheld = self.add(["."], cancelled).withheld if add_all else ()
         arguments = ["commit", f"--message={message}"]
         commit = partial(self._run, arguments, self._env({}), cancelled, MAX_TIMEOUT_SECONDS, show)
@@ -160,13 +163,25 @@ class Git:
             raise ToolError("\n".join(problems))
         return resolved
 
-    def _looking_env(self, cancelled: Event) -> dict[str, str]:
-        """Turn off the filters that the repository defines. The user's own, such as Git LFS, stay."""
+    def _checked_settings(self, cancelled: Event) -> list[str]:
+        """The keys that the repository sets. Raises ToolError unless the repository is this folder's."""
         # core.worktree can point git at some other folder.
         if self._run(["rev-parse", "--is-inside-work-tree"], self._env({}), cancelled).stdout.head.strip() != b"true":
             raise ToolError("The project is not inside its repository's work tree.")
         fields = self._listing(["config", "--list", "--name-only", "--show-scope", "-z"], self._env({}), cancelled)
         own = [key for scope, key in zip(fields[::2], fields[1::2], strict=True) if scope not in ("system", "global")]
+        if "GIT_DIR" not in self._shell.env:  # else the user has chosen it
+            places = (self._place(option, cancelled) for option in _PLACES)
+            check_belongs(*places, names_work_tree="core.worktree" in own)
+        return own
+
+    def _place(self, option: str, cancelled: Event) -> Path:
+        found = self._run(["rev-parse", "--path-format=absolute", option], self._env({}), cancelled)
+        return Path(os.fsdecode(bytes(found.stdout.head)).removesuffix("\n"))
+
+    def _looking_env(self, cancelled: Event) -> dict[str, str]:
+        """Turn off the filters that the repository defines. The user's own, such as Git LFS, stay."""
+        own = self._checked_settings(cancelled)
         sections = {key.rpartition(".")[0] for key in own if key.startswith("filter.")}
         if any(key.startswith("lfs.extension.") for key in own):  # Git LFS would run them
             sections.add("filter.lfs")
