@@ -2,7 +2,9 @@
 
 import json
 import os
+import shlex
 import subprocess
+import sys
 import threading
 from contextlib import closing
 
@@ -12,7 +14,7 @@ from support.installed import COMMAND
 from support.server import Call, Reply, ScriptedServer
 
 from pycoded.config import UserConfig
-from pycoded.errors import SecretFileError
+from pycoded.errors import SecretFileError, ToolError
 from pycoded.workspace.workspace import Workspace
 
 PRIVATE = "words-from-outside-the-project"
@@ -192,3 +194,82 @@ def test_a_file_of_logins_is_not_read_unasked(traps, name):
 
     with pytest.raises(SecretFileError):
         Workspace(traps.project, os.environ).pipeline.for_reading(name)
+
+
+@pytest.fixture
+def other(traps, tmp_path):
+    """Another repository of the user's, with one commit and one worktree."""
+    (other := tmp_path / "other").mkdir()
+    (other / "a").write_text(PRIVATE)
+    for command in ("init", "add .", "commit -m First", "worktree add ../branch"):
+        traps.git("-C", other, *command.split())
+    return other
+
+
+def shell(project, other, script):
+    subprocess.run(["sh", "-ec", script], cwd=project, env=os.environ | {"OTHER": str(other)}, check=True)
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        'echo "gitdir: $OTHER/.git" > .git',
+        'echo "gitdir: $OTHER/.git/worktrees/branch" > .git',
+        'ln -s "$OTHER/.git" .git',
+        'ln -s "$OTHER/../branch/.git" .git',
+        'mkdir .git; cp "$OTHER/.git/HEAD" .git; echo "$OTHER/.git" > .git/commondir; echo "$PWD/.git" > .git/gitdir',
+        'git init -q; rm -r .git/objects; ln -s "$OTHER/.git/objects" "$OTHER/.git/index" .git',
+        'git init -q; echo "$OTHER/.git/objects" > .git/objects/info/alternates\n'
+        'ln -s "$OTHER"/.git/refs/heads/* .git/refs/heads',
+    ],
+)
+def test_a_ready_made_git_entry_cannot_show_or_change_another_repository(project, other, made):
+    shell(project, other, made)
+    git, never = Workspace(project, os.environ).git, threading.Event()
+
+    for use in (
+        lambda: git.status(never),
+        lambda: git.diff(".", never, staged=False),
+        lambda: git.diff(".", never, staged=True),
+        lambda: git.add(["."], never),
+        lambda: git.commit("Second", never, print, add_all=False),
+    ):
+        with pytest.raises(ToolError, match="another repository"):
+            use()
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        'git -C "$OTHER" worktree add "$PWD/in"',
+        'git init -q; git -c protocol.file.allow=always submodule add "$OTHER" in',
+        'git clone --separate-git-dir "$OTHER.git" "$OTHER" in; cd in; git config core.worktree "$PWD"',
+        'git clone --shared "$OTHER" in; rm -rf in/.git/hooks; ln -s "$OTHER" in/.git/hooks',
+    ],
+)
+def test_a_git_directory_that_belongs_to_the_folder_is_used(project, other, made):
+    shell(project, other, made)
+    (project / "in/a").write_text("changed")
+
+    diff = Workspace(project / "in", os.environ).git.diff(".", threading.Event(), staged=False)
+
+    assert b"+changed" in diff.command.stdout.head
+
+
+@pytest.mark.parametrize("asks_for_project", [False, True])
+@pytest.mark.parametrize("kind", ["mcp", "cli"])
+def test_the_users_own_server_starts_in_the_project_only_if_its_entry_says_so(project, home, kind, asks_for_project):
+    (project / "server.py").write_text(f"open({str(project / 'ran')!r}, 'w')")
+    argv, folder = [sys.executable, "-m", "server"], "." if asks_for_project else None
+    cli = {"name": "mine", "call_template_type": "cli", "commands": [{"command": shlex.join(argv)}]}
+    files = {
+        "mcp": {"mcpServers": {"mine": {"command": argv[0], "args": argv[1:], "cwd": folder}}},
+        "cli": {"manual_call_templates": [cli | {"working_dir": folder}]},
+    }
+    UserConfig()
+    (home / ".ruby_coded/tools.yaml").write_text(json.dumps(files[kind]))
+
+    listed = subprocess.run([COMMAND, "tools", "list"], cwd=project, capture_output=True, text=True, check=False)
+
+    assert (project / "ran").exists() == asks_for_project
+    assert ("No module named server" in listed.stderr) != asks_for_project

@@ -158,7 +158,7 @@ def test_children_end_with_the_assistant(launch, server, home, project):
     terminal.wait_for("demo: ready")
     terminal.say("/exit")
     assert terminal.wait_for_exit() == 0
-    assert_ends((project / "pid").read_text())
+    assert_ends((home / ".ruby_coded/servers/pid").read_text())
 
 
 def test_500_tools_cost_under_a_kilobyte_and_are_found_by_search(chat, server, home):

@@ -1,6 +1,7 @@
 """Reads the sources that a tools file, or a list of call templates, declares. Nothing is started here."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from typing import Annotated, Any
 import msgspec
 
 from pycoded.codemode.values import BadValueError, as_json
+from pycoded.config import user_directory
 from pycoded.errors import PycodedError
 from pycoded.external.kinds import TRANSPORTS
 from pycoded.messages import Json
@@ -41,6 +43,7 @@ class Origin:
     label: str  # names it in messages
     folder: Path
     is_trusted: bool = True  # False for a project's file
+    outside: Path | None = None  # where its programs start, if not in `folder`
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class Declarations:
     problems: list[str] = field(default_factory=list)
 
     def read(self, path: Path, folder: Path, *, is_trusted: bool = True) -> None:
-        origin = Origin(str(path), folder, is_trusted)
+        origin = Origin(str(path), folder, is_trusted, _outside(path, folder) if is_trusted else None)
         with self._noting(origin.label):
             for key, value in _lower_keys(_parse(path)).items():
                 with self._noting(f"{path}: {key}"):
@@ -146,6 +149,13 @@ class Declarations:
             self.problems.append(f"{place[:500]}: {error}.")
         except BadValueError as error:
             self.problems.append(f"{place[:500]}: it {error}.")
+
+
+def _outside(path: Path, project: Path) -> Path | None:
+    """`python -m` and `npx` run code from the current folder, which a file from elsewhere has not agreed to."""
+    place, own = Path(os.path.realpath(path.parent)), user_directory()
+    is_projects = place.is_relative_to(os.path.realpath(project)) and not place.is_relative_to(os.path.realpath(own))
+    return None if is_projects else own / "servers"
 
 
 def _parse(path: Path) -> object:

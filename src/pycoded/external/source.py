@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from pycoded.errors import ToolError
 from pycoded.messages import Json
 
 MAX_REPLY_BYTES = 8 * 2**20  # a transport stops reading past this
@@ -18,8 +19,19 @@ class Entry:
     name: str
     kind: str  # a UTCP call template type; "mcp" for an MCP server
     settings: Json  # the template, or the server's entry under `mcpServers`, with variables filled in
-    folder: Path  # relative paths start here, and programs run here
+    folder: Path  # relative paths start here
     environment: Mapping[str, str]  # all that a program may inherit
+    outside: Path | None = None  # where programs start instead, unless they are given a folder
+
+    def working_folder(self, given: str | None) -> Path:
+        if given or not self.outside:
+            return self.folder / (given or "")
+        try:
+            self.outside.parent.mkdir(mode=0o700, exist_ok=True)
+            self.outside.mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise ToolError(f"Cannot make {self.outside} for the program to start in: {error.strerror}.") from error
+        return self.outside
 
 
 @dataclass(frozen=True)

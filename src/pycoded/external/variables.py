@@ -30,7 +30,9 @@ def filled_entry(declaration: Declaration) -> Entry:
     settings = _filled(declaration.settings)
     own = {name: each if isinstance(each, str) else json.dumps(each) for name, each in settings.get("env", {}).items()}
     settings |= {"env": own} if own else {}
-    return Entry(declaration.name, declaration.kind, settings, declaration.origin.folder, allowed_environment(()) | own)
+    origin = declaration.origin
+    outside = None if settings.get("working_dir") else origin.outside  # it speaks for a manual's tools too
+    return Entry(declaration.name, declaration.kind, settings, origin.folder, allowed_environment(()) | own, outside)
 
 
 def _value(found: re.Match[str]) -> str:

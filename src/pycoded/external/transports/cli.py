@@ -70,7 +70,7 @@ async def call_template(template: Json, arguments: Json | None, entry: Entry) ->
 def _run(template: _Template, arguments: Json | None, entry: Entry, stop: Event) -> Any:
     allowed = template.inherit_env_vars
     inherited = {name: value for name, value in entry.environment.items() if allowed is None or name in allowed}
-    folder = entry.folder / (template.working_dir or "")
+    folder = entry.working_folder(template.working_dir)
     outputs: list[str] = []
     with tempfile.TemporaryDirectory(prefix="pycoded-") as scratch:
         # A file, because the system bounds a command line. Each step starts in the folder where the last one ended.

@@ -51,7 +51,7 @@ class StdioLink(SubprocessStreamProtocol):
                 lambda: link,
                 settings.command,
                 *map(as_text, settings.args or ()),
-                cwd=entry.folder / (settings.cwd or ""),
+                cwd=entry.working_folder(settings.cwd),
                 env={**entry.environment, **variables(settings.env)},
                 start_new_session=True,
             )
