@@ -5,6 +5,7 @@ import atexit
 import gc
 import os
 import sys
+import warnings
 from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
@@ -74,6 +75,8 @@ def _start(arguments: list[str]) -> int:
 
 def main() -> int:
     gc.disable()  # start-up only allocates; each command freezes what it made and collects again
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")  # a library's warning would be drawn over the screen
     status: list[int] = []
     atexit.register(_skip_teardown, status)  # registered first, so it runs after all other clean-up
     try:
@@ -83,7 +86,21 @@ def main() -> int:
         status.append(1)
     except KeyboardInterrupt:
         status.append(INTERRUPTED)
+    except Exception as error:
+        print(f"pycoded: {printable(_logged(error))}", file=sys.stderr)
+        status.append(1)
     return status[0]
+
+
+def _logged(error: Exception) -> str:
+    from pycoded.auth.manager import AuthManager
+    from pycoded.config import UserConfig
+    from pycoded.crash_log import report_crash
+
+    try:
+        return report_crash(error, AuthManager(UserConfig()).clean)
+    except Exception:  # the keys are unknown, so no detail is safe to show
+        return f"Unexpected error: {type(error).__name__}"
 
 
 def _skip_teardown(status: list[int]) -> None:
