@@ -92,7 +92,7 @@ async def test_a_program_gives_its_last_value_as_json(run, code, result):
         ("import subprocess", "call_tool"),
         ("open('notes.txt')", "call_tool"),
         ("import os; os.environ", "call_tool"),
-        ("workspace.grep('x')", "call_tool"),
+        ("workspace.nothing('x')", "call_tool"),
         ("codemode.interfaces()", "parentheses"),
         ("codemode.call_tool()", "call_tool(name, **arguments)"),
         ("codemode.get_tool_interface('nope')", "no tool named 'nope'"),

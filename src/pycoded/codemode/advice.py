@@ -31,7 +31,7 @@ _ADVICE = (
     (r"No module named 'ast'", "Use the tool workspace.symbols, or re."),
     (r"No module named '(textwrap|string|shlex|pprint|difflib)'", "Use str methods, re or json instead."),
     (r"No module named 'operator'", "Use a lambda."),
-    (r"No module named 'workspace'|name '(workspace|call_tool)' is not", "Write codemode.call_tool(name, …)."),
+    (r"'workspace' has no attribute|name 'call_tool' is not", "Write codemode.call_tool(name, …)."),
     (r"^ModuleNotFoundError", f"Modules: {MODULES}."),
     (r"name '(exit|quit)' is not|'sys' has no attribute 'exit'", "Use a top-level return."),
     (r"name '(true|false|null)' is not", "Write True, False or None."),

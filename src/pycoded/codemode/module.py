@@ -8,6 +8,7 @@ from pycoded.codemode.values import BadValueError, as_json
 from pycoded.messages import Json
 from pycoded.tools.tool import Toolbox
 
+_WORKSPACE = "workspace."
 FUNCTIONS = {
     "call_tool": "name, **arguments",
     "call_tool_stream": "name, **arguments",
@@ -26,8 +27,13 @@ class CodemodeModule:
     def __init__(self, toolbox: Toolbox) -> None:
         self._toolbox = toolbox
         self.has_called_a_tool = False
+        self.workspace_tools = {
+            tool.name.removeprefix(_WORKSPACE): tool for tool in toolbox.tools() if tool.name.startswith(_WORKSPACE)
+        }
 
     async def answer(self, function: str, args: tuple[Any, ...], kwargs: Json) -> Any:
+        if function.startswith(_WORKSPACE):
+            return await self.call_by_signature(function, args, kwargs)
         try:
             work = getattr(self, function)(*args, **kwargs)  # only binds, since each is a coroutine
         except TypeError:
@@ -47,6 +53,14 @@ class CodemodeModule:
             return as_json(result)
         except BadValueError as error:
             return {"error": f"{name} ran, but its result {error}. Ask for a smaller part."}
+
+    async def call_by_signature(self, name: str, args: tuple[Any, ...], kwargs: Json) -> Any:
+        """Models copy the form in which the tools are listed to them: `workspace.read_file(path)`."""
+        parameters = self.workspace_tools[name.removeprefix(_WORKSPACE)].schema.parameters["properties"]
+        given = dict(zip(parameters, args, strict=False))
+        if len(given) < len(args) or given.keys() & kwargs.keys():
+            raise MisuseError(f"Call it as {name}({', '.join(parameters)}).")
+        return await self.call_tool(name, given | kwargs)
 
     async def call_tool_stream(self, name: object, arguments: object = None, /, **keywords: Any) -> list[Any]:
         result = await self.call_tool(name, arguments, **keywords)

@@ -1,6 +1,7 @@
 """Runs programs in Monty's worker processes. Importing this is slow: `Interpreter` does it off the loop."""
 
 import asyncio
+import re
 import signal
 from importlib.metadata import files
 from typing import Any
@@ -18,9 +19,10 @@ from pycoded.errors import ProgramError, ToolError
 from pycoded.tools.tool import Toolbox
 
 NOTE = "Calls that finished may have taken effect: check the files before you retry."
+NO_EFFECT = "The program called no tool, so no file was read or changed."
 
-# Each is the one line that goes before a program.
-_RUN = "import codemode\n"
+_NAMES_WORKSPACE = re.compile(r"""(?<!["'])\bworkspace\b""")  # as a variable, not as the start of a tool's name
+# A program gets one line before it: its imports, or this.
 _COMPILE_ONLY = "if __name__: return\n"
 
 
@@ -49,19 +51,25 @@ class Sandbox:
 
     async def run(self, code: str, toolbox: Toolbox, timeout: float) -> tuple[Any, str]:
         budget = Budget(toolbox, timeout)
+        imports = ["codemode", "workspace"] if _NAMES_WORKSPACE.search(code) else ["codemode"]  # each is a round trip
         limits: monty.ResourceLimits = {
             "max_feed_duration_secs": timeout + 1,  # ends a busy worker even if this process is killed
             "max_memory": MAX_MEMORY_BYTES,
-            "max_suspensions": MAX_HOST_CALLS + 1,  # one is the import
+            "max_suspensions": MAX_HOST_CALLS + len(imports),
         }
         module = CodemodeModule(toolbox)
         attributes = {name: getattr(module, name) for name in FUNCTIONS}
         if "interfaces" in code:  # it grows with the number of tools, so only programs that name it pay
             attributes["interfaces"] = interfaces_text(toolbox.tools())
-        modules = {"codemode": monty.ExternalModule(attributes)}
+        tools = dict.fromkeys(module.workspace_tools, module.call_by_signature)
+        modules = {"codemode": monty.ExternalModule(attributes), "workspace": monty.ExternalModule(tools)}
         try:
             async with self._pool.checkout(limits=limits, external_modules=modules) as session:
-                output = await _drive(session, code, module, budget)
+                output = await _drive(
+                    session, f"import {', '.join(imports)}\n{returning_last_value(code)}", module, budget
+                )
+            if output is None and not budget.logs and not module.has_called_a_tool:
+                return None, NO_EFFECT
             return as_json(output), budget.logs
         except monty.MontyError as error:
             problem = _explain(error, code)
@@ -77,10 +85,10 @@ class Sandbox:
 
 async def _drive(session: monty.AsyncMontySession, code: str, module: CodemodeModule, budget: Budget) -> Any:
     """A tool call is never cut short by the deadline: tools bound their own time, and a cancel would end the turn."""
-    state = await budget.spend(session.feed_start, _RUN + returning_last_value(code), print_callback=budget.print)
+    state = await budget.spend(session.feed_start, code, print_callback=budget.print)
     while not isinstance(state, monty.MontyComplete):
         function = getattr(state, "function_name", "")
-        if function.startswith("codemode."):
+        if function.startswith(("codemode.", "workspace.")):
             answer: monty.ExternalResult
             try:
                 value = await module.answer(function.removeprefix("codemode."), state.args, state.kwargs)
