@@ -107,7 +107,7 @@ def reviewing(place: Bench, name: str, calls: list[Call]) -> Results:
         yield "10 pages down in it", pressing(terminal, [KEYS["pagedown"]] * 10)
         yield "3 resizes of it", resizing(terminal)
         terminal.send_until(KEYS["tab"], " approve all")
-        yield "Apply it", terminal.measure("y", END)
+        yield "Apply it", terminal.measure("\r", END)
         yield "Ctrl+O on it, twice", pressing(terminal, [KEYS["ctrl+o"]] * 2)
         yield "`/diff` of it", opening(terminal, "/diff", "Changes so far")
 
