@@ -1,6 +1,7 @@
 """Wires the assistant together and runs it."""
 
 import os
+import sys
 from functools import partial
 from typing import NamedTuple
 
@@ -106,6 +107,7 @@ def run_assistant(workspace: Workspace, auth: AuthManager, model: Model, opening
         raise
     if opening.notice:
         state.notify(opening.notice, "warning")
+    sys.setswitchinterval(0.001)  # a key crosses three threads, and waits this long behind a busy one at each
     try:
         app.run()
     except Exception as error:
