@@ -57,7 +57,7 @@ class Database:
             if not self._path.exists():
                 self._path.touch(0o600)  # SQLite gives its side files the same mode
             self._inode = self._path.stat().st_ino
-            self.connection = sqlite3.connect(self._path, BUSY_SECONDS, check_same_thread=False)
+            self.connection = sqlite3.connect(self._path, timeout=BUSY_SECONDS, check_same_thread=False)
             try:
                 self.connection.executescript(_SCHEMA)
             except sqlite3.Error:
