@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from rich.segment import Segment
 from textual import events
-from textual.geometry import Region
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.selection import Selection
@@ -71,12 +71,15 @@ class TranscriptView(ScrollView, can_focus=False, inherit_bindings=False):
         self._draw()
 
     def on_resize(self, event: events.Resize) -> None:
-        width = max(event.size.width - 2 * _MARGIN.cell_length, 1)
+        self._fit(event.size)
+
+    def _fit(self, size: Size) -> None:
+        width = max(size.width - 2 * _MARGIN.cell_length, 1)
         if width != self._transcript.width:
             self._lines, self._strips = [], []
             if self.text_selection:
                 self.screen.clear_selection()
-        self._window.resize(width, event.size.height)
+        self._window.resize(width, size.height)
         self._draw()
 
     def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
@@ -106,6 +109,8 @@ class TranscriptView(ScrollView, can_focus=False, inherit_bindings=False):
 
     def render_lines(self, crop: Region) -> list[Strip]:
         """Hand over the same strips each time, so that a row that only moved keeps what Textual cached on it."""
+        if self.size.height != self._window.height:  # painting at once can lay the screen out with no Resize event
+            self._fit(self.size)
         strips = self._strips[crop.y : crop.bottom]
         strips += [Strip.blank(crop.right, theme.PLAIN)] * (crop.height - len(strips))
         return [strip.crop_extend(crop.x, crop.right, theme.PLAIN) for strip in strips]
