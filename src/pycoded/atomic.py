@@ -1,6 +1,7 @@
 """Whole-file replacement that a crash or a full disk cannot leave half done."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 
@@ -8,12 +9,12 @@ def temporary_beside(path: Path) -> Path:
     return path.with_name(f".pycoded-{os.urandom(6).hex()}.tmp")
 
 
-def write_new(path: Path, content: bytes, mode: int | None = None) -> None:
+def write_new(path: Path, pieces: Iterable[bytes], mode: int | None = None) -> None:
     """Write and sync a file that is not there yet, or leave none. Without `mode` the umask decides."""
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if mode is None else 0o600)
     try:
         with open(descriptor, "wb") as file:
-            file.write(content)
+            file.writelines(pieces)
             file.flush()
             if mode is not None:
                 os.fchmod(descriptor, mode)
@@ -27,7 +28,7 @@ def write_atomically(path: Path, content: bytes, mode: int | None = None, tempor
     """Writers that hold a lock can share one `temporary`, so that kills leave no pile of them."""
     temporary = temporary or temporary_beside(path)
     temporary.unlink(missing_ok=True)
-    write_new(temporary, content, mode)
+    write_new(temporary, [content], mode)
     try:
         os.replace(temporary, path)
     except OSError:

@@ -1,11 +1,20 @@
 """A ChangeSet: file changes as a value, which review, applying, undo and reports all look at."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 from pycoded.workspace.diff import Hunk, diff_hunks
+
+
+@dataclass(frozen=True)
+class LargeContent:
+    """A file's content that is too large to hold in memory. Only undo writes these."""
+
+    id: str  # the same for the same bytes
+    size: int
+    pieces: Callable[[], Iterable[bytes]] = field(compare=False)
 
 
 @dataclass(frozen=True)
@@ -15,6 +24,10 @@ class Node:
     kind: Literal["file", "directory", "link"]
     content: bytes = b""  # a file's bytes, or a link's target
     mode: int | None = None  # permission bits; None leaves a new file's to the umask
+    large: LargeContent | None = None  # in place of `content`
+
+    def pieces(self) -> Iterable[bytes]:
+        return self.large.pieces() if self.large else [self.content]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import operator
 import os
 import re
+import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -116,6 +117,24 @@ class Git:
             listing = ["ls-files", "--cached", "--ignored", "--exclude-standard", "-z"]
             return self._listing(listing, self._env({}) | _LOOKING_ENV, Event())
         return []
+
+    def plumbing(self, top: Path, directory: Path, arguments: Sequence[str], given: bytes = b"") -> bytes:
+        """The output of a command that reads no file of the work tree `top`, so that no filter can run.
+
+        `directory` is its git directory, and `given` the command's input.
+        """
+        inherited = {name: value for name, value in self._shell.env.items() if name != "GIT_INDEX_FILE"}
+        env = inherited | self._env(_LOOKING_SETTINGS) | _LOOKING_ENV | {"PATH": absolute_search_path(inherited)}
+        command = [self._program, f"--git-dir={directory}", f"--work-tree={top}", *arguments]
+        try:
+            ended = subprocess.run(
+                command, input=given, cwd=top, env=env, capture_output=True, timeout=LOOK_TIMEOUT_SECONDS, check=False
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise ToolError(f"git {arguments[0]} failed: {error}") from error
+        if ended.returncode:
+            raise ToolError(f"git {arguments[0]} failed: {ended.stderr.decode(errors='replace').strip()}")
+        return ended.stdout
 
     def at(self, folder: Path) -> "Git":
         """For looking at the repository that a command names, which may be another."""

@@ -49,7 +49,9 @@ def write_changes(root: Path, changes: ChangeSet, *, parted: Set[str] = frozense
                     (root / change.path).chmod(change.before.mode | stat.S_IRWXU)  # so that what it holds can change
             with ThreadPoolExecutor(SYNCING_THREADS, "write") as threads:
                 list(
-                    threads.map(lambda path: write_new(temporaries[path], files[path].content, files[path].mode), files)
+                    threads.map(
+                        lambda path: write_new(temporaries[path], files[path].pieces(), files[path].mode), files
+                    )
                 )
             _commit(root, changes, temporaries, overwrites)
 
