@@ -23,7 +23,7 @@ from pycoded.workspace.writing import check_changes, write_changes
 class Workspace:
     def __init__(self, root: Path, command_env: Mapping[str, str]) -> None:
         self.root = root.resolve()
-        self.secrets = Secrets()
+        self.secrets = Secrets(self.root)
         self.ledger = Ledger()
         self.staging = Staging(self.root)
         self.pipeline = ExecutionPipeline(self.root, self.staging, self.secrets)
