@@ -91,6 +91,15 @@ class UserConfig:
             for entry in entries or ()
         ]
 
+    def denials_above(self, project: Path) -> list[tuple[Path, object]]:
+        """The deny rules of the folders that hold the project, each with its folder."""
+        return [
+            (Path(folder), entry)
+            for folder, lists in _permission_folders(self._section("permissions"))
+            if lists.get("deny") and Path(folder) in project.parents
+            for entry in lists["deny"]
+        ]
+
     def add_permission(self, project: Path, effect: Effect, entry: str) -> None:
         with self.edit() as data:
             lists = _section_to_edit(_section_to_edit(data, "permissions"), str(project))
@@ -191,9 +200,13 @@ def _with_known_keys(mapping: Any, known: tuple[str, ...]) -> Any:
 
 
 def _permission_lists(section: Json, project: Path) -> list[Any]:
+    return [lists for folder, lists in _permission_folders(section) if folder == str(project)]
+
+
+def _permission_folders(section: Json) -> list[tuple[str, Any]]:
     """A folder written by hand may have a `~`, a link or a closing slash. A relative one would fit any project."""
     folders = ((os.path.expanduser(name), lists) for name, lists in section.items() if lists)
-    return [lists for name, lists in folders if os.path.isabs(name) and os.path.realpath(name) == str(project)]
+    return [(os.path.realpath(name), lists) for name, lists in folders if os.path.isabs(name)]
 
 
 def _spellings(providers: Json, name: str) -> list[str]:
