@@ -1,6 +1,7 @@
 """Code Mode from Python, with no model: call external tools, one by one or from a program."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -112,6 +113,8 @@ class CodeModeClient:
         tools, one_at_a_time = program_tools(allow_shell=False), asyncio.Lock()
         runner, workspace = direct_runner(tools, workspace_root(directory), AuthManager(UserConfig()))
         self._resources.callback(workspace.close)
+        for notice in workspace.notices:
+            logging.getLogger("pycoded").warning("%s", notice)
 
         async def invoke(tool: Tool, arguments: Json) -> Any:
             async with one_at_a_time:

@@ -24,6 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(options: Namespace) -> int:
     gc.enable()
     with closing(Workspace(Path.cwd(), allowed_environment(()))) as workspace:
+        _say(*workspace.notices)
         undoing, proposal = _last(workspace)
         _show(proposal)
         if options.yes and proposal.plan.has_head_moved:

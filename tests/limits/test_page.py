@@ -12,6 +12,7 @@ CONSTANTS = {
     "A file to read": "",
     "A page, and so a line": "tools.assistant.results.BODY_BYTES tools.programs.common.BODY_BYTES",
     "A file to change": "workspace.disk.MAX_EDIT_BYTES",
+    "The search for a file's other hard links": "workspace.attributes.MAX_SEARCHED_NAMES",
     "Edits": "tools.programs.changes.MAX_EDITS workspace.text.MAX_REPLACEMENTS",
     "A path": "workspace.pipeline.MAX_PATH_LENGTH,MAX_NAME_BYTES,MAX_LINKS",
     "A search pattern": "workspace.patterns.MAX_PATTERN_BYTES",

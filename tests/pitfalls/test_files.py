@@ -95,3 +95,12 @@ def test_unusual_names_are_made_found_edited_and_undone_but_the_users_file_stays
     subprocess.run([COMMAND, "undo", "--yes"], cwd=project, check=True, capture_output=True)
 
     assert os.listdir(project) == ["mine"]
+
+
+def test_editing_a_package_that_is_linked_to_a_cache_leaves_the_cache_alone(front_end, project):
+    cached, path = project.parent / "cached.py", ".venv/lib/six.py"
+    cached.write_text("old\n")
+    (project / path).parent.mkdir(parents=True)
+    os.link(cached, project / path)
+    front_end.work([("read_file", {"path": path}), ("edit_file", {"path": path, "old_text": "old", "new_text": "new"})])
+    assert (project / path).read_text() == "new\n" and cached.read_text() == "old\n"

@@ -110,6 +110,7 @@ class Run:
         options = self._options
         model = await unattended_model(self._auth, options.provider, options.model, has_server=bool(options.base_url))
         self._printer.show(Start(model.provider, model.id, str(self._workspace.root)))
+        self._warn(self._workspace.notices)
         agent = self._agent = self._assemble(model, await self._external_tools(resources))
         resources.push_async_callback(agent.connection.close)
         await agent.connection.bridge()
@@ -131,9 +132,9 @@ class Run:
 
         declared = read_files(self._options.tools, self._workspace.root)
         refuse(declared.problems)
-        return await resources.enter_async_context(connected(declared, self._auth.hide, self._warn_of_sources))
+        return await resources.enter_async_context(connected(declared, self._auth.hide, self._warn))
 
-    def _warn_of_sources(self, problems: list[str]) -> None:
+    def _warn(self, problems: list[str]) -> None:
         for problem in problems:
             self._recorder(Notice(self._auth.clean(problem), "warning"))
 

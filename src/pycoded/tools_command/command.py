@@ -76,8 +76,7 @@ async def _list(options: argparse.Namespace, tools: Sequence[Tool], root: Path) 
     secrets: set[str] = set()
     async with _external_tools(options, root, secrets.update, problems) as external:
         text = "\n".join(f"{signature(tool)}\n    {tool.description}" for tool in (*tools, *external))
-    for problem in problems:
-        print(f"pycoded: {printable(mask(problem, secrets))}", file=sys.stderr)
+    _warn([mask(problem, secrets) for problem in problems])
     return _print(printable(mask(text, secrets))) or int(bool(problems))
 
 
@@ -86,6 +85,7 @@ async def _call(options: argparse.Namespace, tools: Sequence[Tool], root: Path) 
     problems: list[str] = []
     async with _external_tools(options, root, auth.hide, problems, name.partition(".")[0]) as external:
         runner, workspace = direct_runner((*tools, *external), root, auth)
+        _warn(workspace.notices)
         try:
             if name == run_command.name and not options.allow_shell:
                 raise ToolError(f"{name} needs --allow-shell.")
@@ -114,6 +114,11 @@ def _external_tools(
     declared = read_files(files, root)
     declared.sources = [source for source in declared.sources if only in ("", source.name)]
     return connected(declared, hide, problems.extend)
+
+
+def _warn(lines: list[str]) -> None:
+    for line in lines:
+        print(f"pycoded: {printable(line)}", file=sys.stderr)
 
 
 def _print(text: str) -> int:

@@ -50,6 +50,8 @@ class Assistant(NamedTuple):
 
 def assemble(workspace: Workspace, auth: AuthManager, model: Model, *, installed_plugins: bool = False) -> Assistant:
     state = State(Status(model, auth.label(model.provider)))
+    for notice in workspace.notices:
+        state.notify(notice, "warning")
     emit = StateListener(state, lambda answer: session.send_async(answer))
     reviewer = UserReviewer(emit)
     interpreter, in_programs = Interpreter(), program_tools(allow_shell=True)

@@ -17,12 +17,14 @@ from pycoded.workspace.scan import Scanner
 from pycoded.workspace.secrets import Secrets
 from pycoded.workspace.shell import CommandResult, Shell, Show
 from pycoded.workspace.staging import Staging
+from pycoded.workspace.unfinished import recover_from_kill
 from pycoded.workspace.writing import check_changes, write_changes
 
 
 class Workspace:
     def __init__(self, root: Path, command_env: Mapping[str, str]) -> None:
         self.root = root.resolve()
+        self.notices = recover_from_kill(self.root)  # for the front end to show as it starts
         self.secrets = Secrets(self.root)
         self.ledger = Ledger()
         self.staging = Staging(self.root)

@@ -1,18 +1,19 @@
 """Puts a ChangeSet on disk: check everything, write every temporary file, and only then replace."""
 
-import contextlib
 import os
 import stat
-from collections.abc import Mapping, Set
+from collections import Counter
+from collections.abc import Iterator, Mapping, Set
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from pycoded.atomic import temporary_beside, write_new
 from pycoded.errors import ToolError
+from pycoded.workspace.attributes import Inode, can_be_copied, copy_attributes, inode_of, linked_outside
 from pycoded.workspace.changes import ChangeSet, FileChange, Node, is_directory
 from pycoded.workspace.disk import exact_node_at, first_missing_parent, kind_at, node_at, parents
 from pycoded.workspace.pipeline import check_writable
-from pycoded.workspace.unfinished import Intent, Overwrite, sole_writer
+from pycoded.workspace.unfinished import Action, Intent, Overwrite, mark_at, sole_writer
 
 SYNCING_THREADS = 16  # a disk syncs many files together in little more time than one
 
@@ -22,43 +23,47 @@ class StaleError(ToolError):
 
 
 def check_changes(
-    root: Path, changes: ChangeSet, *, parted: Set[str] = frozenset(), allow_read_only: bool = False
+    root: Path, changes: ChangeSet, *, parted: Set[str] = frozenset(), is_restoring: bool = False
 ) -> None:
+    """An undo `is_restoring`: it may change a read-only file, and the `.git` file of a submodule or worktree."""
     by_path = {change.path: change for change in changes}
     for change in changes:
+        if not (is_restoring and _is_git_file(change)):
+            check_writable(change.path)
         _check(root, change, by_path)
-        if _is_rewrite(change) and not allow_read_only and not os.access(root / change.path, os.W_OK):
+        if _is_rewrite(change) and not is_restoring and not os.access(root / change.path, os.W_OK):
             raise ToolError(f"{change.path} is read-only, so no file was written.")
-    _check_hard_links(root, [change for change in changes if change.path not in parted])
+    _check_hard_links(root, _rewritten(root, changes, parted))
 
 
-def write_changes(root: Path, changes: ChangeSet, *, parted: Set[str] = frozenset()) -> None:
-    """Only for changes that have just passed `check_changes`. The `parted` files leave their hard links behind."""
+def write_changes(
+    root: Path, changes: ChangeSet, *, parted: Set[str] = frozenset(), is_restoring: bool = False
+) -> None:
+    """The `parted` files are replaced, never written in place, so they leave their hard links behind."""
     with sole_writer(root) as writer:
-        check_changes(root, changes, parted=parted, allow_read_only=True)  # another instance may have come first
-        files = {each.path: each.after for each in changes if each.after and each.after.kind == "file"}
-        temporaries = {path: temporary_beside(root / (first_missing_parent(root, path) or path)) for path in files}
-        overwrites = {
-            each.path: Overwrite(os.fsencode(root / each.path), each.before.content, files[each.path].content)
-            for each in filter(_is_rewrite, changes)
-            if each.before and each.path not in parted and (root / each.path).stat().st_nlink > 1
-        }
-        with writer.intending(Intent(list(map(os.fsencode, temporaries.values())), list(overwrites.values()))):
-            for change in changes:
-                if change.before and change.before.mode is not None and is_directory(change.before):
-                    (root / change.path).chmod(change.before.mode | stat.S_IRWXU)  # so that what it holds can change
+        if writer.has_finished_another:
+            raise StaleError(f"Another {writer.notice} Files have changed, so nothing else was written. Try again.")
+        check_changes(root, changes, parted=parted, is_restoring=is_restoring)  # another instance may have come first
+        files = [change for change in changes if change.after and change.after.kind == "file"]
+        temporaries = {each.path: _temporary_for(root, each.path) for each in files}
+        overwrites = _overwrites(root, changes, parted)
+        actions = list(_actions(root, changes, temporaries, {path: place for place, path in enumerate(overwrites)}))
+        intent = Intent(list(temporaries.values()), list(overwrites.values()), actions, os.fsencode(root))
+
+        def prepare(change: FileChange) -> None:
+            temporary = root / os.fsdecode(temporaries[change.path])
+            _write_temporary(root, change, temporary, only_keeps_room=change.path in overwrites)
+
+        with writer.intending(intent):
+            _open_folders(root, changes)
             with ThreadPoolExecutor(SYNCING_THREADS, "write") as threads:
-                list(
-                    threads.map(
-                        lambda path: write_new(temporaries[path], files[path].pieces(), files[path].mode), files
-                    )
-                )
-            _commit(root, changes, temporaries, overwrites)
+                list(threads.map(prepare, files))
+            writer.mark_ready(intent)
+            _commit(root, intent)
 
 
 def _check(root: Path, change: FileChange, by_path: Mapping[str, FileChange]) -> None:
     path = change.path
-    check_writable(path)
     if not {"", ".", ".."}.isdisjoint(path.split("/")):
         raise ToolError(f"{path} is not a path inside the project root.")
     if parent := first_missing_parent(root, path):
@@ -75,13 +80,20 @@ def _check(root: Path, change: FileChange, by_path: Mapping[str, FileChange]) ->
         raise StaleError(f"{path} changed on disk in the meantime, so no file was written. Read it again.")
 
 
-def _check_hard_links(root: Path, changes: list[FileChange]) -> None:
-    first_names: dict[tuple[int, int], str] = {}
-    for change in filter(_is_rewrite, changes):
-        status = (root / change.path).stat()
-        first = first_names.setdefault((status.st_dev, status.st_ino), change.path)
-        if first != change.path:
-            raise ToolError(f"{first} and {change.path} are one file, so no file was written. Change only one of them.")
+def _check_hard_links(root: Path, rewritten: Mapping[str, os.stat_result]) -> None:
+    counts = Counter(map(inode_of, rewritten.values()))
+    replaced = linked_outside(root, (status for status in rewritten.values() if counts[inode_of(status)] > 1))
+    first_names: dict[Inode, str] = {}
+    for path, status in rewritten.items():
+        first = first_names.setdefault(inode_of(status), path)
+        if first != path and inode_of(status) not in replaced:
+            raise ToolError(f"{first} and {path} are one file, so no file was written. Change only one of them.")
+
+
+def _is_git_file(change: FileChange) -> bool:
+    *folders, name = change.path.split("/")
+    is_file = all(node.kind == "file" for node in (change.before, change.after) if node)
+    return name == ".git" and is_file and ".git" not in map(str.lower, folders)
 
 
 def _is_rewrite(change: FileChange) -> bool:
@@ -93,58 +105,89 @@ def _is_removal(change: FileChange) -> bool:
     return change.before is not None and not stays
 
 
-def _commit(
-    root: Path, changes: ChangeSet, temporaries: Mapping[str, Path], overwrites: Mapping[str, Overwrite]
-) -> None:
+def _rewritten(root: Path, changes: ChangeSet, parted: Set[str]) -> dict[str, os.stat_result]:
+    return {each.path: (root / each.path).stat() for each in changes if _is_rewrite(each) and each.path not in parted}
+
+
+def _temporary_for(root: Path, path: str) -> bytes:
+    return os.fsencode(temporary_beside(Path(first_missing_parent(root, path) or path)))
+
+
+def _overwrites(root: Path, changes: ChangeSet, parted: Set[str]) -> dict[str, Overwrite]:
+    """The files to write in place: those that a new file could not stand in for, if no name outside would change."""
+    statuses = _rewritten(root, changes, parted)
+    wanted = {
+        path: Overwrite(os.fsencode(root / path), before.content, after.content)
+        for path, before, after in ((each.path, each.before, each.after) for each in changes if each.path in statuses)
+        if statuses[path].st_nlink > 1 or not can_be_copied(statuses[path])
+        if before and after and not (before.large or after.large) and after.mode in (None, before.mode)
+        if os.access(root / path, os.W_OK)
+    }
+    outside = linked_outside(root, (statuses[path] for path in wanted))
+    return {path: overwrite for path, overwrite in wanted.items() if inode_of(statuses[path]) not in outside}
+
+
+def _actions(
+    root: Path, changes: ChangeSet, temporaries: Mapping[str, bytes], overwritten: Mapping[str, int]
+) -> Iterator[Action]:
     ordered = sorted(changes, key=lambda change: change.path)
-    done: dict[str, None] = {}
     removals = [change for change in reversed(ordered) if _is_removal(change)]
-    replaced = {change.path for change in removals if change.after}
+    replaced, removed = {each.path for each in removals if each.after}, {each.before for each in removals}
     # Only what is in the way goes first, so a move that fails halfway still has its source.
     in_the_way = {each.path for each in removals if not replaced.isdisjoint([each.path, *parents(each.path)])}
-    try:
-        for change in removals:
-            if change.path in in_the_way:
-                _remove(root / change.path)
-                done[change.path] = None
-        for change in ordered:
-            if change.after is None:
-                continue
-            target = root / change.path
-            target.parent.mkdir(parents=True, exist_ok=True)
-            if change.after.kind == "directory":
-                target.mkdir(0o777 if change.after.mode is None else 0o700, exist_ok=True)
-            elif change.after.kind == "link":
-                target.symlink_to(os.fsdecode(change.after.content))
-            elif change.path in overwrites:
-                temporaries[change.path].unlink()  # it has kept room for this
-                overwrites[change.path].carry_out()
-            elif _is_rewrite(change):
-                _replace_keeping_owner(target, temporaries[change.path])
-            else:
-                os.replace(temporaries[change.path], target)
-            done[change.path] = None
-        for change in removals:
-            if change.path not in in_the_way:
-                _remove(root / change.path)
-                done[change.path] = None
-        for change in reversed(ordered):
-            if change.after and change.after.mode is not None and is_directory(change.after):
-                (root / change.path).chmod(change.after.mode)
-    except OSError as error:
-        raise ToolError(
-            f"Could not change {change.path}: {error.strerror}. Already changed: {', '.join(done) or 'nothing'}."
-        ) from error
+
+    def removing(paths: Set[str]) -> Iterator[Action]:
+        return (Action("remove", os.fsencode(path), mark_at(root, path)) for path in sorted(paths, reverse=True))
+
+    yield from removing(in_the_way)
+    for change in ordered:
+        path, name, after = change.path, os.fsencode(change.path), change.after
+        if after and after.kind == "file":
+            expected = mark_at(root, path) if _is_rewrite(change) else None
+            yield Action(
+                "overwrite" if path in overwritten else "replace",
+                name,
+                expected,
+                temporaries[path],
+                overwrite=overwritten.get(path, 0),
+                may_be_moved=expected is None or after in removed,
+            )
+        elif after and after.kind == "link":
+            yield Action("link", name, source=after.content, may_be_moved=True)
+        elif after and (path in replaced or mark_at(root, path) is None):
+            yield Action("mkdir", name, mode=0o777 if after.mode is None else 0o700)
+    yield from removing({change.path for change in removals} - in_the_way)
+    for change in reversed(ordered):
+        if change.after and change.after.mode is not None and is_directory(change.after):
+            yield Action("chmod", os.fsencode(change.path), mode=change.after.mode)
 
 
-def _remove(target: Path) -> None:
-    (os.rmdir if kind_at(str(target)) == "directory" else os.unlink)(target)
+def _open_folders(root: Path, changes: ChangeSet) -> None:
+    """So that what a read-only folder holds can change."""
+    for change in changes:
+        mode = change.before.mode if change.before and is_directory(change.before) else None
+        if mode is not None and mode & stat.S_IRWXU != stat.S_IRWXU:
+            (root / change.path).chmod(mode | stat.S_IRWXU)
 
 
-def _replace_keeping_owner(target: Path, temporary: Path) -> None:
-    old, new = target.stat(), temporary.stat()
-    if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
-        with contextlib.suppress(PermissionError):
-            os.chown(temporary, old.st_uid, old.st_gid)
-            temporary.chmod(new.st_mode)  # a change of owner clears the set-id bits
-    os.replace(temporary, target)
+def _write_temporary(root: Path, change: FileChange, temporary: Path, *, only_keeps_room: bool) -> None:
+    assert change.after
+    if not _is_rewrite(change):
+        write_new(temporary, change.after.pieces(), change.after.mode)
+        return
+    write_new(temporary, change.after.pieces(), 0o600)
+    if not only_keeps_room:
+        original, mode = root / change.path, change.after.mode
+        copy_attributes(original, temporary, stat.S_IMODE(original.stat().st_mode) if mode is None else mode)
+
+
+def _commit(root: Path, intent: Intent) -> None:
+    done: dict[str, None] = {}
+    for action in intent.actions:
+        try:
+            intent.carry_out(root, action)
+        except OSError as error:
+            raise ToolError(
+                f"Could not change {action.path}: {error.strerror}. Already changed: {', '.join(done) or 'nothing'}."
+            ) from error
+        done[action.path] = None

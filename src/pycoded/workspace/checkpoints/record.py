@@ -14,7 +14,6 @@ from pycoded.workspace.checkpoints.steps import Change, Step, Turn, Undo
 from pycoded.workspace.git import Git
 from pycoded.workspace.ledger import Ledger
 from pycoded.workspace.shell import CommandResult, Show
-from pycoded.workspace.unfinished import tidy_after_kill
 
 if TYPE_CHECKING:
     from pycoded.workspace.checkpoints.recorder import Recorder
@@ -28,7 +27,6 @@ class Record:
         self._git = git
         self._ledger = ledger
         self.begin_turn("")
-        tidy_after_kill(root)
 
     def begin_turn(self, label: str) -> str:
         """Return the turn's id. A turn that changes nothing is never stored."""

@@ -63,8 +63,8 @@ class Restorer:
         if stale := [each.path for each in plan.changes if current_node(self._root, each.path) != each.before]:
             raise ToolError(f"{name_some(stale)} changed after the preview, so nothing was done. Ask again.")
         # A command may have made the hard link, and writing through it would then change another file.
-        check_changes(self._root, plan.changes, parted=plan.by_commands, allow_read_only=True)
-        write = partial(write_changes, self._root, plan.changes, parted=plan.by_commands)
+        check_changes(self._root, plan.changes, parted=plan.by_commands, is_restoring=True)
+        write = partial(write_changes, self._root, plan.changes, parted=plan.by_commands, is_restoring=True)
         return self._record.write_restoring(plan.changes, write)
 
     def _stored(self, turn_ids: Collection[str]) -> list[Turn]:
