@@ -4,6 +4,7 @@ from support.headless import DONE, Runner, program
 from support.server import Call, Failure, Reply
 
 from pycoded.agent.compaction import MAX_ATTEMPTS
+from pycoded.agent.mentions import Typed
 from pycoded.models.model import ModelInfo
 from pycoded.store.conversations import Conversations
 
@@ -73,6 +74,23 @@ def test_compact_takes_a_focus_lists_changed_files_and_voids_whole_reads(chat, s
     chat.say("again")
     assert "# Files changed\na.txt" in server.requests[-1].user_texts[0]
     assert "needs all of it read" in chat.calls[-1].output
+
+
+@pytest.mark.parametrize(("before", "after"), [([], []), (["Hello"], []), ([], ["Thanks"])])
+def test_a_message_typed_during_a_turn_is_quoted_as_a_request(chat, server, before, after):
+    def interrupted(request):
+        chat.session.send_or_queue(Typed("no wait, KEEP them"))
+        chat.wait(lambda: chat.state.queued)
+        return Reply("", [Call("list_directory", {})])
+
+    done = Reply("Done. " * 200)
+    server.script(*[done] * len(before), interrupted, *[done] * (1 + len(after)), Reply("Summary."), done)
+    for text in [*before, "DELETE the old migrations", *after, "/compact", "Go on"]:
+        chat.say(text)
+
+    note = server.requests[-1].user_texts[0]
+    assert note.index("DELETE") < note.index("KEEP")
+    assert note.endswith(f"# The user's latest request\n{after[0] if after else 'no wait, KEEP them'}")
 
 
 @pytest.mark.parametrize("ending", ["cancel", "empty"])
