@@ -63,6 +63,22 @@ async def test_every_page_of_tools_is_listed_and_nothing_is_printed_or_logged(co
     assert capfd.readouterr() == ("", "") and not caplog.records
 
 
+async def test_a_result_with_text_and_structure_gives_what_each_adds(connect):
+    async with connect(STDIO) as source:
+
+        async def reply(structure, *texts, **more):
+            return await source.call("reply", {"content": [*map(text, texts)], "structuredContent": structure, **more})
+
+        assert await reply({"a": 1}, "2 rows were skipped") == {"a": 1, "_text": "2 rows were skipped"}
+        assert await reply({"a": 1, "b": 2}, '{ "b": 2, "a": 1 }', "Stale") == {"a": 1, "b": 2, "_text": "Stale"}
+        assert await reply({"_text": 1}, "x") == {"_text": 1, "__text": "x"}
+        assert await reply({}, "x") == {"_text": "x"}
+        for structure, *repeats in [({"result": 5}, "5"), ({"body": "hi"}, "hi"), ({"result": ["a", {}]}, "a", "{}")]:
+            assert await reply(structure, *repeats) == structure
+        with pytest.raises(ToolError, match=r'Too soon\n\{"retry_in":5\}'):
+            await reply({"retry_in": 5}, "Too soon", isError=True)
+
+
 async def test_results_become_plain_values_and_failures_become_errors(connect):
     media = [
         {"type": "image", "data": "AAAA", "mimeType": "image/png"},
@@ -71,7 +87,6 @@ async def test_results_become_plain_values_and_failures_become_errors(connect):
         {"type": "resource", "resource": {"uri": "demo://3", "blob": "AAAA"}},
     ]
     async with connect(STDIO) as source:
-        assert await source.call("reply", {"content": [text("x")], "structuredContent": {"a": 1}}) == {"a": 1}
         assert await source.call("reply", {"content": [text('[1, "é"]')]}) == [1, "é"]
         assert await source.call("reply", {"content": [text("1.10")]}) == "1.10"
         assert (await source.call("reply", {"content": media})).splitlines() == [

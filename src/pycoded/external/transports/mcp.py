@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
+import msgspec
 from mcp import Client, types
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
@@ -14,11 +15,13 @@ from pycoded.errors import PycodedError, SourceLostError, ToolError
 from pycoded.external.source import MAX_REPLY_BYTES, Entry, RemoteTool, Source, first_error
 from pycoded.external.transports.mcp_http import HttpLink
 from pycoded.external.transports.mcp_stdio import StdioLink
-from pycoded.external.transports.program_values import brief, structure_or_text
+from pycoded.external.transports.program_values import as_text, brief, structure_or_text
+from pycoded.external.transports.utcp_replies import json_or_text
 from pycoded.messages import Json
 
 MAX_PAGES = 1000
 GOODBYE_SECONDS = 1
+TEXT_KEY = "_text"
 
 for _name in ("mcp", "client", "httpx2", "httpcore2"):  # the SDK's session logs as "client"
     logging.getLogger(_name).addHandler(logging.NullHandler())
@@ -119,10 +122,37 @@ async def _list_tools(client: Client) -> list[RemoteTool]:
 
 
 def _value(result: types.CallToolResult) -> Any:
-    text = "\n".join(map(_describe, result.content))
+    blocks, structure = list(map(_describe, result.content)), result.structured_content
+    if structure is None:
+        text = "\n".join(blocks)
+        if result.is_error:
+            raise ToolError(brief(text or "The tool failed and gave no reason."))
+        return structure_or_text(text)
+    added = "\n".join(_not_in(structure, blocks))
     if result.is_error:
-        raise ToolError(brief(text or str(result.structured_content or "The tool failed and gave no reason.")))
-    return structure_or_text(text) if result.structured_content is None else result.structured_content
+        raise ToolError(brief(f"{added}\n{as_text(structure)}".lstrip()))
+    if not added:
+        return structure
+    # Programs rely on the keys of the tool's output schema, so those stay where they are.
+    fields, key = structure if isinstance(structure, dict) else {"result": structure}, TEXT_KEY
+    while key in fields:
+        key = f"_{key}"
+    # A long result loses its end, so the shorter part goes first.
+    return {key: added, **fields} if len(added) < len(as_text(fields)) else {**fields, key: added}
+
+
+def _not_in(structure: Any, blocks: list[str]) -> list[str]:
+    """Servers repeat their structure as text for older clients: whole, or one field, or a block for each item."""
+    values = [structure, *(structure.values() if isinstance(structure, dict) else ())]
+    values += [item for value in values if isinstance(value, list) for item in value]
+    known = set(map(_canonical, values))
+    return [
+        block for block in blocks if block.strip() and known.isdisjoint(map(_canonical, (block, json_or_text(block))))
+    ]
+
+
+def _canonical(value: Any) -> bytes:
+    return msgspec.json.encode(value, order="sorted")
 
 
 def _describe(block: types.ContentBlock) -> str:
