@@ -7,46 +7,15 @@ import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.toolbox import Toolbox
 
 from pycoded.codemode.interfaces import interfaces_text
-from pycoded.codemode.interpreter import Interpreter, ProgramResult
+from pycoded.codemode.interpreter import ProgramResult
 from pycoded.codemode.rules import MODULES
 from pycoded.codemode.tool import outcome_text
 from pycoded.codemode.values import as_json
 from pycoded.errors import ProgramError
 from pycoded.tools.programs import program_tools
-
-
-class Toolbox:
-    def __init__(self, answer=None):
-        self.untimed_seconds = 0.0
-        self.calls, self.traced = [], []
-        self._answer = answer
-
-    def tools(self):
-        return program_tools(True)
-
-    async def call(self, name, arguments):
-        self.calls.append((name, arguments))
-        return await self._answer(self) if self._answer else arguments
-
-    def trace(self, name, arguments, result):
-        self.traced.append((name, result))
-
-
-@pytest.fixture
-async def interpreter():
-    started = Interpreter()
-    yield started
-    await started.close()
-
-
-@pytest.fixture
-def run(interpreter):
-    async def result_of(code, toolbox=None, timeout=60):
-        return (await interpreter.run(code, toolbox or Toolbox(), timeout)).result
-
-    return result_of
 
 
 def workers():
@@ -85,7 +54,7 @@ async def test_a_program_gives_its_last_value_as_json(run, code, result):
         ("del x", "d.pop"),
         ("class E(Exception): pass", "ValueError"),
         ("max(x, key=x.get)", "lambda"),
-        ("next(k for k in x)", "next(iter("),
+        ("g = (k for k in x); next(g)", "iter("),
         ("import re; re.sub('a', lambda m: '', 'a')", "finditer"),
         ("list(map(codemode.call_tool, ['t']))", "comprehension"),
         ("import textwrap", "str methods"),

@@ -19,7 +19,7 @@ _ADVICE = (
     (r"support method decorators", "Use a plain method or function."),
     (r"support subclassing", "Raise a built-in exception such as ValueError, and use built-in types as they are."),
     (r"support exception groups", "Use a plain except."),
-    (r"'list' object is not an iterator", "A generator expression is a list here: write next(iter(…), default)."),
+    (r"'list' object is not an iterator", "A stored generator is a list here: wrap it in iter(…)."),
     (r"callable replacement", "Loop over re.finditer and join the pieces, or use a replacement string."),
     (r"'re' has no attribute 'subn'", "Use re.sub, and len(re.findall(…)) for the count."),
     (r"cannot suspend", "Call codemode in a loop or a comprehension, not from map, filter or a sort key."),

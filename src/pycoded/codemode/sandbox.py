@@ -10,6 +10,7 @@ import pydantic_monty as monty
 
 from pycoded.codemode.advice import explain
 from pycoded.codemode.budget import Budget, OverBudgetError
+from pycoded.codemode.generators import PRELUDE, EagerGeneratorError, stopping_early
 from pycoded.codemode.interfaces import interfaces_text
 from pycoded.codemode.limits import MAX_HOST_CALLS, MAX_MEMORY_BYTES
 from pycoded.codemode.module import FUNCTIONS, CodemodeModule, MisuseError
@@ -22,7 +23,6 @@ NOTE = "Calls that finished may have taken effect: check the files before you re
 NO_EFFECT = "The program called no tool, so no file was read or changed."
 
 _NAMES_WORKSPACE = re.compile(r"""(?<!["'])\bworkspace\b""")  # as a variable, not as the start of a tool's name
-# A program gets one line before it: its imports, or this.
 _COMPILE_ONLY = "if __name__: return\n"
 
 
@@ -45,13 +45,21 @@ class Sandbox:
         try:
             async with self._pool.checkout(limits={"max_memory": MAX_MEMORY_BYTES}) as session:
                 await session.feed_run(_COMPILE_ONLY + code)
+            stopping_early(code)
         except monty.MontyError as error:
-            return _explain(error, code)
+            return _explain(error, code, _COMPILE_ONLY)
+        except EagerGeneratorError as error:
+            return explain(str(error), code, error.line)
         return None
 
     async def run(self, code: str, toolbox: Toolbox, timeout: float) -> tuple[Any, str]:
+        try:
+            rewritten = stopping_early(code)
+        except EagerGeneratorError as error:  # a check puts any mistake of syntax first
+            raise ProgramError(await self.check(code) or str(error), {"logs": "", "note": "No tool ran."}) from None
         budget = Budget(toolbox, timeout)
         imports = ["codemode", "workspace"] if _NAMES_WORKSPACE.search(code) else ["codemode"]  # each is a round trip
+        preamble = f"import {', '.join(imports)}\n{'' if rewritten == code else PRELUDE}"
         limits: monty.ResourceLimits = {
             "max_feed_duration_secs": timeout + 1,  # ends a busy worker even if this process is killed
             "max_memory": MAX_MEMORY_BYTES,
@@ -65,14 +73,12 @@ class Sandbox:
         modules = {"codemode": monty.ExternalModule(attributes), "workspace": monty.ExternalModule(tools)}
         try:
             async with self._pool.checkout(limits=limits, external_modules=modules) as session:
-                output = await _drive(
-                    session, f"import {', '.join(imports)}\n{returning_last_value(code)}", module, budget
-                )
+                output = await _drive(session, preamble + returning_last_value(rewritten), module, budget)
             if output is None and not budget.logs and not module.has_called_a_tool:
                 return None, NO_EFFECT
             return as_json(output), budget.logs
         except monty.MontyError as error:
-            problem = _explain(error, code)
+            problem = _explain(error, code, preamble)
         except OverBudgetError as error:
             problem = str(error)
         except BadValueError as error:
@@ -112,8 +118,8 @@ async def _start_pool() -> monty.AsyncMonty:
     raise FileNotFoundError("its program is missing. Reinstall pydantic-monty.")
 
 
-def _explain(error: monty.MontyError, code: str) -> str:
+def _explain(error: monty.MontyError, code: str, preamble: str) -> str:
     if not isinstance(error, monty.MontyRuntimeError | monty.MontySyntaxError):
         return f"The interpreter stopped: {error}"
-    frames = error.traceback()
-    return explain(error.display("type-msg"), code, frames[-1].line - 1 if frames else None)
+    lines = (frame.line - preamble.count("\n") for frame in reversed(error.traceback()))
+    return explain(error.display("type-msg"), code, next((line for line in lines if line > 0), None))

@@ -3,7 +3,9 @@
 import ast
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from typing import NamedTuple
 
 from pycoded.masking import encodable
 
@@ -11,24 +13,46 @@ _COMPOUND = re.compile(r"^(?:if|try|with|match)\b", re.MULTILINE)
 _FUTURE = re.compile(r"\A((?:#.*\n|\n)*)from __future__ import annotations\b")  # it could not follow our first line
 
 
+class Insertion(NamedTuple):
+    around: ast.expr | ast.stmt
+    before: str
+    after: str = ""
+
+
 def tidy(code: str) -> str:
     return _FUTURE.sub(r"\1pass", encodable(code).removeprefix("\ufeff").replace("\r\n", "\n"))
 
 
-def returning_last_value(code: str) -> str:
-    """Make the last expression in each branch of a closing `if`, `try`, `with` or `match` the result."""
-    if not _COMPOUND.search(code):
-        return code
+def parse(code: str) -> ast.Module | None:
     try:
         with warnings.catch_warnings(action="ignore"):
-            endings = list(_endings(ast.parse(code).body))
+            return ast.parse(code)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return code  # the interpreter has the last word on syntax
-    lines = code.encode().splitlines(keepends=True)
-    for ending in endings:
-        line, column = lines[ending.lineno - 1], ending.col_offset
-        lines[ending.lineno - 1] = line[:column] + b"return " + line[column:]
-    return b"".join(lines).decode()
+        return None  # the interpreter has the last word on syntax
+
+
+def inserted(code: str, insertions: Iterable[Insertion]) -> str:
+    """Of two around the same text, the one given first goes outside."""
+    source = code.encode()
+    line_starts = [0, 0, *accumulate(map(len, source.splitlines(keepends=True)))]
+    marks = []
+    for order, (node, before, after) in enumerate(insertions):
+        start = line_starts[node.lineno] + node.col_offset
+        end = line_starts[node.end_lineno or 0] + (node.end_col_offset or 0)
+        marks += [(start, 1, -end, order, before), (end, 0, -start, -order, after)]
+    pieces: list[str] = []
+    position = 0
+    for offset, *_, text in sorted(marks):
+        pieces += source[position:offset].decode(), text
+        position = offset
+    return "".join(pieces) + source[position:].decode()
+
+
+def returning_last_value(code: str) -> str:
+    """Make the last expression in each branch of a closing `if`, `try`, `with` or `match` the result."""
+    if not _COMPOUND.search(code) or (tree := parse(code)) is None:
+        return code
+    return inserted(code, (Insertion(ending, "return ") for ending in _endings(tree.body)))
 
 
 def _endings(block: list[ast.stmt]) -> Iterator[ast.Expr]:
