@@ -39,7 +39,9 @@ class Headless:
         self._run, self._server = run, server
 
     def work(self, *replies, meanwhile=lambda: None):
-        steps = [program("\n".join(f"tool({name!r}, **{given!a})" for name, given in calls)) for calls in replies]
+        steps = [
+            program("\n".join(f"print(tool({name!r}, **{given!a}))" for name, given in calls)) for calls in replies
+        ]
         self._server.script(*steps[:-1], lambda request: (meanwhile(), steps[-1])[1], DONE)
         ended = self._run("--allow-shell", "--no-require-changes", "--json", "--quiet")
         assert ended.status == 0, ended.stderr

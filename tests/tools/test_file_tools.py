@@ -211,7 +211,7 @@ def test_a_secret_needs_approval_under_any_name(project, workspace, make, call, 
 def test_a_huge_line_is_cut_and_can_be_passed(make, call):
     make({"a": b"\xe9" * 5_000_000 + b"\nend\n"})
     assert call("read_file", path="a").endswith("Continue with offset=2.]")
-    assert call("read_file", path="a", offset=2) == "end\n"
+    assert call("read_file", path="a", offset=2).endswith("]\nend\n")
 
 
 @pytest.mark.parametrize(("name", "arguments"), [("read_file", {"path": "a"}), ("grep", {"pattern": "x"})])

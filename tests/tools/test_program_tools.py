@@ -151,7 +151,7 @@ def test_a_binary_file_moves_with_its_mode_and_can_be_deleted(use, make, project
         ("read_file", {"path": "a", "start_line": 0}, "counts from 1"),
         ("read_file", {"path": "a", "max_lines": 0}, "1 to 50,000"),
         ("read_file", {"path": "a", "max_lines": 50_001}, "1 to 50,000"),
-        ("read_file", {"path": "d/long"}, "Line 1 of d/long is over"),
+        ("read_file", {"path": "d/long", "start_byte": 10**6}, "Line 1 of d/long has no byte"),
         ("read_file", {"path": "../a"}, "outside"),
         ("read_files", {"files": []}, "1 to 8"),
         ("read_files", {"files": [{"path": "a"}] * 9}, "1 to 8"),

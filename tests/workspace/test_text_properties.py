@@ -53,7 +53,7 @@ def test_utf8_is_not_mixed_into_another_encoding():
         replace(b"x # caf\xe9", "x", "é")
 
 
-@given(marks, surroundings, st.integers(1, 5), st.integers(1, 40), st.integers(1, 20))
+@given(marks, surroundings, st.integers(1, 5), st.integers(3, 40), st.integers(1, 20))
 def test_pages_give_every_line_once_within_the_budget(mark, content, max_lines, max_bytes, chunk_bytes):
     lines = [line.decode(errors="replace") for line in io.BytesIO(content)]
     first = 1
@@ -67,6 +67,20 @@ def test_pages_give_every_line_once_within_the_budget(mark, content, max_lines, 
             assert 0 < len(page.lines) <= max_lines
             assert page.text == "".join(lines[number - 1] for number in page.lines)
         first += len(page.lines) or 1
+
+
+@given(marks, joined(b"a", b'"', b"\xe9", b"\xf0\x9f", "漢🙂".encode()), st.integers(12, 40), st.integers(1, 20))
+def test_the_pieces_of_a_long_line_add_up_to_it(mark, line, max_bytes, chunk_bytes):
+    content, pages = mark + line + b"\nnext", []
+    while not pages or pages[-1].is_cut:
+        start = pages[-1].next_byte if pages else 0
+        with mock.patch.object(paging, "CHUNK_BYTES", chunk_bytes):
+            pages.append(paging.read_page("a", io.BytesIO(content), 1, 1, max_bytes, Event(), start))
+    assert "".join(page.text for page in pages) == line.decode(errors="replace") + "\n"
+    assert all(len(page.text.encode()) <= max_bytes for page in pages)
+    assert {page.is_utf8 for page in pages} == {"\ufffd" not in line.decode(errors="replace")}
+    with pytest.raises(ToolError, match="has no byte"):
+        paging.read_page("a", io.BytesIO(content), 1, 1, max_bytes, Event(), len(mark + line) + 1)
 
 
 def patched(before, hunks):

@@ -88,11 +88,13 @@ def _text(target: Target, file: BinaryIO, cancelled: Event) -> Attachment:
     page = read_page(target.name, file, 1, MAX_LINES, BODY_BYTES, cancelled)
     total = f"{page.total_lines:,} line{'s' * (page.total_lines != 1)}"
     if page.is_cut:
-        summary = f"cut to the first {BODY_BYTES:,} bytes of {total}"
+        summary = f"cut to the first {page.next_byte:,} bytes of {total}"
     elif len(page.lines) < page.total_lines:
         summary = f"cut to the first {len(page.lines):,} of {total}"
     else:
         summary = total
+    if not page.is_utf8:
+        summary += ", not UTF-8"
     return Attachment(summary, page.text, page=page if target.relative else None)
 
 

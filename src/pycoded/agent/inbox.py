@@ -83,6 +83,6 @@ class Inbox:
 
     def _note(self, target: Target, attachment: Attachment) -> UserMessage:
         if page := attachment.page:
-            self._workspace.ledger.record_page(page.path, page.sha256, page.lines, page.total_lines, on_disk=True)
+            self._workspace.ledger.record_shown(page, on_disk=True)
         text = f"[Attached: {target.name} ({attachment.summary})]\n{attachment.body}"
         return UserMessage(self._clean(text), is_note=True, images=tuple(attachment.images))

@@ -22,7 +22,7 @@ Here write_file only creates; rewrite_file and commit_file replace a fully read 
 Text codemode.interfaces has more on these workspace.* tools:"""
 # Parameters and result keys that are left to `codemode.interfaces`.
 _SELDOM_NEEDED = {
-    *("expected_sha256", "include_ignored", "max_lines"),
+    *("expected_sha256", "include_ignored", "max_lines", "start_byte"),
     *("sha256", "bytes_written", "destination_path", "deleted", "edits_applied", "signal", "timed_out"),
     *("total_lines", "returned_lines", "truncated", "scan_truncated", "scanned_entries", "skipped_files"),
     *("parse_errors", "unsupported_files"),
@@ -39,6 +39,8 @@ def execute_code_tool(interpreter: Interpreter, description: str) -> Tool:
         except ProgramError as error:
             error.details["logs"] = _fit(error.details["logs"], _ERROR_LOG_BYTES, "Print less.")
             raise
+        finally:
+            context.workspace.ledger.end_program()
 
     return Tool(EXECUTE_CODE, description, Risk.SAFE, True, execute_code)
 

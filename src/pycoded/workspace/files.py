@@ -9,9 +9,10 @@ from pycoded.errors import ToolError
 from pycoded.workspace import text
 from pycoded.workspace.changes import FileChange, Node
 from pycoded.workspace.disk import Kind, check_size, parents
-from pycoded.workspace.ledger import Ledger, digest
-from pycoded.workspace.paging import Page, numbered, read_page
+from pycoded.workspace.ledger import Ledger, Seen, digest
+from pycoded.workspace.paging import Page, read_numbered_page, read_page
 from pycoded.workspace.pipeline import ExecutionPipeline
+from pycoded.workspace.placeholders import check_nothing_elided
 from pycoded.workspace.staging import Staging
 
 
@@ -36,15 +37,24 @@ class Files:
         self._ledger = ledger
 
     def read(self, path: str, first_line: int, max_lines: int, max_bytes: int, cancelled: Event) -> Page:
-        page = self._page(path, max(first_line, 1), max(max_lines, 1), max_bytes, cancelled)
+        path = self._readable(path)
+        with self._staging.open(path) as file:
+            page = read_page(path, file, max(first_line, 1), max(max_lines, 1), max_bytes, cancelled)
         if page.is_past_end:
             raise ToolError(f"Line {first_line} is past the end of {page.path}, which has {page.total_lines} lines.")
-        return self._record(page)
+        self._ledger.record_shown(page, on_disk=path not in self._staging)
+        return page
 
-    def read_numbered(self, path: str, first_line: int, max_lines: int, max_bytes: int, cancelled: Event) -> Page:
-        """Past the end, the page is empty and does not count as a read."""
-        page = self._page(path, first_line, max_lines, max_bytes, cancelled)
-        return page if page.is_past_end else self._record(numbered(page, max_bytes))
+    def read_numbered(
+        self, path: str, first_line: int, max_lines: int, max_bytes: int, cancelled: Event, start_byte: int = 0
+    ) -> Page:
+        """For a program. Past the end, the page is empty and does not count as a read."""
+        path = self._readable(path)
+        with self._staging.open(path) as file:
+            page = read_numbered_page(path, file, first_line, max_lines, max_bytes, cancelled, start_byte)
+        if not page.is_past_end:
+            self._ledger.record_fetched(page, on_disk=path not in self._staging)
+        return page
 
     def list_directory(self, path: str) -> list[tuple[str, Kind]]:
         path = self._pipeline.resolve(path)
@@ -58,19 +68,22 @@ class Files:
         return self.rewrite(path, content)
 
     def create(self, path: str, content: str) -> FileChange:
-        return self._stage_file(self._unused_path(path), None, text.encode(content), is_known=True)
+        path, new = self._unused_path(path), self._encode(content)
+        if deleted := self._staging.original(path):
+            check_nothing_elided(path, deleted.content, new, new)
+        return self._stage_file(path, None, new, like=Seen(is_whole=True))
 
     def rewrite(self, path: str, content: str, expected: str = "") -> FileChange:
         path, before = self._text_file(path, expected)
-        self._ledger.require_whole(path, before.content)
-        return self._stage_file(path, before, text.rewrite(before.content, text.encode(content)), is_known=True)
+        seen = self._ledger.require_whole(path, before.content)
+        return self._stage_file(path, before, _rewritten(path, before, self._encode(content)), like=seen)
 
     def append(self, path: str, content: str, expected_bytes: int) -> FileChange:
         path, before = self._text_file(path)
-        is_known = self._ledger.require_any(path, before.content)
+        seen = self._ledger.require_any(path, before.content)
         if len(before.content) != expected_bytes:
             raise ToolError(f"{path} has {len(before.content)} bytes, not {expected_bytes}. See what it already holds.")
-        return self._stage_file(path, before, text.append(before.content, text.encode(content)), is_known=is_known)
+        return self._stage_file(path, before, text.append(before.content, self._encode(content)), like=seen)
 
     def commit(self, path: str, draft_path: str, expected: str = "") -> FileChange:
         """Put a draft in the place of a file that was read in full."""
@@ -78,8 +91,8 @@ class Files:
         if path == draft_path:
             raise ToolError(f"The draft must be another file than {path}.")
         self._ledger.require_whole(path, before.content)
-        is_known = self._ledger.require_any(draft_path, draft.content)
-        change = self._stage_file(path, before, text.rewrite(before.content, draft.content), is_known=is_known)
+        seen = self._ledger.require_any(draft_path, draft.content)
+        change = self._stage_file(path, before, _rewritten(path, before, draft.content), like=seen)
         self._staging.stage(FileChange(draft_path, draft, None))
         return change
 
@@ -89,7 +102,8 @@ class Files:
     def edit_all(self, path: str, edits: Sequence[Edit], expected: str = "") -> Edited:
         """Each edit sees the result of the one before. If one fails, none is made."""
         path, before = self._text_file(path, expected)
-        is_known = self._ledger.require_any(path, before.content)
+        seen = self._ledger.require_any(path, before.content)
+        written = b"\n".join(self._encode(edit.new_text) for edit in edits)
         content, total = before.content, 0
         for index, edit in enumerate(edits):
             try:
@@ -100,17 +114,18 @@ class Files:
                     raise
                 raise ToolError(f"edits[{index}] failed, so none was made: {error}") from None
             total += count
-        return Edited(self._stage_file(path, before, content, is_known=is_known), total)
+        check_nothing_elided(path, before.content, content, written)
+        return Edited(self._stage_file(path, before, content, like=seen), total)
 
     def move(self, path: str, destination: str, expected: str = "") -> tuple[FileChange, FileChange]:
         """Return the removal and the creation."""
         path = self._pipeline.for_writing(path, follow=False)
         node = self._file(path, expected)
-        is_known = self._require_read_if_text(path, node)
+        seen = self._require_read_if_text(path, node)
         destination = self._unused_path(destination)
         removal, creation = FileChange(path, node, None), FileChange(destination, None, node)
         self._staging.stage(*self._new_parents(destination), creation, removal)
-        self._ledger.record_write(destination, node.content, is_whole=is_known, source=(path, node.content))
+        self._ledger.record_write(destination, node.content, like=seen, source=(path, node.content))
         return removal, creation
 
     def delete_file(self, path: str, expected: str = "") -> str:
@@ -148,16 +163,14 @@ class Files:
         if kind != wanted:
             raise ToolError(f"{path} does not exist." if kind is None else f"{path or '.'} is not a {wanted}.")
 
-    def _page(self, path: str, first_line: int, max_lines: int, max_bytes: int, cancelled: Event) -> Page:
+    def _readable(self, path: str) -> str:
         path = self._pipeline.for_reading(path)
         self._expect(path, "file")
-        with self._staging.open(path) as file:
-            return read_page(path, file, first_line, max_lines, max_bytes, cancelled)
+        return path
 
-    def _record(self, page: Page) -> Page:
-        on_disk = page.path not in self._staging
-        self._ledger.record_page(page.path, page.sha256, page.lines, page.total_lines, on_disk=on_disk)
-        return page
+    def _encode(self, content: str) -> bytes:
+        self._ledger.check_not_garbled(content)
+        return text.encode(content)
 
     def _file_path(self, path: str) -> str:
         if path.endswith("/"):
@@ -185,9 +198,9 @@ class Files:
         text.check_text(path, node.content)
         return path, node
 
-    def _require_read_if_text(self, path: str, node: Node) -> bool:
-        """A binary file cannot be read, so no read is asked of it. Return whether all of it is known."""
-        return not text.is_binary(node.content) and self._ledger.require_any(path, node.content)
+    def _require_read_if_text(self, path: str, node: Node) -> Seen:
+        """A binary file cannot be read, so no read is asked of it."""
+        return Seen() if text.is_binary(node.content) else self._ledger.require_any(path, node.content)
 
     def _new_parents(self, path: str) -> list[FileChange]:
         missing = [parent for parent in parents(path) if self._staging.kind(parent) != "directory"]
@@ -195,11 +208,16 @@ class Files:
             raise ToolError(f"{missing[0]} is not a directory, so {path} cannot be created.")
         return [FileChange(parent, None, Node("directory")) for parent in missing]
 
-    def _stage_file(self, path: str, before: Node | None, content: bytes, *, is_known: bool) -> FileChange:
+    def _stage_file(self, path: str, before: Node | None, content: bytes, *, like: Seen) -> FileChange:
         check_size(path, len(content))
         original = before or self._staging.original(path)  # a file deleted and written again keeps its mode
         change = FileChange(path, before, Node("file", content, original.mode if original else None))
         self._staging.stage(*self._new_parents(path), change)
         source = (path, before.content) if before else None
-        self._ledger.record_write(path, content, is_whole=is_known, source=source)
+        self._ledger.record_write(path, content, like=like, source=source)
         return change
+
+
+def _rewritten(path: str, before: Node, new: bytes) -> bytes:
+    check_nothing_elided(path, before.content, new, new)
+    return text.rewrite(before.content, new)

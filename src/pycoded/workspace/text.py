@@ -17,6 +17,8 @@ MAX_REPLACEMENTS = 10_000
 _COMPARED_CHARACTERS = 200
 _LEAST_SIMILARITY = 50
 _ENDING = re.compile(rb"\r?\n")
+# In Shift-JIS, GBK, GB18030 and Big5, a letter's later bytes may be ones that are ASCII elsewhere.
+_MAY_BE_ONE_LETTER = re.compile(rb"[\x81-\xfe][0-9@-~]")
 
 
 class Replaced(NamedTuple):
@@ -30,6 +32,10 @@ def decode(content: bytes) -> str:
 
 def is_binary(content: bytes) -> bool:
     return b"\0" in content
+
+
+def is_utf8(content: bytes) -> bool:
+    return content.isascii() or decode(content).encode() == content
 
 
 def check_text(path: str, content: bytes) -> None:
@@ -53,7 +59,11 @@ def append(content: bytes, new: bytes) -> bytes:
 
 def rewrite(content: bytes, new: bytes) -> bytes:
     """`new` in the manner of the file that it replaces."""
-    _check_encoding(content, new)
+    if not is_utf8(content):
+        raise ToolError(
+            "The file is not UTF-8, so replacing it would lose the characters that you could not read. "
+            "Edit around them, or convert it with a command such as iconv."
+        )
     new = _with_endings(new, content, _usual_ending(content)) if b"\n" in content else _with_cr(new, content)
     return BOM_UTF8 + new.removeprefix(BOM_UTF8) if content.startswith(BOM_UTF8) else new
 
@@ -70,9 +80,10 @@ def replace(content: bytes, old_text: str, new_text: str, *, replace_all: bool =
         raise ToolError("old_text is empty. Give the text to replace.")
     if old == _plain(new):
         raise ToolError("old_text and new_text are the same, line endings aside.")
-    _check_encoding(content, new)
+    _check_encoding(content, old + new)
     body = content.removeprefix(mark)
-    starts = _find(_plain(body), old, replace_all)
+    starts = _find(plain := _plain(body), old, replace_all)
+    _check_splits_no_letter(plain, starts)
     check_size("The result", len(starts) * len(new))
     # Where each CRLF falls once its CR is dropped, to map offsets back to the file.
     shifts = [match.start() - count for count, match in enumerate(re.finditer(b"\r\n", body))]
@@ -114,9 +125,21 @@ def _with_endings(new: bytes, replaced: bytes, usual: bytes) -> bytes:
     return b"".join(line + (kept[line].pop() if kept.get(line) else ending) for line in lines) + last
 
 
-def _check_encoding(content: bytes, new: bytes) -> None:
-    if not new.isascii() and decode(content).encode() != content:
-        raise ToolError("The file is not UTF-8, so only ASCII can be written to it. Edit around other characters.")
+def _check_encoding(content: bytes, text: bytes) -> None:
+    if not text.isascii() and not is_utf8(content):
+        raise ToolError(
+            "The file is not UTF-8, so only ASCII can be matched or written in it. Edit around other characters."
+        )
+
+
+def _check_splits_no_letter(content: bytes, starts: list[int]) -> None:
+    doubtful = next((start for start in starts if start and _MAY_BE_ONE_LETTER.match(content, start - 1)), None)
+    if doubtful is not None and not is_utf8(content):
+        line = content.count(b"\n", 0, doubtful) + 1
+        raise ToolError(
+            f"The file is not UTF-8, and the match at line {line} may begin inside a letter of several bytes. "
+            "Match text that does not directly follow a non-ASCII character, or use a command that knows the encoding."
+        )
 
 
 def _find(content: bytes, old: bytes, replace_all: bool) -> list[int]:

@@ -60,6 +60,7 @@ class CallRunner:
         finally:
             self._review.discard(why)
             self.results.answer_the_rest(f"Not run: {why}.")
+            self._workspace.ledger.end_reply((result.text for result in self.results.in_order()), self._auth.clean)
         return None
 
     async def invoke(self, call: OpenCall, tool: Tool, arguments: Json) -> Any:

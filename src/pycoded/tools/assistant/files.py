@@ -2,16 +2,22 @@
 
 from pycoded.tools.assistant.results import BODY_BYTES
 from pycoded.tools.tool import Risk, ToolContext, tool
+from pycoded.workspace.paging import NOT_UTF8, Page
 
 
 @tool(Risk.SAFE, staged=True)
 def read_file(context: ToolContext, path: str, offset: int = 1, max_lines: int = 2000) -> str:
     """Read a text file from line `offset`, up to 30 KB a call. In all tools, paths are relative to the project root."""
     page = context.workspace.files.read(path, offset, max_lines, BODY_BYTES, context.cancelled)
+    return _with_way_on(page) if page.is_utf8 else f"[{NOT_UTF8}]\n{_with_way_on(page)}"
+
+
+def _with_way_on(page: Page) -> str:
     first, following, total = page.lines.start, page.lines.stop, page.total_lines
     if page.is_cut:
+        rest = f"grep it, or read on in a program: workspace.read_file(path, {first}, start_byte={page.next_byte})"
         onward = f" Continue with offset={first + 1}." if first < total else ""
-        return f"{page.text}\n[Line {first} of {total} was cut: grep it, or use cut -b in a command.{onward}]"
+        return f"{page.text}\n[Line {first} of {total} was cut: {rest}.{onward}]"
     if following <= total:
         shown = f"Lines {first}-{following - 1} of {total}; {total - following + 1} more"
         return f"{page.text}[{shown}. Continue with offset={following}.]"

@@ -7,6 +7,7 @@ from pycoded.errors import ToolError
 from pycoded.messages import Json
 from pycoded.tools.programs.common import BODY_BYTES, check_range, workspace_tool
 from pycoded.tools.tool import Risk, ToolContext
+from pycoded.workspace.paging import NOT_UTF8
 
 MAX_LINES = 50_000
 MAX_FILES = 8
@@ -30,14 +31,27 @@ class FilePage(TypedDict):
     content: str
 
 
+class _Remarks(TypedDict, total=False):
+    """Keys that few pages have. They explain themselves, so no prompt pays for them."""
+
+    note: str
+    next_byte: int
+
+
+class _RemarkedPage(_Remarks, FilePage):
+    pass
+
+
 class FilePages(TypedDict):
     files: list[Json]
 
 
 @workspace_tool(Risk.SAFE, staged=True, tags="view open text")
-def read_file(context: ToolContext, path: str, start_line: int = 1, max_lines: int = MAX_LINES) -> FilePage:
+def read_file(
+    context: ToolContext, path: str, start_line: int = 1, max_lines: int = MAX_LINES, start_byte: int = 0
+) -> FilePage:
     """Up to 32 KiB of "N: text" lines; next_line is None at the end."""
-    return _read(context, Wanted(path, start_line, max_lines), BODY_BYTES)
+    return _read(context, Wanted(path, start_line, max_lines), BODY_BYTES, start_byte)
 
 
 @workspace_tool(Risk.SAFE, staged=True, tags="view open text batch")
@@ -53,19 +67,28 @@ def read_files(context: ToolContext, files: list[Wanted]) -> FilePages:
     return FilePages(files=pages)
 
 
-def _read(context: ToolContext, wanted: Wanted, max_bytes: int) -> FilePage:
+def _read(context: ToolContext, wanted: Wanted, max_bytes: int, start_byte: int = 0) -> FilePage:
     if wanted.start_line < 1:
         raise ToolError("start_line counts from 1.")
     check_range("max_lines", wanted.max_lines, MAX_LINES)
     files = context.workspace.files
-    page = files.read_numbered(wanted.path, wanted.start_line, wanted.max_lines, max_bytes, context.cancelled)
-    has_more = page.lines.stop <= page.total_lines
-    return FilePage(
+    page = files.read_numbered(
+        wanted.path, wanted.start_line, wanted.max_lines, max_bytes, context.cancelled, start_byte
+    )
+    # A loop over next_line must end, so it passes over the rest of a line that was cut.
+    next_line = page.lines.stop + 1 if page.is_cut else page.lines.stop
+    has_more = next_line <= page.total_lines
+    remarks = _Remarks() if page.is_utf8 else _Remarks(note=NOT_UTF8)
+    if page.is_cut:
+        cut = f"Line {wanted.start_line} was cut. For more of it, pass next_byte to read_file as start_byte."
+        remarks = _Remarks(note=f"{cut} {remarks.get('note', '')}".rstrip(), next_byte=page.next_byte)
+    return _RemarkedPage(
+        **remarks,
         path=page.path,
         sha256=page.sha256,
         total_lines=page.total_lines,
         returned_lines=len(page.lines),
-        truncated=has_more,
-        next_line=page.lines.stop if has_more else None,
+        truncated=has_more or page.is_cut,
+        next_line=next_line if has_more else None,
         content=page.text,
     )
