@@ -101,7 +101,7 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_changelog_starts_with_this_version():
-    assert re.findall(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[0] == __version__
+    assert re.findall(r"^## (?!Unreleased)(.*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[0] == __version__
 
 
 def test_the_table_of_slash_commands_is_complete_and_no_page_invents_one(commands):

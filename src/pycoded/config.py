@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
-import yaml
 
 from pycoded.atomic import write_atomically
 from pycoded.errors import ConfigError
 from pycoded.messages import Json
-from pycoded.yaml_text import YamlError, lower_keys, parse_settings, read_settings_file
+from pycoded.yaml_text import YamlError, dump_settings, lower_keys, parse_settings, read_settings_file
 
 Effect = Literal["allow", "deny"]
 PROJECT_TOOLS_FILES = (".ruby_coded/tools.yaml", ".mcp.json")
@@ -51,11 +50,25 @@ class _Shape(msgspec.Struct):
     tool_consents: dict[str, dict[str, str] | None] | None = None
 
 
+class ProjectSettings(msgspec.Struct, frozen=True):
+    """What the config holds for one project."""
+
+    is_trusted: bool = False
+    allow: list[Any] = []
+    deny: list[Any] = []
+    consents: dict[str, str] = {}
+
+    @property
+    def is_empty(self) -> bool:
+        return self == ProjectSettings()
+
+
 class UserConfig:
     """Each change is made to a fresh read under a lock, so other processes' changes and unknown keys survive."""
 
     def __init__(self) -> None:
         self.path = user_directory() / "config.yaml"
+        self._stamp = self._current_stamp()
         self._data = self._read()
         if not self.path.exists():
             with self.edit():
@@ -75,9 +88,7 @@ class UserConfig:
 
     def trust(self, directory: Path) -> None:
         with self.edit() as data:
-            settings = _section_to_edit(data, "user_config")
-            trusted = [*(settings.get("trusted_directories") or ()), str(directory)]
-            settings["trusted_directories"] = list(dict.fromkeys(trusted))
+            _extend(_section_to_edit(data, "user_config"), "trusted_directories", [str(directory)])
 
     def set_model(self, name: str) -> None:
         with self.edit() as data:
@@ -102,9 +113,7 @@ class UserConfig:
 
     def add_permission(self, project: Path, effect: Effect, entry: str) -> None:
         with self.edit() as data:
-            lists = _section_to_edit(_section_to_edit(data, "permissions"), str(project))
-            if entry not in (entries := lists.get(effect) or []):
-                lists[effect] = [*entries, entry]
+            _extend(_section_to_edit(_section_to_edit(data, "permissions"), str(project)), effect, [entry])
 
     def remove_permission(self, project: Path, effect: Effect, entry: object) -> None:
         with self.edit() as data:
@@ -117,6 +126,45 @@ class UserConfig:
     def set_tool_consent(self, project: Path, source: str, record: str) -> None:
         with self.edit() as data:
             _section_to_edit(_section_to_edit(data, "tool_consents"), str(project))[source] = record
+
+    def settings_of(self, project: Path) -> ProjectSettings:
+        """Only what is under the real path, as pycoded writes it, and any deny rule that holds there.
+
+        An entry that the user spelled another way, such as with `~`, belongs to the path and not to the project.
+        """
+        name = str(project)
+        own = self._section("permissions").get(name) or {}
+        denied = [*(own.get("deny") or ()), *(rule for effect, rule in self.permissions(project) if effect == "deny")]
+        return ProjectSettings(
+            name in (self._section("user_config").get("trusted_directories") or ()),
+            own.get("allow") or [],
+            _without_repeats(denied),
+            self._section("tool_consents").get(name) or {},
+        )
+
+    def add_settings(self, project: Path, settings: ProjectSettings) -> None:
+        if settings.is_empty:
+            return
+        with self.edit() as data:
+            if settings.is_trusted:
+                _extend(_section_to_edit(data, "user_config"), "trusted_directories", [str(project)])
+            for effect, rules in (("allow", settings.allow), ("deny", settings.deny)):
+                if rules:
+                    _extend(_section_to_edit(_section_to_edit(data, "permissions"), str(project)), effect, rules)
+            if settings.consents:
+                _section_to_edit(_section_to_edit(data, "tool_consents"), str(project)).update(settings.consents)
+
+    def remove_settings(self, project: Path, denials: list[Any]) -> None:
+        """Remove all that is granted under the real path, and these deny rules."""
+        if self.settings_of(project).is_empty:
+            return
+        with self.edit() as data:
+            name, user, permissions = str(project), data.get("user_config") or {}, data.get("permissions") or {}
+            if trusted := user.get("trusted_directories"):
+                user["trusted_directories"] = [each for each in trusted if each != name]
+            (data.get("tool_consents") or {}).pop(name, None)
+            if kept := [rule for rule in (permissions.pop(name, None) or {}).get("deny") or () if rule not in denials]:
+                permissions[name] = {"deny": kept}
 
     def place_of(self, provider: str) -> str:
         return f"providers.{provider} in {self.path}"
@@ -142,14 +190,18 @@ class UserConfig:
         with self.lock("config"):
             self._data = self._read()
 
+    def refresh(self) -> None:
+        """Read the file again if it has changed, at the cost of one `stat` if not."""
+        if (stamp := self._current_stamp()) != self._stamp:
+            self._stamp, self._data = stamp, self._read()
+
     @contextmanager
     def edit(self) -> Iterator[Json]:
         with self.lock("config"):
             data = self._read()
             yield data
-            text = yaml.safe_dump(data, explicit_start=True, sort_keys=False, allow_unicode=True)
             target = self.path.resolve()  # dotfiles are often links
-            write_atomically(target, text.encode(), 0o600, target.with_name(f".{target.name}.tmp"))
+            write_atomically(target, dump_settings(data), 0o600, target.with_name(f".{target.name}.tmp"))
             self._data = data
 
     @contextmanager
@@ -162,6 +214,12 @@ class UserConfig:
                 yield
         except OSError as error:
             raise ConfigError(f"Cannot save {self.path}: {error.strerror}.") from error
+
+    def _current_stamp(self) -> tuple[int, int, int] | None:
+        with suppress(OSError):
+            status = self.path.stat()
+            return status.st_ino, status.st_size, status.st_mtime_ns
+        return None
 
     def _section(self, name: str) -> Json:
         return self._data.get(name) or {}
@@ -211,6 +269,15 @@ def _permission_folders(section: Json) -> list[tuple[str, Any]]:
 
 def _spellings(providers: Json, name: str) -> list[str]:
     return [spelling for spelling in providers if spelling.lower() == name]
+
+
+def _without_repeats(entries: list[Any]) -> list[Any]:
+    """An entry written by hand may be a list or a mapping, which a set cannot hold."""
+    return list({repr(entry): entry for entry in entries}.values())
+
+
+def _extend(section: Json, name: str, entries: list[Any]) -> None:
+    section[name] = _without_repeats([*(section.get(name) or ()), *entries])
 
 
 def _section_to_edit(data: Json, name: str) -> Json:

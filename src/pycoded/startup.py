@@ -10,12 +10,18 @@ from pycoded.config import UserConfig
 from pycoded.errors import PycodedError
 from pycoded.model_choice import default_model, stored_model
 from pycoded.models.model import LOCAL, Model
+from pycoded.terminal_text import visible
+from pycoded.workspace.identity import recognise
 
 
 def start_assistant(options: Namespace) -> int:
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         raise PycodedError("the assistant needs a terminal, and its input or output is not one.")
-    root, config = _launch_directory(), UserConfig()
+    root = _launch_directory()
+    notices = recognise(root)  # first, as it decides whose trust this is
+    for line in notices:  # here too, as a question may come before the screen
+        print(visible(line), flush=True)
+    config = UserConfig()
     auth = AuthManager(config, parse_server(options.base_url) if options.base_url else None)
     if not config.is_trusted(root):
         from pycoded.questions import ask_trust
@@ -29,6 +35,7 @@ def start_assistant(options: Namespace) -> int:
     from pycoded.workspace.workspace import Workspace
 
     workspace = Workspace(root, auth.command_environment(model.provider, options.pass_env))
+    workspace.notices[:0] = notices
     return run_assistant(workspace, auth, model, Opening(notice, _typed_ahead(), options.continues, options.resume))
 
 

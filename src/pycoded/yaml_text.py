@@ -1,5 +1,6 @@
 """Reads the YAML that users write, within limits."""
 
+import os
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import yaml
 
 from pycoded.errors import PycodedError
+from pycoded.masking import encodable
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 64
@@ -33,10 +35,31 @@ def _number(loader: _Loader, node: yaml.Node) -> Any:
     return node.value if ":" in node.value else yaml.SafeLoader.yaml_constructors[node.tag](loader, node)
 
 
+def _name(loader: _Loader, node: yaml.Node) -> str:
+    """A folder's name need not be UTF-8, and YAML can then hold it only as binary."""
+    return os.fsdecode(yaml.SafeLoader.yaml_constructors[node.tag](loader, node))
+
+
+_Loader.add_constructor(f"{_TAG}binary", _name)
 _Loader.add_constructor(f"{_TAG}int", _number)
 _Loader.add_constructor(f"{_TAG}float", _number)
 # A timestamp stays the text that was written, and so is saved quoted, as RubyCoded needs.
 _Loader.add_constructor(f"{_TAG}timestamp", yaml.SafeLoader.yaml_constructors[f"{_TAG}str"])
+
+
+class _Dumper(yaml.SafeDumper):
+    pass
+
+
+def _text(dumper: _Dumper, text: str) -> yaml.Node:
+    return dumper.represent_str(text) if encodable(text) == text else dumper.represent_binary(os.fsencode(text))
+
+
+_Dumper.add_representer(str, _text)
+
+
+def dump_settings(data: Any) -> bytes:
+    return yaml.dump(data, Dumper=_Dumper, explicit_start=True, sort_keys=False, allow_unicode=True).encode()
 
 
 def read_settings_file(path: Path) -> bytes:

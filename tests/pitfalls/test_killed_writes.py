@@ -132,7 +132,7 @@ def test_an_instance_that_was_already_open_finishes_it_before_it_writes(project,
 
 def test_the_screen_says_so(kill, open_chat):
     kill(4)
-    assert FINISHED in open_chat().notices
+    open_chat().wait_for_notice(FINISHED)
 
 
 def test_a_run_says_so(kill, run, server):

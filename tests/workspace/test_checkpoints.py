@@ -75,7 +75,7 @@ def test_turns_and_reads_open_no_store(workspace, home):
     workspace.record.begin_turn("look")
     read(workspace, "a")
     assert changes(workspace) == {}
-    assert not (home / ".ruby_coded").exists()
+    assert not (home / ".ruby_coded/checkpoints").exists()
 
 
 def test_merged_output_keeps_its_order(workspace):

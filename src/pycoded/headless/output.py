@@ -23,10 +23,14 @@ class Printer:
             # ASCII, so that no character can act on a terminal or split a line.
             self._stdout.write(json.dumps(msgspec.to_builtins(record), separators=(",", ":")) + "\n")
 
+    def warn(self, text: str) -> None:
+        """Even with no trace."""
+        self._stderr.write(f"pycoded: {printable(text)}\n")
+
     def finish(self, result: Result) -> None:
         self.show(result)
         if result.error:
-            self._stderr.write(f"pycoded: {printable(result.error)}\n")
+            self.warn(result.error)
         if not self._as_json:
             report = f"{_keeping_tabs(result.report)}\n\n" if result.report and not result.error else ""
             self._stdout.write(report + _change_report(result))

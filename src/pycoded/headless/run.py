@@ -48,6 +48,8 @@ def run_task(task: str, root: Path, options: Namespace) -> int:
     auth = AuthManager(UserConfig(), parse_server(options.base_url) if options.base_url else None)
     printer = Printer(Stream(sys.stdout), Stream(sys.stderr), as_json=options.json, is_quiet=options.quiet)
     workspace = Workspace(root, allowed_environment(options.pass_env))
+    for notice in workspace.notices:
+        printer.warn(notice)
     return asyncio.run(Run(options, auth, workspace, printer).perform(task))
 
 
@@ -110,7 +112,6 @@ class Run:
         options = self._options
         model = await unattended_model(self._auth, options.provider, options.model, has_server=bool(options.base_url))
         self._printer.show(Start(model.provider, model.id, str(self._workspace.root)))
-        self._warn(self._workspace.notices)
         agent = self._agent = self._assemble(model, await self._external_tools(resources))
         resources.push_async_callback(agent.connection.close)
         await agent.connection.bridge()
@@ -132,9 +133,9 @@ class Run:
 
         declared = read_files(self._options.tools, self._workspace.root)
         refuse(declared.problems)
-        return await resources.enter_async_context(connected(declared, self._auth.hide, self._warn))
+        return await resources.enter_async_context(connected(declared, self._auth.hide, self._warn_of_sources))
 
-    def _warn(self, problems: list[str]) -> None:
+    def _warn_of_sources(self, problems: list[str]) -> None:
         for problem in problems:
             self._recorder(Notice(self._auth.clean(problem), "warning"))
 

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pycoded.agent.conversation import Conversation
-from pycoded.config import user_directory
 from pycoded.errors import PycodedError
 from pycoded.masking import encodable
 from pycoded.store.format import MAX_HEADER_BYTES, read_header, read_records
 from pycoded.store.log import FileLog
-from pycoded.workspace.ledger import digest
+from pycoded.workspace.identity import stored_at
 
 SUFFIX = ".jsonl"
 
@@ -28,7 +27,7 @@ class Conversations:
         self, root: Path, clean: Callable[[str], str] = encodable, warn: Callable[[str], None] = lambda text: None
     ) -> None:
         """`clean` masks what is saved, and `warn` is told when saving fails or moves to a copy."""
-        self._directory = user_directory() / "conversations" / digest(os.fsencode(root.resolve()))[:32]
+        self._directory = stored_at("conversations", root.resolve())
         self._clean = clean
         self._warn = warn
 

@@ -50,8 +50,6 @@ class Assistant(NamedTuple):
 
 def assemble(workspace: Workspace, auth: AuthManager, model: Model, *, installed_plugins: bool = False) -> Assistant:
     state = State(Status(model, auth.label(model.provider)))
-    for notice in workspace.notices:
-        state.notify(notice, "warning")
     emit = StateListener(state, lambda answer: session.send_async(answer))
     reviewer = UserReviewer(emit)
     interpreter, in_programs = Interpreter(), program_tools(allow_shell=True)
@@ -78,6 +76,8 @@ def assemble(workspace: Workspace, auth: AuthManager, model: Model, *, installed
 
     async def load_extensions() -> None:
         """First on the agent's loop, which starts once the prompt is up, so that every turn comes after it."""
+        for notice in workspace.notices:  # only now, as reopening a conversation clears the transcript
+            state.notify(notice, "warning")
         extensions.load()
         redraw()
 

@@ -11,10 +11,9 @@ from typing import BinaryIO, Literal
 import msgspec
 from msgspec.structs import replace
 
-from pycoded.config import user_directory
 from pycoded.workspace.checkpoints.report import name_some
 from pycoded.workspace.disk import first_missing_parent, kind_at
-from pycoded.workspace.ledger import digest
+from pycoded.workspace.identity import stored_at
 
 Mark = tuple[int, int, int]  # mode, size and time of change: what a save alters, and a move of the project keeps
 Progress = Literal["pending", "done", "blocked"]
@@ -207,7 +206,7 @@ class SoleWriter:
 
 @contextmanager
 def sole_writer(root: Path, *, waits: bool = True) -> Iterator[SoleWriter]:
-    path = _note_path(root)
+    path = stored_at("writing", root)
     for folder in reversed(path.parents[:2]):
         folder.mkdir(mode=0o700, exist_ok=True)
     with open(path, "r+b", opener=lambda name, flags: os.open(name, flags | os.O_CREAT, 0o600)) as note:
@@ -216,13 +215,9 @@ def sole_writer(root: Path, *, waits: bool = True) -> Iterator[SoleWriter]:
 
 
 def recover_from_kill(root: Path) -> list[str]:
-    """Return what to tell the user. Costs one `stat` if there was no kill."""
+    """Return what to tell the user."""
     with suppress(OSError):
-        if _note_path(root).stat().st_size:
+        if stored_at("writing", root).stat().st_size:
             with sole_writer(root, waits=False) as writer:
                 return [writer.notice] if writer.notice else []
     return []
-
-
-def _note_path(root: Path) -> Path:
-    return user_directory() / "writing" / digest(os.fsencode(root))[:32]

@@ -11,6 +11,7 @@ from pycoded.workspace.checkpoints.completion import completion_problem
 from pycoded.workspace.checkpoints.record import Record
 from pycoded.workspace.files import Files
 from pycoded.workspace.git import Git, GitResult
+from pycoded.workspace.identity import recognise, remember
 from pycoded.workspace.ledger import Ledger
 from pycoded.workspace.pipeline import ExecutionPipeline
 from pycoded.workspace.scan import Scanner
@@ -24,7 +25,7 @@ from pycoded.workspace.writing import check_changes, write_changes
 class Workspace:
     def __init__(self, root: Path, command_env: Mapping[str, str]) -> None:
         self.root = root.resolve()
-        self.notices = recover_from_kill(self.root)  # for the front end to show as it starts
+        self.notices = [*recognise(self.root), *recover_from_kill(self.root)]  # for the front end to show
         self.secrets = Secrets(self.root)
         self.ledger = Ledger()
         self.staging = Staging(self.root)
@@ -65,3 +66,4 @@ class Workspace:
         """End every running command."""
         self.shell.close()
         self.record.close()
+        remember(self.root)

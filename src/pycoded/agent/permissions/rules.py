@@ -89,6 +89,7 @@ class Rules:
     @classmethod
     def guarding(cls, config: UserConfig, workspace: Workspace) -> "Rules":
         """The workspace's rules, whose denied paths it leaves out from now on."""
+        config.refresh()  # opening the workspace brings along the rules of a project that has moved
         rules = cls(config, workspace.root)
         workspace.secrets.denials = lambda: [rule.covers_path for rule in rules.of("deny", "path")]
         return rules

@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from pycoded.config import user_directory
-from pycoded.workspace.ledger import digest
+from pycoded.workspace.identity import stored_at
 
 FORMAT = 1  # part of the file's name, so that versions of pycoded never read each other's
 MAX_STORE_BYTES = 4 * 1024**3  # reached only by a single turn, as older ones are pruned long before
@@ -42,7 +41,7 @@ COMMIT;
 
 
 def store_directory(root: Path) -> Path:
-    return user_directory() / "checkpoints" / digest(os.fsencode(root))[:32]
+    return stored_at("checkpoints", root)
 
 
 class Database:
