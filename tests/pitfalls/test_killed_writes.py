@@ -130,6 +130,12 @@ def test_an_instance_that_was_already_open_finishes_it_before_it_writes(project,
     assert files_in(project) == NEW
 
 
+def test_it_is_finished_where_the_project_has_moved_to(project, kill):
+    kill(4)
+    moved = project.rename(project.with_name("moved"))
+    assert f"{FINISHED}." in start(moved) and files_in(moved) == NEW
+
+
 def test_the_screen_says_so(kill, open_chat):
     kill(4)
     open_chat().wait_for_notice(FINISHED)

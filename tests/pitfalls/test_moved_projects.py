@@ -267,7 +267,7 @@ def moved(project, elsewhere):
 
 def test_the_screen_says_so_and_continues_with_no_question(moved, launch, server):
     terminal = launch("--continue", "--model", server.model("openrouter"), env=server.env("openrouter"), trusted=False)
-    terminal.wait_for(MOVED)
+    terminal.wait_for(f"--- This project {MOVED}")
     terminal.wait_for("▌ shop")
 
 
