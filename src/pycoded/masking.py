@@ -1,24 +1,121 @@
-"""Keeps known credentials, and text that cannot be encoded, out of history and logs."""
+"""Keeps credentials, and text that cannot be encoded, out of history and logs.
 
-from collections.abc import Callable, Iterable
+Masked text cannot be read or rewritten, so the less surely a value is a credential, the fewer places it is masked in.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from os.path import commonprefix
+from typing import Any
 
-MASK = "[masked by pycoded]"
-SHORTEST_SECRET = 16  # shorter values ("dummy", "ollama") also occur in ordinary text
+from pycoded.secret_shapes import KEY_GAP, KEY_LABEL, TOKENS, is_stand_in, mask_shapes, private_key_lines
+from pycoded.secret_shapes import MASK as MASK
+
+SHORTEST_SECRET = 16  # shorter words ("dummy", "ollama") also occur in ordinary text
+LONGEST_HELD = 16 * 1024  # of live output that may be part of a credential
+
+_NAME_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_CREDENTIAL_ENDINGS = ("token", "secret", "password", "passwd", "passphrase", "apikey", "credential", "credentials")
+_CREDENTIAL_WORDS = frozenset({"pass", "pwd", "pw", "pat", "pin", "auth", "salt", "dsn"})
+_KINDS_OF_KEY = frozenset({"api", "access", "secret", "private", "signing", "encryption", "master", "license", "app"})
+_SEPARATOR = r"""[\\"']{0,4}[ \t]*(?:=>|[:=]|[ \t])[ \t]*[\\"']{0,4}"""
+# A line as `env` or a .env file has it, perhaps after grep's path, a line number or a diff's sign.
+_VARIABLE_LINE = re.compile(
+    r"^(?:[^\s=]{1,300}[:-]| *\d+\t|[-+<>] ?)?(?:export |declare -x )?(?P<name>[A-Z][A-Z0-9_]*+)=(?P<value>[^\r\n]+)",
+    re.MULTILINE,
+)
+_CODE = re.compile(r"""["']?[$`]|[\w.]+[(\[]|["']{2}$|\s""")
+
+Setting = tuple[str, str]  # a name and its value
+
+
+@dataclass(frozen=True)
+class Credentials:
+    """What is known to be secret."""
+
+    values: frozenset[str] = frozenset()  # masked wherever they stand
+    settings: frozenset[Setting] = frozenset()  # masked after their names
+    other_settings: frozenset[Setting] = frozenset()  # masked as NAME=value, and only in a command's output
+
+    @staticmethod
+    def joined(parts: "Sequence[Credentials]") -> "Credentials":
+        return Credentials(
+            frozenset[str]().union(*(part.values for part in parts)),
+            frozenset[Setting]().union(*(part.settings for part in parts)),
+            frozenset[Setting]().union(*(part.other_settings for part in parts)),
+        )
+
+    def mask(self, text: str) -> str:
+        text = _mask_values(text, self.values)
+        for name, value in _longest_first(each for each in self.settings if each[1] in text and each[0] in text):
+            text = _mask_setting(text, name, _SEPARATOR, value)
+        return mask_shapes(text)
+
+    def mask_output(self, text: str) -> str:
+        """A command can print a secret file, or an environment that was never seen here."""
+        text = self.mask(text)
+        if "=" not in text:
+            return text
+        for name, value in _longest_first(each for each in self.other_settings if f"{each[0]}=" in text):
+            text = _mask_setting(text, name, """=["']?""", value)
+        return _VARIABLE_LINE.sub(_masked_variable, text)
+
+
+def name_words(name: str) -> list[str]:
+    return [word.lower() for word in _NAME_WORDS.findall(name)]
+
+
+def names_a_credential(name: str) -> bool:
+    """True for DB_PASSWORD and apiKey, but not for CACHE_KEY, TOKEN_URL or the shell's PWD."""
+    *others, last = name_words(name) or [""]
+    if last == "key":
+        return not _KINDS_OF_KEY.isdisjoint(others)
+    return last.endswith(_CREDENTIAL_ENDINGS) or (last in _CREDENTIAL_WORDS and name != "PWD")
 
 
 def mask(text: str, secrets: Iterable[str]) -> str:
+    """Hide the long ones among `secrets`, and all that has a credential's shape."""
+    return Credentials(long_enough(secrets)).mask(text)
+
+
+def long_enough(secrets: Iterable[str]) -> frozenset[str]:
+    return frozenset(secret for secret in secrets if len(secret) >= SHORTEST_SECRET)
+
+
+def each_text(value: Any, clean: Callable[[str], str]) -> Any:
+    """A tool's result, with `clean` applied to each string in it."""
+    if isinstance(value, dict):
+        return {key: each_text(each, clean) for key, each in value.items()}
+    if isinstance(value, list):
+        return [each_text(each, clean) for each in value]
+    return clean(value) if isinstance(value, str) else value
+
+
+def _longest_first(settings: Iterable[Setting]) -> list[Setting]:
+    """One value may begin another."""
+    return sorted(settings, key=lambda setting: len(setting[1]), reverse=True)
+
+
+def _mask_setting(text: str, name: str, separator: str, value: str) -> str:
+    return re.sub(rf"({re.escape(name)}{separator}){re.escape(value)}(?![\w(\[]|\.\w)", rf"\1{MASK}", text)
+
+
+def _masked_variable(line: re.Match[str]) -> str:
+    value = line["value"]
+    if not names_a_credential(line["name"]) or _CODE.match(value) or is_stand_in(value.strip("\"'")):
+        return line[0]
+    return line[0].removesuffix(value) + MASK
+
+
+def _mask_values(text: str, secrets: Iterable[str]) -> str:
     """Hide each secret, and each long piece of one that a cut left at the edge of a line or word."""
-    for secret in _maskable(secrets):
+    present = (each for each in secrets if each[:SHORTEST_SECRET] in text or each[-SHORTEST_SECRET:] in text)
+    for secret in sorted(present, key=len, reverse=True):  # one secret may hold another
         text = _mask_beginnings(text.replace(secret, MASK), secret, MASK)
         if secret[-SHORTEST_SECRET:] in text:
             text = _mask_beginnings(text[::-1], secret[::-1], MASK[::-1])[::-1]
     return text
-
-
-def _maskable(secrets: Iterable[str]) -> list[str]:
-    """Longest first, since one secret may hold another."""
-    return sorted((secret for secret in secrets if len(secret) >= SHORTEST_SECRET), key=len, reverse=True)
 
 
 def _mask_beginnings(text: str, secret: str, replacement: str) -> str:
@@ -32,22 +129,55 @@ def _mask_beginnings(text: str, secret: str, replacement: str) -> str:
 
 
 class MaskedStream:
-    """Passes text on as it comes, holding back only an ending that may grow into a secret."""
+    """Passes a command's output on as it comes, holding back only an ending that may grow into a credential."""
 
-    def __init__(self, secrets: Iterable[str], show: Callable[[str], None]) -> None:
-        self._secrets = _maskable(secrets)
+    def __init__(self, known: Callable[[], Credentials], show: Callable[[str], None]) -> None:
+        self._known = known
         self._show = show
-        self._held = ""
+        self._open = ""  # the last line, or the lines of a private key, since what follows may be masked with them
+        self._shown = ""  # what was shown of that
 
     def write(self, text: str) -> None:
-        text = self._held + text
-        for secret in self._secrets:
-            text = text.replace(secret, MASK)
-        sizes = (size for secret in self._secrets for size in range(len(secret)) if text.endswith(secret[:size]))
-        end = len(text) - max(sizes, default=0)
-        self._held = text[end:]
-        if end:
-            self._show(text[:end])
+        known, text = self._known(), self._open + text
+        ended = _end_of_finished_lines(text)
+        finished, self._open = known.mask_output(text[:ended]), text[ended:]
+        if len(self._open) > LONGEST_HELD:
+            cut = self._open.rfind(" ") + 1
+            cut = cut if len(self._open) - cut <= LONGEST_HELD // 2 else len(self._open)
+            finished, self._open = finished + known.mask_output(self._open[:cut]), self._open[cut:]
+        begun = known.mask_output(self._open[: _start_of_doubt(self._open, known)])
+        whole = finished + begun
+        if new := whole[len(commonprefix([whole, self._shown])) :]:  # noqa: RUF071 (not paths)
+            self._show(new)
+        if finished or new:
+            self._shown = begun
+
+
+def _end_of_finished_lines(text: str) -> int:
+    end = max(text.rfind("\n"), text.rfind("\r")) + 1
+    label = text.rfind(KEY_LABEL, 0, end)
+    line = text.rfind("\n", 0, max(label, 0)) + 1
+    if label < 0 or text.rfind("-----BEGIN", line, label) <= text.rfind("-----END", line, label):
+        return end
+    key_so_far = max((stop for _, stop in private_key_lines(text[line:])), default=label - line)
+    return line if len(text) - line - key_so_far <= KEY_GAP else end
+
+
+def _start_of_doubt(text: str, known: Credentials) -> int:
+    """Where the part of unfinished text begins that cannot be judged before more has come."""
+    if "-----BEGIN" in text and KEY_LABEL in text:
+        return text.index(KEY_LABEL)
+    word = max(text.rfind(" "), text.rfind("\t")) + 1
+    starts = [text.find(sign, word) for sign in ("://", *TOKENS)]
+    starts += (text.find(name) for name, _ in known.settings | known.other_settings)
+    if (line := _VARIABLE_LINE.match(text)) and names_a_credential(line["name"]):
+        starts.append(line.start("value"))
+    for value in known.values if text else ():
+        size = len(value) - 1
+        while (size := value.rfind(text[-1], 0, size) + 1) and not text.endswith(value[:size]):
+            size -= 1
+        starts.append(len(text) - size)
+    return min((start for start in starts if start >= 0), default=len(text))
 
 
 def encodable(text: str) -> str:

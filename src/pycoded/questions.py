@@ -19,6 +19,7 @@ from pycoded.config import UserConfig
 from pycoded.errors import LoginError, ProviderError
 from pycoded.model_choice import candidates
 from pycoded.models.model import Model
+from pycoded.workspace.secrets import is_project
 
 T = TypeVar("T")
 
@@ -28,7 +29,11 @@ def ask_trust(root: Path) -> bool:
     shown = str(root) if str(root).isprintable() else ascii(str(root))
     print(f"pycoded will read files in\n\n  {shown}\n\nand send them to your model's provider.")
     print("It asks before it changes a file or runs a command.\n")
-    return bool(questionary.confirm("Trust this folder?", default=True, auto_enter=False).unsafe_ask())
+    if not (is_advisable := is_project(root)):
+        print("This is not a project's folder: it holds your whole home, with your documents, mail and logins.")
+        print("pycoded leaves out the credential files that it knows, but any other file could be sent.")
+        print("It is safer to answer no, and start pycoded in a project.\n")
+    return bool(questionary.confirm("Trust this folder?", default=is_advisable, auto_enter=False).unsafe_ask())
 
 
 def log_in(auth: AuthManager, config: UserConfig, name: str | None = None) -> None:

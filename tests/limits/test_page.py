@@ -25,6 +25,7 @@ CONSTANTS = {
     "A command that rules can judge": (
         "agent.permissions.script.MAX_COMMAND_LENGTH agent.permissions.parsing.MAX_WRAPPING"
     ),
+    "Secret files whose values are masked": "workspace.credentials.MAX_FILES,MAX_FOLDERS workspace.secrets.HEAD_BYTES",
     "A tool's result": "agent.calls.results.MAX_RESULT_BYTES",
     "Tool calls in a turn": "agent.policy.MAX_CALLS",
     "A draft with its pastes": "tui.prompt.pastes.MAX_MESSAGE",

@@ -13,3 +13,4 @@ def pem(label, headers=""):
 PRIVATE_KEY = pem("OPENSSH PRIVATE KEY")
 KEY_LINES = PRIVATE_KEY.splitlines()[1:-1]
 CERTIFICATE = pem("CERTIFICATE")
+GITHUB_TOKEN = "ghp_" + "Ab3dE6gH9jK2" * 3

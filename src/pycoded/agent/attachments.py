@@ -65,7 +65,7 @@ def read(target: Target, secrets: Secrets, cancelled: Event, *, may_leave_root: 
     status = target.location.stat()
     if stat.S_ISDIR(status.st_mode):
         return _listing(target.location)
-    if secrets.is_secret(str(target.location)):
+    if secrets.has_secret_name(target.written) or secrets.is_secret(str(target.location)):
         raise ToolError("it may hold secrets.")
     if not stat.S_ISREG(status.st_mode):
         raise ToolError("it is not a regular file.")

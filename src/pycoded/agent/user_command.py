@@ -10,7 +10,6 @@ from pycoded.agent.workers import in_worker, stop_if_cancelled
 from pycoded.errors import ToolError
 from pycoded.masking import MaskedStream
 from pycoded.tools.assistant.results import output_of
-from pycoded.workspace.credentials import credentials_in_reach
 from pycoded.workspace.shell import MAX_TIMEOUT_SECONDS
 
 CALL_ID = "user-command"
@@ -20,11 +19,12 @@ async def run_user_command(agent: Agent, emit: Listener, command: str) -> None:
     """It has no time limit and no checkpoint: the user can stop it, and what it changes is their own work."""
     shell, clean, cancelled = agent.workspace.shell, agent.auth.clean, threading.Event()
     arguments = shell.arguments_for(command, MAX_TIMEOUT_SECONDS)
-    agent.auth.hide(credentials_in_reach(agent.workspace.root, shell.env))
-    live = MaskedStream(agent.auth.secrets(), lambda text: emit(CallOutput(CALL_ID, text)))
+    look = partial(agent.workspace.credentials.in_reach_of, command)
+    live = MaskedStream(agent.auth.known, lambda text: emit(CallOutput(CALL_ID, text)))
     emit(UserCommandStarted(CALL_ID, clean(command)))
     outcome: CallOutcome
     try:
+        agent.auth.learn(await in_worker(look, cancelled))
         result = await in_worker(partial(shell.run, arguments, math.inf, cancelled, live.write, merged=True), cancelled)
     except ToolError as error:
         outcome, report = "failed", str(error)
@@ -33,7 +33,8 @@ async def run_user_command(agent: Agent, emit: Listener, command: str) -> None:
             outcome, ending = "cancelled", "Stopped by the user."
         else:
             outcome, ending = ("failed", f"Exit code: {result.exit_code}") if result.exit_code else ("done", "")
-        output = output_of(result, "Send the output to a file to keep it all.")
+        agent.auth.learn(await in_worker(look, cancelled))  # the command may have written a secret file
+        output = agent.auth.known().mask_output(output_of(result, "Send the output to a file to keep it all."))
         report = "\n".join(filter(None, (ending, output))) or "(no output)"
     emit(CallFinished(CALL_ID, outcome, clean(report)))
     agent.conversation.add_note(clean(f"[The user ran: {command}]\n{report}"))

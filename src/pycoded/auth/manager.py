@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from dataclasses import replace
 
 import msgspec
 
@@ -10,7 +11,7 @@ from pycoded.auth.providers import OTHER_PROVIDERS, PROVIDERS, is_sendable, key_
 from pycoded.auth.tokens import ChatGptTokens
 from pycoded.config import UserConfig
 from pycoded.errors import LoginError
-from pycoded.masking import encodable, mask
+from pycoded.masking import Credentials, encodable, long_enough
 from pycoded.models.model import LOCAL
 
 _SECRET_FIELDS = ("key", "access_token", "refresh_token", "id_token")
@@ -23,6 +24,7 @@ class AuthManager:
         self._server = server
         self._tokens = ChatGptTokens(config)
         self._secrets = {value.strip() for name, value in os.environ.items() if name.endswith("_API_KEY")}
+        self._found = Credentials()
         if server and server.key:
             self._secrets.add(server.key)
 
@@ -72,22 +74,26 @@ class AuthManager:
             self._server = None
 
     def remove(self, provider: str) -> None:
-        self.secrets()  # a credential stays masked after it is removed
+        self.known()  # a credential stays masked after it is removed
         self.config.set_provider(provider, None)
 
     def clean(self, text: str) -> str:
         """Make outside text fit for history and logs: encodable, and free of every credential seen so far."""
-        return mask(encodable(text), self.secrets())
+        return self.known().mask(encodable(text))
 
     def hide(self, secrets: set[str]) -> None:
         self._secrets.update(secrets)
 
-    def secrets(self) -> set[str]:
+    def learn(self, found: Credentials) -> None:
+        self._found = Credentials.joined([self._found, found])
+
+    def known(self) -> Credentials:
         """Every credential seen so far."""
         entries = (*self.config.providers.values(), *map(msgspec.structs.asdict, self._tokens.unsaved.values()))
         stored = (entry.get(field) for entry in entries for field in _SECRET_FIELDS)
         self.hide({value.strip() for value in stored if isinstance(value, str)})
-        return self._secrets.copy()  # another thread may add to it
+        own = long_enough(self._secrets.copy())  # another thread may add to it
+        return replace(self._found, values=self._found.values | own)
 
     def command_environment(self, provider: str, passed: Collection[str]) -> dict[str, str]:
         """The user's environment, less the keys of `provider` and the other providers, unless `passed`."""

@@ -167,6 +167,7 @@ class Run:
 
         size, excluded = self._options.max_context_bytes, self._options.exclude_context
         snapshot = await in_daemon_thread(lambda: take_snapshot(self._workspace, size, excluded))
+        self._auth.learn(self._workspace.credentials.nearby())
         text = self._auth.clean(snapshot.text)
         self._recorder(Notice(f"Snapshot: {snapshot.file_count:,} files, {len(text.encode()):,} bytes"))
         for path, reason in snapshot.skipped:

@@ -19,7 +19,7 @@ from pycoded.auth.manager import AuthManager
 from pycoded.codemode.interfaces import signature
 from pycoded.config import UserConfig, user_tools_file
 from pycoded.errors import ToolError
-from pycoded.masking import mask
+from pycoded.masking import each_text, mask
 from pycoded.terminal_text import printable
 from pycoded.tools.programs import program_tools
 from pycoded.tools.programs.commands import run_command
@@ -99,7 +99,7 @@ async def _call(options: argparse.Namespace, tools: Sequence[Tool], root: Path) 
         finally:
             workspace.close()
     has_failed = isinstance(result, dict) and "error" in result
-    return _print(json.dumps(_cleaned(result, auth.clean), ensure_ascii=sys.stdout.isatty())) or int(has_failed)
+    return _print(json.dumps(each_text(result, auth.clean), ensure_ascii=sys.stdout.isatty())) or int(has_failed)
 
 
 def _external_tools(
@@ -129,11 +129,3 @@ def _print(text: str) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
         return 1
     return 0
-
-
-def _cleaned(value: Any, clean: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _cleaned(each, clean) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_cleaned(each, clean) for each in value]
-    return clean(value) if isinstance(value, str) else value

@@ -1,47 +1,188 @@
-"""The credentials that a command could print: those in its environment and in the project's .env files."""
+"""The credentials that a tool could show: those in the commands' environment and in secret files.
+
+Folders and files are read again only when they have changed, so that looking costs one `stat` for each.
+"""
 
 import io
+import json
+import os
 import re
-from collections.abc import Iterator, Mapping
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
-from pycoded.masking import SHORTEST_SECRET
-from pycoded.workspace.secrets import Secrets
+from pycoded.masking import SHORTEST_SECRET, Credentials, Setting, name_words, names_a_credential
+from pycoded.secret_shapes import SHORTEST_DISTINCTIVE, is_distinctive, is_stand_in, private_key_lines
+from pycoded.workspace.disk import clock_tick_ns
+from pycoded.workspace.secrets import head_of, is_secret_name
 
-MAX_FILES = 32
-MAX_FILE_CHARACTERS = 64 * 1024
-MAX_VALUES = 256
+MAX_FOLDERS = 2000  # around a command
+NEAREST_FOLDERS = 32  # before each reply's calls
+ENTRIES_PER_FOLDER = 100  # on average, so that a few huge folders also end the search
+MAX_FILES = 256
+MAX_WORDS = 200  # of a command, as names of files
 
-# Other values, such as a host's name, are also in source files, which could then not be rewritten.
-_SECRET_VARIABLE = re.compile(r"(KEY|KEY_BASE|TOKEN|SECRET|PASS|PASSWD|PASSWORD|PASSPHRASE)$", re.IGNORECASE)
-_WORD = re.compile(rf"\S{{{SHORTEST_SECRET},4096}}")
-_URL_PASSWORD = re.compile(rf"://[^\s:/@]*:([^\s/@]{{{SHORTEST_SECRET},4096}})@")
+_PASSED_OVER = frozenset({".git", "node_modules", ".venv", "venv", "__pycache__", ".cache", "Library"})
+_HINTS = frozenset({"key", "keys", "token", "secret", "password", "auth", "salt", "webhook", "private"})
+_PUBLIC = frozenset({"public", "publishable", "id", "name", "fingerprint"})
+_PLAIN = re.compile(r"\d{1,5}|true|false|yes|no|on|off|localhost|dev(elopment)?|prod(uction)?|test", re.IGNORECASE)
+# A setting as INI, YAML, TOML, JSON and shell files write it, also in a comment.
+_SETTING = re.compile(
+    r"""(?<![\w.-])([\w.-]{1,100}+)(?:["'](?=[ \t]*[:=][ \t]*["']))?[ \t]*[:=][ \t]*"""
+    r"""(?:"((?:[^"\\\n]|\\.)*+)"|'([^'\n]*+)'|([^\s{\[|>].*))"""
+)
+_NETRC_PASSWORD = re.compile(r"\b(password)[ \t]+(\S+)")
+_PGPASS_PASSWORD = re.compile(r"^(?:[^:\n]*:){4}(\S+)", re.MULTILINE)
+_NPM_REGISTRY = re.compile(r"^//\S*:(?=_)", re.MULTILINE)
+_URL_PASSWORD = re.compile(r"://[^\s:/@]*+:(\S{1,256})@")
+_COMMAND_WORD = re.compile(r"""[^\s"'`;|&<>()=]{1,1024}""")
+
+T = TypeVar("T")
 
 
-def credentials_in_reach(root: Path, env: Mapping[str, str]) -> set[str]:
-    variables = chain(env.items(), _dotenv_variables(root))
-    return set(islice((secret for name, value in variables for secret in _secrets_in(name, value)), MAX_VALUES))
+class _Folder(NamedTuple):
+    secret_files: list[str]
+    folders: list[str]
+    entries: int
 
 
-def _secrets_in(name: str, value: str) -> list[str]:
-    is_secret = _SECRET_VARIABLE.search(name) and not value.startswith(("/", "./", "~/"))
-    return (_WORD if is_secret else _URL_PASSWORD).findall(value)
+class CredentialFinder:
+    def __init__(self, root: Path, env: Mapping[str, str]) -> None:
+        self._root = str(root)
+        self._env = env
+        self._folders: dict[str, tuple[object, _Folder]] = {}
+        self._files: dict[str, tuple[object, Credentials]] = {}
 
+    def nearby(self) -> Credentials:
+        """Those of the environment, and of the secret files at the top of the project."""
+        return self._with_files(self._secret_files(NEAREST_FOLDERS))
 
-def _dotenv_variables(root: Path) -> Iterator[tuple[str, str]]:
-    with suppress(OSError):
-        for path in islice(chain(root.glob(".env*"), root.glob("*/.env")), MAX_FILES):
+    def in_reach_of(self, command: str) -> Credentials:
+        """Also those deeper in the project, and in the files that `command` names, wherever they are."""
+        words = islice(dict.fromkeys(_COMMAND_WORD.findall(command.replace("\0", ""))), MAX_WORDS)
+        paths = (os.path.join(self._root, re.sub(r"^(~|\$HOME|\$\{HOME\})/", _home, word)) for word in words)
+        return self._with_files([*filter(os.path.isfile, paths), *self._secret_files(MAX_FOLDERS)])
+
+    def in_file(self, path: str) -> Credentials:
+        return self._with_files([os.path.join(self._root, path)])
+
+    def _with_files(self, locations: Iterable[str]) -> Credentials:
+        found = [_in_environment(tuple(self._env.items()))]
+        for location in locations:
             with suppress(OSError):
-                if Secrets().is_secret(path.name) and path.is_file():
-                    with path.open(encoding="utf-8-sig", errors="replace") as file:
-                        yield from _variables_of(file.read(MAX_FILE_CHARACTERS))
+                found.append(_unless_unchanged(self._files, location, _in_file))
+        return Credentials.joined(found)
+
+    def _secret_files(self, most_folders: int) -> list[str]:
+        """Nearest the root first. Ignored folders count too, since that is where secrets are put."""
+        pending, entries = deque([self._root]), 0
+        found: list[str] = []
+        for _ in range(most_folders):
+            if not pending or entries > most_folders * ENTRIES_PER_FOLDER or len(found) >= MAX_FILES:
+                break
+            with suppress(OSError):
+                folder = _unless_unchanged(self._folders, pending.popleft(), _listed)
+                found += folder.secret_files
+                pending += folder.folders[:most_folders]
+                entries += folder.entries
+        return found[:MAX_FILES]
 
 
-@lru_cache(MAX_FILES)
-def _variables_of(text: str) -> list[tuple[str, str]]:
+def _home(_: re.Match[str]) -> str:
+    return os.path.expanduser("~/")
+
+
+def _unless_unchanged(cache: dict[str, tuple[object, T]], location: str, read: Callable[[str], T]) -> T:
+    status = os.stat(location)
+    version = (status.st_ino, status.st_size, changed := status.st_ctime_ns)
+    if (kept := cache.get(location)) and kept[0] == version:
+        return kept[1]
+    is_settled = abs(time.time_ns() - changed) >= clock_tick_ns(changed)
+    cache[location] = version if is_settled else None, (content := read(location))
+    return content
+
+
+def _listed(location: str) -> _Folder:
+    secret_files, folders, count = [], [], 0
+    with os.scandir(location) as entries:
+        for entry in islice(entries, MAX_FOLDERS * ENTRIES_PER_FOLDER):
+            count += 1
+            if not entry.is_dir(follow_symlinks=False):
+                if is_secret_name(entry.path):
+                    secret_files.append(entry.path)
+            elif entry.name not in _PASSED_OVER:
+                folders.append(entry.path)
+    return _Folder(sorted(secret_files), sorted(folders), count)
+
+
+@lru_cache(2)
+def _in_environment(variables: tuple[Setting, ...]) -> Credentials:
+    return _among(variables)
+
+
+def _in_file(location: str) -> Credentials:
+    """A command may print any part of a key. Of a file that is not secret, nothing else counts."""
+    text, name = head_of(location).decode("utf-8-sig", errors="replace"), os.path.basename(location).lower()
+    is_secret = is_secret_name(location) or is_secret_name(os.path.realpath(location))
+    lines = (text[start:end] for start, end in private_key_lines(text))
+    key = Credentials(frozenset(line for line in lines if len(line) >= SHORTEST_SECRET))
+    if not is_secret or "\0" in text or name.endswith("_history"):
+        return key
+    if "env" not in name and ".vars" not in name:
+        return Credentials.joined([key, _among(_settings_in(text, name))])
+    variables = [*_dotenv_variables(text), *_settings_in(text, name)]
+    others = frozenset(each for each in variables if not _PLAIN.fullmatch(each[1]))
+    return Credentials.joined([key, _among(variables), Credentials(other_settings=others)])
+
+
+def _dotenv_variables(text: str) -> Iterator[Setting]:
     from dotenv.parser import parse_stream  # `dotenv_values` would log each line that it cannot read
 
-    return [(each.key, each.value) for each in parse_stream(io.StringIO(text)) if each.key and each.value]
+    return ((each.key, each.value) for each in parse_stream(io.StringIO(text)) if each.key and each.value)
+
+
+def _settings_in(text: str, file_name: str) -> Iterator[Setting]:
+    """With values as they are written, escapes included."""
+    if len(words := text.split(maxsplit=1)) == 1 and not re.search(r"[:{]|=[^=]", text):
+        yield "secret", words[0]  # the whole file is one token
+    if "netrc" in file_name or "authinfo" in file_name:
+        yield from _NETRC_PASSWORD.findall(text)
+    if "pgpass" in file_name:
+        yield from (("password", each) for each in _PGPASS_PASSWORD.findall(text))
+    for name, double_quoted, single_quoted, bare in _SETTING.findall(_NPM_REGISTRY.sub("", text)):
+        if value := double_quoted or single_quoted or bare.partition(" #")[0].strip():
+            yield name, value
+
+
+def _among(variables: Iterable[Setting]) -> Credentials:
+    values: set[str] = set()
+    settings: set[Setting] = set()
+    stand_ins: set[Setting] = set()
+    for name, value in variables:
+        values.update(filter(is_distinctive, _URL_PASSWORD.findall(value)))
+        is_named, words = names_a_credential(name), name_words(name)
+        is_hinted = not _HINTS.isdisjoint(words) and _PUBLIC.isdisjoint(words) and "://" not in value
+        if not (is_named or is_hinted) or not value or _is_path(value):
+            continue
+        if is_distinctive(value) or (is_named and len(value) >= SHORTEST_SECRET and not is_stand_in(value)):
+            values.update(line for line in _spellings(value) if len(line) >= SHORTEST_DISTINCTIVE)
+        if is_named:
+            (stand_ins if is_stand_in(value) else settings).update((name, each) for each in _spellings(value))
+    return Credentials(frozenset(values), frozenset(settings), frozenset(stand_ins))
+
+
+def _is_path(value: str) -> bool:
+    """A generated key may also start with a slash."""
+    top = "/" + value[1:].partition("/")[0]
+    return value.startswith(("./", "../", "~/")) or (value.startswith("/") and os.path.isdir(top.replace("\0", "")))
+
+
+def _spellings(value: str) -> set[str]:
+    """Line by line, as it is and as it stands in JSON. The edges of a key are the same in every key."""
+    lines = [line for line in value.splitlines() if line.strip() and not line.startswith("-----")]
+    return {*lines, *(json.dumps(line, ensure_ascii=False)[1:-1] for line in lines)}

@@ -223,7 +223,7 @@ class Git:
         return env
 
     def _secret_files(self, arguments: Sequence[str], env: Mapping[str, str], cancelled: Event) -> list[str]:
-        return list(filter(self._secrets.withholding(), self._listing(arguments, env, cancelled)))
+        return self._secrets.withheld(self._listing(arguments, env, cancelled))
 
     def _listing(self, arguments: Sequence[str], env: Mapping[str, str], cancelled: Event) -> list[str]:
         result = self._shell.run(

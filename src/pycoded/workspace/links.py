@@ -4,12 +4,12 @@ import os
 from pathlib import Path
 
 from pycoded.errors import PycodedError
-from pycoded.workspace.secrets import Secrets
+from pycoded.workspace.secrets import head_of, holds_secret, is_secret_name
 
 
 def check_links(root: Path, path: Path) -> None:
     target = Path(os.path.realpath(path))
     if not target.is_relative_to(root):
         raise PycodedError("it links outside the project")
-    if Secrets().is_secret(str(target.relative_to(root))):
+    if is_secret_name(str(target)) or holds_secret(head_of(target)):
         raise PycodedError("it links to a file that may hold secrets")

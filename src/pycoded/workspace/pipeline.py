@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from unicodedata import normalize
 
-from pycoded.errors import ToolError
+from pycoded.errors import SecretFileError, ToolError
 from pycoded.masking import encodable
 from pycoded.workspace.secrets import Secrets
 from pycoded.workspace.staging import Staging
@@ -38,18 +38,20 @@ class ExecutionPipeline:
 
     def for_reading(self, path: str) -> str:
         resolved = self.resolve(path)
-        self._guard_secret(resolved)
+        self._guard_secret(path, resolved)
         return resolved
 
     def for_writing(self, path: str, *, follow: bool = True) -> str:
         resolved = self.resolve(path, follow=follow)
         check_writable(resolved)
-        self._guard_secret(resolved)
+        self._guard_secret(path, resolved)
         return resolved
 
-    def _guard_secret(self, path: str) -> None:
-        if self._secrets.is_secret(path) and self._staging.kind(path) != "directory":
-            self._secrets.guard(path)
+    def _guard_secret(self, written: str, path: str) -> None:
+        """A link named .env makes a secret of what it leads to."""
+        is_secret = self._secrets.has_secret_name(os.path.normpath(written)) or self._secrets.is_secret(path)
+        if is_secret and path not in self._secrets.allowed and self._staging.kind(path) != "directory":
+            raise SecretFileError(path)
 
     def _inside(self, location: str) -> str | None:
         return location[len(self._prefix) :] if f"{location}/".startswith(self._prefix) else None

@@ -31,6 +31,7 @@ class Scan:
     deadline: float = field(default_factory=lambda: time.monotonic() + SCAN_SECONDS)
     is_truncated: bool = False  # the deadline passed, so absence is unproven
     skipped: int = 0  # files that could not be searched
+    withheld: list[str] = field(default_factory=list)  # files left out as secret
 
     def must_stop(self) -> bool:
         stop_if(self.cancelled)

@@ -4,6 +4,7 @@ This thread reads files while others search them. RE2 releases the GIL, but hand
 so each thread gets many files at once.
 """
 
+import os
 from bisect import bisect_right
 from codecs import BOM_UTF8
 from collections import deque
@@ -12,9 +13,11 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import accumulate, islice
 from typing import NamedTuple
 
+from pycoded.secret_shapes import KEY_LABEL, mask_private_keys
 from pycoded.workspace.cancellation import TICK_SECONDS
 from pycoded.workspace.patterns import Pattern, compile_pattern
 from pycoded.workspace.scan import Scan, Scanner
+from pycoded.workspace.secrets import holds_secret
 
 MAX_LINE_BYTES = 1000
 BYTES_BEFORE_HIT = 120
@@ -80,6 +83,9 @@ def _blocks(scanner: Scanner, scan: Scan) -> Iterator[_Block]:
             if chunk is None or 0 in chunk:
                 scan.skipped += 1
                 break
+            if not offset and holds_secret(chunk) and not _is_one_file(scanner, scan):
+                scan.withheld.append(path)
+                break
             lines = rest + chunk if offset else chunk.removeprefix(BOM_UTF8)
             if len(chunk) < BLOCK_BYTES:
                 yield path, line, lines
@@ -89,6 +95,16 @@ def _blocks(scanner: Scanner, scan: Scan) -> Iterator[_Block]:
             line, offset, rest = line + lines.count(b"\n", 0, end), offset + BLOCK_BYTES, lines[end:]
         else:
             return
+
+
+def _is_one_file(scanner: Scanner, scan: Scan) -> bool:
+    """A search of one secret file has been approved."""
+    return os.path.isfile(scanner.root / os.path.expanduser(scan.path))
+
+
+def _without_keys(lines: bytes) -> bytes:
+    """A match is shown without the lines around it, by which a key that source quotes would be known."""
+    return mask_private_keys(lines.decode("latin-1")).encode("latin-1") if KEY_LABEL.encode() in lines else lines
 
 
 def _plain(lines: bytes) -> bytes:
@@ -110,6 +126,7 @@ def _with_hits(pattern: Pattern, batch: list[_Block]) -> list[_Block]:
 
 def _matches(pattern: Pattern, scan: Scan, block: _Block) -> Iterator[Match]:
     path, line, text = block
+    text = _without_keys(text)
     position = counted = 0
     while position < len(text) and not scan.must_stop() and (hit := pattern.expression.search(text, position)):
         start = text.rfind(b"\n", 0, hit.start()) + 1

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from pycoded.errors import SecretFileError
@@ -32,7 +33,23 @@ _SPELLINGS = re.compile(
 _SPELLING_STARTS = (".", "env.", "id_", "ssh_host_", "secrets.", "credentials.", "client_secret", "terraform.")
 _COPY_ENDINGS = ("~", ".bak", ".backup", ".old", ".orig", ".save", ".swp")
 _SAMPLE = re.compile(r"(^|[-_.])(example|sample|template|tmpl|tpl|dist|schema)([-_.]|$)")
-_SOURCE_ENDINGS = (".py", ".js", ".mjs", ".cjs", ".ts", ".go", ".rb", ".rs", ".php", ".md")
+_SOURCE_ENDINGS = (
+    ".py",
+    ".js",
+    ".mjs",
+    ".cjs",
+    ".ts",
+    ".go",
+    ".rb",
+    ".rs",
+    ".php",
+    ".md",
+    ".java",
+    ".c",
+    ".h",
+    ".tsx",
+    ".jsx",
+)
 # Names that say nothing by themselves, each with the folders in which it is a login.
 _FOLDERS_BY_NAME = {
     "config": ("/.kube",),
@@ -55,7 +72,7 @@ _SECRET_FOLDER = re.compile(
     r"/(\.ssh|\.gnupg|\.password-store|\.azure|\.aws/(sso|cli)/cache|\.config/gcloud|share/keyrings|run/secrets"
     r"|\.ruby_coded/(conversations|checkpoints))/"
 )
-_PUBLIC_IN_SECRET_FOLDER = (".pub", ".conf", "/config", "/known_hosts", "/authorized_keys", *_SOURCE_ENDINGS)
+_PUBLIC_IN_SECRET_FOLDER = (".pub", ".conf", "/config", "/known_hosts", "/authorized_keys")
 
 _PRIVATE_KEY = rb"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----(?:\s|\\[rn]|[\w-]+: .*\n){1,20}[A-Za-z0-9+/]{40}"
 # How each kind of file begins, and what makes it secret. Source code that quotes a key begins otherwise.
@@ -77,6 +94,8 @@ _BEGINNING = re.compile(
 
 def is_secret_name(path: str) -> bool:
     """`path` is absolute or relative. Some names are secret only in their usual folder, so give all that is known."""
+    if path.endswith(_SOURCE_ENDINGS):  # most names end here
+        return False
     path = "/" + path.lower()
     folder, _, name = path.rpartition("/")
     if name.endswith(_COPY_ENDINGS):
@@ -89,12 +108,17 @@ def is_secret_name(path: str) -> bool:
     if (dot and extension in _EXTENSIONS) or (
         (name.startswith(_SPELLING_STARTS) or ".tfstate." in name) and _SPELLINGS.fullmatch(name)
     ):
-        return not (_SAMPLE.search(name) or name.endswith(_SOURCE_ENDINGS) or _is_chart_or_workflow(folder, name))
+        return not (_SAMPLE.search(name) or _is_chart_or_workflow(folder, name))
     if name in ("config", "config.worktree") and "/.git/" in path:
         return True
     if name in _FOLDERS_BY_NAME and folder.endswith(_FOLDERS_BY_NAME[name]):
         return True
-    return _SECRET_FOLDER.search(path) is not None and not path.endswith(_PUBLIC_IN_SECRET_FOLDER)
+    return _is_secret_folder(folder) and not path.endswith(_PUBLIC_IN_SECRET_FOLDER)
+
+
+@lru_cache(64)
+def _is_secret_folder(folder: str) -> bool:
+    return _SECRET_FOLDER.search(f"{folder}/") is not None
 
 
 def _is_chart_or_workflow(folder: str, name: str) -> bool:

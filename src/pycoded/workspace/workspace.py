@@ -9,6 +9,7 @@ from pycoded.workspace.background import Background
 from pycoded.workspace.changes import ChangeSet
 from pycoded.workspace.checkpoints.completion import completion_problem
 from pycoded.workspace.checkpoints.record import Record
+from pycoded.workspace.credentials import CredentialFinder
 from pycoded.workspace.files import Files
 from pycoded.workspace.git import Git, GitResult
 from pycoded.workspace.identity import recognise, remember
@@ -32,6 +33,7 @@ class Workspace:
         self.pipeline = ExecutionPipeline(self.root, self.staging, self.secrets)
         self.files = Files(self.pipeline, self.staging, self.ledger)
         self.shell = Shell(self.root, command_env)
+        self.credentials = CredentialFinder(self.root, self.shell.env)
         self.git = Git(self.shell, self.pipeline, self.secrets)
         self.scanner = Scanner(self.pipeline, self.staging, self.secrets, self.git)
         self.background = Background(self.shell)

@@ -17,11 +17,12 @@ from pycoded.agent.policy import MAX_CALLS, ExecutionPolicy, JudgedApproval
 from pycoded.agent.workers import in_worker, stop_if_cancelled
 from pycoded.auth.manager import AuthManager
 from pycoded.errors import ProgramError, SecretFileError, ToolError
-from pycoded.masking import MaskedStream
+from pycoded.masking import MASK, MaskedStream, each_text
 from pycoded.messages import Json, ToolCall
 from pycoded.tools.tool import Reach, Risk, Tool, ToolContext
-from pycoded.workspace.credentials import credentials_in_reach
 from pycoded.workspace.workspace import Workspace
+
+_COMMAND_TOOLS = ("run_command", "workspace.run_command", "job")
 
 
 class CallRunner:
@@ -33,7 +34,7 @@ class CallRunner:
         auth: AuthManager,
         emit: Listener,
     ) -> None:
-        auth.hide(credentials_in_reach(workspace.root, workspace.shell.env))
+        auth.learn(workspace.credentials.nearby())
         self.results = Results(calls, auth.clean, emit)
         self.policy = policy
         self.cancelled = threading.Event()
@@ -65,7 +66,9 @@ class CallRunner:
 
     async def invoke(self, call: OpenCall, tool: Tool, arguments: Json) -> Any:
         keywords = tool.validate(arguments)
-        output = MaskedStream(self._auth.secrets(), lambda text: self._emit(CallOutput(call.id, text)))
+        if not tool.is_staged and tool.risk is not Risk.SAFE:
+            _refuse_masked(arguments)
+        output = MaskedStream(self._auth.known, lambda text: self._emit(CallOutput(call.id, text)))
         context = ToolContext(self._workspace, self.cancelled, output.write, _GuardedToolbox(self, call))
         if not tool.is_staged:
             await self._review.close()  # first, since what a command would destroy depends on the disk
@@ -81,7 +84,10 @@ class CallRunner:
         call.has_begun = True
         if inspect.iscoroutinefunction(tool.function):
             return await tool.function(context, **keywords)
-        allowed = self._workspace.secrets.allowed
+        allowed, command = self._workspace.secrets.allowed, keywords.get("command", "")
+        if shows_a_command := tool.name in _COMMAND_TOOLS:
+            await self._look_for_credentials(command)
+            stop_if_cancelled(self.cancelled)
         try:
             while True:
                 try:
@@ -93,11 +99,18 @@ class CallRunner:
                     warning = f"{secret.path} may hold secrets, which the model's provider would see."
                     await self._review.ask(Approval((call.id,), tool.name, Risk.DANGEROUS, arguments, warning=warning))
                     allowed.add(secret.path)
+                    self._auth.learn(self._workspace.credentials.in_file(secret.path))
                 else:
+                    if shows_a_command:
+                        await self._look_for_credentials(command)  # it may have written a secret file
+                        result = each_text(result, self._auth.known().mask_output)
                     await self._review.claim(call, tool)
                     return result
         finally:
             allowed.clear()
+
+    async def _look_for_credentials(self, command: str) -> None:
+        self._auth.learn(await in_worker(partial(self._workspace.credentials.in_reach_of, command), self.cancelled))
 
     def report_step(self, call: OpenCall, name: str, arguments: Json, result: Any) -> None:
         clean = self._auth.clean
@@ -149,6 +162,15 @@ class _GuardedToolbox:
 
     def trace(self, name: str, arguments: Json, result: Any) -> None:
         self._runner.report_step(self._call, name, arguments, result)
+
+
+def _refuse_masked(arguments: Json) -> None:
+    """The mask is sought without its brackets, which a command for sed would escape."""
+    if MASK.strip("[]") in as_text(arguments):
+        raise ToolError(
+            f"Not run: the call holds {MASK}, which only stands for a credential that is hidden from you, and could "
+            "be written over the real one. Change only the lines that you need to, or refer to the value by its name."
+        )
 
 
 def _parse_arguments(text: str) -> tuple[Json, str | None]:

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from pycoded.errors import ToolError
 from pycoded.masking import encodable
 from pycoded.messages import Json
-from pycoded.tools.assistant.results import BODY_BYTES, output_of
+from pycoded.tools.assistant.results import BODY_BYTES, output_of, withheld_note
 from pycoded.tools.tool import Risk, ToolContext, tool
 from pycoded.workspace.background import MAX_WAIT_SECONDS, Job
 from pycoded.workspace.git import GitResult
 
-MAX_WITHHELD_CHARACTERS = 300
 FIRST_MOMENT_SECONDS = 1.0  # long enough for most jobs that cannot start to say so
 _REDIRECT_ADVICE = "To see it, send the command's output to a file, then grep or read that."
 
@@ -88,8 +87,4 @@ def _exit(code: int) -> str:
 
 
 def _describe(result: GitResult, advice: str = _REDIRECT_ADVICE) -> str:
-    output = output_of(result.command, advice) or "(no output)"
-    names = ", ".join(result.withheld)
-    if len(names) > MAX_WITHHELD_CHARACTERS:
-        names = f"{names[:MAX_WITHHELD_CHARACTERS]}… ({len(result.withheld)} in all)"
-    return f"{output}\n[Left out, as they may hold secrets: {names}]" if names else output
+    return (output_of(result.command, advice) or "(no output)") + withheld_note(result.withheld)

@@ -1,11 +1,12 @@
 """Fits what a tool found into one result."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pycoded.workspace.paging import PAGE_ROWS, take_rows
 from pycoded.workspace.shell import CommandResult
 
 BODY_BYTES = 30 * 1024  # leaves room for notes within a result's 32 KiB
+MAX_WITHHELD_CHARACTERS = 300
 
 
 def page_of(rows: Iterable[str], offset: int, when_empty: str, max_rows: int = PAGE_ROWS) -> str:
@@ -13,6 +14,14 @@ def page_of(rows: Iterable[str], offset: int, when_empty: str, max_rows: int = P
     if more is not None:
         shown.append(f"[More follow: repeat with offset={more}.]")
     return "\n".join(shown) or (f"(nothing at offset {offset})" if offset else when_empty)
+
+
+def withheld_note(paths: Sequence[str]) -> str:
+    """A further line for a result, so that the model does not take a miss for proof."""
+    names = ", ".join(paths)
+    if len(names) > MAX_WITHHELD_CHARACTERS:
+        names = f"{names[:MAX_WITHHELD_CHARACTERS]}… ({len(paths)} in all)"
+    return f"\n[Left out, as they may hold secrets: {names}]" if names else ""
 
 
 def output_of(result: CommandResult, advice: str) -> str:

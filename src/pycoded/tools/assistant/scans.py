@@ -2,7 +2,7 @@
 
 from pathlib import PurePosixPath
 
-from pycoded.tools.assistant.results import page_of
+from pycoded.tools.assistant.results import page_of, withheld_note
 from pycoded.tools.tool import Risk, ToolContext, tool
 from pycoded.workspace import search
 from pycoded.workspace.scan import SCAN_SECONDS, Scan
@@ -70,7 +70,8 @@ def symbols(context: ToolContext, query: str = "", path: str = ".", offset: int 
 
 
 def _limits(scan: Scan) -> str:
-    return (f"\n[Skipped as binary or unreadable: {scan.skipped}]" if scan.skipped else "") + _truncation(scan)
+    skipped = f"\n[Skipped as binary or unreadable: {scan.skipped}]" if scan.skipped else ""
+    return skipped + withheld_note(scan.withheld) + _truncation(scan)
 
 
 def _truncation(scan: Scan) -> str:

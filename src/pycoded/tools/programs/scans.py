@@ -151,5 +151,5 @@ def _scan_page(context: ToolContext, scan: Scan, rows: Iterable[Row], offset: in
         **page,
         "scan_truncated": scan.is_truncated,
         "scanned_entries": staging.entries_listed - listed,
-        "skipped_files": scan.skipped,
+        "skipped_files": scan.skipped + len(scan.withheld),
     }, shown

@@ -13,6 +13,7 @@ import msgspec
 
 from pycoded.workspace.disk import clock_tick_ns
 from pycoded.workspace.scan import Scan, Scanner
+from pycoded.workspace.secrets import holds_secret
 from pycoded.workspace.symbols.languages import RUBY, Language, language_of
 from pycoded.workspace.symbols.naming import COMPUTED_RECEIVER, Definition
 
@@ -119,7 +120,7 @@ class SymbolSearch:
         if (answer := _answers.get(f"{version}\0{self._query}")) is not None:
             return answer
         source = self._scanner.staging.read(path, 0, MAX_SOURCE_BYTES + 1)
-        if len(source) > MAX_SOURCE_BYTES or 0 in source:
+        if len(source) > MAX_SOURCE_BYTES or 0 in source or holds_secret(source):
             return None
         if not all(word.encode() in source or (language is RUBY and word in COMPUTED_RECEIVER) for word in self._words):
             return self._remembered(version, b"")

@@ -1,0 +1,80 @@
+"""What is masked by its shape, what is left alone, and that live output agrees however it is split."""
+
+import json
+import random
+
+import pytest
+from support.secrets import CERTIFICATE, GITHUB_TOKEN, KEY_LINES, PRIVATE_KEY
+
+from pycoded.masking import MASK, Credentials, MaskedStream, mask
+
+RANDOM = "q7Zk2Mx9Rb4Tn8Wc3Yh6Jd1Fg5Ua0EoLq7Zk2Mx9Rb4"
+TOKENS = [GITHUB_TOKEN, f"sk-ant-api03-{RANDOM}", f"glpat-{RANDOM[:20]}", "AKIA" + "Q7ZK2MX9RB4TN8WC"]
+TOKENS += [f"xoxb-1234-{RANDOM}", f"eyJ{RANDOM}.eyJ{RANDOM}.{RANDOM}", f"AIza{RANDOM[:35]}"]
+
+
+@pytest.mark.parametrize("token", TOKENS)
+def test_a_well_known_token_is_masked_also_inside_json(token):
+    assert mask(f"use {token}.", []) == f"use {MASK}."
+    assert json.loads(mask(json.dumps(f"use\n{token}"), [])) == f"use\n{MASK}"
+
+
+@pytest.mark.parametrize(
+    "shown",
+    [
+        PRIVATE_KEY,
+        json.dumps({"key": PRIVATE_KEY}),
+        "".join(
+            f'src/main/java/org/shop/payments/gateway/KeysTest.java:7: "{line}\\n" +\n'
+            for line in PRIVATE_KEY.splitlines()
+        ),
+        "".join(f"-{line}\r\n" for line in PRIVATE_KEY.splitlines()),
+        PRIVATE_KEY[:200],
+        PRIVATE_KEY[200:],
+    ],
+)
+def test_a_private_key_is_masked_however_it_is_quoted_or_cut(shown):
+    masked = mask(shown, [])
+    assert [line for line in KEY_LINES if line in masked] == []
+    assert masked.count("\n") == shown.count("\n") and masked.count("KeysTest") == shown.count("KeysTest")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CERTIFICATE,
+        'BEGIN = "-----BEGIN PRIVATE KEY-----"\nbody = text\nEND = "-----END PRIVATE KEY-----"\n',
+        "postgres://user:password@db postgres://app:${DB_PASSWORD}@db redis://:%s@db amqp://{user}:{secret}@db",
+        'ssh://git@github.com/a/b https://registry.example.org:8443/@scope/a ["http://localhost:3000","a@b.org"]',
+        "http://localhost:3000?to=a@b.org https://example.org/?token=user_profile_settings",
+        f"task-{RANDOM} sk-fading-circle-with-a-long-class-name npm_config_user_agent AKIAIOSFODNN7EXAMPLE",
+        'TOKEN=$1\nAPI_KEY="${KEY}"\nSECRET=read_secret()\nMAX_TOKENS=4096\nPWD=/srv\nPASSWORD=\nTOKEN_URL=/token',
+    ],
+)
+def test_ordinary_source_is_left_alone(text):
+    assert Credentials().mask_output(text) == text
+
+
+def test_a_variable_of_an_unknown_environment_is_masked_in_a_commands_output():
+    assert Credentials().mask_output("A=1\nDB_PASSWORD=abc\n") == f"A=1\nDB_PASSWORD={MASK}\n"
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_live_output_shows_no_secret_and_all_else_however_it_is_split(seed):
+    chance = random.Random(seed)
+    known = Credentials(frozenset({RANDOM[::-1]}), frozenset({("db_pass", "zq7")}), frozenset({("HOST", "zq8")}))
+    pieces = [*TOKENS, PRIVATE_KEY, RANDOM[::-1], "db_pass: zq7", "HOST=zq8", "\nA_TOKEN=zq9\n", "ftp://me:zq6@host"]
+    pieces += ["plain words", "progress 10%\r", "\n"] * 4
+    text = " ".join(chance.choices(pieces, k=12)) + "\n" + "the end\n" * 60
+    shown: list[str] = []
+    stream = MaskedStream(lambda: known, shown.append)
+
+    position = 0
+    while position < len(text):
+        size = chance.choice([1, 2, 5, 30, 300])
+        stream.write(text[position : position + size])
+        position += size
+
+    live = "".join(shown)
+    assert [part for part in ["zq", RANDOM[:6], RANDOM[::-1][:6], "Ab3d", *KEY_LINES] if part in live] == []
+    assert (live.count("plain words"), live.count("\n")) == (text.count("plain words"), text.count("\n"))
