@@ -19,7 +19,8 @@ from pycoded.workspace.paging import Page
 _Place = tuple[int, int]  # a 1-based line, and a byte in it
 _Span = tuple[_Place, _Place]
 
-_PROBE_CHARACTERS = 200
+_PROBED_LINES = 8
+_QUOTED_CHARACTERS = 80
 _LINE_NUMBER = re.compile(r"^\d+: ", re.MULTILINE)
 _LAYOUT = re.compile(r"""\\+[nrt]?|[\s"',]+""")  # what quoting a text, or listing its lines, adds or changes
 _WORD = re.compile(r"[\w\ufffd]{2,}|\ufffd[@-~]")  # the second byte of a letter may read as punctuation
@@ -158,8 +159,8 @@ class Ledger:
         """Refuse to write, to any file, a word whose letters were lost in reading it."""
         if "\ufffd" in text and (copied := self._garbled_words.intersection(_WORD.findall(text))):
             raise ToolError(
-                f"{min(copied)[:_PROBE_CHARACTERS]!r} comes from a file that is not UTF-8, and \ufffd is not what that "
-                "file holds. Move the file, or copy or convert it with a command."
+                f"{min(copied)[:_QUOTED_CHARACTERS]!r} comes from a file that is not UTF-8, and \ufffd is not what "
+                "that file holds. Move the file, or copy or convert it with a command."
             )
 
     def _note_page(self, page: Page, on_disk: bool) -> Seen:
@@ -188,5 +189,6 @@ def _shows(output: str, numbered: str, clean: Callable[[str], str]) -> bool:
         )
         return any(_LAYOUT.sub("", clean(form)) in output for form in forms)
 
-    # A program may read thousands of pages and print none, and their first lines tell that cheaply.
-    return holds(numbered[: numbered.rfind("\n", 0, _PROBE_CHARACTERS) + 1]) and holds(numbered)
+    # A program may read thousands of pages and print none, and a few lines of each tell that cheaply.
+    lines = numbered.split("\n")
+    return all(map(holds, lines[:: len(lines) // _PROBED_LINES + 1])) and holds(numbered)
