@@ -106,7 +106,7 @@ def test_a_secret_file_is_asked_about_each_time_even_under_approve_all(chat, ser
     chat.say("go", ALL, YES, NO)
     chat.say("go on")
     assert ".env" in chat.asked[1].warning
-    assert ["hunter2" in result for result in server.requests[1].results] == [False, True, False]
+    assert ["PASSWORD=[masked by pycoded]" in result for result in server.requests[1].results] == [False, True, False]
 
 
 @pytest.mark.parametrize(
