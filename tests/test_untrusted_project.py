@@ -15,6 +15,7 @@ from support.server import Call, Reply, ScriptedServer
 
 from pycoded.config import UserConfig
 from pycoded.errors import SecretFileError, ToolError
+from pycoded.workspace.git_work import Work
 from pycoded.workspace.workspace import Workspace
 
 PRIVATE = "words-from-outside-the-project"
@@ -173,7 +174,8 @@ def test_listing_stashes_checks_no_signature(traps):
     traps.git("stash", "store", traps.git("hash-object", "-wt", "commit", "--stdin", input=signed))
     traps.git("config", "log.showSignature", "true"), traps.git("config", "gpg.program", traps.script("gpg"))
 
-    assert Workspace(traps.project, os.environ).git.stashed_files(None, threading.Event()) == ["a"]
+    work = Work(Workspace(traps.project, os.environ).git, traps.project, threading.Event())
+    assert work.stashed(None) == ["a (stashed)"]
 
 
 def test_a_repository_cannot_have_the_users_lfs_filter_run_a_program(traps):

@@ -82,6 +82,13 @@ def test_a_command_that_hides_what_it_runs_is_not_understood(command):
         "git status -s": "git status",
         "python -m pytest -q": "python -m pytest",
         "uv run pytest tests": "uv run pytest",
+        "aws s3 ls s3://b": "aws s3 ls",
+        "aws rds describe-db-instances": "aws rds describe-db-instances",
+        "gh repo view me/shop": "gh repo view",
+        "git stash list -p": "git stash list",
+        "npm run test:unit -- a": "npm run test:unit",
+        **dict.fromkeys(("git branch", "git stash", "make test", "python manage.py check", "npm run db status"), ""),
+        **dict.fromkeys(("aws --profile p s3 ls", "gh api user", "docker volume ls", "sort -o a b", "./x"), ""),
         **dict.fromkeys(
             ("bash a", "python3 -c a", "env ls", "sudo ls", "xargs ls", "git -C a log", "uv run python"), ""
         ),

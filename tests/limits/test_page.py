@@ -26,6 +26,7 @@ CONSTANTS = {
         "agent.permissions.script.MAX_COMMAND_LENGTH agent.permissions.parsing.MAX_WRAPPING"
     ),
     "Secret files whose values are masked": "workspace.credentials.MAX_FILES,MAX_FOLDERS workspace.secrets.HEAD_BYTES",
+    "The reach of a command": "agent.permissions.expansion.MAX_ENTRIES agent.permissions.git_commands.MAX_EXAMINED",
     "A tool's result": "agent.calls.results.MAX_RESULT_BYTES",
     "Tool calls in a turn": "agent.policy.MAX_CALLS",
     "A draft with its pastes": "tui.prompt.pastes.MAX_MESSAGE",

@@ -112,3 +112,53 @@ def test_a_missing_identity_is_explained(home, make, git, call):
     make({"a": ""})
     with pytest.raises(ToolError, match="no author identity"):
         call("git_commit", message="x", add_all=True)
+
+
+@pytest.fixture
+def submodule(committed, make, git):
+    make({"../lib/code": "one\n", "../lib/other": "one\n", "../lib/.env": "KEY=one\n"})
+    for arguments in (["init"], ["add", "."], ["commit", "-m", "Lib"]):
+        git("-C", "../lib", *arguments)
+    git("-c", "protocol.file.allow=always", "submodule", "add", "../lib", "deps/lib")
+    git("commit", "-m", "Add lib")
+
+
+def test_edits_inside_a_submodule_are_shown_but_for_secrets(submodule, make, git, call):
+    assert call("git_diff") == "(no output)"
+    make({"deps/lib/code": "two\n", "deps/lib/other": "three\n", "deps/lib/new": "", "deps/lib/.env": "KEY=two\n"})
+    git("-C", "deps/lib", "add", "other")
+
+    assert {" M deps/lib/code", "M  deps/lib/other", "?? deps/lib/new"} < set(call("git_status").split("\n"))
+    for path in (".", "deps", "deps/lib"):
+        diff = call("git_diff", path=path)
+        assert "+++ b/deps/lib/code" in diff and "+two" in diff and "+three" in diff
+        assert "KEY" not in diff and diff.endswith("secrets: deps/lib/.env]")
+    one = call("git_diff", path="deps/lib/code")
+    assert "+two" in one and "+three" not in one
+    assert call("git_diff", path="sub") == call("git_diff", staged=True) == "(no output)"
+
+
+def test_looking_into_a_submodule_runs_none_of_its_programs(submodule, project, make, git, call):
+    make({"deps/lib/.gitattributes": "code filter=x\n", "deps/lib/code": "two\n"})
+    for key in ("filter.x.clean", "core.fsmonitor", "diff.external"):
+        git("-C", "deps/lib", "config", key, f"touch {project}/ran; cat")
+
+    assert all("Could not judge deps/lib/code:" in call(name) for name in ("git_status", "git_diff"))
+    assert not (project / "ran").exists()
+
+
+def test_a_submodule_that_cannot_be_looked_into_is_named(submodule, make, git, call):
+    git("-C", "deps/lib", "config", "--unset", "core.worktree")
+
+    assert all("Could not judge deps/lib/:" in call(name) for name in ("git_status", "git_diff"))
+
+
+def test_files_that_need_the_repositorys_filter_are_named_as_not_judged(committed, make, git, call):
+    git("config", "filter.strip.clean", "grep -v output")
+    make({".gitattributes": "*.ipynb filter=strip\n", "n.ipynb": "code\noutput 1\n", "plain.ipynb": "code\n"})
+    git("add", ".")
+    git("commit", "-m", "Notebooks")
+    make({"n.ipynb": "code\noutput 2\n", "plain.ipynb": "code\n", "a": "two\n"})
+
+    assert all("[Could not judge n.ipynb: they need a filter" in call(name) for name in ("git_status", "git_diff"))
+    assert "Could not judge" not in call("git_diff", path="a")

@@ -2,11 +2,10 @@
 
 import operator
 import os
-import re
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from threading import Event
@@ -24,13 +23,17 @@ LOOK_TIMEOUT_SECONDS = 60
 SETTING_TIMEOUT_SECONDS = 2
 MAX_LISTING_BYTES = 64 * 1024 * 1024
 MAX_ERROR_BYTES = 12 * 1024
+PATHS_PER_CALL = 200
 
 _SETTINGS = {"core.fsmonitor": "false", "core.quotePath": "false", "color.ui": "false", "color.status": "false"}
 _LOOKING_SETTINGS = {"core.hooksPath": os.devnull, "diff.autoRefreshIndex": "false", "log.showSignature": "false"}
 # A partial clone fetches what it lacks, through a transport that the repository chooses.
 _LOOKING_ENV = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
-_SKIP_SUBMODULES = "--ignore-submodules=dirty"  # looking inside one would obey its own config
-_DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-color", "--relative", "--submodule=short", _SKIP_SUBMODULES)
+SKIP_SUBMODULES = "--ignore-submodules=dirty"  # looking inside one would obey its config, so each is asked apart
+_DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-color", "--relative", "--submodule=short", SKIP_SUBMODULES)
+_STATUS = ("status", "--porcelain", "-z", "--no-renames", SKIP_SUBMODULES)
+_FILTERED = "they need a filter that the repository sets, which was not run, so they may be shown as changed wrongly"
+_CLOSED = "these submodules could not be looked into"
 _UNTRACKED = ("ls-files", "--others", "--exclude-standard", "-z")
 _PLACES = ("--show-toplevel", "--git-dir", "--git-common-dir")
 _EXPLANATIONS = {
@@ -49,23 +52,43 @@ Track = Callable[[Callable[[], CommandResult]], CommandResult]
 class GitResult:
     command: CommandResult
     withheld: Sequence[str] = ()  # secret files that were left out
+    unjudged: Mapping[str, str] = field(default_factory=dict)  # paths of which git may say otherwise, and why
 
 
 class Git:
     def __init__(self, shell: Shell, pipeline: ExecutionPipeline, secrets: Secrets) -> None:
         self._shell = shell
+        self._folder = Path(shell.env["PWD"])
         self._pipeline = pipeline
         self._secrets = secrets
 
     def status(self, cancelled: Event) -> GitResult:
-        arguments = ["status", "--short", "--branch", _SKIP_SUBMODULES, "--", "."]
-        return GitResult(self._run(arguments, self._looking_env(cancelled), cancelled))
+        env = self._looking_env(cancelled)
+        result = self._run(["status", "--short", "--branch", SKIP_SUBMODULES, "--", "."], env, cancelled)
+        unjudged = self._filtered("", "", env, cancelled)
+        for prefix, git, scope, inner_env in self._inner("", "", env, cancelled, unjudged):
+            rows = git._listing([*_STATUS, "--", _literal(scope)], inner_env, cancelled)
+            result.stdout.add(os.fsencode("".join(f"{row[:3]}{prefix}{row[3:]}\n" for row in rows)))
+        return GitResult(result, (), unjudged)
 
     def diff(self, path: str, cancelled: Event, *, staged: bool) -> GitResult:
-        env, scope = self._looking_env(cancelled), _literal(self._pipeline.resolve(path))
-        diff = [*_DIFF, "--cached"] if staged else _DIFF
-        secret = self._secret_files([*diff, "--name-only", "--no-renames", "-z", "--", scope], env, cancelled)
-        return GitResult(self._run([*diff, "--", scope, *map(_excluded, secret)], env, cancelled), secret)
+        env, path = self._looking_env(cancelled), self._pipeline.resolve(path)
+        diff, secret = self._diff_without_secrets(["--cached"] if staged else [], "", path, env, cancelled)
+        result = self._run(diff, env, cancelled)
+        if staged:  # no filter or submodule has a say in it
+            return GitResult(result, secret)
+        unjudged = self._filtered("", path, env, cancelled)
+        for prefix, git, scope, inner_env in self._inner("", path, env, cancelled, unjudged):
+            # What is staged in a submodule is not staged for this repository.
+            options = [f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}", "HEAD"]
+            try:
+                diff, inner_secret = git._diff_without_secrets(options, prefix, scope, inner_env, cancelled)
+                result.stdout.add(os.fsencode(git._text(diff, inner_env, cancelled)))
+                secret += inner_secret
+            except ToolError:
+                stop_if(cancelled)
+                unjudged[prefix] = _CLOSED
+        return GitResult(result, secret, unjudged)
 
     def add(self, paths: Sequence[str], cancelled: Event) -> GitResult:
         """Stage changes at or below `paths`. An untracked secret file is staged only if named and approved."""
@@ -107,8 +130,7 @@ class Git:
         if add_all:
             paths += self._listing([*names, "--", "."], env, cancelled)
             untracked = self._listing([*_UNTRACKED, "--full-name"], env, cancelled)
-            is_withheld = self._secrets.withholding()
-            paths += (path for path in untracked if not is_withheld(path))
+            paths += set(untracked) - set(self._secrets.withheld(untracked))
         return sorted(set(paths))
 
     def tracked_but_ignored(self) -> list[str]:
@@ -140,22 +162,20 @@ class Git:
         """For looking at the repository that a command names, which may be another."""
         return Git(Shell(folder, self._shell.env), self._pipeline, self._secrets)
 
-    def changed_files(self, pathspecs: Sequence[str], cancelled: Event) -> list[str]:
-        """Tracked files with uncommitted changes; with no `pathspecs`, in the whole repository."""
-        status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=no", _SKIP_SUBMODULES]
-        return [row[3:] for row in self._listing([*status, "--", *pathspecs], self._looking_env(cancelled), cancelled)]
-
-    def files_to_clean(self, options: Sequence[str], pathspecs: Sequence[str], cancelled: Event) -> list[str]:
-        found = self._run(["clean", "--dry-run", *options, "--", *pathspecs], self._looking_env(cancelled), cancelled)
-        return re.findall(r"^Would remove (.*)", os.fsdecode(bytes(found.stdout.head)), re.MULTILINE)
-
-    def stashed_files(self, stash: str | None, cancelled: Event) -> list[str]:
-        """In one stash, or with None in all."""
+    def looker(self, cancelled: Event) -> Callable[..., str]:
+        """A function from git's arguments to its output, for commands that only look."""
         env = self._looking_env(cancelled)
-        stashes = self._listing(["stash", "list", "-z", "--format=%gd"], env, cancelled)
-        show = ["stash", "show", "--include-untracked", "--name-only", "-z"]
-        chosen = [stash] if stash and stashes else stashes
-        return [path for each in chosen for path in self._listing([*show, each], env, cancelled)]
+        return lambda *arguments: self._text(arguments, env, cancelled)
+
+    def setting(self, key: str, cancelled: Event) -> str:
+        """Empty if it is not set."""
+        with suppress(ToolError):
+            return self._text(["config", "--get", key], {}, cancelled).removesuffix("\n")
+        return ""
+
+    def submodules(self, cancelled: Event) -> list[str]:
+        """Those below this folder that are checked out."""
+        return self._submodules(self._looking_env(cancelled), cancelled)
 
     @cached_property
     def user_excludes(self) -> Path:
@@ -170,6 +190,64 @@ class Git:
         if not (program := self._shell.find("git")):
             raise ToolError("Cannot start git: it is not on PATH.")
         return program
+
+    def _submodules(self, env: Mapping[str, str], cancelled: Event) -> list[str]:
+        rows = self._listing(["ls-files", "--stage", "-z"], env, cancelled)
+        paths = dict.fromkeys(row.partition("\t")[2] for row in rows if row.startswith("160000"))
+        here = self._folder.resolve()
+        return [it for it in paths if os.path.lexists(here / it / ".git") and (here / it).resolve() == here / it]
+
+    def _inner(
+        self, prefix: str, path: str, env: Mapping[str, str], cancelled: Event, unjudged: dict[str, str]
+    ) -> Iterator[tuple[str, "Git", str, Mapping[str, str]]]:
+        """Each submodule that `path` holds or lies in, at any depth: its prefix, its git, the path there, its env.
+
+        What cannot be judged in them is added to `unjudged`.
+        """
+        for name in self._submodules(env, cancelled):
+            if path and not (Path(name).is_relative_to(path) or Path(path).is_relative_to(name)):
+                continue
+            git, inner_prefix, scope = self.at(self._folder / name), f"{prefix}{name}/", path[len(name) + 1 :]
+            try:
+                inner_env = git._looking_env(cancelled)
+                if git._place("--show-toplevel", cancelled) != git._folder:
+                    raise ToolError("It has no repository of its own.")
+                unjudged |= git._filtered(inner_prefix, scope, inner_env, cancelled)
+            except ToolError:
+                stop_if(cancelled)
+                unjudged[inner_prefix] = _CLOSED
+            else:
+                yield inner_prefix, git, scope, inner_env
+                yield from git._inner(inner_prefix, scope, inner_env, cancelled, unjudged)
+
+    def _filtered(self, prefix: str, path: str, env: Mapping[str, str], cancelled: Event) -> dict[str, str]:
+        """The files that look changed while a filter of theirs is turned off."""
+        keys = (key for name, key in env.items() if name.startswith("GIT_CONFIG_KEY_") and key.startswith("filter."))
+        if not (filters := {key.removeprefix("filter.").rpartition(".")[0] for key in keys}):
+            return {}
+        # Unlike --name-only, --numstat leaves out a file of which only the times changed.
+        counts = self._listing([*_DIFF, "--numstat", "--no-renames", "-z", "--", _literal(path)], env, cancelled)
+        changed = [row.split("\t", 2)[2] for row in counts]
+        found: dict[str, str] = {}
+        for start in range(0, len(changed), PATHS_PER_CALL):
+            asked = ["check-attr", "-z", "filter", "--", *changed[start : start + PATHS_PER_CALL]]
+            fields = self._listing(asked, env, cancelled)
+            found |= {
+                prefix + name: _FILTERED
+                for name, driver in zip(fields[::3], fields[2::3], strict=True)
+                if driver in filters and os.path.lexists(self._folder / name)
+            }
+        return found
+
+    def _diff_without_secrets(
+        self, options: Sequence[str], prefix: str, path: str, env: Mapping[str, str], cancelled: Event
+    ) -> tuple[list[str], list[str]]:
+        """Git's arguments, and the files that they leave out."""
+        names = self._listing(
+            [*_DIFF, "--name-only", "--no-renames", "-z", *options, "--", _literal(path)], env, cancelled
+        )
+        secret = self._secrets.withheld(prefix + name for name in names)
+        return [*_DIFF, *options, "--", _literal(path), *(_excluded(it.removeprefix(prefix)) for it in secret)], secret
 
     def _resolve_all(self, paths: Sequence[str]) -> list[str]:
         resolved, problems = [], []
@@ -226,13 +304,16 @@ class Git:
         return self._secrets.withheld(self._listing(arguments, env, cancelled))
 
     def _listing(self, arguments: Sequence[str], env: Mapping[str, str], cancelled: Event) -> list[str]:
+        return self._text(arguments, env, cancelled).split("\0")[:-1]
+
+    def _text(self, arguments: Sequence[str], env: Mapping[str, str], cancelled: Event) -> str:
         result = self._shell.run(
             [self._program, *arguments], LOOK_TIMEOUT_SECONDS, cancelled, env=env, kept_bytes=MAX_LISTING_BYTES
         )
         _check(arguments[0], result, cancelled)
         if result.stdout.total_bytes > MAX_LISTING_BYTES:
             raise ToolError("Git listed too many files. Name a narrower path.")
-        return os.fsdecode(bytes(result.stdout.head)).split("\0")[:-1]
+        return os.fsdecode(bytes(result.stdout.head))
 
     def _run(
         self,

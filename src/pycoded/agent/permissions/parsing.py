@@ -7,7 +7,7 @@ import msgspec
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from pycoded.agent.permissions.script import Script, Words
+from pycoded.agent.permissions.script import Script, Step, as_glob
 from pycoded.agent.permissions.wrappers import started_by
 from pycoded.workspace.child import serve
 
@@ -26,12 +26,18 @@ _INERT_NODES = ("raw_string", "comment", "heredoc_start", "heredoc_end")
 _KEYWORDS = {"!", "{", "}", "if", "then", "elif", "else", "fi", "do", "done", "for", "while", "until", "case", "esac"}
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _QUOTED_ESCAPE = re.compile(r'\\([$`"\\])')
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 _SUBSTITUTION = re.compile(r"`|\$[(\[]")
 _BRACES = re.compile(r"\A(?>.*?\{[^{}]*?(?:,|\.\.)).*\}", re.DOTALL)
 # The grammar takes these for blanks, and bash does not: control characters, and a line continued inside a word.
 _MISREAD = re.compile(r"[\x00-\x08\x0b-\x1f\ufeff]|[^ \t]\\\n")
 _HEREDOC_START = re.compile(r"\s*<<(-?) *(['\"]?)(\w+)\2(?: |$)")
 _GAP = re.compile(rb"([ \t\n]|\\\n)*")
+_HOME, _HERE = "\x01", "\x02"  # stand for the two variables while a word's parts are joined
+_FOLDER_VARIABLES = {"$HOME": _HOME, "${HOME}": _HOME, "$PWD": _HERE, "${PWD}": _HERE}
+_LEADING_FOLDER = re.compile(rf"(?<![^=])[{_HOME}{_HERE}](?![^/])")
+_UNEXPANDABLE = re.compile(rf"[\0{_HOME}{_HERE}]|\[[!^]?\[[:.=]|\{{\w+\.\.\w")  # also [[:alpha:]] and {{a..z}}
+_CHAIN_BREAKS = {";", "||", "&", "(", "$(", "`", "<(", ">(", "{", "!", "if", "for", "while", "until", "case"}
 _parser = Parser(Language(tree_sitter_bash.language()))
 
 
@@ -41,8 +47,10 @@ def parse(text: str, wrapping: int = 0) -> Script:
     if root.has_error or _MISREAD.search(text) or not _GAP.fullmatch(source, 0, root.start_byte):
         script.doubt()
     _visit(root, source, script, 0)
-    for words in script.written:
-        _unwrap(words, script, wrapping)
+    script.is_chain &= sum(child.type != "comment" for child in root.named_children) <= 1
+    written, script.steps = script.steps, []
+    for step in written:
+        _unwrap(step, script, wrapping)
     return script
 
 
@@ -57,11 +65,23 @@ def _visit(node: Node, source: bytes, script: Script, depth: int) -> None:
     if node.type == "command":
         named = node.children_by_field_name("name") + node.children_by_field_name("argument")
         script.written.append([_value(each) for each in named] or [None])
+        script.steps.append(Step(script.written[-1], [_glob(each) for each in named] or [None]))
+        if script.written[-1][0] == "cd" and _is_piped(node, source):
+            script.is_chain = False
     elif node.type == "file_redirect":
         _redirect(node, script)
+    elif node.type in ("variable_assignment", "for_statement"):
+        script.files += filter(None, map(_glob, node.children_by_field_name("value")))
+    script.is_chain &= _CHAIN_BREAKS.isdisjoint(child.type for child in node.children)
     for child in node.named_children:
         _visit(child, source, script, depth + 1)
     return None
+
+
+def _is_piped(node: Node, source: bytes) -> bool:
+    """By the text, as the grammar groups `a && b | c` otherwise than bash does."""
+    before, after = source[: node.start_byte].rstrip(), source[node.end_byte :].lstrip()
+    return before[-2:] not in (b"", b"&&") or after[:2] not in (b"", b"&&")
 
 
 def _is_misread(node: Node, source: bytes) -> bool:
@@ -103,13 +123,14 @@ def _is_heredoc_misread(node: Node, source: bytes) -> bool:
 
 def _redirect(node: Node, script: Script) -> None:
     operator = next((child.type for child in node.children if not child.is_named), "")
-    targets = [_value(each) for each in node.children_by_field_name("destination")]
+    targets = node.children_by_field_name("destination")
     if len(targets) > (not operator.endswith("-")):  # the rest are the command's arguments
         script.doubt()
-    for target in targets:
+    for each in targets:
+        target = _value(each)
         if target == "/dev/null" or (operator in (">&", "<&") and target in ("0", "1", "2")):
             continue
-        script.files += [target] if target else []
+        script.files += filter(None, [_glob(each)])
         script.is_plain &= operator == "<" and target is not None and not target.startswith("/dev/")
 
 
@@ -128,7 +149,39 @@ def _value(node: Node) -> str | None:
     return None
 
 
-def _unwrap(words: Words, script: Script, wrapping: int) -> None:
+def _glob(node: Node) -> str | None:
+    """None if the word depends on anything but the names on the disk."""
+    if (joined := _joined_glob(node)) is None:
+        return None
+    bare = _QUOTED.sub("", _text(node))
+    if "[" in bare and (bare != _text(node) or "{" in bare):  # quotes or braces may be inside the brackets
+        return None
+    glob = _LEADING_FOLDER.sub(lambda found: "~" if found[0] == _HOME else ".", joined)
+    return None if _UNEXPANDABLE.search(glob) else glob.replace("[^", "[!")
+
+
+def _joined_glob(node: Node) -> str | None:
+    text = _text(node)
+    match node.type:
+        case "word" | "number" if not node.children and "$" not in _ESCAPE.sub("", text):
+            return _ESCAPE.sub(lambda found: as_glob(found[1]), text)
+        case "raw_string" | "string" if (value := _value(node)) is not None:
+            return as_glob(value)
+        case "string_content":
+            return as_glob(_QUOTED_ESCAPE.sub(r"\1", text))
+        case "simple_expansion" | "expansion":
+            return _FOLDER_VARIABLES.get(text)
+        case "string" | "command_name" | "concatenation":
+            parts = [_joined_glob(child) for child in node.children if child.type != '"']
+            return None if None in parts else "".join(filter(None, parts))
+        case "process_substitution":
+            return ""  # a pipe, from a command that is judged by itself
+    return None
+
+
+def _unwrap(step: Step, script: Script, wrapping: int) -> None:
+    script.steps.append(step)
+    words = step.words
     if words[0] is None or words[0] in _KEYWORDS or wrapping > MAX_WRAPPING or len(script.wrapped) > MAX_COMMANDS:
         return script.doubt()
     for inner in started_by(words):
@@ -139,12 +192,17 @@ def _unwrap(words: Words, script: Script, wrapping: int) -> None:
         elif isinstance(inner, str):
             nested = parse(inner, wrapping + 1)
             script.wrapped += nested.commands
+            script.steps += nested.steps
             script.files += nested.files
+            script.is_chain = False
             if not nested.is_understood:
                 script.doubt()
         else:
             script.wrapped.append(inner)
-            _unwrap(inner, script, wrapping + 1)
+            is_tail = inner == words[-len(inner) :] and step.program not in ("find", "xargs")
+            globs = step.globs[-len(inner) :] if is_tail else [word and as_glob(word) for word in inner]
+            script.is_chain &= inner[0] != "cd"
+            _unwrap(Step(inner, globs), script, wrapping + 1)
     return None
 
 

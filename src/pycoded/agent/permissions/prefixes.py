@@ -3,33 +3,27 @@
 import re
 from collections.abc import Sequence
 
+from pycoded.agent.permissions import programs
 from pycoded.agent.permissions.script import PLAIN_WORD, Words, first_operands, has_option, is_option, program_of
-from pycoded.agent.permissions.wrappers import EVALUATORS, OPAQUE, RUNNERS, SHELLS, WRAPPERS
 
-_INTERPRETER = re.compile(r"(python|pypy|node|nodejs|ruby|perl|php|lua|rscript|java|tsx|ts-node|pwsh|osascript)[\d.]*")
-_WITH_SUBCOMMANDS = (*RUNNERS, "git", "gh", "cargo", "go", "docker", "kubectl", "pip", "pip3", "deno", "bun", "dotnet")
-_WITHOUT_SUBCOMMANDS = (
-    "ls",
-    "cat",
-    "head",
-    "tail",
-    "wc",
-    "grep",
-    "rg",
-    "echo",
-    "cd",
-    "mkdir",
-    "which",
-    "pytest",
-    "mypy",
-)
-# Whatever follows, their arguments can run any program or destroy any file.
-_NEVER_OFFERED = (
-    *(*SHELLS, *WRAPPERS, *EVALUATORS, *OPAQUE, "source", ".", "find", "awk", "gawk", "sed", "ssh", "tee", "dd", "rm"),
-    *("mv", "cp", "ln", "chmod", "chown", "curl", "wget", "tar", "rsync", "printf", "read", "test", "set", "tmux"),
-)
-_SUBCOMMAND = re.compile(r"[a-z][a-z:_-]*")
+_PYTHON = re.compile(r"(python|pypy)[\d.]*")
 _MAX_RUNNERS = 8  # one inside another, as in `uv run npm exec`
+_MAX_ACTION_WORDS = 4
+
+
+def covers(words: Words, prefix: Sequence[str]) -> bool:
+    """Whether an allow rule holds. One for a known action leaves out the options that make it another."""
+    if not starts_with(words, prefix):
+        return False
+    named = _past_runners(list(prefix))
+    risky = programs.RISKY_OPTIONS.get(" ".join([program_of(named[0]), *filter(None, named[1:])]), "").split()
+    return not any(_has_risky_option(words[len(prefix) :], option) for option in risky)
+
+
+def _has_risky_option(words: Words, option: str) -> bool:
+    if len(option) > 2 and not option.startswith("--"):  # Go's long options take one dash or two
+        return any((word or "").partition("=")[0] in (option, f"-{option}") for word in words)
+    return has_option(words, option)
 
 
 def starts_with(words: Words, prefix: Sequence[str]) -> bool:
@@ -60,21 +54,38 @@ def _operands_after(words: Words, places: set[int]) -> list[int]:
     return found
 
 
-def suggest(words: Words, runners: int = 0) -> list[str] | None:
-    """The words that name what this command does, unless allowing them would allow anything."""
-    head = [word if word and PLAIN_WORD.fullmatch(word) else "" for word in (*words, "", "")]
-    program, second, third = program_of(head[0]), head[1], head[2]
-    if not program or program in _NEVER_OFFERED:
-        return None
-    if _INTERPRETER.fullmatch(program):
-        if second == "-m":
-            return head[:3] if third and not is_option(third) else None
-        return head[:2] if second and not is_option(second) and not second.startswith("/dev/") else None
-    if program in _WITH_SUBCOMMANDS:
-        if second in ("run", "exec", "x", "dlx"):
-            inner = (
-                None if is_option(third) or not third or runners == _MAX_RUNNERS else suggest(words[2:], runners + 1)
-            )
-            return head[:2] + inner if inner else None
-        return head[:2] if _SUBCOMMAND.fullmatch(second) and second not in ("config", "eval") else None
-    return head[:2] if _SUBCOMMAND.fullmatch(second) and program not in _WITHOUT_SUBCOMMANDS else head[:1]
+def suggest(words: Words) -> list[str] | None:
+    """The words that name what this command does, if it is an action known to stay the same whatever follows."""
+    inner = _past_runners(words)
+    head = [word if word and PLAIN_WORD.fullmatch(word) else "" for word in inner[:_MAX_ACTION_WORDS]]
+    length = _action_length([program_of(head[0]), *head[1:]])
+    prefix = [word or "" for word in words[: len(words) - len(inner) + length]]
+    return prefix if length and covers(words, prefix) else None
+
+
+def _past_runners(words: Words) -> Words:
+    """`pytest -q`, of `uv run pytest -q` or `python -m pytest -q`."""
+    for _ in range(_MAX_RUNNERS):
+        program = _PYTHON.sub("python", program_of(words[0]))
+        if len(words) < 3 or f"{program} {words[1]}" not in programs.RUNNING:
+            break
+        words = words[2:]
+    return words
+
+
+def _action_length(head: list[str]) -> int:
+    """How many of these words name a known action; 0 if none do."""
+    program, second, third = [*head, "", ""][:3]
+    if program in programs.READERS or program in programs.WORKERS:
+        return 1
+    if f"{program} {second}" in programs.SCRIPT_RUNNERS and third and not is_option(third):
+        return 3 if _is_routine(third) else 0
+    if program == "aws" and not is_option(second) and third.startswith(programs.AWS_READING):
+        return 3 if second else 0
+    actions = programs.ACTIONS.get(program, "").split(", ")
+    return next((length for length in range(2, len(head) + 1) if " ".join(head[1:length]) in actions and second), 0)
+
+
+def _is_routine(script: str) -> bool:
+    """`test:unit` is. A script such as `db` may do anything, depending on its arguments."""
+    return re.split(r"[:_-]", script)[0] in programs.ROUTINE_SCRIPTS

@@ -1,20 +1,24 @@
 """What the user has always allowed, or denied, in one project."""
 
+import os
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from itertools import accumulate
+from pathlib import Path
 from unicodedata import normalize
 
+from pycoded.agent.permissions.prefixes import covers
+from pycoded.agent.permissions.script import Words
 from pycoded.config import Effect, UserConfig
 from pycoded.errors import PycodedError
 from pycoded.workspace.globs import PatternSet, compile_glob
 from pycoded.workspace.workspace import Workspace
 
 _FORMS: dict[Effect, str] = {
-    "allow": "edits, command PREFIX or tool NAME",
+    "allow": "edits, command PREFIX, exactly COMMAND or tool NAME",
     "deny": "command PREFIX, tool NAME or path GLOB",
 }
 
@@ -24,6 +28,7 @@ class Rule:
     effect: Effect
     kind: str
     words: tuple[str, ...] = ()
+    start: str = ""  # for a rule of a folder above, the way from there to the project
 
     @classmethod
     def parse(cls, effect: Effect, entry: object) -> "Rule":
@@ -34,6 +39,8 @@ class Rule:
         rule = cls(effect, kind.lower(), tuple(words))
         match effect, rule.kind, words:
             case ("allow", "edits", []) | (_, "tool", [_]) if all(words):
+                return rule
+            case "allow", "exactly", [program, *_] if program and " " not in program:
                 return rule
             case _, "command", [program, *_] if program:
                 if " " in program or any(set(word) & set("*|;&<>") for word in words):
@@ -50,14 +57,19 @@ class Rule:
         quoted = (word if re.fullmatch(r"[^\s'\"\\]+", word) else shlex.quote(word) for word in self.words)
         return " ".join([self.kind, *quoted])
 
+    def covers_command(self, words: Words) -> bool:
+        return words == list(self.words) if self.kind == "exactly" else covers(words, self.words)
+
     def covers_tool(self, name: str) -> bool:
         """A built-in tool is the same tool in a program."""
         return any(fnmatchcase(each.lower(), self.words[0].lower()) for each in (name, name.removeprefix("workspace.")))
 
     def covers_path(self, path: str) -> bool:
         """A folder's rule covers all below it. Case and how accents are composed are ignored, as on macOS."""
-        place = PurePosixPath(_folded(path))
-        names = [str(each) for each in (place, *place.parents) if each.name]
+        parts = _folded(os.path.normpath(os.path.join(self.start, path))).split("/")
+        if parts[0] in (".", ".."):
+            return False
+        names = accumulate(parts, "{}/{}".format)
         glob = self._glob
         return any(glob.matching(name.encode(errors="replace")) for name in names)
 
@@ -74,6 +86,7 @@ def _folded(path: str) -> str:
 class Entry:
     """One item in the config, sound or broken."""
 
+    folder: Path  # the project, or one above it
     effect: Effect
     stored: object
     rule: Rule | None
@@ -84,7 +97,7 @@ class Rules:
     def __init__(self, config: UserConfig, root: Path) -> None:
         self._config = config
         self._root = root
-        self._read: tuple[list[tuple[Effect, object]], list[Entry]] = [], []
+        self._read: tuple[list[tuple[Path, Effect, object]], list[Entry]] = [], []
 
     @classmethod
     def guarding(cls, config: UserConfig, workspace: Workspace) -> "Rules":
@@ -96,26 +109,29 @@ class Rules:
 
     @property
     def entries(self) -> list[Entry]:
-        stored = self._config.permissions(self._root)
+        """The project's own, then the deny rules of the folders above it."""
+        stored = [(self._root, *each) for each in self._config.permissions(self._root)]
+        stored += [(folder, "deny", entry) for folder, entry in self._config.denials_above(self._root)]
         if stored != self._read[0]:
             self._read = stored, [self._entry(*each) for each in stored]
         return self._read[1]
 
-    def of(self, effect: Effect, kind: str) -> list[Rule]:
-        return [
-            entry.rule for entry in self.entries if entry.rule and (entry.effect, entry.rule.kind) == (effect, kind)
-        ]
+    def of(self, effect: Effect, *kinds: str) -> list[Rule]:
+        rules = (entry.rule for entry in self.entries if entry.rule)
+        return [rule for rule in rules if rule.effect == effect and rule.kind in kinds]
 
     def add(self, rule: Rule) -> None:
         self._config.add_permission(self._root, rule.effect, str(rule))
 
     def remove(self, entry: Entry) -> None:
-        self._config.remove_permission(self._root, entry.effect, entry.stored)
+        self._config.remove_permission(entry.folder, entry.effect, entry.stored)
 
-    def _entry(self, effect: Effect, stored: object) -> Entry:
+    def _entry(self, folder: Path, effect: Effect, stored: object) -> Entry:
         try:
-            return Entry(effect, stored, Rule.parse(effect, stored))
+            rule = Rule.parse(effect, stored)
         except PycodedError as error:
-            return Entry(
-                effect, stored, None, f"The {effect} rule {stored!r} in {self._config.path} is broken. {error}"
-            )
+            problem = f"The {effect} rule {stored!r} in {self._config.path} is broken. {error}"
+            return Entry(folder, effect, stored, None, problem)
+        if folder != self._root:
+            rule = replace(rule, start=str(self._root.relative_to(folder)))
+        return Entry(folder, effect, stored, rule)

@@ -1,9 +1,11 @@
 """What a shell command would run. It is parsed in a child process, because odd text can crash or stall a grammar."""
 
 import atexit
+import os
 import re
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING
 
@@ -15,15 +17,30 @@ if TYPE_CHECKING:
 MAX_COMMAND_LENGTH = 64 * 1024
 PARSE_SECONDS = 4.0
 PLAIN_WORD = re.compile(r"[\w./:@+-]+", re.ASCII)
+_ESCAPED = re.compile(r"\[([*?\[{~])\]")
 _parsing = Lock()
 
 Words = list[str | None]  # None stands for a word that only running the command would reveal
+Folders = list[Path | None]  # where a command may run, with None likewise
+
+
+class Step(msgspec.Struct):
+    """A command, with its words also as the globs that the shell expands. In those, `~` stands for `$HOME` too."""
+
+    words: Words
+    globs: Words
+
+    @property
+    def program(self) -> str:
+        return program_of(self.words[0])
 
 
 class Script(msgspec.Struct):
     written: list[Words] = []  # each simple command, wherever it stands
     wrapped: list[Words] = []  # what those may start in turn, as `env` and `sh -c` do
-    files: list[str] = []  # named in redirections
+    steps: list[Step] = []  # both kinds, in the order of the text
+    files: list[str] = []  # globs that are no command's words: in redirections, assignments and the lists of loops
+    is_chain: bool = True  # no command runs unless each `cd` before it has taken effect
     is_plain: bool = True  # it does nothing but run its commands: no assignment, written file or function
     is_understood: bool = True  # no command is missing from the lists
 
@@ -32,7 +49,7 @@ class Script(msgspec.Struct):
         return self.written + self.wrapped
 
     def doubt(self) -> None:
-        self.is_plain = self.is_understood = False
+        self.is_plain = self.is_understood = self.is_chain = False
 
 
 def read_script(command: str) -> Script:
@@ -41,7 +58,7 @@ def read_script(command: str) -> Script:
     if len(command) <= MAX_COMMAND_LENGTH:
         with _parsing, suppress(Died, OSError, UnicodeError):
             return msgspec.json.decode(_parser().ask(command.encode(), PARSE_SECONDS), type=Script)
-    return Script(is_plain=False, is_understood=False)
+    return Script(is_plain=False, is_understood=False, is_chain=False)
 
 
 @cache
@@ -56,6 +73,25 @@ def _parser() -> "Child":
 
 def program_of(word: str | None) -> str:
     return (word or "").rpartition("/")[2].lower()
+
+
+def as_glob(text: str) -> str:
+    """The glob that stands for just this text."""
+    return re.sub(r"[*?\[{~]", r"[\g<0>]", text)
+
+
+def as_text(glob: str) -> str | None:
+    """The one text that a glob stands for; None if it has wildcards or braces."""
+    return None if re.search(r"[*?\[{]", _ESCAPED.sub("", glob)) else _ESCAPED.sub(r"\1", glob)
+
+
+def enter(folder: Path | None, glob: str | None) -> Path | None:
+    """Where `cd` leads."""
+    if glob is None or glob == "-" or (target := as_text(glob)) is None:
+        return None
+    if glob.startswith("~"):
+        target = os.path.expanduser(target)
+    return Path(target) if target.startswith("/") else folder and folder / target
 
 
 def is_option(word: str | None) -> bool:

@@ -6,16 +6,21 @@ from contextlib import suppress
 from dataclasses import dataclass
 from threading import Event
 
-from pycoded.agent.permissions.losses import loss_warning, may_discard
-from pycoded.agent.permissions.prefixes import resembles, starts_with, suggest
+from pycoded.agent.permissions.git_commands import GitCommand, find_git_commands, mentions_git
+from pycoded.agent.permissions.losses import loss_warning
+from pycoded.agent.permissions.prefixes import resembles, suggest
+from pycoded.agent.permissions.programs import NEVER_OFFERED
+from pycoded.agent.permissions.reach import Reach, is_guarded
 from pycoded.agent.permissions.rules import Rule, Rules
-from pycoded.agent.permissions.script import Script, read_script
+from pycoded.agent.permissions.script import PLAIN_WORD, Script, Words, program_of, read_script
 from pycoded.errors import ToolError
+from pycoded.masking import encodable
 from pycoded.messages import Json
 from pycoded.workspace.changes import ChangeSet, FileChange
 from pycoded.workspace.workspace import Workspace
 
-MAX_OFFERED_PREFIXES = 3
+MAX_OFFERED_RULES = 3
+MAX_OFFERED_CHARACTERS = 200
 # Writing one of these is enough to have a program started, or a tool added.
 _POWERFUL_NAMES = {
     *(".mcp.json", ".ruby_coded", ".rubycoded", ".agents", ".claude", ".envrc", ".vscode", ".husky", ".githooks"),
@@ -41,8 +46,8 @@ class Verdict:
 
     @property
     def offer_text(self) -> str:
-        names = [" ".join(rule.words) + " …" * (rule.kind == "command") for rule in self.offer]
-        return ", ".join(name or "edits" for name in names)
+        forms = {"edits": "edits", "command": "{} …", "exactly": "exactly {}", "tool": "{}"}
+        return ", ".join(forms[rule.kind].format(str(rule).partition(" ")[2]) for rule in self.offer)
 
 
 def judge_call(rules: Rules, names: Sequence[str], arguments: Json, workspace: Workspace) -> Verdict:
@@ -55,26 +60,54 @@ def judge_call(rules: Rules, names: Sequence[str], arguments: Json, workspace: W
             raise _denial(rule)
     _check_paths(rules, _spellings(_named_paths(arguments), workspace))
     if any(rule.covers_tool(name) for rule in rules.of("allow", "tool") for name in names):
-        return Verdict(is_allowed=True)
+        return Verdict(is_allowed=not any(is_guarded(path, workspace.root) for path in _named_paths(arguments)))
     return Verdict(offer=(Rule("allow", "tool", (names[0],)),))
 
 
 def judge_command(rules: Rules | None, command: str, workspace: Workspace, cancelled: Event, *, asks: bool) -> Verdict:
     """Without `asks`, it would run anyway, so only what could stop it is looked for."""
-    has_denials = rules is not None and bool(rules.of("deny", "command") or rules.of("deny", "path"))
-    if not (asks or has_denials or may_discard(command)):
+    has_denials = rules is not None and bool(rules.of("deny", "command", "path"))
+    if not (asks or has_denials or mentions_git(command)):
         return Verdict()
     script = read_script(command)
-    is_unsure = rules is not None and has_denials and _check_script(rules, script, workspace)
-    warning = loss_warning(command, script, workspace, cancelled) or _UNSURE * is_unsure
-    if warning or rules is None or not script.is_plain or not script.written:
+    reach = Reach(script, workspace, cancelled)
+    git_commands = find_git_commands(reach.placed, workspace.git, cancelled)
+    is_unsure = rules is not None and has_denials and _check_script(rules, script, git_commands, reach)
+    warning = loss_warning(command, script, git_commands, workspace, cancelled) or (_UNSURE if is_unsure else "")
+    if warning or not asks or rules is None or not script.is_plain or not script.written:
         return Verdict(warning=warning)
-    allowed = rules.of("allow", "command")
-    missing = [words for words in script.written if not any(starts_with(words, rule.words) for rule in allowed)]
-    prefixes = list(dict.fromkeys(tuple(suggest(words) or ()) for words in missing))
-    if not all(prefixes) or len(prefixes) > MAX_OFFERED_PREFIXES:
-        return Verdict()
-    return Verdict(is_allowed=not missing, offer=tuple(Rule("allow", "command", prefix) for prefix in prefixes))
+    return _allowance(rules.of("allow", "command", "exactly"), script, reach)
+
+
+def _allowance(allowed: Sequence[Rule], script: Script, reach: Reach) -> Verdict:
+    """Whether the rules cover the script, or else the narrowest ones that would."""
+    holding = [rule for rule in allowed if any(map(rule.covers_command, script.written))]
+    missing = [words for words in script.written if not any(rule.covers_command(words) for rule in holding)]
+    if not missing:
+        return Verdict(is_allowed=reach.stays_within([rule.words for rule in holding]))
+    for narrow in (_usual_rule, _exact_rule):
+        offer = tuple(dict.fromkeys(filter(None, map(narrow, missing))))
+        if (
+            len(offer) <= MAX_OFFERED_RULES
+            and all(any(rule.covers_command(words) for rule in offer) for words in missing)
+            and reach.stays_within([rule.words for rule in (*holding, *offer)], may_name_secrets=False)
+        ):
+            return Verdict(offer=offer)
+    return Verdict()
+
+
+def _usual_rule(words: Words) -> Rule | None:
+    prefix = suggest(words)
+    return Rule("allow", "command", tuple(prefix)) if prefix else _exact_rule(words)
+
+
+def _exact_rule(words: Words) -> Rule | None:
+    known = tuple(word for word in words if word is not None)
+    text = " ".join(known)
+    is_readable = len(known) == len(words) and len(text) <= MAX_OFFERED_CHARACTERS and text.isprintable()
+    if not is_readable or not PLAIN_WORD.fullmatch(known[0]) or program_of(known[0]) in NEVER_OFFERED:
+        return None
+    return Rule("allow", "exactly", known)
 
 
 def judge_changes(rules: Rules, changes: ChangeSet) -> Verdict:
@@ -89,16 +122,19 @@ def _is_ordinary_edit(change: FileChange) -> bool:
     return change.after is not None and change.after.kind != "link" and not is_powerful
 
 
-def _check_script(rules: Rules, script: Script, workspace: Workspace) -> bool:
+def _check_script(rules: Rules, script: Script, git_commands: Sequence[GitCommand], reach: Reach) -> bool:
     """Return whether a deny rule might cover it, though none is known to."""
     is_unsure = not script.is_understood
+    commands: list[Words] = [*script.commands, *(["git", *each.words] for each in git_commands)]  # aliases spelled out
     for rule in rules.of("deny", "command"):
-        answers = [resembles(words, rule.words) for words in script.commands]
+        answers = [resembles(words, rule.words) for words in commands]
         if any(answers):
             raise _denial(rule)
         is_unsure |= None in answers
-    operands = {word.rpartition("=")[2] for words in script.commands for word in words if word}
-    _check_paths(rules, _spellings([*operands, *script.files], workspace))
+    if rules.of("deny", "path"):
+        paths, is_complete = reach.paths()
+        _check_paths(rules, paths)
+        is_unsure |= not is_complete
     return is_unsure
 
 
@@ -107,7 +143,7 @@ def _check_paths(rules: Rules, paths: Iterable[str]) -> None:
         for path in paths:
             for rule in denied:
                 if rule.covers_path(path):
-                    raise _denial(rule)
+                    raise _denial(rule, f"this, as it reaches {encodable(path)}")
 
 
 def _named_paths(value: object, name: str = "") -> Iterator[str]:
@@ -130,5 +166,5 @@ def _spellings(paths: Iterable[str], workspace: Workspace) -> Iterator[str]:
                 yield written
 
 
-def _denial(rule: Rule) -> ToolError:
-    return ToolError(f"The user's rule `deny {rule}` forbids this. Do not try another way to do the same.")
+def _denial(rule: Rule, what: str = "this") -> ToolError:
+    return ToolError(f"The user's rule `deny {rule}` forbids {what}. Do not try another way to do the same.")

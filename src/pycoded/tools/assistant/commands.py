@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pycoded.errors import ToolError
 from pycoded.masking import encodable
 from pycoded.messages import Json
-from pycoded.tools.assistant.results import BODY_BYTES, output_of, withheld_note
+from pycoded.tools.assistant.results import BODY_BYTES, output_of, unjudged_notes, withheld_note
 from pycoded.tools.tool import Risk, ToolContext, tool
 from pycoded.workspace.background import MAX_WAIT_SECONDS, Job
 from pycoded.workspace.git import GitResult
@@ -87,4 +87,5 @@ def _exit(code: int) -> str:
 
 
 def _describe(result: GitResult, advice: str = _REDIRECT_ADVICE) -> str:
-    return (output_of(result.command, advice) or "(no output)") + withheld_note(result.withheld)
+    output = output_of(result.command, advice) or "(no output)"
+    return output + withheld_note(result.withheld) + unjudged_notes(result.unjudged)

@@ -1,12 +1,12 @@
 """Fits what a tool found into one result."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from pycoded.workspace.paging import PAGE_ROWS, take_rows
 from pycoded.workspace.shell import CommandResult
 
 BODY_BYTES = 30 * 1024  # leaves room for notes within a result's 32 KiB
-MAX_WITHHELD_CHARACTERS = 300
+MAX_NAMED_CHARACTERS = 300
 
 
 def page_of(rows: Iterable[str], offset: int, when_empty: str, max_rows: int = PAGE_ROWS) -> str:
@@ -18,10 +18,20 @@ def page_of(rows: Iterable[str], offset: int, when_empty: str, max_rows: int = P
 
 def withheld_note(paths: Sequence[str]) -> str:
     """A further line for a result, so that the model does not take a miss for proof."""
+    return f"\n[Left out, as they may hold secrets: {_named(paths)}]" if paths else ""
+
+
+def unjudged_notes(reasons: Mapping[str, str]) -> str:
+    """A further line for each reason why git may say otherwise of some paths."""
+    return "".join(
+        f"\n[Could not judge {_named([path for path in reasons if reasons[path] == reason])}: {reason}.]"
+        for reason in dict.fromkeys(reasons.values())
+    )
+
+
+def _named(paths: Sequence[str]) -> str:
     names = ", ".join(paths)
-    if len(names) > MAX_WITHHELD_CHARACTERS:
-        names = f"{names[:MAX_WITHHELD_CHARACTERS]}… ({len(paths)} in all)"
-    return f"\n[Left out, as they may hold secrets: {names}]" if names else ""
+    return f"{names[:MAX_NAMED_CHARACTERS]}… ({len(paths)} in all)" if len(names) > MAX_NAMED_CHARACTERS else names
 
 
 def output_of(result: CommandResult, advice: str) -> str:

@@ -8,7 +8,8 @@ from pycoded.tui.commands.context import CommandContext, command
 from pycoded.tui.dialog import Choice, Dialog
 
 _HOW_TO_ADD = (
-    "/permissions allow edits | command PREFIX | tool NAME\n/permissions deny command PREFIX | tool NAME | path GLOB"
+    "/permissions allow edits | command PREFIX | exactly COMMAND | tool NAME\n"
+    "/permissions deny command PREFIX | tool NAME | path GLOB"
 )
 
 
@@ -31,7 +32,7 @@ def _show(context: CommandContext, rules: Rules) -> None:
         context.state.notify(f"This project has no permission rules. To add one:\n{_HOW_TO_ADD}")
         return
     choices = [
-        Choice(_label(entry), partial(_remove, context, rules, entry), "broken" if entry.problem else "")
+        Choice(_label(context, entry), partial(_remove, context, rules, entry), "broken" if entry.problem else "")
         for entry in rules.entries
     ]
     text = "\n".join([*filter(None, (entry.problem for entry in rules.entries)), "Enter removes the selected rule."])
@@ -40,8 +41,9 @@ def _show(context: CommandContext, rules: Rules) -> None:
 
 def _remove(context: CommandContext, rules: Rules, entry: Entry) -> None:
     rules.remove(entry)
-    context.state.notify(f"Removed: {_label(entry)}")
+    context.state.notify(f"Removed: {_label(context, entry)}")
 
 
-def _label(entry: Entry) -> str:
-    return f"{entry.effect} {entry.stored}"
+def _label(context: CommandContext, entry: Entry) -> str:
+    label = f"{entry.effect} {entry.stored}"
+    return label if entry.folder == context.session.agent.workspace.root else f"{label} (set in {entry.folder})"

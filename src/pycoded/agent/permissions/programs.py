@@ -1,0 +1,90 @@
+"""What is known of common programs, as plain data. A program that is not here is assumed to do anything."""
+
+# They only read, and may print what the files that they name hold.
+PRINTERS = frozenset(
+    {"cat", "head", "tail", "nl", "tac", "cut", "paste", "column", "comm", "cmp", "diff", "sort", "jq", "od", "strings"}
+    | {"hexdump", "base64", "grep", "egrep", "fgrep", "rg"}
+)
+# Their words are text, never paths.
+PATHLESS = frozenset({"echo", "true", "false", "pwd", "sleep", "seq", "tr", "which", "whoami", "uname", "nproc"})
+# They change nothing, given none of their RISKY_OPTIONS.
+READERS = frozenset(
+    {*PRINTERS, *PATHLESS, "ls", "tree", "wc", "stat", "file", "du", "df", "realpath", "readlink", "dirname"}
+    | {"basename", "md5sum", "sha1sum", "sha256sum", "shasum", "cd"}
+)
+# They do one job, whatever their operands.
+WORKERS = frozenset(
+    {"mkdir", "touch", "pytest", "unittest", "mypy", "pyright", "pylint", "flake8", "black", "isort", "tsc", "eslint"}
+    | {"prettier", "jest", "vitest", "mocha", "rspec", "rubocop", "phpunit", "phpstan", "gofmt", "rustfmt", "ctest"}
+    | {"shellcheck", "py_compile", "compileall"}
+)
+_PACKAGES = "test, ls, list, outdated, why"
+# Subcommands that do one job, whatever follows. Not `make test`, which `deploy` can follow, nor `git branch`.
+ACTIONS = {
+    "git": (
+        "status, log, diff, show, blame, grep, shortlog, describe, ls-files, ls-tree, rev-parse, rev-list, merge-base, "
+        "add, commit, switch, merge, cherry-pick, revert, fetch, pull, push, stash list, stash show, stash push, "
+        "stash pop, stash apply, worktree list, submodule status, remote show, remote get-url"
+    ),
+    "gh": (
+        "status, search, repo view, repo list, pr view, pr list, pr diff, pr checks, pr status, issue view, "
+        "issue list, issue status, run view, run list, run watch, release view, release list, workflow view, "
+        "workflow list"
+    ),
+    "aws": "s3 ls, sts get-caller-identity, logs tail",
+    "docker": "ps, images, logs, version, info, compose ps, compose logs",
+    "kubectl": "describe, logs, top, explain, version",
+    "terraform": "validate, fmt, version",
+    "cargo": "build, check, test, nextest run, bench, clippy, fmt, doc, tree, metadata",
+    "go": "build, test, vet, fmt, list, doc, version, mod tidy, mod download",
+    "dotnet": "build, test, format, restore",
+    "swift": "build, test",
+    "mix": "test, compile, format",
+    "ruff": "check, format",
+    "golangci-lint": "run",
+    "uv": "lock, tree, pip list, pip show",
+    **dict.fromkeys(("pip", "pip3"), "list, show, freeze, check"),
+    **dict.fromkeys(("deno", "bun"), "test, check, lint"),
+    "npm": _PACKAGES,
+    **dict.fromkeys(("pnpm", "yarn"), f"{_PACKAGES}, build, lint, typecheck"),
+}
+AWS_READING = ("describe-", "list-")  # how such actions begin, in every service
+# What follows these is another command.
+RUNNING = frozenset(
+    {"python -m", "uv run", "poetry run", "pipenv run", "pdm run", "bundle exec", "npm exec", "pnpm exec", "yarn exec"}
+)
+# What follows these is the name of one of the project's scripts.
+SCRIPT_RUNNERS = frozenset({"npm run", "pnpm run", "yarn run", "bun run", "deno task"})
+ROUTINE_SCRIPTS = frozenset({"test", "build", "lint", "check", "typecheck", "type", "format", "fmt", "dev", "start"})
+# With these options an action deletes, overwrites a file or starts another program.
+RISKY_OPTIONS = {
+    "rg": "--pre --hostname-bin",
+    "sort": "-o --output --compress-program",
+    "tree": "-o -R",
+    "base64": "-o --output",
+    "file": "-C --compile",
+    "pytest": "--basetemp",
+    **dict.fromkeys(("git log", "git diff", "git show", "git rev-list", "git shortlog"), "--output"),
+    **dict.fromkeys(("git stash list", "git stash show"), "--output"),
+    "git grep": "-O --open-files-in-pager",
+    "git commit": "--amend",
+    **dict.fromkeys(("git fetch", "git pull"), "--upload-pack --force"),
+    "git push": "--force-with-lease --receive-pack --exec",
+    **dict.fromkeys(("go build", "go test", "go vet", "go list"), "-exec -toolexec -vettool"),
+}
+# Not even as an exact command: they act as another user.
+NEVER_OFFERED = frozenset({"sudo", "doas", "su"})
+
+_RECURSIVE = ("-r", "-R", "--recursive", "--dereference-recursive", "--directories")
+# They read all that is below a folder, given one of these options; with none listed, always.
+TREE_READERS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("grep", "egrep", "fgrep"), (*_RECURSIVE, "-d")),
+    **dict.fromkeys(("zip", "scp", "aws", "gsutil"), _RECURSIVE),
+    "cp": (*_RECURSIVE, "-a", "--archive"),
+    **dict.fromkeys(("rg", "ag", "ack", "rgrep", "git grep", "diff", "tar", "rsync", "7z"), ()),
+    "git diff": ("--no-index",),
+}
+# They change all that is below a folder.
+TREE_CHANGERS: dict[str, tuple[str, ...]] = {"mv": (), **dict.fromkeys(("rm", "chmod", "chown"), _RECURSIVE)}
+# Their first operand is a pattern, and with no other they search the current folder.
+SEARCHERS = frozenset({"grep", "egrep", "fgrep", "rgrep", "rg", "ag", "ack", "git grep"})

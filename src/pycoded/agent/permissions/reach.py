@@ -1,0 +1,212 @@
+"""Which files a script reaches through its words, from each folder that it may be in."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from threading import Event
+from typing import NamedTuple
+
+from pycoded.agent.permissions import programs
+from pycoded.agent.permissions.expansion import Expander, TooMany, search_filter
+from pycoded.agent.permissions.git_commands import past_global_options
+from pycoded.agent.permissions.script import Folders, Script, Step, Words, enter, has_option, is_option
+from pycoded.errors import ToolError
+from pycoded.workspace.git_work import Work
+from pycoded.workspace.secrets import head_of, holds_secret, is_secret_name
+from pycoded.workspace.workspace import Workspace
+
+MAX_FOLDERS = 16
+_LOGIN_IN_GIT_CONFIG = re.compile(rb"https?://[^/\s]*@|extraheader|token|pass", re.IGNORECASE)
+_EXCLUSIONS = ("--exclude=", "--exclude-dir=")
+_SUMMARIES = ("--stat", "--shortstat", "--numstat", "--name-only", "--name-status", "--quiet")  # print no lines
+_TAKES_VALUE = re.compile(r"--[^=]+|-\w*[ABCDMTdefgjmt]")  # of a search program's options, those that may
+
+Descending = Mapping[str, Sequence[str]]  # the programs whose folders are walked, as in TREE_READERS
+
+
+class Found(NamedTuple):
+    step: Step | None
+    word: str | None  # that names it, if one does from the root
+    path: str | None  # absolute; None if there is no telling
+    must_exist: bool = True  # or else the word may be mere text
+    real: str = ""  # where its links lead, if that is known already
+
+
+class Reach:
+    def __init__(self, script: Script, workspace: Workspace, cancelled: Event) -> None:
+        self._script = script
+        self._workspace = workspace
+        self._root = str(workspace.root)
+        self._cancelled = cancelled
+        self.placed = list(_with_folders(script, workspace.root))
+
+    def stays_within(self, rules: Sequence[Sequence[str]], *, may_name_secrets: bool = True) -> bool:
+        """Whether it reaches no secret file and nothing outside the project, but for what one of `rules` names."""
+        for found in self._found(programs.TREE_READERS):
+            if found.path is None:
+                return False
+            names = {found.word, found.step.words[0]} if found.step and found.word else None
+            is_named = names is not None and any(names <= set(rule) for rule in rules)
+            if found.must_exist and not os.path.lexists(found.path):
+                continue
+            real = found.real or os.path.realpath(found.path)
+            if _is_secret(found.path, real) and not (is_named and may_name_secrets):
+                return False
+            if _is_outside(real, self._root) and not is_named:
+                return False
+        return True
+
+    def paths(self) -> tuple[set[str], bool]:
+        """From the root, as written and as resolved; and whether no program that reads files is given others."""
+        paths, is_complete = set(), True
+        for found in self._found(programs.TREE_READERS | programs.TREE_CHANGERS):
+            if found.path is not None:
+                for path in {os.path.normpath(found.path), found.real or os.path.realpath(found.path)}:
+                    is_inside = path.startswith(f"{self._root}/")
+                    paths.add(path[len(self._root) + 1 :] if is_inside else os.path.relpath(path, self._root))
+            elif found.step is None or found.step.program in programs.PRINTERS:
+                is_complete = False
+        return paths, is_complete
+
+    def _found(self, descending: Descending) -> Iterator[Found]:
+        expander = Expander(self._cancelled)
+        try:
+            for step, folders in self.placed:
+                if step.program not in programs.PATHLESS:
+                    for folder in _folders_of_operands(step, folders):
+                        yield from self._from(folder, step, expander, descending)
+            for folder in dict.fromkeys(each for _, folders in self.placed for each in folders):
+                for glob in self._script.files:
+                    paths = expander.expand(glob, str(folder)) if folder else [None]
+                    yield from (Found(None, None, path, must_exist=False) for path in paths)
+        except TooMany:
+            yield Found(None, None, None)
+
+    def _from(self, folder: Path | None, step: Step, expander: Expander, descending: Descending) -> Iterator[Found]:
+        if folder is None or None in step.globs:
+            yield Found(step, None, None)
+        if step.program == "cd" and all(map(is_option, step.words[1:])):
+            yield Found(step, None, None)
+        start = str(folder or self._root)  # with no folder, absolute paths are still known
+        is_reader = step.program in programs.READERS
+        tops: list[str] = []
+        for word, glob in zip(step.words[1:], step.globs[1:], strict=True):
+            if glob and glob.startswith(_EXCLUSIONS):
+                continue
+            for spelling in _spellings(glob or ""):
+                for path in expander.expand(spelling, start):
+                    is_plain = start == self._root or spelling.startswith(("/", "~"))
+                    may_create = not is_reader and _is_outside(os.path.realpath(path), self._root)
+                    yield Found(step, word if is_plain else None, path, must_exist=not may_create)
+                    tops += [path] if os.path.isdir(path) else []
+            if (
+                step.program == "git" and word and (stored := re.fullmatch(r"(?::\d|[^\s:]*):(?![!^(])(\S+)", word))
+            ):  # HEAD:.env
+                yield Found(step, word, os.path.join(start, stored[1].lstrip("/")), must_exist=False)
+        yield from self._below(tops, start, step, expander, descending)
+
+    def _below(
+        self, tops: list[str], start: str, step: Step, expander: Expander, descending: Descending
+    ) -> Iterator[Found]:
+        """What the program reaches in the folders that it is given."""
+        program, words = step.program, step.globs[1:]
+        if program == "git":
+            action, *words = past_global_options(step.globs, None)[1] or [None]
+            program = f"git {action}"
+        shows_lines = has_option(words, "-p", "-u", "-U", "--patch") or not has_option(words, *_SUMMARIES)
+        if program == "git diff" and shows_lines and "--no-index" not in words:
+            yield from (Found(step, None, path) for path in self._changed(start, words))
+        if program not in descending or (descending[program] and not has_option(words, *descending[program])):
+            return
+        if program in programs.SEARCHERS and not _names_where_to_search(words, start, expander):
+            tops = [*tops, start]
+        elif program in ("cp", "mv") and not has_option(words, "-t", "--target-directory"):
+            tops = [top for top in tops if top not in expander.expand(words[-1] or "", start)]  # the destination
+        # An option such as --include=*.py reaches the program as it is written, since no file has that name.
+        given = [word or glob for word, glob in zip(step.words, step.globs, strict=True)]
+        for top in dict.fromkeys(tops):
+            for path, real in expander.walk(top, search_filter(program, given, partial(self._ignored, top))):
+                if not path.endswith("/.git"):
+                    yield Found(step, None, path, must_exist=False, real=real)
+                elif _LOGIN_IN_GIT_CONFIG.search(head_of(config := os.path.join(path, "config"))):
+                    yield Found(step, None, config)
+
+    def _changed(self, folder: str, words: Words) -> list[str]:
+        with suppress(ToolError):  # no repository
+            work = Work(self._workspace.git, Path(folder), self._cancelled)
+            paths = [word for word in words if word and (word.startswith(":") or os.path.lexists(f"{folder}/{word}"))]
+            changed = work.changed(paths)
+            top = work.top() if changed else ""
+            return [os.path.join(top, path) for path in changed]
+        return []
+
+    def _ignored(self, top: str) -> set[str]:
+        with suppress(ToolError):  # no repository
+            work = Work(self._workspace.git, Path(top), self._cancelled)
+            return {os.path.normpath(os.path.join(top, path)) for path in work.ignored()}
+        return set()
+
+
+def is_guarded(path: str, root: Path) -> bool:
+    """Whether a tool's argument names a secret file, or something outside the project."""
+    with suppress(ValueError):  # not a possible path
+        place = os.path.join(root, os.path.expanduser(path))
+        real = os.path.realpath(place)
+        return os.path.lexists(place) and (_is_outside(real, str(root)) or _is_secret(place, real))
+    return False
+
+
+def _is_outside(real: str, root: str) -> bool:
+    return real != os.devnull and not f"{real}/".startswith(f"{root.rstrip('/')}/")
+
+
+def _is_secret(path: str, real: str) -> bool:
+    if any(map(is_secret_name, {os.path.normpath(path), real})):
+        return not os.path.isdir(real)
+    return holds_secret(head_of(real))
+
+
+def _with_folders(script: Script, root: Path) -> Iterator[tuple[Step, Folders]]:
+    """Unless the script is a chain, a `cd` may fail or be in a subshell, so the earlier folders stay."""
+    folders: Folders = [root]
+    for step in script.steps:
+        yield step, folders
+        if step.words[0] in ("cd", "pushd"):
+            target = "~" if all(is_option(word) and word != "-" for word in step.globs[1:]) else step.globs[-1]
+            entered = [enter(folder, target) for folder in folders]
+            # A shell takes `link/..` for the folder that holds the link, unless it is given -P.
+            entered += [Path(os.path.normpath(folder)) for folder in entered if folder]
+            folders = list(dict.fromkeys(entered if script.is_chain else folders + entered))
+            if len(folders) > MAX_FOLDERS:
+                folders = [*folders[:MAX_FOLDERS], None]
+
+
+def _folders_of_operands(step: Step, folders: Folders) -> Folders:
+    """`git -C app show x` and `make -C app x` look for x in app."""
+    targets = [step.globs[index + 1] for index, word in enumerate(step.words[:-1]) if word == "-C"]
+    moved = (enter(folder, target) for folder in folders for target in targets[:MAX_FOLDERS])
+    return [*folders, *(folder for folder in moved if folder and os.path.isdir(folder))]
+
+
+def _spellings(glob: str) -> set[str]:
+    """The paths that a word may hold: itself, or as in `--file=x`, `-fx`, `@x` and `file://x`."""
+    values = {glob, glob.partition("=")[2], glob.rpartition("=")[2]}
+    if re.fullmatch(r"-\w.{2,}", glob):
+        values.add(glob[2:])
+    values |= {re.sub(r"\A(@|fileb?://)", "", value) for value in values}
+    return {value for value in values if value and "\0" not in value}
+
+
+def _names_where_to_search(globs: Words, folder: str, expander: Expander) -> bool:
+    """Whether a word is surely a path, and neither the pattern nor an option's value."""
+    is_pattern_given = any(word in ("-e", "-f") for word in globs)
+    operands = [
+        word
+        for before, word in zip([None, *globs], globs, strict=False)
+        if word and not is_option(word) and not _TAKES_VALUE.fullmatch(before or "")
+    ]
+    paths = operands if is_pattern_given else operands[1:]
+    return any(os.path.lexists(path) for glob in paths for path in expander.expand(glob, folder))
