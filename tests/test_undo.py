@@ -1,4 +1,6 @@
+import os
 import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -7,7 +9,7 @@ from support.headless import DONE, Runner, program
 from support.installed import COMMAND
 from support.server import Call, Reply
 
-from pycoded.workspace.checkpoints.steps import MAX_FILE_BYTES
+from pycoded.workspace.disk import MAX_KEPT_FILE_BYTES
 
 
 @pytest.fixture
@@ -74,6 +76,10 @@ def names(project):
 def shell_undo(project, *arguments):
     command = [COMMAND, "undo", *arguments]
     return subprocess.run(command, cwd=project, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+
+
+def recover(project, *arguments):
+    return subprocess.run([COMMAND, "recover", *arguments], cwd=project, capture_output=True, text=True, check=False)
 
 
 def test_undo_walks_back_turn_by_turn_and_redo_walks_forward(chat, work, project):
@@ -161,13 +167,59 @@ def test_a_file_saved_after_the_preview_is_not_overwritten(chat, work, project):
     assert (turns(chat), names(project), (project / "b").read_text()) == (["make"], ["a", "b"], "mine\n")
 
 
-def test_the_preview_says_what_cannot_be_restored(chat, work, project):
-    (project / ".gitignore").write_text("*.log\n")
-    (project / "run.log").write_text("old")
-    (project / "big").write_bytes(bytes(MAX_FILE_BYTES + 1))
-    work("clean", "rm big; echo new > run.log")
+def test_the_approval_and_the_preview_say_what_cannot_be_restored(chat, work, project):
+    with (project / "big").open("wb") as file:
+        file.truncate(MAX_KEPT_FILE_BYTES + 1)
+    work("clean", "rm big")
+    assert chat.asked[0].arguments["undo cannot bring back"] == "big (over 1 GiB)"
     text = preview(chat, "/undo").text
-    assert all(part in text for part in ("big (over 8 MiB", "run.log (ignored", "outside the project"))
+    assert all(part in text for part in ("big (over 1 GiB", "outside the project"))
+
+
+def test_caches_and_dependencies_go_unmentioned(chat, work, project):
+    (project / ".gitignore").write_text("node_modules/\ndist/*\n")
+    subprocess.run("git init -q; mkdir node_modules; touch node_modules/a", shell=True, cwd=project, check=True)
+    test = "mkdir pkg; echo 'def test(): pass' > pkg/test_a.py"
+    work("test", test, f"{sys.executable} -m pytest; rm -r node_modules; mkdir dist; touch dist/app.js")
+    assert (project / "pkg/__pycache__").is_dir() and (project / ".pytest_cache").is_dir()
+    assert all(approval.arguments.keys() == {"command"} for approval in chat.asked)
+    assert ([each.path for each in preview(chat, "/diff").changes], chat.state.dialog.text) == (["pkg/test_a.py"], "")
+    assert "Left alone" not in preview(chat, "/undo").text
+    undo(chat)
+    assert chat.notices.endswith("Undone: 1 file changed.")
+
+
+def test_what_a_job_or_a_command_beside_it_changed_starts_unticked_and_can_be_taken_back(chat, work, project):
+    for name in ("by_job", "by_command", "by_tool"):
+        (project / name).write_text("old\n")
+    job = Call("run_command", {"command": "rm by_job; sleep 300", "background": True})
+    edit = Call("edit_file", {"path": "by_tool", "old_text": "old", "new_text": "new"})
+    work("serve", job, Call("read_file", {"path": "by_tool"}), edit, "echo new > by_command")
+    ticks = {each.label: each.tick.is_on for each in preview(chat, "/undo").choices if each.tick}
+    assert ticks == {"restore by_job": False, "change by_command": False}
+    choose(chat, "All of it")
+    assert {path.name: path.read_text() for path in project.iterdir()} == dict.fromkeys(names(project), "old\n")
+    assert len(names(project)) == 3
+
+
+def test_a_job_that_has_ended_casts_no_doubt(chat, work, project):
+    work("try", Call("run_command", {"command": "true", "background": True}), "touch made")
+    undo(chat)
+    assert names(project) == []
+
+
+def test_what_an_undo_replaced_can_be_copied_out_after_redo_has_ended(chat, work, project, tmp_path):
+    work("make", write("a", "1\n"), "head -c 9000000 /dev/urandom > big")
+    big = (project / "big").read_bytes()
+    undo(chat)
+    work("other", write("b", "2\n"))
+    listed = recover(project).stdout
+    assert "Undo “make”" in listed and "a, big" in listed
+    assert recover(project, listed.split()[0], "--to", tmp_path / "out").returncode == 0
+    assert {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()} == {"a": b"1\n", "big": big}
+    assert "File exists" in recover(project, listed.split()[0], "--to", tmp_path / "out").stderr
+    assert "No turn or undo" in recover(project, "zz").stderr
+    assert "no earlier version of b" in recover(project, "--path", "b").stderr
 
 
 def test_once_head_has_moved_the_default_is_no(chat, work, project):
@@ -255,20 +307,19 @@ def test_yes_in_the_shell_refuses_once_head_has_moved(work, project):
     assert (project / "a").exists()
 
 
-def test_a_file_moved_out_of_an_ignored_folder_starts_unticked(chat, work, project):
-    (project / ".gitignore").write_text("out/\n")
-    (project / "out").mkdir()
-    (project / "out/data").write_text("only copy\n")
-    work("move", "mv out/data data", "echo new > made")
+def test_a_file_moved_in_from_outside_starts_unticked(chat, work, project):
+    (project.parent / "download").write_text("only copy\n")
+    os.utime(project.parent / "download", (1, 1))
+    work("move", "python3 -c \"import os; os.rename('../download', 'data')\"", "echo new > made")
     assert "1 file will change" in preview(chat, "/undo").text
     undo(chat)
-    assert names(project) == [".gitignore", "data", "out"]
+    assert names(project) == ["data"]
 
 
 def test_a_pruned_turn_says_that_its_files_cannot_be_restored(chat, work, monkeypatch):
     work("one", write("a", "1\n"))
-    monkeypatch.setattr("pycoded.workspace.checkpoints.journal.PRUNE_ABOVE_BYTES", 0)
+    monkeypatch.setattr("pycoded.workspace.history.journal.PRUNE_ABOVE_BYTES", 0)
     work("two", write("b", "2\n"))
-    monkeypatch.setattr("pycoded.workspace.checkpoints.journal.PRUNE_ABOVE_BYTES", 1 << 30)
+    monkeypatch.setattr("pycoded.workspace.history.journal.PRUNE_ABOVE_BYTES", 1 << 30)
     undo(chat)
     assert "dropped to save space" in preview(chat, "/undo").text

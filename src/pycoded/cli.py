@@ -27,6 +27,7 @@ class Subcommand(NamedTuple):
 SUBCOMMANDS = {
     "run": Subcommand("pycoded.headless.command", "Do a task without the screen; the model writes programs"),
     "undo": Subcommand("pycoded.undo_command", "Take back the last turn or run in this directory"),
+    "recover": Subcommand("pycoded.recover_command", "Copy out files that a turn or an undo replaced"),
     "tools": Subcommand("pycoded.tools_command.command", "List or call the tools that programs use"),
     "completion": Subcommand("pycoded.completion_command", "Print a completion script for bash or zsh"),
 }

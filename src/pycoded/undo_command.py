@@ -4,6 +4,7 @@ import gc
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
+from itertools import groupby
 from pathlib import Path
 from threading import Event
 
@@ -13,12 +14,13 @@ from pycoded.errors import PycodedError
 from pycoded.store.conversations import Conversations
 from pycoded.terminal_text import visible
 from pycoded.workspace.environment import allowed_environment
-from pycoded.workspace.undo.preview import BY_COMMANDS, action, cautions
+from pycoded.workspace.history.preview import cautions
 from pycoded.workspace.workspace import Workspace
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--yes", "-y", action="store_true", help="go ahead without asking, unless HEAD has moved")
+    parser.add_argument("--all", action="store_true", help="also tick the files that start unticked")
 
 
 def main(options: Namespace) -> int:
@@ -31,7 +33,8 @@ def main(options: Namespace) -> int:
             raise PycodedError(
                 "Nothing was changed, as HEAD has moved. To go ahead, run `pycoded undo` in a terminal, without --yes."
             )
-        deselected = set(proposal.plan.only_copies) if options.yes else _ask(proposal)
+        unticked = set() if options.all else set(proposal.plan.doubts)
+        deselected = unticked if options.yes else _ask(proposal, unticked)
         if deselected is None:
             _say("Nothing was changed.")
             return 1
@@ -40,8 +43,10 @@ def main(options: Namespace) -> int:
 
 
 def _last(workspace: Workspace) -> tuple[Undoing, Proposal]:
-    conversations, reverted = Conversations(workspace.root, warn=_say), workspace.record.reverted_turns()
-    standing = [turn for turn in workspace.record.turns() if turn.id not in reverted]
+    with workspace.recorder.journal() as journal:
+        reverted = journal.reverted_turns()
+        standing = [turn for turn in journal.turns() if not turn.is_restore and turn.id not in reverted]
+    conversations = Conversations(workspace.root, warn=_say)
     conversation = conversations.latest()
     marks = conversation.turns() if conversation else []
     # A last turn that changed no file is known to its conversation alone.
@@ -59,27 +64,23 @@ def _last(workspace: Workspace) -> tuple[Undoing, Proposal]:
 
 
 def _show(proposal: Proposal) -> None:
-    plan = proposal.plan
-    certain = [f"  {action(change)}" for change in plan.listed if change.path not in plan.by_commands]
-    doubtful = [f"  {action(change)}" for change in plan.listed if change.path in plan.by_commands]
-    _say(proposal.question, *certain, *([BY_COMMANDS] if doubtful else []), *doubtful, proposal.summary)
-    _say(*cautions(plan))
+    _say(proposal.question)
+    for heading, items in groupby(proposal.items, lambda item: item.heading):
+        _say(*filter(None, [heading]), *(f"  {item.action}" for item in items))
+    _say(proposal.summary, *cautions(proposal.plan))
 
 
-def _ask(proposal: Proposal) -> set[str] | None:
-    """The paths that the user deselects, or None for a no."""
+def _ask(proposal: Proposal, unticked: set[str]) -> set[str] | None:
+    """What the user deselects, or None for a no."""
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         raise PycodedError("Nothing was changed, as there is no terminal to ask in. Add --yes to go ahead.")
     import questionary
 
-    plan = proposal.plan
-    doubtful = {change.path: action(change) for change in plan.listed if change.path in plan.by_commands}
-    choices = [
-        questionary.Choice(title, path, checked=path not in plan.only_copies) for path, title in doubtful.items()
-    ]
+    offered = {item.key: item.action for item in proposal.items if item.heading}
+    choices = [questionary.Choice(action, key, checked=key not in unticked) for key, action in offered.items()]
     ticked = questionary.checkbox("Which of those?", choices).unsafe_ask() if choices else []
-    is_agreed = questionary.confirm("Undo?", default=not plan.has_head_moved).unsafe_ask()
-    return doubtful.keys() - ticked if is_agreed else None
+    is_agreed = questionary.confirm("Undo?", default=not proposal.plan.has_head_moved).unsafe_ask()
+    return offered.keys() - ticked if is_agreed else None
 
 
 def _say(*lines: str) -> None:

@@ -6,9 +6,11 @@ The samples of a published release are never written again.
 import os
 import shutil
 import sqlite3
+import subprocess
 from base64 import b64decode
 from contextlib import closing
 from pathlib import Path
+from threading import Event
 
 from support.chat import YES
 from support.server import Call, Reply
@@ -18,6 +20,8 @@ from pycoded.config import UserConfig
 from pycoded.external.consent import Consent
 from pycoded.external.declarations import Declarations
 from pycoded.models.chatgpt import ListingCache, read_plan_listing
+from pycoded.workspace.history.store import FORMAT
+from pycoded.workspace.workspace import Workspace
 
 SAMPLES = Path(__file__).with_name(__version__)
 PIXEL = b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==")
@@ -83,3 +87,20 @@ def test_write_the_samples(open_chat, server, project, home):
     with closing(sqlite3.connect(store)) as connection:
         connection.execute("VACUUM INTO ?", (str(SAMPLES / store.name),))
     assert not [path for path in SAMPLES.glob("*.*") if bytes(project.parent) in path.read_bytes()]
+
+
+def test_write_the_checkpoint_sample(project, home):
+    """Each thing that format 2 added: data, a file in pieces, a moved folder and a job."""
+    os.umask(0o022)
+    folder = Path(__file__).with_name(f"checkpoints-{FORMAT}")
+    folder.mkdir()
+    subprocess.run("echo '*.db' > .gitignore; mkdir api; echo 1 > api/a; touch log", shell=True, cwd=project)
+    (project / "dev.db").write_bytes(bytes(9 << 20))
+    with closing(Workspace(project, os.environ)) as workspace:
+        workspace.record.begin_turn("Reorganise")
+        workspace.run_command("mv api backend; echo 2 > dev.db", 60, Event(), print)
+        workspace.start_job("echo 2 > log", Event(), print).wait(60, Event(), for_output=False)
+    shutil.copytree(project, folder / "project", ignore=shutil.ignore_patterns(".gitignore"))
+    (store,) = home.glob(".ruby_coded/checkpoints/*/*.sqlite")
+    with closing(sqlite3.connect(store)) as connection:
+        connection.execute("VACUUM INTO ?", (str(folder / store.name),))

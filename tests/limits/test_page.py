@@ -19,7 +19,7 @@ CONSTANTS = {
     "A glob": "workspace.globs.MAX_GLOB_LENGTH,MAX_GLOB_ALTERNATIVES",
     "A scan": "workspace.scan.SCAN_SECONDS",
     "A line among search results": "workspace.search.MAX_LINE_BYTES",
-    "An ignore file": "workspace.ignore.MAX_IGNORE_BYTES",
+    "An ignore file": "workspace.disk.MAX_SMALL_FILE_BYTES",
     "A file for `symbols`": "workspace.symbols.finder.MAX_SOURCE_BYTES workspace.symbols.worker.PARSE_SECONDS",
     "A shell command": "workspace.shell.MAX_TIMEOUT_SECONDS workspace.background.MAX_RUNNING",
     "A command that rules can judge": (
@@ -47,12 +47,11 @@ CONSTANTS = {
     "`AGENTS.md`": "agent.instructions.MAX_BYTES",
     "External sources": "external.declarations.MAX_SOURCES external.tools.MAX_TOOLS external.declarations.MAX_SECONDS",
     "A reply from a source": "external.source.MAX_REPLY_BYTES",
-    "A checkpoint": (
-        "workspace.disk.MAX_EDIT_BYTES workspace.checkpoints.capture.MAX_KEPT_BYTES "
-        "workspace.checkpoints.walk.MAX_ENTRIES,WALK_SECONDS,READ_SECONDS"
-    ),
-    "A preview's diff": "workspace.undo.preview.MAX_DRAWN_LINES,MAX_DRAWN_BYTES",
-    "A project's store": "workspace.checkpoints.journal.PRUNE_ABOVE_BYTES workspace.checkpoints.database.MAX_IDLE_DAYS",
+    "A file in a checkpoint": "workspace.disk.MAX_KEPT_FILE_BYTES",
+    "A checkpoint's size": "workspace.history.capture.ROOM_FOR_DATA,ROOM_FOR_SOURCE,ROOM_FOR_TEXT,SPARE_DISK_BYTES",
+    "A checkpoint's entries": "workspace.history.walk.MAX_ENTRIES,MAX_DATA_ENTRIES,WALK_SECONDS,READ_SECONDS",
+    "A preview's diff": "workspace.history.preview.MAX_DRAWN_LINES,MAX_DRAWN_BYTES",
+    "A project's store": "workspace.history.journal.PRUNE_ABOVE_BYTES workspace.history.store.MAX_IDLE_DAYS",
 }
 
 

@@ -7,7 +7,7 @@ from limits.forms import KINDS, place
 from support.headless import DONE
 from support.server import Call, Reply
 
-from pycoded.workspace.checkpoints.database import FORMAT, store_directory
+from pycoded.workspace.history.store import FORMAT, store_directory
 
 
 def test_no_tool_of_a_program_waits_on_one(steps, project):

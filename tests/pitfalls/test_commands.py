@@ -51,7 +51,7 @@ def test_huge_output_gives_a_short_result_that_says_how_to_get_more(front_end, p
 
     assert max(len(result.encode()) for result in results) < 50_000
     assert "offset" in hits
-    assert "grep it" in line or "Search in it" in line
+    assert "next_byte" in line or "start_byte" in line
     assert all("was cut" in output and "grep or read" in output for output in outputs)
 
 

@@ -25,6 +25,11 @@ MOVED = "has moved from"
 NOTHING = set()
 
 
+def stored_turns(workspace):
+    with workspace.recorder.journal() as journal:
+        return journal.turns()
+
+
 def kept(name):
     return {f"conversation {name}", f"checkpoint {name}", f"deny path {name}/"}
 
@@ -58,7 +63,7 @@ def found_in(root):
     with closing(Workspace(root, {})) as workspace:
         config = UserConfig()
         return {
-            *(f"checkpoint {turn.label}" for turn in workspace.record.turns()),
+            *(f"checkpoint {turn.label}" for turn in stored_turns(workspace)),
             *(f"conversation {saved.title}" for saved in Conversations(root).listing()),
             *(f"{effect} {rule}" for effect, rule in config.permissions(root)),
             *(["trust"] if config.is_trusted(root) else []),

@@ -9,8 +9,8 @@ import pytest
 
 from pycoded.errors import ToolError
 from pycoded.workspace.changes import ChangeSet, FileChange, Node
-from pycoded.workspace.checkpoints.record import Record
 from pycoded.workspace.disk import node_at
+from pycoded.workspace.history.recorder import Recorder
 from pycoded.workspace.unfinished import Overwrite
 from pycoded.workspace.workspace import Workspace
 
@@ -75,13 +75,14 @@ def test_a_hard_linked_file_whose_write_fails_halfway_is_put_back(project, linke
 
 
 def test_a_save_while_the_checkpoint_is_taken_is_kept_and_not_recorded_as_ours(project, linked, monkeypatch):
-    record = Record.write
+    record = Recorder.write
 
-    def save_first(self, changes, write):
-        record(self, changes, lambda: linked.write_text("mine") and write())
+    def save_first(self, turn, changes, write, done):
+        record(self, turn, changes, lambda: linked.write_text("mine") and write(), done)
 
-    monkeypatch.setattr(Record, "write", save_first)
+    monkeypatch.setattr(Recorder, "write", save_first)
     with closing(Workspace(project, {})) as workspace:
         with pytest.raises(ToolError, match="changed on disk"):
             workspace.apply(rewriting(project, b"ours"))
-        assert linked.read_text() == "mine" and not workspace.record.turns()
+        with workspace.recorder.journal() as journal:
+            assert linked.read_text() == "mine" and not journal.turns()

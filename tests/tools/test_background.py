@@ -27,7 +27,7 @@ def test_a_job_that_dies_at_once_reports_its_exit_and_leaves_no_child(call):
 
 
 def test_stopping_or_closing_ends_every_process_of_a_job(workspace, call):
-    workspace.background.start(STUBBORN), workspace.background.start(STUBBORN)
+    workspace.start_job(STUBBORN, threading.Event(), print), workspace.start_job(STUBBORN, threading.Event(), print)
     first, second = (call("job", id=number, wait=60).split()[0] for number in (1, 2))
     assert call("job", id=1, stop=True).endswith("Job 1 was stopped.")
     assert_ends(first)
@@ -37,10 +37,10 @@ def test_stopping_or_closing_ends_every_process_of_a_job(workspace, call):
 
 
 def test_jobs_and_their_output_are_bounded(workspace, call):
-    workspace.background.start("seq 2000000").wait(60, threading.Event(), for_output=False)
+    workspace.start_job("seq 2000000", threading.Event(), print).wait(60, threading.Event(), for_output=False)
     assert call("job", id=1).endswith("2000000\nJob 1 ended. Exit code: 0")
     for _ in range(MAX_RUNNING):
-        workspace.background.start("sleep 300")
+        workspace.start_job("sleep 300", threading.Event(), print)
     with pytest.raises(ToolError, match="At most 8"):
         call("run_command", command="true", background=True)
     with pytest.raises(ToolError, match=r"no job 99\. Running: 2 \(sleep"):

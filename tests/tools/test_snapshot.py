@@ -27,12 +27,17 @@ def test_files_go_in_whole_and_count_as_read(workspace, make, call):
     assert call("write_file", path="a", content="new").startswith("Replaced")
 
 
-def test_it_holds_tracked_and_unignored_files_but_no_secret_link_or_dependency(workspace, project, make, git):
+def test_it_holds_tracked_and_unignored_files_but_no_secret_or_link(workspace, project, make, git):
     make(dict.fromkeys(["kept.log", "other.log", "new", ".env", ".env.example", "id_rsa", "vendor/a.log"], "x"))
     make({".gitignore": "*.log\n.env\n"})
     (project / "link.log").symlink_to("new")
     git("add", "-f", "kept.log", ".env", "vendor", "link.log")
-    assert paths(workspace) == [".env.example", ".gitignore", "kept.log", "new"]
+    assert paths(workspace) == [".env.example", ".gitignore", "kept.log", "new", "vendor/a.log"]
+
+
+def test_a_private_key_stays_out_whatever_its_name(workspace, make):
+    make({"deploy": f"-----BEGIN OPENSSH PRIVATE KEY-----\n{'abcd' * 20}\n", "a": "x"})
+    assert paths(workspace) == ["a"]
 
 
 def test_it_needs_no_git(project, make):

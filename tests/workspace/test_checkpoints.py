@@ -10,10 +10,9 @@ import pytest
 
 from pycoded.errors import ToolError
 from pycoded.workspace.changes import ChangeSet, FileChange, Node
-from pycoded.workspace.checkpoints import capture, contents, database, journal, walk
-from pycoded.workspace.checkpoints.database import store_directory
-from pycoded.workspace.checkpoints.steps import MAX_FILE_BYTES
-from pycoded.workspace.ledger import digest
+from pycoded.workspace.disk import MAX_KEPT_FILE_BYTES, digest
+from pycoded.workspace.history import capture, contents, journal, store, walk
+from pycoded.workspace.history.store import store_directory
 from pycoded.workspace.workspace import Workspace
 
 
@@ -62,13 +61,23 @@ def limits(workspace):
     return " ".join(workspace.record.report().limits)
 
 
+def turns(workspace):
+    with workspace.recorder.journal() as opened:
+        return opened.turns()
+
+
 def last_step(workspace):
-    return workspace.record.steps_of(workspace.record.turns()[-1].id)[-1]
+    with workspace.recorder.journal() as opened:
+        return [step for step in opened.steps(opened.turns()[-1].id) if step.changes or not step.git][-1]
+
+
+def write_recorded(workspace, changes, write):
+    workspace.recorder.write(workspace.record.turn, changes, write, workspace.record.add)
 
 
 def originals(workspace):
     kept = (change for change in last_step(workspace).changes if change.before and change.before.sha256)
-    return {change.path: workspace.record.content(change.before.sha256) for change in kept}
+    return {change.path: workspace.recorder.node_of(change.before).content for change in kept}
 
 
 def test_turns_and_reads_open_no_store(workspace, home):
@@ -91,13 +100,13 @@ def test_originals_and_head_survive_a_restart_in_a_private_store(workspace, reop
     assert {stat.S_IMODE(path.stat().st_mode) for path in (home / ".ruby_coded").rglob("*")} == {0o700, 0o600}
     workspace.close()
     later = reopen()
-    assert [(each.id, each.label, each.head) for each in later.record.turns()] == [(turn, "tidy", head)]
+    assert [(each.id, each.label, each.head) for each in turns(later)] == [(turn, "tidy", head)]
     assert originals(later) == {"a": b"one\n", ".env": b"key\n"}
 
 
 def test_a_turn_whose_commands_change_nothing_is_not_stored(workspace):
     run(workspace, "touch a; cp a b; mv b a")
-    assert workspace.record.turns() == []
+    assert turns(workspace) == []
 
 
 def test_a_name_that_is_not_utf8_is_recorded(workspace):
@@ -151,25 +160,70 @@ def test_changing_ignore_rules_neither_creates_nor_deletes(workspace, project, b
     assert (changes(workspace), limits(workspace)) == ({".gitignore": "modified"}, "")
 
 
-def test_a_path_from_a_file_tool_stays_tracked_in_an_ignored_folder(workspace, reopen):
-    write(workspace, "node_modules/p/index.js", "mine\n")
-    later = reopen()
-    run(later, "echo other | tee node_modules/p/index.js node_modules/p/more.js")
-    assert changes(later) == {"node_modules/p/index.js": "modified"}
-    assert originals(later) == {"node_modules/p/index.js": b"mine\n"}
-
-
-def test_what_cannot_be_restored_is_named(workspace, project):
-    user(project, f"echo '*.log' > .gitignore; echo 1 > x.log; mkdir vendor; truncate -s {MAX_FILE_BYTES + 1} big")
+def test_data_is_named_in_one_line_and_so_is_what_cannot_be_restored(workspace, project):
+    user(project, f"echo '*.log' > .gitignore; echo 1 > x.log; mkdir vendor; truncate -s {MAX_KEPT_FILE_BYTES + 1} big")
     run(workspace, "echo 2 >> x.log; echo 2 >> big; rmdir vendor")
     assert changes(workspace) == {"big": "modified"}
-    assert "big: no original was kept, as they are over 8 MiB" in limits(workspace)
-    assert "x.log, vendor/: no original was kept, as they are ignored" in limits(workspace)
+    assert limits(workspace) == "No original was kept of big (over 1 GiB). Ignored files changed too: x.log."
+    assert originals(workspace) == {"x.log": b"1\n"}
 
 
-@pytest.mark.parametrize(("module", "limit"), [(walk, "READ_SECONDS"), (capture, "MAX_KEPT_BYTES")])
-def test_a_file_with_an_unknown_original_is_never_called_created(workspace, monkeypatch, module, limit):
-    monkeypatch.setattr(module, limit, -1)
+def test_a_command_cannot_hide_a_change_by_ignoring_it(workspace, project):
+    user(project, "git init -q; mkdir d; echo x > d/x")
+    run(workspace, "printf 'a\nb\nd\nnew\n' > .gitignore; mkdir new; touch d/CACHEDIR.TAG; echo 2 | tee a b d/x new/x")
+    assert changes(workspace).keys() == {".gitignore", "a", "b", "d/x", "d/CACHEDIR.TAG", "new/x"}
+
+
+def test_an_install_that_writes_its_own_ignore_rule_is_not_copied(workspace, project):
+    user(project, "git init -q")
+    run(workspace, "echo node_modules > .gitignore; mkdir -p node_modules/p; echo x > node_modules/p/index.js")
+    assert [change.path for change in last_step(workspace).changes] == [".gitignore"]
+
+
+def test_text_is_kept_before_other_source_and_that_before_data(workspace, project, monkeypatch):
+    monkeypatch.setattr(capture, "MAX_KEPT_BYTES", dict(zip(capture.Rank, (9000, 5000, 4000), strict=True)))
+    user(project, "echo 0.db > .gitignore; mkdir z; echo text > z/z.py; truncate -s 2000 0.db 1.png 2.png 3.png")
+    run(workspace, "rm z/z.py *.png 0.db")
+    assert originals(workspace).keys() == {"z/z.py", "1.png", "2.png"}
+    assert "0.db, 3.png (no room in the checkpoint)" in limits(workspace)
+
+
+def test_a_data_set_too_large_to_check_costs_nothing_else_its_place(workspace, project, monkeypatch):
+    monkeypatch.setattr(walk, "MAX_DATA_ENTRIES", 5)
+    user(project, "printf 'set\nuploads\n' > .gitignore; mkdir set uploads; cd set; seq 9 | xargs touch")
+    user(project, "echo mine > uploads/photo")
+    assert workspace.recorder.unsaved(Event(), print) == "set/ (too many files to check)"
+    run(workspace, "rm -r set uploads")
+    assert originals(workspace) == {"uploads/photo": b"mine\n"}
+    assert "No original was kept of set (not looked into)" in limits(workspace)
+
+
+def test_a_small_change_to_a_large_file_stores_little(workspace, project):
+    (project / "big").write_bytes(os.urandom(20 << 20))
+    run(workspace, "true")
+    with workspace.recorder.journal() as opened:
+        used = opened.store.used_bytes()
+        run(workspace, "printf x | dd of=big bs=1 seek=5000000 conv=notrunc; echo more >> big")
+        assert changes(workspace) == {"big": "modified"}
+        assert opened.store.used_bytes() - used < 2 << 20
+
+
+def test_in_the_home_folder_no_secret_is_copied(reopen, home):
+    user(home, "mkdir .ssh .aws; echo hush-1 > .ssh/id_ed25519; echo hush-2 > .aws/credentials; echo plain > notes")
+    (home / "deploy").write_text(f"-----BEGIN OPENSSH PRIVATE KEY-----\n{'hush' * 20}\n")
+    workspace = reopen(home)
+    run(workspace, "echo hi")
+    with workspace.recorder.journal() as opened:
+        kept = [opened.contents.get(row[0]) for row in opened.store.connection.execute("SELECT sha256 FROM contents")]
+    assert b"plain\n" in kept and not [content for content in kept if b"hush" in content]
+
+
+@pytest.mark.parametrize(
+    ("module", "limit", "value"),
+    [(walk, "READ_SECONDS", -1), (capture, "MAX_KEPT_BYTES", dict.fromkeys(capture.Rank, -1))],
+)
+def test_a_file_with_an_unknown_original_is_never_called_created(workspace, monkeypatch, module, limit, value):
+    monkeypatch.setattr(module, limit, value)
     run(workspace, "echo two > b; mv b a")
     assert changes(workspace) == {}
     assert "Whether the content of a differs is not known" in limits(workspace)
@@ -180,7 +234,7 @@ def test_folders_beyond_the_entry_limit_give_a_notice_and_no_false_change(worksp
     monkeypatch.setattr(walk, "MAX_ENTRIES", 1)
     run(workspace, "rm a; echo y > d/x")
     assert changes(workspace) == {"a": "deleted"}
-    assert "too large to check whole" in limits(workspace)
+    assert "d/ (too many files to check) are not tracked" in limits(workspace)
 
 
 def test_the_store_does_not_track_itself_in_the_home_folder(reopen, home):
@@ -203,8 +257,8 @@ def test_a_command_cut_short_by_a_kill_is_marked_and_keeps_its_originals(workspa
 def test_an_original_is_stored_before_its_file_is_written(workspace, reopen):
     seen = []
     change = FileChange("a", Node("file", b"one\n"), Node("file", b"two\n"))
-    workspace.record.write(
-        ChangeSet((change,)), lambda: seen.extend([last_step(reopen()).outcome, originals(reopen())])
+    write_recorded(
+        workspace, ChangeSet((change,)), lambda: seen.extend([last_step(reopen()).outcome, originals(reopen())])
     )
     assert seen == ["open", {"a": b"one\n"}]
 
@@ -215,8 +269,8 @@ def test_a_write_that_fails_records_only_what_reached_the_disk(workspace, projec
         raise ToolError("No room.")
 
     with pytest.raises(ToolError, match="No room"):
-        workspace.record.write(
-            ChangeSet(tuple(FileChange(name, None, Node("file", b"new")) for name in "bc")), write_one
+        write_recorded(
+            workspace, ChangeSet(tuple(FileChange(name, None, Node("file", b"new")) for name in "bc")), write_one
         )
     assert changes(workspace) == {"b": "created"}
 
@@ -235,26 +289,27 @@ def test_pruning_drops_old_turns_but_not_what_another_instance_needs(workspace, 
     run(other, "mkdir d; rm x")
     turn = other.record.begin_turn("next")
     run(other, "echo y > y")
-    assert [each.id for each in other.record.turns()] == [turn]
+    assert [each.id for each in turns(other)] == [turn]
     (project / "x").write_text("x\n")
     run(workspace, "rm a x")
     assert originals(workspace) == {"a": b"one\n", "x": b"x\n"}
 
 
-def test_a_broken_store_refuses_changes_until_it_is_deleted(workspace, project):
-    store = store_directory(project)
-    store.mkdir(parents=True)
-    (store / "record-1.sqlite").write_text("not a database" * 100)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_broken_store_refuses_changes_until_it_is_deleted(workspace, project, version):
+    folder = store_directory(project)
+    folder.mkdir(parents=True)
+    (folder / f"record-{version}.sqlite").write_text("not a database" * 100)
     for attempt in (lambda: run(workspace, "rm a"), lambda: write(workspace, "a", "two\n")):
-        with pytest.raises(ToolError, match=f"could not have been undone.*{store.name}"):
+        with pytest.raises(ToolError, match=f"could not have been undone.*{folder.name}"):
             attempt()
-    shutil.rmtree(store)
+    shutil.rmtree(folder)
     run(workspace, "rm a")
     assert originals(workspace) == {"a": b"one\n"}
 
 
 def test_a_store_that_fills_up_during_a_command_says_so(workspace, monkeypatch):
-    monkeypatch.setattr(database, "_SCHEMA", f"{database._SCHEMA} PRAGMA max_page_count = 50;")
+    monkeypatch.setattr(store, "_SCHEMA", f"{store._SCHEMA} PRAGMA max_page_count = 50;")
     result = run(workspace, "head -c 1000000 /dev/urandom > noise; echo ran")
     assert result.stdout.head.startswith(b"ran\n")
     assert b"disk is full" in result.stdout.head
@@ -262,27 +317,27 @@ def test_a_store_that_fills_up_during_a_command_says_so(workspace, monkeypatch):
 
 
 def test_completion_needs_a_change_of_content(workspace):
-    assert "No file has been read" in workspace.completion_problem()
+    assert "No file has been read" in workspace.record.completion_problem()
     write(workspace, "a", "two\n")
-    assert workspace.completion_problem() is None
+    assert workspace.record.completion_problem() is None
     run(workspace, "echo one > a; chmod +x a")
-    assert "No file's content has changed" in workspace.completion_problem()
+    assert "No file's content has changed" in workspace.record.completion_problem()
 
 
 def test_a_new_file_completes_a_task_once_it_is_read(workspace):
     read(workspace, "a")
     write(workspace, "new", "text\n")
-    assert "Read what was created" in workspace.completion_problem()
+    assert "Read what was created" in workspace.record.completion_problem()
     read(workspace, "new")
-    assert workspace.completion_problem() is None
+    assert workspace.record.completion_problem() is None
 
 
 def test_a_command_completes_a_task_only_on_a_file_read_beforehand(workspace):
     run(workspace, "echo two > a")
     write(workspace, "a", "two\n")
-    assert "unverified: a" in workspace.completion_problem()
+    assert "unverified: a" in workspace.record.completion_problem()
     run(workspace, "echo three > a")
-    assert workspace.completion_problem() is None
+    assert workspace.record.completion_problem() is None
 
 
 def test_contents_that_fill_many_batches_are_all_kept(workspace, project, monkeypatch):
@@ -291,4 +346,5 @@ def test_contents_that_fill_many_batches_are_all_kept(workspace, project, monkey
     for number, text in enumerate(texts):
         (project / f"file{number}").write_bytes(text)
     run(workspace, "rm file*")
-    assert [workspace.record.content(digest(text)) for text in texts] == texts
+    with workspace.recorder.journal() as opened:
+        assert [opened.contents.get(digest(text)) for text in texts] == texts

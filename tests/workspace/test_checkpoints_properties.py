@@ -55,8 +55,9 @@ def test_the_record_holds_exactly_the_agents_changes_among_the_users(project, se
     with closing(Workspace(project, {})) as later:
 
         def node(state):
-            return state and (state.kind, state.mode, state.sha256 and later.record.content(state.sha256))
+            return state and (state.kind, state.mode, state.sha256 and later.recorder.node_of(state).content)
 
-        steps = later.record.steps_of(turn)
+        with later.recorder.journal() as journal:
+            steps = journal.steps(turn)
         stored = [{each.path: (node(each.before), node(each.after)) for each in step.changes} for step in steps]
     assert stored == [step for step in made if step]

@@ -21,19 +21,20 @@ rules = st.tuples(
 ignore_files = st.lists(rules, max_size=5).map("".join)
 
 
-def test_scans_ignore_what_git_ignores(project):
+def test_scans_find_what_git_tracks_and_skip_what_it_ignores(project):
     subprocess.run(["git", "init", "-q"], cwd=project, check=True)
     for folder in ["", "a", "b", "a/a", "a/b", "a/b/a"]:
         (project / folder).mkdir(exist_ok=True)
         for name in NAMES:
             (project / folder / name).touch()
+    subprocess.run(["git", "add", "ab", "a/b/a/é", "b/x "], cwd=project, check=True)
 
     @settings(max_examples=200)
     @given(ignore_files, ignore_files)
     def check(outer, inner):
         (project / ".gitignore").write_text(outer)
         (project / "a/.gitignore").write_text(inner)
-        listed = subprocess.check_output(["git", "ls-files", "-oz", "--exclude-standard"], cwd=project, text=True)
+        listed = subprocess.check_output(["git", "ls-files", "-coz", "--exclude-standard"], cwd=project, text=True)
         assert set(Workspace(project, {}).scanner.files(Scan())) == set(listed.split("\0")[:-1])
 
     check()

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.random_changes import COMMANDS, PATHS, tree, use_tool
 
-from pycoded.workspace.undo.merge import merge
-from pycoded.workspace.undo.restorer import Restorer
+from pycoded.workspace.history.restorer import Restorer
+from pycoded.workspace.history.reverting import merge
 from pycoded.workspace.workspace import Workspace
 
 MORE_COMMANDS = [
@@ -40,7 +40,7 @@ def take_back(project, turn):
     with closing(Workspace(project, os.environ)) as workspace:
         restorer = Restorer(workspace)
         plan = restorer.plan([turn], Event())
-        return restorer.apply(plan), plan
+        return restorer.apply(plan, set(plan.doubts), "Undo")
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -2,20 +2,22 @@
 
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
+from functools import cached_property
 from threading import Event
 
 from msgspec import structs
 
 from pycoded.agent.conversation import Conversation
 from pycoded.errors import PycodedError
-from pycoded.workspace.checkpoints.report import name_some
-from pycoded.workspace.checkpoints.steps import Undo
-from pycoded.workspace.undo.plan import Plan
-from pycoded.workspace.undo.preview import left_alone
-from pycoded.workspace.undo.restorer import Restorer
+from pycoded.workspace.history.plan import Plan
+from pycoded.workspace.history.preview import Item, items_of, left_alone
+from pycoded.workspace.history.report import name_some
+from pycoded.workspace.history.restorer import Restorer
+from pycoded.workspace.history.steps import Undo
 from pycoded.workspace.workspace import Workspace
 
 MAX_QUOTED_CHARACTERS = 60
+_RECOVER = "`pycoded recover` lists the earlier versions that were kept."
 
 
 @dataclass(frozen=True)
@@ -25,13 +27,17 @@ class Proposal:
     undo: Undo
     is_redo: bool = False
 
+    @cached_property
+    def items(self) -> list[Item]:
+        return items_of(self.plan, is_redo=self.is_redo)
+
     @property
     def summary(self) -> str:
         if self.undo.has_conversation:
             talk = f"{'regains' if self.is_redo else 'loses'} {_counted(len(self.undo.turns), 'turn')}"
         else:
             talk = "stays as it is"
-        count = sum(change.path not in self.plan.only_copies for change in self.plan.listed)
+        count = sum(item.is_ticked for item in self.items)
         return f"{_counted(count, 'file').capitalize()} will change, and the conversation {talk}."
 
 
@@ -39,8 +45,7 @@ class Undoing:
     """Every method blocks, and is for use between turns."""
 
     def __init__(self, workspace: Workspace, conversation: Conversation) -> None:
-        self._root = workspace.root
-        self._record = workspace.record
+        self._journal = workspace.recorder.journal
         self._restorer = Restorer(workspace)
         self._conversation = conversation
 
@@ -79,39 +84,42 @@ class Undoing:
 
     def changes_so_far(self, cancelled: Event) -> Plan:
         dropped = (turn for undo in self._own_undos() for turn in undo.turns)
-        return self._restorer.changes_of({*self._live(), *dropped} - self._record.reverted_turns(), cancelled)
+        return self._restorer.changes_of({*self._live(), *dropped} - self._reverted_turns(), cancelled)
 
     def carry_out(self, proposal: Proposal, deselected: Set[str] = frozenset()) -> str:
         """Return what the user is to be told."""
-        plan, undo = proposal.plan, proposal.undo
+        undo = proposal.undo
         try:
-            plan = plan.without(deselected, self._root) if deselected else plan
-            checkpoint = self._restorer.apply(plan) if plan.changes else ""
+            checkpoint, plan = self._restorer.apply(proposal.plan, deselected, proposal.question.removesuffix("?"))
         except OSError as error:
             raise PycodedError(f"Could not change {error.filename or 'a file'}: {error.strerror}.") from error
         if proposal.is_redo:
             if undo.has_conversation:
                 self._conversation.restore()
-            self._record.forget_undo(undo)
+            with self._journal() as journal:
+                journal.forget_undo(undo)
         else:
             if undo.has_conversation:
                 self._conversation.rewind(undo.turns[0])
-            self._record.add_undo(structs.replace(undo, checkpoint=checkpoint, last_turn=self._last_turn()))
+            with self._journal() as journal:
+                journal.add_undo(structs.replace(undo, checkpoint=checkpoint, last_turn=self._last_turn()))
         if note := self._note(proposal, plan):
             self._conversation.add_note(note)
-        done = f"{'Redone' if proposal.is_redo else 'Undone'}: {_counted(len(plan.listed), 'file')} changed."
-        return "\n".join([done, *left_alone(plan)])
+        count = len(items_of(plan, is_redo=proposal.is_redo))
+        done = f"{'Redone' if proposal.is_redo else 'Undone'}: {_counted(count, 'file')} changed."
+        return "\n".join([done, *left_alone(plan), *([_RECOVER] if plan.left else [])])
 
     def _propose(self, question: str, turns: Sequence[str], cancelled: Event, files: bool, talk: bool) -> Proposal:
-        plan = self._restorer.plan(set(turns) - self._record.reverted_turns(), cancelled) if files else Plan()
+        plan = self._restorer.plan(set(turns) - self._reverted_turns(), cancelled) if files else Plan()
         return Proposal(question, plan, Undo(self._conversation.id, tuple(turns), files, talk))
 
     def _note(self, proposal: Proposal, plan: Plan) -> str:
         """Where the files no longer agree with what the model remembers."""
         undo, left = proposal.undo, name_some(list(plan.left))
-        if not undo.has_conversation and plan.changes and self._live():
+        if not undo.has_conversation and not plan.is_empty and self._live():
             verb = "restored your changes to" if proposal.is_redo else "took back your changes to"
-            return f"The user {verb} {name_some([each.path for each in plan.listed])}. Read files again before editing."
+            names = name_some([item.key for item in items_of(plan, is_redo=proposal.is_redo)]) or "git's index"
+            return f"The user {verb} {names}. Read files again before editing."
         if undo.has_conversation and left:
             if proposal.is_redo:
                 return f"The user undid and redid your last work, but your changes to {left} were not restored."
@@ -121,7 +129,12 @@ class Undoing:
     def _own_undos(self) -> list[Undo]:
         # A conversation that went on in a copy has a new id, but the same turns.
         own_id, undone = self._conversation.id, {mark.id for mark in self._conversation.undone_turns()}
-        return [undo for undo in self._record.undos() if undo.conversation == own_id or undo.turns[0] in undone]
+        with self._journal() as journal:
+            return [undo for undo in journal.undos() if undo.conversation == own_id or undo.turns[0] in undone]
+
+    def _reverted_turns(self) -> set[str]:
+        with self._journal() as journal:
+            return journal.reverted_turns()
 
     def _live(self) -> list[str]:
         return [mark.id for mark in self._conversation.turns()]

@@ -66,7 +66,7 @@ class Run:
         self._protocol = UnattendedProtocol(
             Fences() if options.response_mode == "code" else FunctionCalls(),
             self._interpreter.check,
-            workspace.completion_problem if options.require_changes else lambda: None,
+            workspace.record.completion_problem if options.require_changes else lambda: None,
             self._recorder,
             auth.clean,
             options.max_turns,

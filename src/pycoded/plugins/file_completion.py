@@ -64,7 +64,7 @@ class FileCompletion(Completion):
         workspace = self.ui.session.agent.workspace
         staging = Staging(workspace.root)  # not the workspace's own, which a running turn changes
         pipeline = ExecutionPipeline(workspace.root, staging, workspace.secrets)
-        scanner = Scanner(pipeline, staging, workspace.secrets, workspace.git)
+        scanner = Scanner(pipeline, staging, workspace.secrets, workspace.inventory)
         with self._building:
             self._index = FileIndex(scanner.files(Scan(cancelled=self._closed)))
         self.ui.redraw()

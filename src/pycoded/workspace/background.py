@@ -86,11 +86,15 @@ class Background:
     def running(self) -> tuple[str, ...]:
         return tuple(job.command for job in self.jobs if job.is_running)
 
-    def start(self, command: str) -> Job:
+    def start(self, command: str, on_end: Callable[[], None]) -> Job:
+        def ended() -> None:
+            self.on_change()
+            on_end()
+
         with self._lock:
             if len(self.running) >= MAX_RUNNING:
                 raise ToolError(f"At most {MAX_RUNNING} jobs can run at once. Stop one first. {self._summary()}")
-            job = Job(next(self._numbers), command, self._shell, self.on_change)
+            job = Job(next(self._numbers), command, self._shell, ended)
             forgotten = [each for each in self.jobs if not each.is_running][:-MAX_ENDED]
             self.jobs = (*(each for each in self.jobs if each not in forgotten), job)
         self.on_change()

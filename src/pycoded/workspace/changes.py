@@ -26,6 +26,10 @@ class Node:
     mode: int | None = None  # permission bits; None leaves a new file's to the umask
     large: LargeContent | None = None  # in place of `content`
 
+    @property
+    def size(self) -> int:
+        return self.large.size if self.large else len(self.content)
+
     def pieces(self) -> Iterable[bytes]:
         return self.large.pieces() if self.large else [self.content]
 

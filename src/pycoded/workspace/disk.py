@@ -2,17 +2,25 @@
 
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import partial
+from hashlib import sha256
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal
 
 from pycoded.errors import ToolError
-from pycoded.workspace.changes import Node, is_directory
+from pycoded.workspace.changes import LargeContent, Node
+from pycoded.workspace.databases import open_whole
 
 MAX_EDIT_BYTES = 8 * 1024 * 1024
+MAX_KEPT_FILE_BYTES = 1024**3
+MAX_SMALL_FILE_BYTES = 1024 * 1024  # an ignore file, or one of git's pointers
+PIECE_BYTES = 1024 * 1024  # a file over MAX_EDIT_BYTES is handled in pieces
+LARGE_MARK = "+"  # starts the id of such a file
 CLOCK_TICK_NS = 30_000_000
 COARSE_CLOCK_TICK_NS = 2_100_000_000  # where a file system keeps whole seconds
 
+Stamp = tuple[int, int, int, int]  # change time, modification time, size, inode
 Kind = Literal["file", "directory", "link", "special"]
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
 
@@ -24,7 +32,8 @@ def kind_at(location: str) -> Kind | None:
         return None
 
 
-def node_at(root: os.PathLike[str], path: str) -> Node | None:
+def node_at(root: Path, path: str) -> Node | None:
+    """For file tools, which have no use for a folder's mode and refuse a large file."""
     location = os.path.join(root, path)
     match kind_at(location):
         case None:
@@ -35,16 +44,67 @@ def node_at(root: os.PathLike[str], path: str) -> Node | None:
             return Node("link", os.fsencode(os.readlink(location)))
         case "special":
             raise ToolError(f"{path} is not a regular file.")
-    with open(location, "rb") as file:
-        status = os.fstat(file.fileno())
-        check_size(path, status.st_size)
+    status = os.lstat(location)
+    check_size(path, status.st_size)
+    with open_whole(location) as file:
         return Node("file", file.read(), stat.S_IMODE(status.st_mode))
 
 
 def exact_node_at(root: Path, path: str) -> Node | None:
-    """With a folder's mode, which file tools have no use for."""
-    node = node_at(root, path)
-    return Node("directory", mode=stat.S_IMODE((root / path).stat().st_mode)) if is_directory(node) else node
+    """With a folder's mode, and for a file of any size that a checkpoint keeps."""
+    location = os.path.join(root, path)
+    if (kind := kind_at(location)) not in ("file", "directory"):
+        return node_at(root, path)
+    status = os.lstat(location)
+    mode = stat.S_IMODE(status.st_mode)
+    if kind == "directory":
+        return Node("directory", mode=mode)
+    if status.st_size > MAX_KEPT_FILE_BYTES:
+        raise ToolError(f"{path} is over {MAX_KEPT_FILE_BYTES >> 30} GiB.")
+    with open_whole(location) as file:
+        if (size := os.fstat(file.fileno()).st_size) <= MAX_EDIT_BYTES:
+            return Node("file", file.read(), mode)
+        content_id = large_id(map(digest, pieces_of(file)))
+
+    def pieces() -> Iterator[bytes]:
+        with open_whole(location) as again:
+            yield from pieces_of(again)
+
+    return Node("file", mode=mode, large=LargeContent(content_id, size, pieces))
+
+
+def digest(content: bytes) -> str:
+    return sha256(content).hexdigest()
+
+
+def pieces_of(file: BinaryIO) -> Iterator[bytes]:
+    return iter(partial(file.read, PIECE_BYTES), b"")
+
+
+def large_id(piece_hashes: Iterable[str]) -> str:
+    return LARGE_MARK + digest("".join(piece_hashes).encode())
+
+
+def read_small(path: Path) -> bytes:
+    """The start of a regular file, or nothing."""
+    try:
+        if kind_at(str(path)) != "file":
+            return b""
+        with path.open("rb") as file:
+            return file.read(MAX_SMALL_FILE_BYTES)
+    except OSError:
+        return b""
+
+
+def stamp_of(status: os.stat_result) -> Stamp:
+    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
+
+
+def stamp_at(location: Path) -> Stamp | None:
+    try:
+        return stamp_of(os.lstat(location))
+    except OSError:
+        return None
 
 
 def first_missing_parent(root: Path, path: str) -> str | None:

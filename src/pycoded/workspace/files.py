@@ -8,8 +8,8 @@ from typing import NamedTuple
 from pycoded.errors import ToolError
 from pycoded.workspace import text
 from pycoded.workspace.changes import FileChange, Node
-from pycoded.workspace.disk import Kind, check_size, parents
-from pycoded.workspace.ledger import Ledger, Seen, digest
+from pycoded.workspace.disk import Kind, check_size, digest, parents
+from pycoded.workspace.ledger import Ledger, Seen
 from pycoded.workspace.paging import Page, read_numbered_page, read_page
 from pycoded.workspace.pipeline import ExecutionPipeline
 from pycoded.workspace.placeholders import check_nothing_elided

@@ -133,13 +133,6 @@ class Git:
             paths += set(untracked) - set(self._secrets.withheld(untracked))
         return sorted(set(paths))
 
-    def tracked_but_ignored(self) -> list[str]:
-        """Empty outside a repository, or without git."""
-        with suppress(ToolError):
-            listing = ["ls-files", "--cached", "--ignored", "--exclude-standard", "-z"]
-            return self._listing(listing, self._env({}) | _LOOKING_ENV, Event())
-        return []
-
     def plumbing(self, top: Path, directory: Path, arguments: Sequence[str], given: bytes = b"") -> bytes:
         """The output of a command that reads no file of the work tree `top`, so that no filter can run.
 

@@ -21,7 +21,7 @@ from msgspec.structs import replace
 from pycoded.atomic import write_atomically
 from pycoded.config import ProjectSettings, UserConfig, user_directory
 from pycoded.errors import ConfigError
-from pycoded.workspace.ledger import digest
+from pycoded.workspace.disk import digest
 from pycoded.workspace.traits import Fingerprint, Looks
 
 FORMAT = 1  # part of each card's name

@@ -5,12 +5,9 @@ import re
 from codecs import BOM_UTF8
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 
-from pycoded.workspace.disk import kind_at, repository_top
 from pycoded.workspace.globs import MAX_GLOB_LENGTH, PatternSet, translate
 
-MAX_IGNORE_BYTES = 1024 * 1024
 _WITHOUT_TRAILING_SPACES = re.compile(r"(?: *+(?:\\.|[^ ]))*+")
 
 
@@ -52,37 +49,3 @@ def _parse(content: bytes) -> _Rules | None:
             expressions.append(translate(pattern) + (r"\x00d" if line.endswith("/") else r"\x00[df]"))
             ignores.append(not line.startswith("!"))
     return _Rules(PatternSet(expressions), tuple(ignores)) if expressions else None
-
-
-def rules_above(root: Path, user_excludes: Path) -> tuple[str, Ignores]:
-    """The root's place in its repository, and the rules that reach it from outside."""
-    top = repository_top(root) or root
-    ignores, above = Ignores(), ""
-    for excludes in (top / user_excludes, _common_directory(top) / "info/exclude"):
-        ignores = ignores.with_file("", read_small(Path(os.path.realpath(excludes))))
-    for name in root.relative_to(top).parts:
-        ignores = ignores.with_file(above, read_small(top / above / ".gitignore"))
-        if ignores.match(above + name, True):
-            return "", Ignores()  # the repository disowns this project, so its rules do not apply
-        above += f"{name}/"
-    return above, ignores
-
-
-def _common_directory(top: Path) -> Path:
-    """In a linked worktree or a submodule, `.git` is a file that names the real folder."""
-    own = top / (_path_in(top / ".git").removeprefix("gitdir: ") or ".git")
-    return own / _path_in(own / "commondir")
-
-
-def _path_in(file: Path) -> str:
-    return os.fsdecode(read_small(file).partition(b"\0")[0].strip())
-
-
-def read_small(path: Path) -> bytes:
-    try:
-        if kind_at(str(path)) != "file":
-            return b""
-        with path.open("rb") as file:
-            return file.read(MAX_IGNORE_BYTES)
-    except OSError:
-        return b""

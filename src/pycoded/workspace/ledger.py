@@ -11,9 +11,9 @@ import json
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from hashlib import sha256
 
 from pycoded.errors import ToolError
+from pycoded.workspace.disk import digest
 from pycoded.workspace.paging import Page
 
 _Place = tuple[int, int]  # a 1-based line, and a byte in it
@@ -24,10 +24,6 @@ _QUOTED_CHARACTERS = 80
 _LINE_NUMBER = re.compile(r"^\d+: ", re.MULTILINE)
 _LAYOUT = re.compile(r"""\\+[nrt]?|[\s"',]+""")  # what quoting a text, or listing its lines, adds or changes
 _WORD = re.compile(r"[\w\ufffd]{2,}|\ufffd[@-~]")  # the second byte of a letter may read as punctuation
-
-
-def digest(content: bytes) -> str:
-    return sha256(content).hexdigest()
 
 
 @dataclass(eq=False)

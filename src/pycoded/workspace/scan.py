@@ -3,21 +3,21 @@
 import os
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from threading import Event
 
 from pycoded.errors import ToolError
 from pycoded.workspace.cancellation import stop_if
-from pycoded.workspace.disk import parents
-from pycoded.workspace.git import Git
+from pycoded.workspace.disk import MAX_SMALL_FILE_BYTES
 from pycoded.workspace.globs import compile_glob
-from pycoded.workspace.ignore import MAX_IGNORE_BYTES, Ignores, rules_above
+from pycoded.workspace.inventory import Area, Inventory
 from pycoded.workspace.pipeline import ExecutionPipeline
 from pycoded.workspace.secrets import Secrets
 from pycoded.workspace.staging import Staging
 
 SCAN_SECONDS = 10.0
-SKIPPED_FOLDERS = frozenset({".bundle", "node_modules", "vendor", ".venv", "__pycache__"})
+REPOSITORY_DEPTH = 3  # levels of an ignored folder in which a repository is looked for; a data set below is not listed
 
 
 @dataclass
@@ -41,50 +41,54 @@ class Scan:
 
 
 class Scanner:
-    def __init__(self, pipeline: ExecutionPipeline, staging: Staging, secrets: Secrets, git: Git) -> None:
-        self._git = git
+    def __init__(self, pipeline: ExecutionPipeline, staging: Staging, secrets: Secrets, inventory: Inventory) -> None:
         self.root = pipeline.root
         self.staging = staging
         self._pipeline = pipeline
         self._secrets = secrets
+        self._inventory = inventory
 
     def files(self, scan: Scan) -> Iterator[str]:
-        """Regular files, relative to the root, without links, secrets or `.git`."""
+        """Source files, relative to the root, without links, secrets or `.git`."""
         start = self._pipeline.for_reading(scan.path)
         kind = self.staging.kind(start)
         if kind == "file":
             return iter([start])
         if kind != "directory":
             raise ToolError(f"{scan.path} {'does not exist' if kind is None else 'is not a file or directory'}.")
-        above, ignores = rules_above(self.root, self._git.user_excludes)
-        found = self._walk(scan, start, above, None if scan.include_ignored else self._rules_for(start, above, ignores))
-        if not scan.glob:
-            return found
-        glob, skip = compile_glob(scan.glob), len(_prefix(start))
-        return (path for path in found if glob.matching(os.fsencode(path[skip:])))
+        found = self._walk(scan, start, None if scan.include_ignored else self._area_of(start))
+        if scan.glob:
+            glob, skip = compile_glob(scan.glob), len(_prefix(start))
+            found = (path for path in found if glob.matching(os.fsencode(path[skip:])))
+        return self._without_secrets(scan, found)
 
-    def _rules_for(self, start: str, above: str, ignores: Ignores) -> Ignores | None:
-        """None when `start` lies in a skipped folder: asking for one lifts the skips."""
-        for folder in [*parents(start), start] if start else []:
-            parent, _, name = folder.rpartition("/")
-            ignores = self._with_own_rules(parent, above, ignores)
-            if name in SKIPPED_FOLDERS or ignores.match(above + folder, True):
-                return None
-        return ignores
+    def _without_secrets(self, scan: Scan, paths: Iterator[str]) -> Iterator[str]:
+        is_withheld = self._secrets.withholding()
+        for path in paths:
+            if not is_withheld(path):
+                yield path
+            elif self._secrets.has_secret_name(path):
+                scan.withheld.append(path)
 
-    def _with_own_rules(self, folder: str, above: str, ignores: Ignores) -> Ignores:
-        path = _prefix(folder) + ".gitignore"
-        try:
-            if self.staging.kind(path) != "file":
-                return ignores
-            return ignores.with_file(above + _prefix(folder), self.staging.read(path, 0, MAX_IGNORE_BYTES))
-        except OSError:
-            return ignores
+    def _area_of(self, start: str) -> Area | None:
+        """None when `start` lies in a folder that scans skip: asking for one lifts the skips."""
+        area = self._inventory.top()
+        for name in filter(None, start.split("/")):
+            area = self._inventory.below(self._with_own_rules(area), name)
+        return None if area.ignored_depth or area.needs_no_rule else area
 
-    def _walk(self, scan: Scan, start: str, above: str, rules: Ignores | None) -> Iterator[str]:
-        pending, is_withheld = [(start, True, rules)], self._secrets.withholding()
+    def _with_own_rules(self, area: Area) -> Area:
+        path = area.prefix + ".gitignore"
+        with suppress(OSError):
+            if self.staging.kind(path) == "file":
+                return area.with_rules(self.staging.read(path, 0, MAX_SMALL_FILE_BYTES))
+        return area
+
+    def _walk(self, scan: Scan, start: str, first: Area | None) -> Iterator[str]:
+        """A folder with no Area is scanned whole."""
+        pending = [(start, True, first)]
         while pending:
-            path, is_directory, ignores = pending.pop()
+            path, is_directory, area = pending.pop()
             if not is_directory:
                 yield path
                 continue
@@ -95,17 +99,22 @@ class Scanner:
             except OSError:
                 scan.skipped += 1
                 continue
-            if ignores and ".gitignore" in entries:
-                ignores = self._with_own_rules(path, above, ignores)
-            prefix = _prefix(path)
-            for name in sorted(entries, reverse=True):
+            if area and ".gitignore" in entries:
+                area = self._with_own_rules(area)
+            prefix, has_source = _prefix(path), not area or area.category == "source"
+            for name in sorted(entries.keys() - {".git"}, reverse=True):
                 child, kind = prefix + name, entries[name]
-                if kind == "file":
-                    is_wanted = not is_withheld(child)
-                else:
-                    is_wanted = kind == "directory" and not (ignores and name in SKIPPED_FOLDERS)
-                if is_wanted and name != ".git" and not (ignores and ignores.match(above + child, kind != "file")):
-                    pending.append((child, kind != "file", ignores))
+                if kind == "file" and has_source and (not area or area.category_of(name) == "source"):
+                    pending.append((child, False, None))
+                elif kind == "directory":
+                    inner = area and self._inventory.below(area, name)
+                    if not inner or _may_hold_source(inner):
+                        pending.append((child, True, inner))
+
+
+def _may_hold_source(area: Area) -> bool:
+    category = area.category
+    return category == "source" or (category == "data" and area.ignored_depth < REPOSITORY_DEPTH)
 
 
 def _prefix(folder: str) -> str:

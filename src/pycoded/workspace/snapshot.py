@@ -2,22 +2,20 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 from pycoded.errors import PycodedError, ToolError
 from pycoded.masking import encodable
-from pycoded.workspace.disk import parents
+from pycoded.workspace.disk import digest, parents
 from pycoded.workspace.globs import compile_glob
-from pycoded.workspace.ledger import digest
-from pycoded.workspace.scan import SCAN_SECONDS, SKIPPED_FOLDERS, Scan
+from pycoded.workspace.scan import SCAN_SECONDS, Scan
+from pycoded.workspace.secrets import holds_secret
 from pycoded.workspace.text import is_binary
 from pycoded.workspace.workspace import Workspace
 
 MAX_FILE_BYTES = 256 * 1024
 MAX_ENTRIES = 20_000
-_EXCLUDED_FOLDERS = SKIPPED_FOLDERS | {".git"}
 _ADVICE = "leave files out with --exclude-context, choose a smaller --workspace, or use --context tools."
 
 
@@ -43,7 +41,7 @@ def take_snapshot(workspace: Workspace, max_bytes: int, excluded_globs: Sequence
         _check_size(size, max_bytes)
     document = {
         "gitignore_applied": True,
-        "excluded_directories": sorted(_EXCLUDED_FOLDERS),
+        "excluded_directories": [".git", "untracked build, cache and dependency folders"],
         "excluded_globs": [encodable(glob) for glob in excluded_globs],
         "symlinks_excluded": True,
         "secret_files_excluded": True,
@@ -63,7 +61,7 @@ def _eligible_paths(workspace: Workspace, scan: Scan, excluded_globs: Sequence[s
     """A glob that matches a folder excludes all that is in it."""
     globs = [compile_glob(f"{glob}**" if glob.endswith("/") else glob) for glob in excluded_globs]
     paths = set()
-    for path in chain(workspace.scanner.files(scan), _tracked_but_ignored(workspace)):
+    for path in workspace.scanner.files(scan):
         if not any(glob.matching(os.fsencode(part)) for glob in globs for part in (path, *parents(path))):
             paths.add(path)
         if len(paths) > MAX_ENTRIES:
@@ -76,17 +74,6 @@ def _eligible_paths(workspace: Workspace, scan: Scan, excluded_globs: Sequence[s
     return sorted(paths)
 
 
-def _tracked_but_ignored(workspace: Workspace) -> Iterator[str]:
-    """Scans pass over these, but they are part of the repository."""
-    kind, is_withheld = workspace.staging.kind, workspace.secrets.withholding()
-    for path in workspace.git.tracked_but_ignored():
-        is_reachable = {*_EXCLUDED_FOLDERS, "", ".."}.isdisjoint(path.split("/")[:-1]) and all(
-            kind(parent) == "directory" for parent in parents(path)
-        )
-        if is_reachable and kind(path) == "file" and not is_withheld(path):
-            yield path
-
-
 def _read(workspace: Workspace, path: str) -> bytes:
     """Raise the reason why a file cannot go in."""
     if encodable(path) != path:
@@ -95,6 +82,8 @@ def _read(workspace: Workspace, path: str) -> bytes:
         content = workspace.staging.read(path, 0, MAX_FILE_BYTES + 1)
         if is_binary(content):
             raise ToolError("binary")
+        if holds_secret(content):
+            raise ToolError("it holds a secret")
         if len(content) > MAX_FILE_BYTES:
             raise ToolError(f"over {MAX_FILE_BYTES >> 10} KiB")
         content.decode()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from pycoded.workspace.ledger import digest
+from pycoded.workspace.disk import digest
 
 SAMPLED_ENTRIES = 32
 _LISTED_ENTRIES = 1000

@@ -11,8 +11,8 @@ from typing import BinaryIO, Literal
 import msgspec
 from msgspec.structs import replace
 
-from pycoded.workspace.checkpoints.report import name_some
 from pycoded.workspace.disk import first_missing_parent, kind_at
+from pycoded.workspace.history.report import name_some
 from pycoded.workspace.identity import stored_at
 
 Mark = tuple[int, int, int]  # mode, size and time of change: what a save alters, and a move of the project keeps

@@ -1,18 +1,21 @@
 """The parts that work on one project folder."""
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property, partial
 from pathlib import Path
 from threading import Event
+from typing import TYPE_CHECKING
 
-from pycoded.workspace.background import Background
+from pycoded.errors import ToolError
+from pycoded.workspace.background import Background, Job
 from pycoded.workspace.changes import ChangeSet
-from pycoded.workspace.checkpoints.completion import completion_problem
-from pycoded.workspace.checkpoints.record import Record
 from pycoded.workspace.credentials import CredentialFinder
 from pycoded.workspace.files import Files
 from pycoded.workspace.git import Git, GitResult
+from pycoded.workspace.history.record import TurnRecord
 from pycoded.workspace.identity import recognise, remember
+from pycoded.workspace.inventory import Inventory
 from pycoded.workspace.ledger import Ledger
 from pycoded.workspace.pipeline import ExecutionPipeline
 from pycoded.workspace.scan import Scanner
@@ -21,6 +24,9 @@ from pycoded.workspace.shell import CommandResult, Shell, Show
 from pycoded.workspace.staging import Staging
 from pycoded.workspace.unfinished import recover_from_kill
 from pycoded.workspace.writing import check_changes, write_changes
+
+if TYPE_CHECKING:
+    from pycoded.workspace.history.recorder import Recorder
 
 
 class Workspace:
@@ -35,16 +41,24 @@ class Workspace:
         self.shell = Shell(self.root, command_env)
         self.credentials = CredentialFinder(self.root, self.shell.env)
         self.git = Git(self.shell, self.pipeline, self.secrets)
-        self.scanner = Scanner(self.pipeline, self.staging, self.secrets, self.git)
+        self.inventory = Inventory(self.root, self.git)
+        self.scanner = Scanner(self.pipeline, self.staging, self.secrets, self.inventory)
         self.background = Background(self.shell)
-        self.record = Record(self.root, self.git, self.ledger)
+        self.record = TurnRecord(self.ledger)
+
+    @cached_property
+    def recorder(self) -> "Recorder":
+        """Loaded, and its store opened, only when something may change."""
+        from pycoded.workspace.history.recorder import Recorder
+
+        return Recorder(self.inventory, self.git)
 
     def apply(self, changes: ChangeSet) -> None:
         """Write reviewed changes. If any file is stale or out of bounds, none is written."""
         if not changes:
             return
         check_changes(self.root, changes)
-        self.record.write(changes, partial(write_changes, self.root, changes))
+        self.recorder.write(self.record.turn, changes, partial(write_changes, self.root, changes), self.record.add)
         for change in changes:
             self.ledger.settle(change.path, change.after.content if change.after else None)
 
@@ -54,18 +68,35 @@ class Workspace:
         """Run a shell command at the root, between checkpoints. `merged` sends its stderr into its stdout."""
         arguments = self.shell.arguments_for(command, timeout)
         run = partial(self.shell.run, arguments, timeout, cancelled, show, merged=merged)
-        return self.record.run(command, run, cancelled, show)
+        return self._recorded(command, run, cancelled, show)
+
+    def start_job(self, command: str, cancelled: Event, show: Show) -> Job:
+        """Start a background command, after a checkpoint."""
+        stop_watching = self.recorder.watch_job(self.record.turn, command, cancelled, show)
+        try:
+            return self.background.start(command, stop_watching)
+        except ToolError:
+            stop_watching()
+            raise
+
+    def stage_in_git(self, paths: Sequence[str], cancelled: Event) -> GitResult:
+        with self._index_recorded():
+            return self.git.add(paths, cancelled)
 
     def commit(self, message: str, cancelled: Event, show: Show, *, add_all: bool) -> GitResult:
-        track = partial(self.record.run, "git commit", cancelled=cancelled, show=show)
-        return self.git.commit(message, cancelled, show, add_all=add_all, track=track)
-
-    def completion_problem(self) -> str | None:
-        """What is missing, if this turn has not made a change that rests on a read."""
-        return completion_problem(self.record, self.ledger)
+        track = partial(self._recorded, "git commit", cancelled=cancelled, show=show)
+        with self._index_recorded():
+            return self.git.commit(message, cancelled, show, add_all=add_all, track=track)
 
     def close(self) -> None:
         """End every running command."""
         self.shell.close()
-        self.record.close()
+        if "recorder" in vars(self):
+            self.recorder.close()
         remember(self.root)
+
+    def _recorded(self, label: str, run: Callable[[], CommandResult], cancelled: Event, show: Show) -> CommandResult:
+        return self.recorder.run(self.record.turn, label, run, cancelled, show, self.record.add)
+
+    def _index_recorded(self) -> AbstractContextManager[None]:
+        return self.recorder.noting_git(self.record.turn, filter(None, [self.inventory.top().repository]))

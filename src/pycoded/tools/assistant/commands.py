@@ -6,6 +6,7 @@ from pycoded.errors import ToolError
 from pycoded.masking import encodable
 from pycoded.messages import Json
 from pycoded.tools.assistant.results import BODY_BYTES, output_of, unjudged_notes, withheld_note
+from pycoded.tools.programs.commands import beyond_undo
 from pycoded.tools.tool import Risk, ToolContext, tool
 from pycoded.workspace.background import MAX_WAIT_SECONDS, Job
 from pycoded.workspace.git import GitResult
@@ -31,7 +32,7 @@ def git_add(context: ToolContext, paths: Sequence[str] = (), all: bool = False) 
     """Stage the given paths (literal, no globs), or all changes."""
     if not (all or paths):
         raise ToolError("Give paths, or set all to true.")
-    return _describe(context.workspace.git.add(["."] if all else paths, context.cancelled))
+    return _describe(context.workspace.stage_in_git(["."] if all else paths, context.cancelled))
 
 
 def _files_to_commit(context: ToolContext, arguments: Json) -> Json:
@@ -45,13 +46,13 @@ def git_commit(context: ToolContext, message: str, add_all: bool = False) -> str
     return _describe(context.workspace.commit(message, context.cancelled, context.show_output, add_all=add_all))
 
 
-@tool(Risk.DANGEROUS)
+@tool(Risk.DANGEROUS, preview=beyond_undo)
 def run_command(context: ToolContext, command: str, timeout: int = 120, background: bool = False) -> str:
     """Run a command in a fresh shell at the project root, with no stdin or terminal. Its children end with it.
     timeout is in seconds, at most 600. Long output keeps its head and tail. For a server or watcher, set background
     (no &): it runs on as a job, with no timeout."""
     if background:
-        started = context.workspace.background.start(command)
+        started = context.workspace.start_job(command, context.cancelled, context.show_output)
         started.wait(FIRST_MOMENT_SECONDS, context.cancelled, for_output=False)
         if context.cancelled.is_set():
             started.stop()

@@ -45,7 +45,7 @@ def rewind(context: CommandContext, arguments: str) -> None:
 @command("/diff", "Show what the agent has changed in this conversation")
 def diff(context: CommandContext, arguments: str) -> None:
     def look(undoing: "Undoing", cancelled: Event) -> Dialog | None:
-        from pycoded.workspace.undo.preview import drawable
+        from pycoded.workspace.history.preview import drawable
 
         plan = undoing.changes_so_far(cancelled)
         drawn, others = drawable(plan)
@@ -85,24 +85,27 @@ def _preview(context: CommandContext, propose: "Callable[[Undoing, Event], Propo
 
 
 def _question(context: CommandContext, proposal: "Proposal") -> Dialog:
-    from pycoded.workspace.undo.preview import BY_COMMANDS, action, cautions, drawable
+    from pycoded.workspace.history.preview import cautions, drawable
 
     plan, verb = proposal.plan, "Redo" if proposal.is_redo else "Undo"
-    doubtful = [change for change in plan.listed if change.path in plan.by_commands and not proposal.is_redo]
-    ticks = {change.path: Tick(BY_COMMANDS, is_on=change.path not in plan.only_copies) for change in doubtful}
+    offered = [item for item in proposal.items if item.heading]
+    ticks = {item.key: Tick(item.heading, item.is_ticked) for item in offered}
 
     def report(outcome: str) -> None:
         context.session.agent.history_changed()
         context.state.notify(outcome, "warning" if "\n" in outcome else "info")
 
-    def confirm() -> None:
-        deselected = {path for path, tick in ticks.items() if not tick.is_on}
+    def confirm(*, takes_all: bool = False) -> None:
+        deselected = {key for key, tick in ticks.items() if not (tick.is_on or takes_all)}
         _perform(context, "restoring", lambda undoing, _: undoing.carry_out(proposal, deselected), report, writes=True)
 
     choices = [Choice(verb, confirm), Choice("Cancel", lambda: None)]
-    choices += [Choice(action(each), ticks[each.path].toggle, tick=ticks[each.path]) for each in doubtful]
+    if plan.doubts:
+        choices.append(Choice("All of it, with the unticked files", partial(confirm, takes_all=True)))
+    choices += [Choice(item.action, ticks[item.key].toggle, tick=ticks[item.key]) for item in offered]
     drawn, others = drawable(plan)
-    text = "\n".join([*cautions(plan), proposal.summary, *others])
+    renames = [item.action for item in proposal.items if item.key.endswith("/") and not item.heading]
+    text = "\n".join([*cautions(plan), proposal.summary, *renames, *others])
     return Dialog(proposal.question, text, choices, selected=int(plan.has_head_moved), changes=drawn)
 
 

@@ -5,16 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pycoded.masking import encodable
-from pycoded.workspace.checkpoints.steps import MAX_FILE_BYTES, Change, Gap, State, Step, runs_of
+from pycoded.workspace.history.steps import WHY_NOT_KEPT, Change, Gap, State, Step, runs_of
 
 MAX_NAMED_PATHS = 5
-_GAPS: dict[Gap, str] = {
-    "ignored": "they are ignored",
-    "oversized": f"they are over {MAX_FILE_BYTES >> 20} MiB",
-    "unreadable": "they could not be read",
-    "late": "the checkpoint ran out of time",
-    "full": "the project is too large to keep whole",
-}
 
 
 @dataclass(frozen=True)
@@ -25,27 +18,26 @@ class ReportedChange:
 
 @dataclass(frozen=True)
 class ChangeReport:
-    changes: tuple[ReportedChange, ...] = ()
+    changes: tuple[ReportedChange, ...] = ()  # to source
     limits: tuple[str, ...] = ()
 
 
 def report_of(steps: Sequence[Step]) -> ChangeReport:
     changes = [change for step in steps for change in step.changes]
-    net = net_changes(changes)
-    lost: dict[Gap, list[str]] = {}
-    for change in net:
-        if change.before and change.before.gap:
-            lost.setdefault(change.before.gap, []).append(change.path)
-    for folder in _removed_ignored_folders(changes):
-        lost.setdefault("ignored", []).append(f"{folder}/")
-    limits = [
-        *dict.fromkeys(limit for step in steps for limit in step.limits),
-        *(f"A command touched {name_some(lost[gap])}: no original was kept, as {_GAPS[gap]}." for gap in lost),
-    ]
-    if unsure := [change.path for change in net if not _is_certain(change) and not _is_ignored(change)]:
+    net, data = net_changes(changes), data_paths(changes)
+    travelled = {change.after for change in changes if change.after and change.after.gap}
+    lost: dict[Gap, dict[str, None]] = {}
+    for change in [*net, *(each for each in changes if each.before and each.before.kind == "directory")]:
+        if change.before and change.before.gap and change.before not in travelled:
+            lost.setdefault(change.before.gap, {})[change.path] = None
+    limits = list(dict.fromkeys(limit for step in steps for limit in step.limits))
+    limits += (f"No original was kept of {name_some(list(lost[gap]))} ({WHY_NOT_KEPT[gap]})." for gap in lost)
+    if changed_data := [change.path for change in net if change.path in data]:
+        limits.append(f"Ignored files changed too: {name_some(changed_data)}.")
+    source = [change for change in net if change.path not in data]
+    if unsure := [change.path for change in source if not _is_certain(change)]:
         limits.append(f"Whether the content of {name_some(unsure)} differs is not known.")
-    listed = (change for change in net if _is_certain(change) and not _is_ignored(change))
-    return ChangeReport(tuple(map(_reported, listed)), tuple(limits))
+    return ChangeReport(tuple(map(_reported, filter(_is_certain, source))), tuple(limits))
 
 
 def net_changes(changes: Iterable[Change]) -> list[Change]:
@@ -59,6 +51,11 @@ def net_changes(changes: Iterable[Change]) -> list[Change]:
     return [_joined(chain) for chain in chains if chain and chain[0].before != chain[-1].after]
 
 
+def data_paths(changes: Sequence[Change]) -> set[str]:
+    """A file that a file tool changed is never among them, since the model meant to change it."""
+    return {each.path for each in changes if each.is_data} - {each.path for each in changes if not each.is_data}
+
+
 def name_some(paths: Sequence[str]) -> str:
     rest = len(paths) - MAX_NAMED_PATHS
     return encodable(", ".join(paths[:MAX_NAMED_PATHS])) + (f" and {rest:,} more" if rest > 0 else "")
@@ -70,20 +67,6 @@ def _joined(chain: Sequence[Change]) -> Change:
 
 def _unless_directory(state: State | None) -> State | None:
     return None if state and state.kind == "directory" else state
-
-
-def _removed_ignored_folders(changes: Iterable[Change]) -> list[str]:
-    originals: dict[str, State | None] = {}
-    removed = set()
-    for change in changes:
-        original = originals.setdefault(change.path, change.before)
-        if original and original.kind == "directory" and original.gap and change.after is None:
-            removed.add(change.path)
-    return sorted(removed)
-
-
-def _is_ignored(change: Change) -> bool:
-    return all(state.gap == "ignored" for state in (change.before, change.after) if state)
 
 
 def _is_certain(change: Change) -> bool:

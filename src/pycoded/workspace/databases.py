@@ -1,0 +1,137 @@
+"""SQLite databases, whose content is spread over several files while a program has them open."""
+
+import errno
+import os
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import BinaryIO
+
+from pycoded.errors import ToolError
+from pycoded.workspace.changes import Node
+
+LOGS = ("-wal", "-journal")  # added to a database's name, for the files that hold its latest writes
+SIDE_FILES = (*LOGS, "-shm")
+LOCK_SECONDS = 5.0
+_MAGIC = b"SQLite format 3\0"
+_JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
+_COUNTERS = (slice(18, 20), slice(24, 28), slice(40, 44), slice(92, 100))  # in the header; a restore changes them
+
+
+class DatabaseBusy(OSError):
+    def __init__(self, location: str) -> None:
+        super().__init__(errno.EBUSY, "a program is in the middle of writing this database", location)
+
+
+@contextmanager
+def open_whole(location: str) -> Iterator[BinaryIO]:
+    """Open any regular file to read it. A database reads as it would be once closed, and is itself not touched."""
+    with open(os.open(location, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        if not file.peek(len(_MAGIC)).startswith(_MAGIC):
+            yield file
+            return
+        version = _version(location)
+        if _starts_with(f"{location}-journal", _JOURNAL_MAGIC):
+            raise DatabaseBusy(location)
+        if os.path.isfile(f"{location}-wal") and os.path.getsize(f"{location}-wal"):
+            with _merged_with_log(location, version) as merged:
+                yield merged
+            return
+        yield file
+        if _version(location) != version:
+            raise DatabaseBusy(location)
+
+
+def is_database_at(location: str) -> bool:
+    return _starts_with(location, _MAGIC)
+
+
+def is_database(node: Node | None) -> bool:
+    return node is not None and node.kind == "file" and next(iter(node.pieces()), b"").startswith(_MAGIC)
+
+
+def hold_the_same(one: Node, other: Node) -> bool:
+    """Whether two databases differ at most in the counters that `restore_in_place` moves on."""
+    if not (is_database(one) and is_database(other)) or one.size != other.size:
+        return False
+    return all(ours == theirs for ours, theirs in zip(_without_counters(one), _without_counters(other), strict=False))
+
+
+def side_files_of(location: str) -> list[str]:
+    return [location + suffix for suffix in SIDE_FILES if os.path.lexists(location + suffix)]
+
+
+def is_in_use(location: str) -> bool:
+    """Side files also give away a program that cannot be seen from here, such as one in a container."""
+    import psutil
+
+    if side_files_of(location):
+        return True
+    held = (process.info["open_files"] or () for process in psutil.process_iter(["open_files"]))
+    return any(file.path == location for files in held for file in files)
+
+
+def restore_in_place(target: Path, pieces: Iterable[bytes]) -> None:
+    """Write through SQLite and its locks, in one transaction, so that programs that have it open see the change."""
+    import sqlite3
+
+    deadline = time.monotonic() + LOCK_SECONDS
+
+    def give_up_if_locked(status: int, remaining: int, total: int) -> None:
+        if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED) and time.monotonic() > deadline:
+            raise sqlite3.OperationalError("another program has it locked")
+
+    with TemporaryDirectory(prefix="pycoded-") as folder:
+        with open(f"{folder}/copy", "wb") as file:
+            file.writelines(pieces)
+        try:
+            with closing(sqlite3.connect(file.name)) as copy, closing(sqlite3.connect(target, timeout=1)) as live:
+                copy.backup(live, progress=give_up_if_locked)
+        except sqlite3.Error as error:
+            raise ToolError(f"{target.name} was left as it is: {error}. Close that program and try again.") from error
+
+
+@contextmanager
+def _merged_with_log(location: str, version: object) -> Iterator[BinaryIO]:
+    """SQLite merges a private copy. That gives the very bytes that the program will leave when it closes."""
+    import sqlite3
+
+    with TemporaryDirectory(prefix="pycoded-") as folder:
+        for suffix in ("", "-wal"):
+            shutil.copyfile(location + suffix, f"{folder}/copy{suffix}")
+        if _version(location) != version:
+            raise DatabaseBusy(location)
+        try:
+            with closing(sqlite3.connect(f"{folder}/copy")) as copy:
+                copy.executescript("PRAGMA synchronous = OFF; PRAGMA wal_checkpoint(TRUNCATE);")
+        except sqlite3.Error as error:
+            raise OSError(errno.EIO, str(error), location) from error
+        with open(f"{folder}/copy", "rb") as merged:
+            yield merged
+
+
+def _version(location: str) -> list[tuple[int, int]]:
+    found = []
+    for suffix in ("", *LOGS):
+        with suppress(FileNotFoundError):
+            status = os.lstat(location + suffix)
+            found.append((status.st_mtime_ns, status.st_size))
+    return found
+
+
+def _starts_with(location: str, magic: bytes) -> bool:
+    with suppress(OSError), open(os.open(location, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        return file.read(len(magic)) == magic
+    return False
+
+
+def _without_counters(node: Node) -> Iterator[bytes]:
+    pieces = iter(node.pieces())
+    first = bytearray(next(pieces))
+    for counter in _COUNTERS:
+        first[counter] = bytes(len(first[counter]))
+    yield bytes(first)
+    yield from pieces

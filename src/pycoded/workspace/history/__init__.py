@@ -1,0 +1,1 @@
+"""Checkpoints of the project's files, the steps that changed them, and undo."""

@@ -1,0 +1,159 @@
+"""What steps do to a repository's index and stashes, and taking that back. Commits and branches are left alone."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from pycoded.errors import ToolError
+from pycoded.workspace.disk import Stamp, stamp_at
+from pycoded.workspace.history.steps import GitChange
+from pycoded.workspace.repository import Index, Repository, path_of
+
+_OPERATIONS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+_SUBMODULE_MODE = b"160000"
+
+Rows = dict[bytes, tuple[bytes, ...]]  # an index's rows by path: one, or several in a conflict
+
+
+class GitState(NamedTuple):
+    staged: Index
+    head: str
+    operation: str
+    stashes: tuple[bytes, ...]  # newest first
+
+
+class GitWatcher:
+    """Runs git only for a repository whose own files have changed since it last looked."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._known: dict[Repository, tuple[list[Stamp | None], str, tuple[bytes, ...]]] = {}
+
+    def look(self, repositories: Iterable[Repository]) -> dict[Repository, GitState]:
+        return {repository: self.state_of(repository) for repository in repositories}
+
+    def changes_since(self, before: Mapping[Repository, GitState]) -> tuple[GitChange, ...]:
+        changes = []
+        for repository, old in before.items():
+            if not repository.directory.is_dir():
+                continue  # it was moved or deleted, which is a change to files
+            new = self.state_of(repository)
+            old_rows, new_rows = (set(each.staged.rows if old.staged is not new.staged else ()) for each in (old, new))
+            dropped = tuple(stash for stash in old.stashes if stash not in new.stashes)
+            if old_rows != new_rows or dropped:
+                top = os.fsencode(os.path.relpath(repository.top, self._root))
+                removed, added = tuple(sorted(old_rows - new_rows)), tuple(sorted(new_rows - old_rows))
+                changes.append(GitChange(top, old.head, old.operation, removed, added, dropped))
+        return tuple(changes)
+
+    def state_of(self, repository: Repository) -> GitState:
+        own, common = repository.directory, repository.common_directory
+        stash_files = [stamp_at(common / name) for name in ("logs/refs/stash", "reftable/tables.list")]
+        stamps = [*stash_files, *(stamp_at(own / name) for name in ("index", "HEAD", "logs/HEAD"))]
+        if repository not in self._known or self._known[repository][0] != stamps:
+            head = _output(repository, "rev-parse", "--verify", "--quiet", "HEAD").decode().strip()
+            listed = _output(repository, "stash", "list", "-z", "--format=%H %gs") if any(stash_files) else b""
+            self._known[repository] = stamps, head, tuple(listed.split(b"\0")[:-1])
+        _, head, stashes = self._known[repository]
+        operation = next((name for name in _OPERATIONS if os.access(own / name, os.F_OK)), "")
+        return GitState(repository.index(), head, operation, stashes)
+
+
+@dataclass(frozen=True)
+class GitUndo:
+    repository: Repository
+    found: Rows  # what the index holds now, for the paths that are to change
+    wanted: Rows
+    stashes: tuple[bytes, ...]  # to store again, oldest first
+    warnings: tuple[str, ...] = ()
+    has_lost_stash: bool = False
+
+    def carry_out(self, is_spared: Callable[[Path], bool]) -> None:
+        """An entry stays if its file does, or if the user has staged something else since the preview."""
+        now = _by_path(self.repository.index().rows)
+        paths = [
+            path
+            for path in self.wanted
+            if now.get(path, ()) == self.found[path] and not is_spared(self.repository.top / os.fsdecode(path))
+        ]
+        # Mode 0 removes all of a path's rows, and needs some object id of the repository's length.
+        rows = [b"0 %b 0\t%b" % (_object_of(self.found[path][0]), path) for path in paths if self.found[path]]
+        rows += (row for path in paths for row in self.wanted[path])
+        if rows:
+            self.repository.run(["update-index", "-z", "--index-info"], b"\0".join([*rows, b""]))
+        for stash in self.stashes:
+            commit, _, message = os.fsdecode(stash).partition(" ")
+            self.repository.run(["stash", "store", f"--message={message}", commit])
+
+
+def plan_git_undo(repository: Repository, state: GitState, changes: Sequence[GitChange]) -> GitUndo:
+    """An entry goes back unless it has been staged again or committed since."""
+    found = _by_path(state.staged.rows)
+    wanted: Rows = {}
+    warnings = []
+    for change in reversed(changes):
+        removed, added = _by_path(change.removed_rows), _by_path(change.added_rows)
+        if change.operation != state.operation and state.operation and (removed or added):
+            warnings.append("Git is in the middle of a merge or a rebase, so its index stays. Abort that with git.")
+            continue
+        committed = _committed(repository, change.head, state.head)
+        for path in (removed.keys() | added.keys()) - committed:
+            if wanted.get(path, found.get(path, ())) == added.get(path, ()):
+                wanted[path] = removed.get(path, ())
+    dropped = dict.fromkeys(stash for change in changes for stash in reversed(change.dropped_stashes))
+    stashes = [stash for stash in dropped if stash not in state.stashes]
+    needed = [row for rows in wanted.values() for row in rows if not row.startswith(_SUBMODULE_MODE)]
+    sizes = _sizes(repository, [*map(_object_of, needed), *(stash.split()[0] for stash in stashes)])
+    wanted = {
+        path: _as_restored(repository, rows, sizes)
+        for path, rows in wanted.items()
+        if rows != found.get(path, ())
+        and all(row.startswith(_SUBMODULE_MODE) or _object_of(row) in sizes for row in rows)
+    }
+    kept = tuple(stash for stash in stashes if stash.split()[0] in sizes)
+    found = {path: found.get(path, ()) for path in wanted}
+    return GitUndo(repository, found, wanted, kept, tuple(warnings), len(kept) < len(stashes))
+
+
+def _as_restored(repository: Repository, rows: tuple[bytes, ...], sizes: Mapping[bytes, int]) -> tuple[bytes, ...]:
+    """`git add -N` lists a file as empty without staging that. Putting such a row back would stage it."""
+    if len(rows) == 1 and sizes.get(_object_of(rows[0])) == 0:
+        name = os.fsdecode(path_of(rows[0]))
+        is_committed = _output(repository, "ls-tree", "HEAD", "--", f":(literal){name}")
+        if not is_committed and (stamp := stamp_at(repository.top / name)) and stamp[2]:
+            return ()
+    return rows
+
+
+def _committed(repository: Repository, old_head: str, new_head: str) -> set[bytes]:
+    if old_head == new_head:
+        return set()
+    command = "diff-tree" if old_head and new_head else "ls-tree"
+    return set(repository.run([command, "-r", "-z", "--name-only", *filter(None, (old_head, new_head))]).split(b"\0"))
+
+
+def _sizes(repository: Repository, objects: Sequence[bytes]) -> dict[bytes, int]:
+    """Of those objects that git has not yet cleared away."""
+    listed = repository.run(["cat-file", "--batch-check"], b"\n".join([*objects, b""])) if objects else b""
+    return {fields[0]: int(fields[2]) for fields in map(bytes.split, listed.splitlines()) if len(fields) == 3}
+
+
+def _by_path(rows: Iterable[bytes]) -> Rows:
+    grouped: Rows = {}
+    for row in rows:
+        path = path_of(row)
+        grouped[path] = tuple(sorted([*grouped.get(path, ()), row]))
+    return grouped
+
+
+def _object_of(row: bytes) -> bytes:
+    return row.split(b" ", 2)[1]
+
+
+def _output(repository: Repository, *arguments: str) -> bytes:
+    with suppress(ToolError):
+        return repository.run(arguments)
+    return b""

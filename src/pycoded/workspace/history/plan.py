@@ -1,0 +1,191 @@
+"""What taking back some steps would do to the project as it is now. Nothing here writes."""
+
+import os
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from threading import Event
+
+from pycoded.errors import ToolError
+from pycoded.workspace.cancellation import stop_if
+from pycoded.workspace.changes import ChangeSet, FileChange, Node, is_directory
+from pycoded.workspace.databases import is_database, is_in_use, side_files_of
+from pycoded.workspace.disk import exact_node_at, first_missing_parent, kind_at, parents, parents_of_all
+from pycoded.workspace.history.doubts import doubts_about
+from pycoded.workspace.history.git_state import GitUndo, plan_git_undo
+from pycoded.workspace.history.moves import Rename, Traced, Trails, without_moves
+from pycoded.workspace.history.recorder import Recorder
+from pycoded.workspace.history.reverting import reverted
+from pycoded.workspace.history.steps import GitChange, Step
+from pycoded.workspace.inventory import Inventory
+from pycoded.workspace.pipeline import check_writable
+
+_HOLDS_OTHERS = "the folder holds other files"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Paths are those that files have now. The renames are taken back last, the latest first."""
+
+    changes: ChangeSet = field(default_factory=ChangeSet)
+    renames: tuple[Rename, ...] = ()
+    git: tuple[GitUndo, ...] = ()
+    left: Mapping[str, str] = field(default_factory=dict)  # the reason, by path
+    doubts: Mapping[str, str] = field(default_factory=dict)  # why each of these starts unticked
+    by_commands: Set[str] = frozenset()  # paths that changed while a command ran, perhaps by the user's hand
+    open_databases: Set[str] = frozenset()  # to be restored through SQLite
+    secret: Set[str] = frozenset()  # secret files, and the paths that they were moved to
+    data: Set[str] = frozenset()
+    warnings: tuple[str, ...] = ()
+    has_head_moved: bool = False
+
+    @property
+    def listed(self) -> list[FileChange]:
+        """Without the folders that come and go with what they hold."""
+        holders = parents_of_all([*(change.path for change in self.changes), *(each.location for each in self.renames)])
+        return [each for each in self.changes if each.path not in holders or (each.before and each.after)]
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.changes or self.renames or any(each.wanted or each.stashes for each in self.git))
+
+
+class Planner:
+    def __init__(self, inventory: Inventory, recorder: Recorder) -> None:
+        self._root = inventory.root
+        self._inventory = inventory
+        self._recorder = recorder
+
+    def plan(self, steps: Sequence[Step], cancelled: Event) -> Plan:
+        while True:
+            trails = Trails(steps)
+            plan = self._plan_files(trails, cancelled)
+            if not (blocked := trails.blocked(self._root, {change.path: change for change in plan.changes})):
+                break
+            steps = without_moves(steps, blocked)
+        git = self._plan_git(steps, trails)
+        has_lost_stash = any(each.has_lost_stash for each in git)
+        by_commands = {path for path, trail in trails.by_path.items() if any(s.source != "tool" for _, s in trail)}
+        return replace(
+            plan,
+            git=git,
+            doubts=doubts_about(trails, plan.listed, plan.left.keys(), has_lost_stash=has_lost_stash),
+            by_commands=by_commands | {rename.key for rename in plan.renames if rename.step.source != "tool"},
+            data={path for path, trail in trails.by_path.items() if all(change.is_data for change, _ in trail)},
+            warnings=tuple(warning for each in git for warning in each.warnings),
+        )
+
+    def without(self, plan: Plan, keys: Set[str]) -> Plan:
+        """Leave out some paths and renames, and the folders that only they needed."""
+        renames = tuple(rename for rename in plan.renames if rename.key not in keys)
+        wanted = {change.path for change in plan.listed} - keys
+        wanted |= parents_of_all([*wanted, *(rename.location for rename in renames)]) - keys
+        left = {**plan.left, **{key: plan.doubts.get(key, "deselected") for key in keys}}
+        kept = [change for change in plan.changes if change.path in wanted]
+        return self._fitted(replace(plan, left=left, renames=renames), kept)
+
+    def _plan_files(self, trails: Trails, cancelled: Event) -> Plan:
+        changes, left = [], {}
+        for path, trail in trails.by_path.items():
+            stop_if(cancelled)
+            try:
+                check_writable(path.removesuffix(".git") or "git")  # a submodule's `.git` is a file, which can go back
+                current = current_node(self._root, path)
+            except (ToolError, OSError) as error:
+                reason = str(getattr(error, "strerror", error))
+                left[path] = reason.removeprefix(f"{path} ").removeprefix("is ").partition(". ")[0].rstrip(".")
+                continue
+            target, obstacle = self._reverted(current, trail)
+            if target != current:
+                changes.append(FileChange(path, current, target))
+            if obstacle:
+                left[path] = obstacle if target == current else f"taken back only in part: {obstacle}"
+        removed = {f"{self._root}/{change.path}" for change in changes if not change.after}
+        in_use = [change for change in changes if self._is_open_database(change, removed)]
+        restorable = {change.path for change in in_use if is_database(change.before) and is_database(change.after)}
+        left |= {change.path: "a program has this database open" for change in in_use if change.path not in restorable}
+        unsafe = {change.path for change in in_use} - restorable
+        plan = Plan(renames=tuple(trails.renames), left=left, open_databases=restorable)
+        return self._fitted(plan, [change for change in changes if change.path not in unsafe])
+
+    def _reverted(self, current: Node | None, trail: Sequence[Traced]) -> tuple[Node | None, str]:
+        """Where the agent is known to have changed a file, what nobody saw being done to it counts as the user's."""
+        watched = [change for change, step in trail if step.outcome != "interrupted"]
+        return reverted(current, watched or [change for change, _ in trail], self._recorder.node_of)
+
+    def _is_open_database(self, change: FileChange, removed: Set[str]) -> bool:
+        location = f"{self._root}/{change.path}"
+        if is_database(change.before):
+            return is_in_use(location)
+        # SQLite would apply a log that stays behind to whatever database takes this name.
+        return is_database(change.after) and not set(side_files_of(location)) <= removed
+
+    def _plan_git(self, steps: Sequence[Step], trails: Trails) -> tuple[GitUndo, ...]:
+        by_top: dict[Path, list[GitChange]] = {}
+        for step, moves_so_far in zip(steps, trails.ends, strict=True):
+            for change in step.git:
+                top = self._root / trails.moves.now(os.fsdecode(change.top), moves_so_far)
+                by_top.setdefault(Path(os.path.normpath(top)), []).append(change)
+        repositories = {self._inventory.repository(top): changes for top, changes in by_top.items()}
+        return tuple(
+            plan_git_undo(repository, self._recorder.git_watcher.state_of(repository), changes)
+            for repository, changes in repositories.items()
+            if repository.directory.is_dir()
+        )
+
+    def _fitted(self, plan: Plan, changes: Sequence[FileChange]) -> Plan:
+        """Keep the changes that leave a valid tree: no folder goes with something in it, nothing lands under a file."""
+        kept, left = {change.path: change for change in changes}, dict(plan.left)
+        leaving = {rename.location for rename in plan.renames}
+        # A folder that was made to move another into goes after the renames, so until then it is there for others.
+        holders = {path for path in parents_of_all(leaving) if path in kept and not kept[path].after}
+        needed = parents_of_all(change.path for change in changes if change.after) - holders
+        only_rebuildable: set[str] = set()
+        for path in sorted(kept, reverse=True):
+            change = kept[path]
+            if not is_directory(change.before) or is_directory(change.after):
+                continue
+            staying = self._staying_in(path, kept, frozenset() if change.after else leaving)
+            if path in needed or staying:
+                del kept[path]
+                if not change.after and path not in needed and self._are_rebuildable(path, staying - only_rebuildable):
+                    only_rebuildable.add(path)
+                else:
+                    left[path] = _HOLDS_OTHERS
+        for path in sorted(path for path, change in kept.items() if change.after):
+            for parent in parents(path):
+                above = None if parent in holders else kept.get(parent)
+                kind = (above.after and above.after.kind) if above else kind_at(f"{self._root}/{parent}")
+                if kind not in (None, "directory"):
+                    del kept[path]
+                    left[path] = f"{parent} is no longer a folder"
+                    break
+                if kind is None:
+                    kept[parent] = FileChange(parent, above.before if above else None, Node("directory"))
+        ordered = ChangeSet(tuple(kept[path] for path in sorted(kept)))
+        return replace(plan, changes=ordered, left=dict(sorted(left.items())))
+
+    def _staying_in(self, folder: str, changes: Mapping[str, FileChange], leaving: Set[str]) -> set[str]:
+        try:
+            inside = {f"{folder}/{name}" for name in os.listdir(self._root / folder)}
+        except OSError:
+            return {f"{folder}/?"}
+        return {path for path in inside - leaving if path not in changes or changes[path].after}
+
+    def _are_rebuildable(self, folder: str, paths: Set[str]) -> bool:
+        inventory = self._inventory
+        area = inventory.area_of(folder)
+        for path in paths:
+            name = path.rpartition("/")[2]
+            if kind_at(f"{self._root}/{path}") == "directory":
+                inner = inventory.below(area, name)
+                if not (inner.is_tool_made or inner.category == "rebuildable"):
+                    return False
+            elif area.category_of(name) != "rebuildable":
+                return False
+        return True
+
+
+def current_node(root: Path, path: str) -> Node | None:
+    """Never through a link that has taken a folder's place."""
+    return None if first_missing_parent(root, path) else exact_node_at(root, path)

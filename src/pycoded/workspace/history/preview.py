@@ -1,0 +1,100 @@
+"""A plan in words, and the part of its diff that may be drawn."""
+
+import os
+from typing import NamedTuple
+
+from pycoded.terminal_text import visible
+from pycoded.workspace.changes import ChangeSet, FileChange, is_directory
+from pycoded.workspace.history.plan import Plan
+from pycoded.workspace.history.report import name_some
+from pycoded.workspace.secrets import holds_secret
+
+MAX_DRAWN_LINES = 20_000
+MAX_DRAWN_BYTES = 32 * 1024 * 1024  # of the files that are compared
+MAX_REASONS = 8  # files that are named one by one for the same reason
+BY_COMMANDS = "Changed while a command ran, perhaps by you:"
+HEAD_MOVED = "Git's HEAD has moved since. Commits stay as they are, so the files may no longer match them."
+_ACTIONS = {"created": "restore", "modified": "change", "deleted": "remove"}
+
+
+class Item(NamedTuple):
+    """One thing that an undo would do."""
+
+    key: str  # to deselect it by
+    action: str
+    heading: str  # why it has a tick box; empty if it has none
+    is_ticked: bool
+
+
+def items_of(plan: Plan, *, is_redo: bool) -> list[Item]:
+    """Those with no heading first, and the unticked last."""
+    actions = {change.path: _action(change) for change in plan.listed}
+    for rename in plan.renames:  # a folder that moved twice goes back to its first place
+        actions.setdefault(rename.key, f"move {_name(rename.key)} back to {_name(os.fsdecode(rename.move.source))}/")
+    items = []
+    for key, action in actions.items():
+        if doubt := plan.doubts.get(key):
+            items.append(Item(key, action, f"Unticked ({_name(doubt)}):", False))
+        else:
+            items.append(Item(key, action, BY_COMMANDS if key in plan.by_commands and not is_redo else "", True))
+    return sorted(items, key=lambda item: (not item.is_ticked, item.heading))
+
+
+def cautions(plan: Plan) -> list[str]:
+    lines = [HEAD_MOVED] if plan.has_head_moved else []
+    for undo in plan.git:
+        if undo.wanted:
+            lines.append(f"Git's index goes back too, for {_name(name_some(sorted(map(os.fsdecode, undo.wanted))))}.")
+        lines += (f"Stashed again: {_name(os.fsdecode(stash.partition(b' ')[2]))}" for stash in undo.stashes)
+    return [*lines, *left_alone(plan), *plan.warnings]
+
+
+def left_alone(plan: Plan) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
+    for path, reason in plan.left.items():
+        by_reason.setdefault(reason, []).append(path)
+    lines: list[str] = []
+    for reason, paths in by_reason.items():
+        names = paths if len(paths) <= MAX_REASONS else [name_some(paths)]
+        lines += (f"Left alone: {_name(name)} ({_name(reason)})" for name in names)
+    return lines
+
+
+def drawable(plan: Plan) -> tuple[ChangeSet, list[str]]:
+    """The changes to draw, with their hunks worked out, and a line for each kind of the others."""
+    changes = plan.listed
+    secrets = {content for change in changes if change.path in plan.secret for content in _contents(change)}
+    drawn, lines, size = [], 0, 0
+    others: dict[str, list[str]] = {}
+    for change in changes:
+        weight = sum(node.size for node in (change.before, change.after) if node)
+        is_large = any(node and node.large for node in (change.before, change.after))
+        if change.path in plan.secret or any(each in secrets or holds_secret(each) for each in _contents(change)):
+            reason = "Not shown, as it may hold secrets"
+        elif change.path in plan.data:
+            reason = "Ignored files, not shown"
+        elif is_large or size + weight > MAX_DRAWN_BYTES or lines + _height(change) > MAX_DRAWN_LINES:
+            reason = "Not shown, as the diff is too long"
+        else:
+            drawn.append(change)
+            lines, size = lines + _height(change), size + weight
+            continue
+        others.setdefault(reason, []).append(f"{change.path} ({change.status})")
+    return ChangeSet(tuple(drawn)), [f"{reason}: {_name(name_some(names))}" for reason, names in others.items()]
+
+
+def _action(change: FileChange) -> str:
+    is_folder = is_directory(change.after or change.before)
+    return f"{_ACTIONS[change.status]} {_name(change.path)}{'/' if is_folder else ''}"
+
+
+def _height(change: FileChange) -> int:
+    return 1 + sum(len(hunk.lines) for hunk in change.hunks)
+
+
+def _contents(change: FileChange) -> list[bytes]:
+    return [node.content for node in (change.before, change.after) if node and node.content]
+
+
+def _name(path: str) -> str:
+    return visible(path).replace("\n", "\\n")

@@ -1,0 +1,339 @@
+"""Puts each step in the journal before it happens, and completes it afterwards. No record, no change."""
+
+import os
+import sqlite3
+import stat
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from functools import cache
+from threading import Event, RLock
+
+import msgspec
+
+from pycoded.errors import ToolError
+from pycoded.workspace.cancellation import stop_if
+from pycoded.workspace.changes import ChangeSet, LargeContent, Node
+from pycoded.workspace.disk import (
+    CLOCK_TICK_NS,
+    LARGE_MARK,
+    clock_tick_ns,
+    exact_node_at,
+    first_missing_parent,
+    kind_at,
+    parents_of_all,
+)
+from pycoded.workspace.git import Git
+from pycoded.workspace.history.contents import Contents
+from pycoded.workspace.history.git_state import GitWatcher
+from pycoded.workspace.history.journal import Journal, OpenStep
+from pycoded.workspace.history.steps import Change, State, Step, Turn
+from pycoded.workspace.history.store import Store, Watch, store_directory
+from pycoded.workspace.history.tree import Tree, difference
+from pycoded.workspace.history.walk import Abandoned, Visit, Walk
+from pycoded.workspace.inventory import Inventory
+from pycoded.workspace.repository import Repository
+from pycoded.workspace.shell import CommandResult, Show
+from pycoded.workspace.writing import StaleError
+
+_STORE_ERRORS = (sqlite3.Error, OSError, msgspec.MsgspecError)
+_NOT_RUN = "The command was not run, as it could not have been undone."
+
+Done = Callable[[Step], None]
+
+
+class Recorder:
+    def __init__(self, inventory: Inventory, git: Git) -> None:
+        self.git_watcher = GitWatcher(inventory.root)
+        self._root = inventory.root
+        self._inventory = inventory
+        self._git = git
+        self._directory = store_directory(self._root)
+        self._lock = RLock()  # one step at a time, or each would claim the other's changes
+        self._journal: Journal | None = None
+        self._visits: dict[bytes, Visit] = {}
+        self._job_watches: set[Watch] = set()
+
+    def write(self, turn: Turn, changes: ChangeSet, write: Callable[[], None], done: Done) -> None:
+        """Store both sides of `changes`, and only then call `write`."""
+        with self._lock, ExitStack() as held:
+            with self._explained("No file was written, as it could not have been undone."):
+                journal = self._ready_for(turn, held)
+                step = Step("tool", "", "open", self._intended(changes, journal.contents))
+                step_id = self._add(journal, turn, step)
+            made: Iterable[Change] = ()
+            try:
+                write()
+                made = (replace(each, after=self._with_mode(each.path, each.after)) for each in step.changes)
+            except StaleError:
+                raise  # what differs on disk is someone else's work
+            except BaseException:
+                made = self._as_found(step.changes, journal.contents)
+                raise
+            finally:
+                with suppress(*_STORE_ERRORS):  # the open step then still holds every original
+                    step = Step("tool", "", "done", tuple(each for each in made if each.before != each.after))
+                    journal.close_step(step_id, step)
+                done(step)
+
+    def run(
+        self, turn: Turn, label: str, run: Callable[[], CommandResult], cancelled: Event, show: Show, done: Done
+    ) -> CommandResult:
+        """Call `run` between two checkpoints."""
+        with self._lock, ExitStack() as held:
+            with self._explained(_NOT_RUN):
+                journal = self._ready_for(turn, held)
+                began_ns, before = time.time_ns(), self._checkpoint(journal, cancelled, show)
+                git_before = self.git_watcher.look(before.repositories)
+                watch = Watch(self._directory)
+                held.callback(watch.close)
+                step = Step("command", label, "open", (), before.limits)
+                step_id = self._add(journal, turn, step, watch.name)
+            warning = ""
+            try:
+                result = run()
+            finally:
+                try:
+                    with self._explained("A command ran, but its changes were not recorded and may not be undoable."):
+                        after = self._checkpoint_after(journal, before, cancelled, show)
+                        step = self._step_between(before.tree, after, replace(step, outcome="done"), watch.started_ns)
+                        step = replace(step, git=self.git_watcher.changes_since(git_before))
+                        step = _with_shared_marked(step, journal, turn, step_id, began_ns)
+                        journal.close_step(step_id, step)
+                        with suppress(*_STORE_ERRORS):  # only a cache, now that the step is stored
+                            journal.save_tree(after.tree)
+                except ToolError as error:
+                    warning = f"\n[{error}]\n"
+                    step = replace(step, limits=(*step.limits, str(error)))
+                    show(warning)
+                done(step)
+            result.stdout.add(warning.encode(errors="replace"))
+            return result
+
+    def watch_job(self, turn: Turn, label: str, cancelled: Event, show: Show) -> Callable[[], None]:
+        """Take a checkpoint for a job that is about to start. Return what to call when it has ended."""
+        with self._lock, ExitStack() as held, self._explained(_NOT_RUN):
+            journal = self._ready_for(turn, held)
+            self._checkpoint(journal, cancelled, show)
+            self._job_watches.add(watch := Watch(self._directory))
+            self._add(journal, turn, Step("job", label, "open"), watch.name)
+        return lambda: self._end_jobs([watch])
+
+    def note(self, turn: Turn, step: Step) -> None:
+        """Store a step that is over and needs no contents."""
+        if not step.is_empty:
+            with self.journal() as journal:
+                self._add(journal, turn, step)
+
+    @contextmanager
+    def noting_git(self, turn: Turn, repositories: Iterable[Repository]) -> Iterator[None]:
+        """For work that changes an index or a stash, but no file."""
+        before = self.git_watcher.look(repositories)
+        try:
+            yield
+        finally:
+            self.note(turn, Step("tool", "", "done", git=self.git_watcher.changes_since(before)))
+
+    def unsaved(self, cancelled: Event, show: Show) -> str:
+        """Take a checkpoint, and name what it could not keep."""
+        with self._lock, self._explained(_NOT_RUN):
+            journal = self._opened()
+            with journal.store.in_use():
+                return self._checkpoint(journal, cancelled, show).unsaved()
+
+    def catch_up(self) -> None:
+        """Store what has changed under the jobs that still run."""
+        with self.journal() as journal:
+            if journal.open_steps():
+                self._checkpoint_quietly(journal)
+
+    def node_of(self, state: State | None) -> Node | None:
+        """Secret files are kept too, so this is never for the model."""
+        if not (state and state.sha256):
+            return Node(state.kind, mode=state.mode) if state else None
+        content_id = state.sha256
+        if not content_id.startswith(LARGE_MARK):
+            return Node(state.kind, self._content(content_id), state.mode)
+
+        def pieces() -> Iterator[bytes]:
+            # A writer's threads read these while the thread that started the write holds the lock.
+            try:
+                with closing(Store(self._directory).connection) as connection:
+                    contents = Contents(connection)
+                    yield from map(contents.get, contents.piece_hashes(content_id))
+            except sqlite3.Error as error:
+                raise ToolError(f"The checkpoint store in {self._directory} failed: {error}.") from error
+
+        return Node(state.kind, mode=state.mode, large=LargeContent(content_id, state.size, pieces))
+
+    @contextmanager
+    def journal(self) -> Iterator[Journal]:
+        with self._lock, self._explained("The record of changes cannot be used."):
+            yield self._opened()
+
+    def close(self) -> None:
+        """Call this once the jobs have ended. A step in progress is left to finish, and closes with the process."""
+        if self._lock.acquire(blocking=False):
+            self._end_jobs(list(self._job_watches))
+            self._disconnect()
+            self._lock.release()
+
+    def _content(self, content_id: str) -> bytes:
+        with self._lock, self._explained("The record of changes cannot be used."):
+            return (self._journal or self._opened()).contents.get(content_id)
+
+    def _end_jobs(self, watches: Iterable[Watch]) -> None:
+        with self._lock, suppress(ToolError):
+            for watch in self._job_watches.intersection(watches):
+                self._job_watches.remove(watch)
+                watch.close()
+                with self.journal():  # which finds the job's step unwatched, and closes it
+                    pass
+
+    def _disconnect(self) -> None:
+        if self._journal:
+            self._journal.store.connection.close()
+            self._journal = None
+
+    def _opened(self) -> Journal:
+        """With no step left open whose job has ended, or whose pycoded was killed."""
+        if not (self._journal and self._journal.store.is_in_place()):
+            self._disconnect()
+            self._journal = Journal(Store(self._directory))
+        journal = self._journal
+        if ended := {step.watch for step in journal.open_steps() if not journal.store.is_watching(step.watch)}:
+            self._checkpoint_quietly(journal)
+            for step in journal.open_steps():
+                if step.watch in ended:
+                    journal.close_step(step.id, Step(step.source, step.label, "interrupted"))
+        return journal
+
+    def _ready_for(self, turn: Turn, held: ExitStack) -> Journal:
+        journal = self._opened()
+        if journal.needs_pruning():
+            with journal.store.alone() as is_alone:
+                if is_alone:
+                    journal.prune(turn.id)
+        held.enter_context(journal.store.in_use())
+        return journal
+
+    def _add(self, journal: Journal, turn: Turn, step: Step, watch: str | None = None) -> int:
+        return journal.add_step(
+            turn if journal.has_turn(turn.id) else replace(turn, head=self._git.head()), step, watch
+        )
+
+    def _checkpoint_quietly(self, journal: Journal) -> None:
+        with journal.store.in_use():
+            self._checkpoint(journal, Event(), lambda _: None)
+
+    def _checkpoint(self, journal: Journal, cancelled: Event, show: Show) -> Walk:
+        """What has changed since the last one is the user's own work, unless a command or a job was left running."""
+        last, running = journal.tree(), journal.open_steps()
+        walk = Walk(self._inventory, journal, last, self._visits, cancelled, show, is_after=False)
+        try:
+            walk.run()
+        except Abandoned:
+            if not running:
+                journal.save_tree(last | walk.tree)  # the next attempt carries on from here
+        stop_if(cancelled)
+        self._visits = walk.visits
+        if running:
+            self._store_unwatched(journal, running[-1], last, walk)
+        journal.save_tree(walk.tree)
+        return walk
+
+    def _checkpoint_after(self, journal: Journal, before: Walk, cancelled: Event, show: Show) -> Walk:
+        if not journal.store.is_in_place():
+            raise FileNotFoundError("it was deleted")
+        after = Walk(self._inventory, journal, before.tree, before.visits, cancelled, show, is_after=True)
+        after.run()
+        return after
+
+    def _store_unwatched(self, journal: Journal, running: OpenStep, last: Tree, walk: Walk) -> None:
+        """File tools have stored their own changes, so only what came before those is left to tell."""
+        written = {each.path: each.before for each in reversed(journal.changes_since(running.seen))}
+        step = self._step_between(last, walk, Step(running.source, running.label, "interrupted"), running.seen)
+        changes = (replace(each, after=written.get(each.path, each.after)) for each in step.changes)
+        step = replace(step, changes=tuple(each for each in changes if each.before != each.after), limits=())
+        if step.changes:
+            journal.add_step(Turn(running.turn, "", 0), step)
+
+    def _step_between(self, before: Tree, after: Walk, step: Step, started_ns: int) -> Step:
+        moves, changes = after.moves(), []
+        # A move, `cp -p` and gzip all keep a file's time, so a time that the checkpoint knows came from inside it.
+        known_times = cache(lambda: {stamp[1] for folder in before.values() for stamp in folder.stamps if stamp})
+        for change in difference(before, after.tree, moves):
+            state = change.after or change.before
+            category = "source" if state and state.kind == "directory" else after.category_of(change.path)
+            if category != "rebuildable" or moves:
+                written = _time_if_older(after.tree, change, started_ns)
+                is_brought_in = written is not None and written not in known_times()
+                changes.append(replace(change, is_data=category != "source", is_brought_in=is_brought_in))
+        limits = tuple(dict.fromkeys([*step.limits, *after.limits]))
+        return replace(step, changes=tuple(changes), limits=limits, moves=moves)
+
+    def _intended(self, changes: ChangeSet, contents: Contents) -> tuple[Change, ...]:
+        """With the folders that writing will make on the way."""
+        planned = {}
+        for change in changes:
+            if change.after != Node("directory") or kind_at(f"{self._root}/{change.path}") != "directory":
+                before = self._with_mode(change.path, _stored(change.before, contents))
+                planned[change.path] = Change(change.path, before, _stored(change.after, contents))
+        for parent in parents_of_all(change.path for change in changes if change.after) - planned.keys():
+            if kind_at(f"{self._root}/{parent}") is None:
+                planned[parent] = Change(parent, None, State("directory"))
+        return tuple(planned[path] for path in sorted(planned))
+
+    def _as_found(self, planned: Iterable[Change], contents: Contents) -> Iterator[Change]:
+        """After a failure, only the disk can say how far writing got."""
+        for change in planned:
+            with suppress(OSError, ToolError):
+                is_reachable = first_missing_parent(self._root, change.path) is None
+                found = exact_node_at(self._root, change.path) if is_reachable else None
+                yield replace(change, after=_stored(found, contents))
+
+    def _with_mode(self, path: str, state: State | None) -> State | None:
+        if state and state.kind != "link":
+            with suppress(OSError):
+                return msgspec.structs.replace(state, mode=stat.S_IMODE(os.lstat(f"{self._root}/{path}").st_mode))
+        return state
+
+    @contextmanager
+    def _explained(self, consequence: str) -> Iterator[None]:
+        try:
+            yield
+        except _STORE_ERRORS as error:
+            self._disconnect()
+            raise ToolError(
+                f"{consequence} The checkpoint store in {self._directory} failed: {error}. The user can free some "
+                "disk space, make that folder writable, or delete it to start a new record."
+            ) from error
+
+
+def _with_shared_marked(step: Step, journal: Journal, turn: Turn, step_id: int, started_ns: int) -> Step:
+    """Beside a job or a command that still runs, nothing is certain. One that has ended has told what it changed."""
+    if not step.changes:
+        return step
+    is_crowded = any(other.id != step_id for other in journal.open_steps())
+    theirs = {change.path for change in journal.changes_since(started_ns, except_turn=turn.id)}
+    marked = (replace(each, is_shared=is_crowded or each.path in theirs) for each in step.changes)
+    return replace(step, changes=tuple(marked))
+
+
+def _time_if_older(tree: Tree, change: Change, moment_ns: int) -> int | None:
+    """When a changed file says that it was written, if that is before the moment."""
+    folder, slash, name = os.fsencode(change.path).rpartition(b"/")
+    if not (change.after and change.after.kind == "file" and (stamp := tree[folder + slash].stamp_of(name))):
+        return None
+    rounding = clock_tick_ns(stamp[0]) - CLOCK_TICK_NS
+    return stamp[1] if stamp[1] + rounding < moment_ns else None
+
+
+def _stored(node: Node | None, contents: Contents) -> State | None:
+    if node is None or node.kind == "directory":
+        return State("directory", node.mode) if node else None
+    if not node.large:
+        return State(node.kind, node.mode, contents.put(node.content), node.size)
+    is_kept = contents.has_large(node.large.id)
+    return State(node.kind, node.mode, node.large.id if is_kept else contents.put_large(node.pieces()), node.size)

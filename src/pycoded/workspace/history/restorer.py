@@ -1,0 +1,146 @@
+"""Plans the reversal of recorded turns, and carries a plan out behind a checkpoint of its own."""
+
+import os
+import time
+from collections.abc import Collection, Sequence, Set
+from dataclasses import replace
+from pathlib import Path
+from threading import Event
+
+from pycoded.errors import ToolError
+from pycoded.workspace.changes import ChangeSet, FileChange
+from pycoded.workspace.databases import restore_in_place
+from pycoded.workspace.disk import parents, parents_of_all
+from pycoded.workspace.history.moves import Moves, rename_back
+from pycoded.workspace.history.plan import Plan, Planner, current_node
+from pycoded.workspace.history.report import name_some, net_changes
+from pycoded.workspace.history.steps import RESTORE_PREFIX, Step, Turn
+from pycoded.workspace.workspace import Workspace
+from pycoded.workspace.writing import check_changes, write_changes
+
+_BEYOND_REACH = "Commits, and effects outside the project, are not undone."
+_PRUNED = "The record of an old turn was dropped to save space, so its changes to files cannot be taken back."
+_STILL_OPEN = "A command or a job is still running, so it may change more."
+
+
+class Restorer:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._recorder = workspace.recorder
+        self._planner = Planner(workspace.inventory, self._recorder)
+        self._root = workspace.root
+
+    def plan(self, turn_ids: Collection[str], cancelled: Event, *, redone: Collection[str] = ()) -> Plan:
+        """To redo, give the id that `apply` returned, and as `redone` the turns that it took back."""
+        self._recorder.catch_up()
+        turns, steps = self._stored(turn_ids)
+        originals = self._stored(redone)[1] if redone else steps
+        plan = self._planner.plan(steps, cancelled)
+        warnings = [*plan.warnings, *(limit for step in steps for limit in step.limits)]
+        warnings += (_STILL_OPEN for step in originals if step.outcome == "open" and step.source != "tool")
+        with self._recorder.journal() as journal:
+            warnings += (_PRUNED for turn_id in turn_ids if journal.was_pruned(turn_id))
+        head = self._workspace.git.head() if turns else None
+        by_commands = {change.path for step in originals if step.source != "tool" for change in step.changes}
+        return replace(
+            plan,
+            by_commands=plan.by_commands | by_commands,
+            secret=self._secret_paths(originals, plan),
+            warnings=tuple(dict.fromkeys(warnings if redone else [*warnings, _BEYOND_REACH])),
+            has_head_moved=any(turn.head != head for turn in turns),
+        )
+
+    def changes_of(self, turn_ids: Collection[str], cancelled: Event) -> Plan:
+        """What the turns changed, less the user's edits. A file where the two cannot be parted is as recorded."""
+        watched = (step for step in self._stored(turn_ids)[1] if step.outcome != "interrupted")
+        steps = [replace(step, moves=(), git=()) for step in watched]
+        plan, load = self._planner.plan(steps, cancelled), self._recorder.node_of
+        changes = [FileChange(each.path, each.after, each.before) for each in plan.listed if each.path not in plan.left]
+        for each in net_changes(change for step in steps for change in step.changes if change.path in plan.left):
+            if not any(state and state.gap for state in (each.before, each.after)):
+                changes.append(FileChange(each.path, load(each.before), load(each.after)))
+        ordered = ChangeSet(tuple(sorted(changes, key=lambda change: change.path)))
+        return Plan(ordered, left=plan.left, secret=self._secret_paths(steps, plan), data=plan.data)
+
+    def apply(self, plan: Plan, deselected: Set[str], label: str) -> tuple[str, Plan]:
+        """Return the id under which what was replaced is kept, and the plan as it was carried out."""
+        plan = self._planner.without(plan, deselected) if deselected else plan
+        if plan.is_empty:
+            return "", plan
+        if stale := [each.path for each in plan.changes if current_node(self._root, each.path) != each.before]:
+            raise ToolError(f"{name_some(stale)} changed after the preview, so nothing was done. Ask again.")
+        turn = Turn(RESTORE_PREFIX + os.urandom(8).hex(), label, time.time())
+        holders = parents_of_all(rename.location for rename in plan.renames)
+        emptied = {change.path for change in plan.changes if change.path in holders and not change.after}
+        self._write(turn, [change for change in plan.changes if change.path not in emptied], plan)
+        left = {**plan.left, **self._restore_git(turn, plan)}
+        left |= self._rename(turn, plan, emptied)
+        return turn.id, replace(plan, left=left)
+
+    def _write(self, turn: Turn, changes: Sequence[FileChange], plan: Plan) -> None:
+        if not changes:
+            return
+        databases = [change for change in changes if change.path in plan.open_databases]
+        files = ChangeSet(tuple(change for change in changes if change.path not in plan.open_databases))
+        # A command may have made a hard link, and writing through it would then change another file.
+        check_changes(self._root, files, parted=plan.by_commands, is_restoring=True)
+
+        def write() -> None:
+            for change in databases:
+                assert change.after
+                restore_in_place(self._root / change.path, change.after.pieces())
+            write_changes(self._root, files, parted=plan.by_commands, is_restoring=True)
+
+        self._recorder.write(turn, ChangeSet(tuple(changes)), write, lambda step: None)
+
+    def _restore_git(self, turn: Turn, plan: Plan) -> dict[str, str]:
+        """Return what could not be done. The files are back by now, so that does not fail the undo."""
+
+        def is_spared(location: Path) -> bool:
+            path = os.path.relpath(location, self._root)
+            return path in plan.left or any(f"{folder}/" in plan.left for folder in parents(path))
+
+        problems = {}
+        with self._recorder.noting_git(turn, (undo.repository for undo in plan.git)):
+            for undo in plan.git:
+                try:
+                    undo.carry_out(is_spared)
+                except ToolError as error:
+                    problems[os.path.relpath(undo.repository.top / ".git", self._root)] = str(error).splitlines()[0]
+        return problems
+
+    def _rename(self, turn: Turn, plan: Plan, emptied: Set[str]) -> dict[str, str]:
+        """Return the folders that could not go back. `emptied` are folders that were made only to move into."""
+        made, problems = Moves(), {}
+        try:
+            for rename in reversed(plan.renames):
+                if move := rename_back(self._root, rename.move):
+                    made.add(move)
+                else:
+                    problems[rename.key] = f"something is in the way at {os.fsdecode(rename.move.source)}"
+        finally:
+            self._recorder.note(turn, Step("tool", "", "done", moves=tuple(made)))
+        folders = {made.now(path) for path in emptied}
+        removable: set[str] = set()
+        for path in sorted(folders, reverse=True):
+            if (self._root / path).is_dir() and all(f"{path}/{n}" in removable for n in os.listdir(self._root / path)):
+                removable.add(path)
+        self._write(turn, [FileChange(path, current_node(self._root, path), None) for path in sorted(removable)], plan)
+        return problems
+
+    def _secret_paths(self, steps: Sequence[Step], plan: Plan) -> set[str]:
+        """A secret file that was moved or copied is no less secret."""
+        paths = {change.path for step in steps for change in step.changes} | {change.path for change in plan.changes}
+        secret = set(filter(self._workspace.secrets.has_secret_name, paths))
+        contents: set[str | None] = set()
+        for step in steps:
+            states = (state for each in step.changes if each.path in secret for state in (each.before, each.after))
+            contents.update(state.sha256 for state in states if state and state.sha256 and state.size)
+            secret.update(each.path for each in step.changes if each.after and each.after.sha256 in contents)
+        return secret
+
+    def _stored(self, turn_ids: Collection[str]) -> tuple[list[Turn], list[Step]]:
+        wanted = set(turn_ids)
+        with self._recorder.journal() as journal:
+            turns = [turn for turn in journal.turns() if turn.id in wanted]
+            return turns, [step for turn in turns for step in journal.steps(turn.id)]

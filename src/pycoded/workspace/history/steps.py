@@ -1,0 +1,122 @@
+"""What history holds: turns, made of steps, made of changes from one state of a path to another."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from pycoded.workspace.disk import MAX_KEPT_FILE_BYTES, Stamp
+
+Gap = Literal["rebuildable", "git", "unlisted", "oversized", "unreadable", "busy", "late", "full", "secret", "ignored"]
+WHY_NOT_KEPT: dict[Gap, str] = {
+    "rebuildable": "made by a tool",
+    "git": "git's own folder",
+    "unlisted": "not looked into",
+    "oversized": f"over {MAX_KEPT_FILE_BYTES >> 30} GiB",
+    "unreadable": "unreadable",
+    "busy": "a database in the middle of a write",
+    "late": "not reached in time",
+    "full": "no room in the checkpoint",
+    "secret": "a secret outside a project",
+    "ignored": "ignored",  # only in steps that format 1 stored, which kept no data
+}
+StepSource = Literal["tool", "command", "job"]
+# open: it has not ended. A tool's changes are then those that it intended, and a command or a job has none.
+# interrupted: what changed while a job ran, or after pycoded was killed in a command. Anyone may have done it.
+Outcome = Literal["open", "done", "interrupted"]
+
+
+class State(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """What is at a path. The fields are stored in this order."""
+
+    kind: Literal["file", "directory", "link"]
+    mode: int | None = None  # permission bits; None for a link, or a file that is yet to be written
+    sha256: str | None = None  # the id in the store of a file's bytes or a link's target
+    size: int = 0
+    gap: Gap | None = None  # why the content is not in the store
+    stamp: Stamp | None = None  # stands in for the hash of a file with a gap
+
+
+@dataclass(frozen=True)
+class Change:
+    path: str
+    before: State | None  # None: known not to exist
+    after: State | None
+    is_data: bool = False  # the path was ignored when the command began
+    is_shared: bool = False  # a job or another pycoded may have made it
+    is_brought_in: bool = False  # the file is older than the command, and was nowhere in the checkpoint
+
+
+def runs_of(changes: Iterable[Change]) -> list[Change]:
+    """Join the changes to one path that nobody else's came between, and drop those that add up to nothing."""
+    runs: list[Change] = []
+    for change in changes:
+        before = runs.pop().before if runs and runs[-1].after == change.before else change.before
+        if before != change.after:
+            runs.append(Change(change.path, before, change.after))
+    return runs
+
+
+class Move(msgspec.Struct, frozen=True):
+    """A folder that was renamed. A step's moves happened in their order."""
+
+    source: bytes
+    destination: bytes
+    inode: int
+
+
+class GitChange(msgspec.Struct, frozen=True):
+    """What a step did to one repository's index and stashes."""
+
+    top: bytes  # of the repository, relative to the root
+    head: str  # before the step; empty if there was no commit
+    operation: str  # the merge or rebase that was under way before the step, if any
+    removed_rows: tuple[bytes, ...] = ()  # of the index
+    added_rows: tuple[bytes, ...] = ()
+    dropped_stashes: tuple[bytes, ...] = ()  # each a commit's id, a space and a message
+
+
+@dataclass(frozen=True)
+class Step:
+    source: StepSource
+    label: str  # the command, if any
+    outcome: Outcome
+    changes: tuple[Change, ...] = ()  # sorted by path
+    limits: tuple[str, ...] = ()  # sentences on what could not be looked at
+    moves: tuple[Move, ...] = ()  # `changes` also lists these, file by file
+    git: tuple[GitChange, ...] = ()
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.changes or self.limits or self.moves or self.git)
+
+
+@dataclass(frozen=True)
+class Turn:
+    id: str
+    label: str
+    started: float  # seconds since the epoch
+    head: str | None = None  # git's HEAD before the first change
+
+    @property
+    def short_id(self) -> str:
+        return self.id.removeprefix(RESTORE_PREFIX)[:8]
+
+    @property
+    def is_restore(self) -> bool:
+        return self.id.startswith(RESTORE_PREFIX)
+
+
+RESTORE_PREFIX = "restore-"  # an undo or a redo is stored as a turn, so that what it replaces is kept too
+
+
+class Undo(msgspec.Struct, frozen=True):
+    """An undo or rewind that has not been redone."""
+
+    conversation: str
+    turns: tuple[str, ...]  # oldest first
+    has_files: bool
+    has_conversation: bool
+    checkpoint: str = ""  # the id of the turn that holds what it replaced
+    last_turn: str = ""  # of the conversation afterwards; a newer one ends redo

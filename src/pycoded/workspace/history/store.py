@@ -1,0 +1,168 @@
+"""One private SQLite file per project: its schema and migration, and the locks that processes share it by."""
+
+import fcntl
+import os
+import shutil
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from pycoded.workspace.identity import stored_at
+
+FORMAT = 2  # part of the file's name, so that an older pycoded never misreads it
+MAX_STORE_BYTES = 16 * 1024**3  # reached only by a single turn, as older ones are pruned long before
+MAX_IDLE_DAYS = 30
+BUSY_SECONDS = 30
+_PAGE_BYTES = 4096
+_SCHEMA = f"""
+PRAGMA page_size = {_PAGE_BYTES};
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+PRAGMA foreign_keys = ON;
+PRAGMA journal_size_limit = {16 * 1024**2};
+PRAGMA max_page_count = {MAX_STORE_BYTES // _PAGE_BYTES};
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS pruned (id TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS contents (sha256 TEXT PRIMARY KEY, is_compressed INTEGER, data BLOB);
+CREATE TABLE IF NOT EXISTS folders (path BLOB PRIMARY KEY, folder BLOB);
+CREATE TABLE IF NOT EXISTS turns (id TEXT PRIMARY KEY, label TEXT, started REAL, head TEXT);
+CREATE TABLE IF NOT EXISTS steps (
+    id INTEGER PRIMARY KEY, turn TEXT REFERENCES turns ON DELETE CASCADE,
+    source TEXT, label TEXT, outcome TEXT, limits BLOB,
+    moves BLOB DEFAULT x'90', git BLOB DEFAULT x'90', seen INTEGER DEFAULT 0, watch TEXT);
+CREATE INDEX IF NOT EXISTS steps_by_turn ON steps (turn);
+CREATE INDEX IF NOT EXISTS steps_by_time ON steps (seen);
+CREATE INDEX IF NOT EXISTS watched_steps ON steps (id) WHERE watch IS NOT NULL;
+CREATE TABLE IF NOT EXISTS changes (
+    step INTEGER REFERENCES steps ON DELETE CASCADE, path BLOB, before BLOB, after BLOB,
+    is_data INTEGER DEFAULT 0, is_shared INTEGER DEFAULT 0, is_brought_in INTEGER DEFAULT 0,
+    PRIMARY KEY (step, path)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS undos (id INTEGER PRIMARY KEY, undo BLOB);
+COMMIT;
+"""
+# x'90' is MessagePack's empty list. Only format 1's last step can still be compared with the stored checkpoint.
+_FROM_FORMAT_1 = """
+ALTER TABLE steps ADD COLUMN moves BLOB DEFAULT x'90';
+ALTER TABLE steps ADD COLUMN git BLOB DEFAULT x'90';
+ALTER TABLE steps ADD COLUMN seen INTEGER DEFAULT 0;
+ALTER TABLE steps ADD COLUMN watch TEXT;
+ALTER TABLE changes ADD COLUMN is_data INTEGER DEFAULT 0;
+ALTER TABLE changes ADD COLUMN is_shared INTEGER DEFAULT 0;
+ALTER TABLE changes ADD COLUMN is_brought_in INTEGER DEFAULT 0;
+UPDATE steps SET watch = 'ended' WHERE id = (SELECT max(id) FROM steps) AND source = 'command' AND outcome = 'open';
+"""
+
+
+def store_directory(root: Path) -> Path:
+    return stored_at("checkpoints", root)
+
+
+class Watch:
+    """A lock that is held while a command or a job runs. The kernel lets it go if pycoded is killed."""
+
+    def __init__(self, directory: Path) -> None:
+        self.name = f"watch-{os.urandom(8).hex()}"
+        self._path = directory / self.name
+        self._descriptor = os.open(self._path, os.O_RDONLY | os.O_CREAT, 0o600)
+        fcntl.flock(self._descriptor, fcntl.LOCK_EX)
+        self.started_ns = os.fstat(self._descriptor).st_mtime_ns  # by the clock that files are dated with
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._path.unlink()
+        os.close(self._descriptor)
+
+
+class Store:
+    def __init__(self, directory: Path) -> None:
+        for folder in (directory.parent.parent, directory.parent, directory):
+            folder.mkdir(mode=0o700, exist_ok=True)
+        os.utime(directory)
+        self.directory = directory
+        self._path = directory / f"record-{FORMAT}.sqlite"
+        # Two processes cannot both switch a new file to WAL.
+        with _locked(directory.parent, fcntl.LOCK_EX):
+            if not self._path.exists():
+                _create(self._path)
+            self._inode = self._path.stat().st_ino
+            self.connection = sqlite3.connect(self._path, timeout=BUSY_SECONDS, check_same_thread=False)
+            try:
+                self.connection.executescript(_SCHEMA)
+            except sqlite3.Error:
+                self.connection.close()
+                raise
+            _remove_idle_stores(directory.parent)
+
+    def is_in_place(self) -> bool:
+        """False once the file has been deleted, when writes to it would go nowhere."""
+        with suppress(OSError):
+            return self._path.stat().st_ino == self._inode
+        return False
+
+    def number(self, pragma: str) -> int:
+        return int(self.connection.execute(f"PRAGMA {pragma}").fetchone()[0])
+
+    def used_bytes(self) -> int:
+        return (self.number("page_count") - self.number("freelist_count")) * _PAGE_BYTES
+
+    def free_bytes(self) -> int:
+        """On the disk, and in pages that pruning has emptied."""
+        return shutil.disk_usage(self.directory).free + self.number("freelist_count") * _PAGE_BYTES
+
+    def is_watching(self, name: str) -> bool:
+        """Whether the Watch of that name is still held, by any process."""
+        with suppress(FileNotFoundError), _locked(self.directory / name, fcntl.LOCK_SH | fcntl.LOCK_NB) as is_free:
+            if not is_free:
+                return True
+            (self.directory / name).unlink()
+        return False
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        with _locked(self.directory, fcntl.LOCK_SH):
+            os.utime(self.directory)
+            yield
+
+    @contextmanager
+    def alone(self) -> Iterator[bool]:
+        """Whether no process is in the middle of a step. If so, none starts one meanwhile."""
+        with _locked(self.directory, fcntl.LOCK_EX | fcntl.LOCK_NB) as is_alone:
+            yield is_alone
+
+
+def _create(path: Path) -> None:
+    """Empty, or from format 1's file, which is removed only once its copy is whole."""
+    old, draft = path.with_name("record-1.sqlite"), path.with_suffix(".draft")
+    draft.unlink(missing_ok=True)
+    draft.touch(0o600)  # SQLite gives its side files the same mode
+    if old.exists() and old.stat().st_size:
+        with closing(sqlite3.connect(old, timeout=BUSY_SECONDS)) as source:
+            source.execute("VACUUM INTO ?", (str(draft),))
+        with closing(sqlite3.connect(draft)) as copy:
+            if copy.execute("SELECT 1 FROM sqlite_master WHERE name = 'steps'").fetchall():
+                copy.executescript(f"BEGIN; {_FROM_FORMAT_1} COMMIT;")
+    draft.rename(path)
+    for leftover in path.parent.glob(f"{old.name}*"):
+        leftover.unlink()
+
+
+@contextmanager
+def _locked(path: Path, operation: int) -> Iterator[bool]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        is_locked = False
+        with suppress(BlockingIOError):
+            fcntl.flock(descriptor, operation)
+            is_locked = True
+        yield is_locked
+    finally:
+        os.close(descriptor)
+
+
+def _remove_idle_stores(parent: Path) -> None:
+    for store in parent.iterdir():
+        with suppress(OSError):
+            if time.time() - store.stat().st_mtime > MAX_IDLE_DAYS * 24 * 3600:
+                shutil.rmtree(store)
