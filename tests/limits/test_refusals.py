@@ -64,7 +64,7 @@ def test_file_tools_stop_at_their_limits(steps, project):
         edit.format("over", "first", "FIRST"): "over 8 MiB",
         edit.format("many", "a", "b"): "over 10,000 times",
         "tool('edit_file_batch', path='many', edits=[{'old_text': 'a', 'new_text': 'b'}] * 51)": "1 to 50",
-        "tool('read_file', path='over', start_line=2)": "over this read's 32,768 bytes",
+        "tool('read_file', path='over', start_line=2)": "Line 2 was cut",
         "tool('search_files', query='xxx', path='over')": "x" * 900,
         "tool('read_file', path='a' * 4097)": "4,096 characters",
         "tool('write_file', path='new/' + 'a' * 256, content='')": "255 bytes",

@@ -119,7 +119,7 @@ def test_a_commit_follows_the_repositorys_hooks_and_identity(chat, run, server, 
     assert shell("git log --format='%an %B'").split() == ["Local", "One", "Checked:", "yes"]
 
 
-def test_a_command_sends_no_credential_from_env_files_but_other_settings_stay(front_end, server, project):
+def test_a_command_sends_no_credential_from_env_files_but_shows_their_names(front_end, server, project):
     (project / "api").mkdir()
     (project / ".env").write_bytes(
         b"\xef\xbb\xbfexport STRIPE_KEY='hush-0123456789abcdef' # live\r\nnot a setting\r\n"
@@ -129,7 +129,7 @@ def test_a_command_sends_no_credential_from_env_files_but_other_settings_stay(fr
 
     front_end.work([command("cat .env api/.env")])
 
-    assert b"https://shop.example.invalid" in server.requests[-1].raw
+    assert b"SITE=" in server.requests[-1].raw
     assert b"hush" not in server.requests[-1].raw
 
 

@@ -199,7 +199,8 @@ def test_a_discarded_set_keeps_the_read_but_an_outside_change_voids_it(workspace
 def test_a_secret_needs_approval_under_any_name(project, workspace, make, call, name):
     make({name: "token", ".env.example": "token"})
     (project / "alias").symlink_to(name)
-    assert call("grep", pattern="token", include_ignored=True) == ".env.example:1:token"
+    note = "" if name == ".git/config" else f"\n[Left out, as they may hold secrets: {name}]"
+    assert call("grep", pattern="token", include_ignored=True) == f".env.example:1:token{note}"
     for tool, arguments in {"read_file": {}, "grep": {"pattern": "t"}}.items():
         with pytest.raises(SecretFileError) as refusal:
             call(tool, path="alias", **arguments)

@@ -84,7 +84,7 @@ class Store:
         self._path = directory / f"record-{FORMAT}.sqlite"
         # Two processes cannot both switch a new file to WAL.
         with _locked(directory.parent, fcntl.LOCK_EX):
-            if not self._path.exists():
+            if not os.path.lexists(self._path):
                 _create(self._path)
             self._inode = self._path.stat().st_ino
             self.connection = sqlite3.connect(self._path, timeout=BUSY_SECONDS, check_same_thread=False)
