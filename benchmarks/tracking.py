@@ -8,10 +8,12 @@ import json
 import os
 import random
 import re
+import sqlite3
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -42,6 +44,20 @@ def fill(project: Path, size: int) -> None:
             file.writelines(f"def {name}(value):\n    return value + {number}\n" for name in names)
     (project / "zone").mkdir()
     (project / "zone/needle_found.py").write_text("class Needle: ...\n")
+
+
+def add_data(project: Path) -> None:
+    """An ignored database of 150 MB, half of which compresses, and 500 uploads of 100 kB."""
+    (project / ".gitignore").write_text("dev.sqlite3\nuploads/\n")
+    with closing(sqlite3.connect(project / "dev.sqlite3")) as database, database:
+        database.execute("CREATE TABLE t (x)")
+        database.executemany("INSERT INTO t VALUES (?)", ([os.urandom(500).hex()] for _ in range(146_000)))
+    (project / "uploads").mkdir()
+    for number in range(500):
+        (project / f"uploads/{number}.jpg").write_bytes(os.urandom(100_000))
+    insert = "import sqlite3; sqlite3.connect('dev.sqlite3').executescript('INSERT INTO t VALUES (1)')"
+    (project / "insert.py").write_text(f"#!{sys.executable} -S\n{insert}\n")
+    (project / "insert.py").chmod(0o755)
 
 
 def timed(place: Bench, *arguments: str, says: str) -> Timing:
@@ -100,7 +116,9 @@ def until_dialog(terminal: Terminal, command: str, title: str) -> Measure:
 def on_the_screen(place: Bench) -> Results:
     config = place.home / ".ruby_coded/config.yaml"
     settings = yaml.safe_load(config.read_text())
-    settings["permissions"] = {str(place.project): {"allow": ["command true", "command ./change.sh"]}}
+    settings["permissions"] = {
+        str(place.project): {"allow": ["command true", "command ./change.sh", "command ./insert.py"]}
+    }
     config.write_text(yaml.safe_dump(settings))
     (place.project / "change.sh").write_text(f"#!/bin/sh\n{CHANGE}\n")
     (place.project / "change.sh").chmod(0o755)
@@ -117,6 +135,10 @@ def on_the_screen(place: Bench) -> Results:
         terminal.settle()
         yield "`/undo` of that, the writing", terminal.measure("\r", "Undone: ")
         terminal.send(KEYS["ctrl+u"])
+        add_data(place.project)
+        yield "First checkpoint of 200 MB of data", ask(Call("run_command", {"command": "true"}), "Exit code: 0")
+        yield "A command beside that, changing nothing", ask(Call("run_command", {"command": "true"}), "Exit code: 0")
+        yield "A command that writes a row to it", ask(Call("run_command", {"command": "./insert.py"}), "Exit code: 0")
         for name, arguments in SCANS.items():
             yield name, ask(Call(name, arguments), "needle_found")
         yield "`@`, the first list", terminal.measure("@znnedlfnd", "Tab completes")

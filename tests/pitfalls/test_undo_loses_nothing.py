@@ -96,10 +96,14 @@ def test_content_comes_back_however_it_travelled(repository, project, shell, tur
 
 def test_what_may_hold_a_file_that_was_not_kept_stays_while_edits_go_back(repository, project, shell, turn, undo):
     shell(f"echo start > huge; truncate -s {MAX_KEPT_FILE_BYTES + 1} huge")
-    turn("head -c 100 huge | gzip > huge.gz", "rm huge; echo 2 > a")
+    with closing(sqlite3.connect(project / "db.sqlite3")) as database:
+        database.executescript("CREATE TABLE t (x)")
+    rows = (project / "db.sqlite3").read_bytes()
+    turn("head -c 100 huge | gzip > huge.gz; cp db.sqlite3 db.bak", f"rm huge; echo 2 > a; {DROP}")
     assert "Left alone: huge.gz (perhaps the only copy of huge)" in undo()
     assert gzip.decompress((project / "huge.gz").read_bytes()).startswith(b"start")
     assert (project / "a").read_text() == "1\n"
+    assert (project / "db.sqlite3").read_bytes() == rows and not (project / "db.bak").exists()
 
 
 def test_an_archive_of_a_deleted_repository_stays(repository, project, shell, turn, undo):

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence, Set
 
 from pycoded.workspace.changes import FileChange, Node
+from pycoded.workspace.databases import is_database
 from pycoded.workspace.history.moves import Traced, Trails
 from pycoded.workspace.history.report import name_some
 
@@ -28,12 +29,16 @@ def doubts_about(
     planned = [(change, trails.by_path.get(change.path, [])) for change in changes]
     doubts |= {change.path: reason for change, trail in planned if (reason := _authors_doubt(trail))}
     losses = _Losses(trails.by_path, left | doubts.keys(), has_lost_stash)
+    last_copies = {}
     for change, trail in planned:
         if change.path not in doubts and change.before and change.before.kind == "file" and change.before.size:
             if any(each.change.is_brought_in for each in trail):
-                doubts[change.path] = BROUGHT_IN
+                last_copies[change] = BROUGHT_IN
             elif losses.may_be_in(change.before, change.after, trail):
-                doubts[change.path] = f"perhaps the only copy of {losses.names}"
+                last_copies[change] = f"perhaps the only copy of {losses.names}"
+    if last_copies:
+        restored = {change.after for change in changes if change.path not in doubts and change not in last_copies}
+        doubts |= {change.path: reason for change, reason in last_copies.items() if change.before not in restored}
     return doubts
 
 
@@ -74,6 +79,8 @@ class _Losses:
             return True
         # A file tool takes content only from its own step. A command may take it from anywhere, in any form.
         if not self._is_any_lost or not any(step.source != "tool" or id(step) in self._step_ids for _, step in trail):
+            return False
+        if wanted and current.size <= wanted.size and is_database(current) and is_database(wanted):
             return False
         is_text_edit = wanted is not None and not current.large and 0 not in current.content
         return not is_text_edit or current.size >= self._smallest_file
