@@ -147,7 +147,7 @@ def test_a_moved_file_stays_when_it_cannot_go_back(chat, work, project):
     work("move", "mv a b; mv run.log c", "mv b d")
     (project / "a").write_text("mine")
     undo(chat)
-    assert [(project / name).read_text() for name in "acd"] == ["mine", "ignored", "first"]
+    assert [(project / name).read_text() for name in ("a", "run.log", "d")] == ["mine", "ignored", "first"]
 
 
 def test_only_files_that_changed_during_a_command_can_be_deselected(chat, work, project):

@@ -4,7 +4,8 @@ import gc
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
-from itertools import groupby
+from dataclasses import replace
+from itertools import groupby, takewhile
 from pathlib import Path
 from threading import Event
 
@@ -20,26 +21,42 @@ from pycoded.workspace.workspace import Workspace
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--yes", "-y", action="store_true", help="go ahead without asking, unless HEAD has moved")
-    parser.add_argument("--all", action="store_true", help="also tick the files that start unticked")
+    parser.add_argument(
+        "--all", action="store_true", help="tick everything, or finish an undo that left files unticked"
+    )
 
 
 def main(options: Namespace) -> int:
     gc.enable()
     with closing(Workspace(Path.cwd(), allowed_environment(()))) as workspace:
         _say(*workspace.notices)
-        undoing, proposal = _last(workspace)
+        undoing, proposal = (options.all and _rest_of_last_undo(workspace)) or _last(workspace)
+        if options.all:
+            proposal = replace(proposal, plan=replace(proposal.plan, doubts={}))
         _show(proposal)
         if options.yes and proposal.plan.has_head_moved:
             raise PycodedError(
                 "Nothing was changed, as HEAD has moved. To go ahead, run `pycoded undo` in a terminal, without --yes."
             )
-        unticked = set() if options.all else set(proposal.plan.doubts)
-        deselected = unticked if options.yes else _ask(proposal, unticked)
+        deselected = set(proposal.plan.doubts) if options.yes else _ask(proposal)
         if deselected is None:
             _say("Nothing was changed.")
             return 1
         _say(undoing.carry_out(proposal, deselected))
     return 0
+
+
+def _rest_of_last_undo(workspace: Workspace) -> tuple[Undoing, Proposal] | None:
+    """If it left some files unticked, and no turn has come since."""
+    with workspace.recorder.journal() as journal:
+        undos, turns, reverted = journal.undos(), journal.turns(), journal.reverted_turns()
+    if not (undos and undos[-1].has_left_doubts):
+        return None
+    since = takewhile(lambda turn: turn.id not in undos[-1].turns, reversed(turns))
+    if not all(turn.is_restore or turn.id in reverted for turn in since):
+        return None
+    undoing = Undoing(workspace, Conversation())
+    return undoing, undoing.propose_the_rest(undos[-1], Event())
 
 
 def _last(workspace: Workspace) -> tuple[Undoing, Proposal]:
@@ -70,14 +87,16 @@ def _show(proposal: Proposal) -> None:
     _say(proposal.summary, *cautions(proposal.plan))
 
 
-def _ask(proposal: Proposal, unticked: set[str]) -> set[str] | None:
+def _ask(proposal: Proposal) -> set[str] | None:
     """What the user deselects, or None for a no."""
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         raise PycodedError("Nothing was changed, as there is no terminal to ask in. Add --yes to go ahead.")
     import questionary
 
     offered = {item.key: item.action for item in proposal.items if item.heading}
-    choices = [questionary.Choice(action, key, checked=key not in unticked) for key, action in offered.items()]
+    choices = [
+        questionary.Choice(action, key, checked=key not in proposal.plan.doubts) for key, action in offered.items()
+    ]
     ticked = questionary.checkbox("Which of those?", choices).unsafe_ask() if choices else []
     is_agreed = questionary.confirm("Undo?", default=not proposal.plan.has_head_moved).unsafe_ask()
     return offered.keys() - ticked if is_agreed else None

@@ -164,6 +164,8 @@ def test_work_that_was_popped_is_stashed_again(repository, project, shell, turn,
         ["mkdir -p services/py && mv api services/py/", "echo more >> services/py/api/main.py"],
         ["mv api api.old && mkdir api && cp api.old/main.py api/"],
         ["mv api b", "mv b/src source; mv b c"],
+        ["mkdir backend; mv api/* api/.[a-z]* backend/; rmdir api"],
+        ["mkdir vendor && mv api vendor/"],
     ],
 )
 def test_a_moved_folder_goes_back_whole(repository, project, shell, turn, undo, commands):
@@ -218,7 +220,7 @@ def test_after_a_kill_nothing_is_taken_for_the_agents(project, shell, run, serve
     server.script(program("tool('run_command', command='rm b; kill -9 $PPID')"))
     assert run("--allow-shell").status == -9
     shell("echo mine | tee a mine")
-    assert "pycoded was stopped during a command" in undo(*options)
+    assert ("pycoded was stopped during a command" in undo(*options)) != bool(options)
     assert shell("ls; cat a") == expected
 
 
@@ -235,3 +237,80 @@ def test_what_another_instance_writes_during_a_command_stays(project, undo):
         one.run_command("echo ours > later", 20, Event(), print)
     undo()
     assert sorted(os.listdir(project)) == ["by_command", "by_tool"]
+
+
+@pytest.mark.parametrize("is_repository", [True, False])
+def test_a_folders_name_alone_does_not_make_its_files_rebuildable(project, shell, turn, undo, is_repository):
+    paths = (
+        "uploads/vendor/a uploads/build/a media/coverage/a shop/vendor/local.db build/.env deps/lib/m.py vendor/v.py"
+    )
+    shell(f"for path in {paths} build/Dockerfile; do mkdir -p $(dirname $path); echo $path > $path; done")
+    shell("printf 'uploads\\nmedia/*\\n*.db\\n.env\\ndeps\\n' > .gitignore")
+    if is_repository:
+        shell("git init -q; git add .; git commit -qm first")
+    before = files(project)
+    turn(f"rm {paths}")
+    undo()
+    assert files(project) == before
+
+
+def test_a_moved_submodule_works_again(repository, project, shell, turn, undo):
+    shell("git init -q ../lib; cd ../lib; touch x; git add .; git commit -qm first")
+    shell("git -c protocol.file.allow=always submodule -q add ../lib sub; git commit -qm second")
+    turn("mkdir third && git mv sub third/sub")
+    undo()
+    assert shell("git status --porcelain; git -C sub rev-parse --show-toplevel") == f"{project}/sub\n"
+
+
+def test_a_stash_that_came_and_went_is_not_stored_again(repository, shell, turn, undo):
+    shell("echo work > a")
+    turn("git stash", "git stash pop")
+    undo()
+    assert shell("git stash list; cat a") == "work\n"
+
+
+def test_a_migration_that_was_killed_in_a_transaction_is_undone(repository, project, turn, undo):
+    with closing(sqlite3.connect(project / "db.sqlite3")) as database:
+        database.executescript("CREATE TABLE t AS SELECT 1")
+    half = "PRAGMA cache_size = 1; DROP TABLE t; BEGIN; CREATE TABLE u AS SELECT randomblob(500000)"
+    turn(
+        DROP.replace("import sqlite3; ", "import os, sqlite3; c = ").replace(
+            ".executescript('DROP TABLE t')", f"; c.executescript('{half}'); os._exit(1)"
+        )
+    )
+    assert (project / "db.sqlite3-journal").exists()
+    undo()
+    with closing(sqlite3.connect(project / "db.sqlite3")) as database:
+        assert database.execute("SELECT * FROM t").fetchall() == [(1,)]
+
+
+def test_all_finishes_an_undo_that_left_files_and_spares_the_turn_before(project, shell, turn, undo):
+    shell("echo x > ../download; touch -d 2001-01-01 ../download")
+    turn("touch earlier")
+    turn("cp -p ../download copy; touch made")
+    assert "Left alone: copy" in undo()
+    assert "1 file will change" in undo("--all")
+    assert os.listdir(project) == ["earlier"]
+
+
+def test_what_another_instance_stages_during_a_command_stays_staged(repository, project, shell, undo):
+    shell("echo 2 > a")
+    with closing(Workspace(project, os.environ)) as one, closing(Workspace(project, os.environ)) as other:
+
+        def meanwhile(output):
+            other.stage_in_git(["a"], Event())
+            (project.parent / "go").touch()
+
+        one.run_command("echo; until [ -e ../go ]; do sleep 0.01; done; touch own", 20, Event(), meanwhile)
+        one.run_command("touch later", 20, Event(), print)
+    undo()
+    assert shell("git status --porcelain") == "M  a\n"
+
+
+def test_a_folder_that_a_job_moved_goes_back_whole(project, shell, undo):
+    shell("git init -q api; echo x > api/m.py")
+    before = tree(project)
+    with closing(Workspace(project, os.environ)) as workspace:
+        workspace.start_job("mv api backend", Event(), print).wait(20, Event(), for_output=False)
+    undo("--all")
+    assert tree(project) == before

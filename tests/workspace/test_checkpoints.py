@@ -161,8 +161,8 @@ def test_changing_ignore_rules_neither_creates_nor_deletes(workspace, project, b
 
 
 def test_data_is_named_in_one_line_and_so_is_what_cannot_be_restored(workspace, project):
-    user(project, f"echo '*.log' > .gitignore; echo 1 > x.log; mkdir vendor; truncate -s {MAX_KEPT_FILE_BYTES + 1} big")
-    run(workspace, "echo 2 >> x.log; echo 2 >> big; rmdir vendor")
+    user(project, f"echo '*.log' > .gitignore; echo 1 > x.log; mkdir .venv; truncate -s {MAX_KEPT_FILE_BYTES + 1} big")
+    run(workspace, "echo 2 >> x.log; echo 2 >> big; rmdir .venv")
     assert changes(workspace) == {"big": "modified"}
     assert limits(workspace) == "No original was kept of big (over 1 GiB). Ignored files changed too: x.log."
     assert originals(workspace) == {"x.log": b"1\n"}

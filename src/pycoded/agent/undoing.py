@@ -69,6 +69,11 @@ class Undoing:
         """For a turn that is not the last of any saved conversation."""
         return self._propose(f"Undo {_quoted(label)}?", [turn_id], cancelled, True, False)
 
+    def propose_the_rest(self, undo: Undo, cancelled: Event) -> Proposal:
+        """What an undo left because it was unticked."""
+        plan = self._restorer.plan(undo.turns, cancelled)
+        return Proposal("Undo what the last undo left?", plan, Undo(undo.conversation, undo.turns, True, False))
+
     def propose_redo(self, cancelled: Event) -> Proposal:
         undo = next(reversed(self._own_undos()), None)
         undone = self._conversation.undone_turns()
@@ -102,6 +107,7 @@ class Undoing:
             if undo.has_conversation:
                 self._conversation.rewind(undo.turns[0])
             with self._journal() as journal:
+                undo = structs.replace(undo, has_left_doubts=not deselected.isdisjoint(plan.doubts))
                 journal.add_undo(structs.replace(undo, checkpoint=checkpoint, last_turn=self._last_turn()))
         if note := self._note(proposal, plan):
             self._conversation.add_note(note)

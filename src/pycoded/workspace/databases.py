@@ -34,10 +34,9 @@ def open_whole(location: str) -> Iterator[BinaryIO]:
             yield file
             return
         version = _version(location)
-        if _starts_with(f"{location}-journal", _JOURNAL_MAGIC):
-            raise DatabaseBusy(location)
-        if os.path.isfile(f"{location}-wal") and os.path.getsize(f"{location}-wal"):
-            with _merged_with_log(location, version) as merged:
+        has_wal = os.path.isfile(f"{location}-wal") and os.path.getsize(f"{location}-wal")
+        if has_wal or _starts_with(f"{location}-journal", _JOURNAL_MAGIC):
+            with _merged_with_log(location, "-wal" if has_wal else "-journal", version) as merged:
                 yield merged
             return
         yield file
@@ -64,14 +63,11 @@ def side_files_of(location: str) -> list[str]:
     return [location + suffix for suffix in SIDE_FILES if os.path.lexists(location + suffix)]
 
 
-def is_in_use(location: str) -> bool:
-    """Side files also give away a program that cannot be seen from here, such as one in a container."""
+def open_files() -> set[str]:
+    """Those of every process that can be seen from here."""
     import psutil
 
-    if side_files_of(location):
-        return True
-    held = (process.info["open_files"] or () for process in psutil.process_iter(["open_files"]))
-    return any(file.path == location for files in held for file in files)
+    return {file.path for process in psutil.process_iter(["open_files"]) for file in process.info["open_files"] or ()}
 
 
 def restore_in_place(target: Path, pieces: Iterable[bytes]) -> None:
@@ -95,22 +91,29 @@ def restore_in_place(target: Path, pieces: Iterable[bytes]) -> None:
 
 
 @contextmanager
-def _merged_with_log(location: str, version: object) -> Iterator[BinaryIO]:
+def _merged_with_log(location: str, log: str, version: object) -> Iterator[BinaryIO]:
     """SQLite merges a private copy. That gives the very bytes that the program will leave when it closes."""
     import sqlite3
 
     with TemporaryDirectory(prefix="pycoded-") as folder:
-        for suffix in ("", "-wal"):
+        for suffix in ("", log):
             shutil.copyfile(location + suffix, f"{folder}/copy{suffix}")
-        if _version(location) != version:
+        if _version(location) != version or (log == "-journal" and _spans_databases(f"{folder}/copy{log}")):
             raise DatabaseBusy(location)
         try:
             with closing(sqlite3.connect(f"{folder}/copy")) as copy:
-                copy.executescript("PRAGMA synchronous = OFF; PRAGMA wal_checkpoint(TRUNCATE);")
+                copy.executescript("PRAGMA synchronous = OFF; PRAGMA schema_version; PRAGMA wal_checkpoint(TRUNCATE);")
         except sqlite3.Error as error:
             raise OSError(errno.EIO, str(error), location) from error
         with open(f"{folder}/copy", "rb") as merged:
             yield merged
+
+
+def _spans_databases(journal: str) -> bool:
+    """Such a journal names another file, which SQLite would delete on rolling it back."""
+    with open(journal, "rb") as file:
+        file.seek(-len(_JOURNAL_MAGIC), os.SEEK_END)
+        return file.read() == _JOURNAL_MAGIC
 
 
 def _version(location: str) -> list[tuple[int, int]]:

@@ -1,6 +1,6 @@
 """The one list of the project's files: which are source, which are data, and which can be rebuilt.
 
-Source is what git tracks, wherever it lies, and whatever is not ignored. An ignored file in a build, cache or
+Source is what git tracks, wherever it lies, and whatever is not ignored. What is in an ignored build, cache or
 dependency folder is rebuildable. Any other ignored file is data. Whether a file is a secret is for `secrets.py`.
 """
 
@@ -22,11 +22,14 @@ TOOL_FOLDERS = frozenset(
     | {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".yardoc", ".pnpm-store"}
     | {".next", ".nuxt", ".svelte-kit", ".turbo", ".parcel-cache", ".angular", ".stack-work", ".zig-cache"}
 )
-# People also keep their own work under these names, so they count only when they are ignored.
+# People also keep their own work under these names, so they count only where a rule ignores that very folder.
 OUTPUT_FOLDERS = frozenset(
     {"build", "_build", ".build", "dist", "dist-newstyle", "target", "obj", "zig-out", "DerivedData", "_site"}
-    | {"vendor", "deps", "Pods", "coverage", "htmlcov", ".nyc_output", ".cache", ".terraform", ".direnv"}
+    | {"Pods", "coverage", "htmlcov", ".nyc_output", ".cache", ".terraform", ".direnv"}
 )
+# These hold dependencies only beside their package manager's file.
+_MANIFESTS = {"vendor": ("go.mod", "composer.json", "Gemfile"), "deps": ("mix.exs", "rebar.config")}
+_ANY_NAME = "\x01"  # a rule that matches this ignores all that a folder holds
 _OUTPUT_SUFFIXES = (".egg-info", ".pyc", ".o", ".class", ".tsbuildinfo", ".coverage", ".eslintcache", ".DS_Store")
 _MARKERS = ("CACHEDIR.TAG", "pyvenv.cfg")  # tools put one in a folder that they can make again
 
@@ -40,8 +43,8 @@ class Area(NamedTuple):
     repository: Repository | None
     tracked: Index
     ignored_depth: int = 0  # 1 in an ignored folder, 2 in a folder inside that, and so on
-    is_tool_made: bool = False  # by its name or a marker, or those of a folder above
-    is_output: bool = False  # likewise, if it is ignored
+    is_tool_made: bool = False  # by its own name, or a marker in it
+    is_cache: bool = False  # what is ignored in it is rebuildable
     needs_no_rule: bool = False  # what is untracked in it is rebuildable, ignored or not
 
     @property
@@ -49,14 +52,18 @@ class Area(NamedTuple):
         """Source if any of it may be."""
         if not (self.ignored_depth or self.needs_no_rule) or self.tracked.tracks_within(self.inner[:-1]):
             return "source"
-        return "rebuildable" if self.is_tool_made or self.is_output else "data"
+        return "rebuildable" if self.is_cache else "data"
 
     def category_of(self, name: str) -> Category:
         """For a file or a link in this folder."""
         path = self.inner + name
         if not (self.ignored_depth or self.needs_no_rule or self.rules.match(path, False)) or self.tracked.tracks(path):
             return "source"
-        return "rebuildable" if self.is_tool_made or self.is_output or name.endswith(_OUTPUT_SUFFIXES) else "data"
+        return "rebuildable" if self.is_cache or name.endswith(_OUTPUT_SUFFIXES) else "data"
+
+    @property
+    def ignores_all(self) -> bool:
+        return bool(self.ignored_depth) or self.rules.match(self.inner + _ANY_NAME, False)
 
     def with_rules(self, gitignore: bytes) -> "Area":
         """Add the folder's own `.gitignore`."""
@@ -73,40 +80,29 @@ class Inventory:
 
     def top(self) -> Area:
         """The root, under the rules that reach it from outside."""
-        if top := repository_top(self.root):
-            area = self._repository_area("", self.repository(top))
-            for name in self.root.relative_to(top).parts:
-                area = area.with_rules(read_small(top / area.inner / ".gitignore"))
-                if area.rules.match(area.inner + name, True):
-                    break  # the repository disowns this project, so its rules do not apply
-                area = area._replace(inner=f"{area.inner}{name}/")
-            else:
-                return area
-        return Area("", "", _rules_in(self.root / self._git.user_excludes), None, _NO_INDEX)
+        outside = Area("", "", _rules_in(self.root / self._git.user_excludes), None, _NO_INDEX)
+        if not (top := repository_top(self.root)):
+            return outside
+        area, is_disowned = self._repository_area("", self.repository(top)), False
+        for name in self.root.relative_to(top).parts:
+            area = area.with_rules(read_small(top / area.inner / ".gitignore"))
+            is_disowned |= area.rules.match(area.inner + name, True)
+            area = area._replace(inner=f"{area.inner}{name}/")
+        # The rules of a repository that ignores the whole project would hide all of it.
+        return outside._replace(inner=area.inner, tracked=area.tracked) if is_disowned else area
 
     def below(self, parent: Area, name: str) -> Area:
         """A folder in `parent`, without its own rules."""
         location = self._location + parent.prefix + name
         is_ignored = parent.ignored_depth or parent.rules.match(parent.inner + name, True)
-        is_own = location in self._own_folders
-        is_tool_made = (
-            parent.is_tool_made
-            or is_own
-            or name in TOOL_FOLDERS
-            or parent.prefix + name == "vendor"  # where Go, Composer and Bundler put it
-            or any(_exists(f"{location}/{marker}") for marker in _MARKERS)
+        area = parent._replace(
+            prefix=f"{parent.prefix}{name}/",
+            inner=f"{parent.inner}{name}/",
+            ignored_depth=parent.ignored_depth + 1 if is_ignored else 0,
+            is_tool_made=name in TOOL_FOLDERS or any(_exists(f"{location}/{marker}") for marker in _MARKERS),
         )
-        area = Area(
-            f"{parent.prefix}{name}/",
-            f"{parent.inner}{name}/",
-            parent.rules,
-            parent.repository,
-            parent.tracked,
-            parent.ignored_depth + 1 if is_ignored else 0,
-            is_tool_made,
-            parent.is_output or name in OUTPUT_FOLDERS or name.endswith(_OUTPUT_SUFFIXES),
-            parent.needs_no_rule or is_own or name == "__pycache__" or (is_tool_made and not parent.repository),
-        )
+        if not parent.is_cache:
+            area = self._as_cache(parent, area, name)
         if _exists(f"{location}/.git") and area.category != "rebuildable":
             repository = self.repository(Path(location))
             if not (is_ignored and _is_worktree_of(repository, parent.repository)):  # or scans would find all twice
@@ -125,6 +121,18 @@ class Inventory:
 
     def repository(self, top: Path) -> Repository:
         return self._repositories.setdefault(top, Repository(top, self._git))
+
+    def _as_cache(self, parent: Area, area: Area, name: str) -> Area:
+        above = self._location + parent.prefix
+        is_installed = area.is_tool_made or any(_exists(above + manifest) for manifest in _MANIFESTS.get(name, ()))
+        if name == "__pycache__" or above + name in self._own_folders or (is_installed and not parent.repository):
+            return area._replace(is_cache=True, needs_no_rule=True)
+        # In ignored data, such as uploads, a folder called `build` is only more data.
+        is_output = (name in OUTPUT_FOLDERS or name.endswith(_OUTPUT_SUFFIXES)) and not parent.ignores_all
+        if not ((is_installed or is_output) and self.enter(area).ignores_all):
+            return area
+        # A tool's folder often ignores itself, with a `.gitignore` of its own.
+        return area._replace(is_cache=True, needs_no_rule=area.is_tool_made)
 
     def _repository_area(self, prefix: str, repository: Repository) -> Area:
         rules = _rules_in(repository.top / self._git.user_excludes, repository.common_directory / "info/exclude")

@@ -10,6 +10,7 @@ from pycoded.workspace.changes import FileChange, Node
 from pycoded.workspace.databases import is_database
 from pycoded.workspace.history.moves import Traced, Trails
 from pycoded.workspace.history.report import name_some
+from pycoded.workspace.history.steps import Change
 
 AFTER_A_KILL = "pycoded was stopped during a command, so this may be a later change of yours"
 DURING_A_JOB = "changed while a background job ran, perhaps by you"
@@ -22,9 +23,12 @@ def doubts_about(
 ) -> dict[str, str]:
     """The reason for each doubtful path, or key of a rename."""
     doubts = {}
+    steps = {id(rename.step): rename.step for rename in trails.renames}
+    shared = {key: {each.path for each in step.changes if each.is_shared} for key, step in steps.items()}
     for rename in trails.renames:
-        landed = (each for each in rename.step.changes if os.fsencode(each.path) == rename.move.destination)
-        if reason := _authors_doubt(Traced(each, rename.step) for each in landed):
+        destination = os.fsdecode(rename.move.destination)
+        landing = Change(destination, None, None, is_shared=destination in shared[id(rename.step)])
+        if reason := _authors_doubt([Traced(landing, rename.step)]):
             doubts[rename.key] = reason
     planned = [(change, trails.by_path.get(change.path, [])) for change in changes]
     doubts |= {change.path: reason for change, trail in planned if (reason := _authors_doubt(trail))}

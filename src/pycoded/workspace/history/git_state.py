@@ -1,7 +1,7 @@
 """What steps do to a repository's index and stashes, and taking that back. Commits and branches are left alone."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,10 +43,11 @@ class GitWatcher:
             new = self.state_of(repository)
             old_rows, new_rows = (set(each.staged.rows if old.staged is not new.staged else ()) for each in (old, new))
             dropped = tuple(stash for stash in old.stashes if stash not in new.stashes)
-            if old_rows != new_rows or dropped:
+            pushed = tuple(stash for stash in new.stashes if stash not in old.stashes)
+            if old_rows != new_rows or dropped or pushed:
                 top = os.fsencode(os.path.relpath(repository.top, self._root))
                 removed, added = tuple(sorted(old_rows - new_rows)), tuple(sorted(new_rows - old_rows))
-                changes.append(GitChange(top, old.head, old.operation, removed, added, dropped))
+                changes.append(GitChange(top, old.head, old.operation, removed, added, dropped, pushed))
         return tuple(changes)
 
     def state_of(self, repository: Repository) -> GitState:
@@ -89,8 +90,11 @@ class GitUndo:
             self.repository.run(["stash", "store", f"--message={message}", commit])
 
 
-def plan_git_undo(repository: Repository, state: GitState, changes: Sequence[GitChange]) -> GitUndo:
-    """An entry goes back unless it has been staged again or committed since."""
+def plan_git_undo(repository: Repository, state: GitState, changes: Sequence[GitChange], undone: Set[bytes]) -> GitUndo:
+    """An entry goes back unless it has been staged again or committed since.
+
+    One that somebody else may have staged goes back only with its file: `undone` has those paths.
+    """
     found = _by_path(state.staged.rows)
     wanted: Rows = {}
     warnings = []
@@ -101,31 +105,44 @@ def plan_git_undo(repository: Repository, state: GitState, changes: Sequence[Git
             continue
         committed = _committed(repository, change.head, state.head)
         for path in (removed.keys() | added.keys()) - committed:
-            if wanted.get(path, found.get(path, ())) == added.get(path, ()):
+            is_untouched = wanted.get(path, found.get(path, ())) == added.get(path, ())
+            if is_untouched and (path in undone or not change.is_shared):
                 wanted[path] = removed.get(path, ())
     dropped = dict.fromkeys(stash for change in changes for stash in reversed(change.dropped_stashes))
-    stashes = [stash for stash in dropped if stash not in state.stashes]
+    pushed = {stash for change in changes for stash in change.added_stashes}
+    stashes = [stash for stash in dropped if stash not in state.stashes and stash not in pushed]
     needed = [row for rows in wanted.values() for row in rows if not row.startswith(_SUBMODULE_MODE)]
     sizes = _sizes(repository, [*map(_object_of, needed), *(stash.split()[0] for stash in stashes)])
     wanted = {
-        path: _as_restored(repository, rows, sizes)
+        path: rows
         for path, rows in wanted.items()
         if rows != found.get(path, ())
         and all(row.startswith(_SUBMODULE_MODE) or _object_of(row) in sizes for row in rows)
     }
+    wanted |= dict.fromkeys(_only_intended(repository, wanted, sizes), ())
     kept = tuple(stash for stash in stashes if stash.split()[0] in sizes)
     found = {path: found.get(path, ()) for path in wanted}
     return GitUndo(repository, found, wanted, kept, tuple(warnings), len(kept) < len(stashes))
 
 
-def _as_restored(repository: Repository, rows: tuple[bytes, ...], sizes: Mapping[bytes, int]) -> tuple[bytes, ...]:
+def _only_intended(repository: Repository, wanted: Rows, sizes: Mapping[bytes, int]) -> set[bytes]:
     """`git add -N` lists a file as empty without staging that. Putting such a row back would stage it."""
-    if len(rows) == 1 and sizes.get(_object_of(rows[0])) == 0:
-        name = os.fsdecode(path_of(rows[0]))
-        is_committed = _output(repository, "ls-tree", "HEAD", "--", f":(literal){name}")
-        if not is_committed and (stamp := stamp_at(repository.top / name)) and stamp[2]:
-            return ()
-    return rows
+    empty = (path for path, rows in wanted.items() if len(rows) == 1 and sizes.get(_object_of(rows[0])) == 0)
+    filled = {path for path in empty if (stamp := stamp_at(repository.top / os.fsdecode(path))) and stamp[2]}
+    return filled and filled - set(_output(repository, "ls-tree", "-rz", "--name-only", "HEAD").split(b"\0"))
+
+
+def relink_submodules(
+    repository: Repository, moved: Sequence[Path], submodule_at: Callable[[Path], Repository]
+) -> None:
+    """A submodule's git directory names its folder, and `git mv` changed that name. It follows the folder back."""
+    for row in repository.index().rows:
+        top = repository.top / os.fsdecode(path_of(row)) if row.startswith(_SUBMODULE_MODE) else None
+        if top and any(map(top.is_relative_to, moved)) and (top / ".git").is_file():
+            submodule = submodule_at(top)
+            if _output(submodule, "config", "--local", "core.worktree"):
+                place = os.path.relpath(top, os.path.realpath(submodule.directory))
+                _output(submodule, "config", "--local", "core.worktree", place)
 
 
 def _committed(repository: Repository, old_head: str, new_head: str) -> set[bytes]:

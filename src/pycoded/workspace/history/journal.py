@@ -97,11 +97,9 @@ class Journal:
         query = "SELECT id, turn, source, label, seen, watch FROM steps WHERE watch IS NOT NULL ORDER BY id"
         return [OpenStep(*row) for row in self._connection.execute(query)]
 
-    def changes_since(self, moment_ns: int, *, except_turn: str = "") -> list[Change]:
-        """Those of the steps that ended at or after that moment, oldest first."""
-        query = "SELECT id FROM steps WHERE seen >= ? AND turn != ? ORDER BY seen"
-        steps = self._connection.execute(query, (moment_ns, except_turn)).fetchall()
-        return [change for (step_id,) in steps for change in self._changes(step_id)]
+    def steps_since(self, moment_ns: int, *, except_turn: str = "") -> list[Step]:
+        """Those that ended at or after that moment, oldest first."""
+        return self._steps("seen >= ? AND turn != ? ORDER BY seen", moment_ns, except_turn)
 
     def turns(self) -> list[Turn]:
         """Oldest first, by when they last did something. A job that goes on does not keep its turn the latest."""
@@ -109,21 +107,7 @@ class Journal:
         return [Turn(*row) for row in self._connection.execute(f"SELECT * FROM turns ORDER BY ({last_step})")]
 
     def steps(self, turn_id: str) -> list[Step]:
-        query = "SELECT id, source, label, outcome, limits, moves, git FROM steps WHERE turn = ? ORDER BY id"
-        return [
-            Step(
-                source,
-                label,
-                outcome,
-                self._changes(row),
-                _LIMITS.decode(limits),
-                _MOVES.decode(moves),
-                _GIT.decode(git),
-            )
-            for row, source, label, outcome, limits, moves, git in self._connection.execute(
-                query, (turn_id,)
-            ).fetchall()
-        ]
+        return self._steps("turn = ? ORDER BY id", turn_id)
 
     def undos(self) -> list[Undo]:
         """Oldest first."""
@@ -178,6 +162,14 @@ class Journal:
         self._connection.execute("DELETE FROM changes WHERE step = ?", (step_id,))
         rows = ((step_id, *_row_of(change)) for change in step.changes)
         self._connection.executemany("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+
+    def _steps(self, condition: str, *values: object) -> list[Step]:
+        query = f"SELECT id, source, label, outcome, limits, moves, git FROM steps WHERE {condition}"
+        steps = []
+        for step_id, source, label, outcome, limits, moves, git in self._connection.execute(query, values).fetchall():
+            details = _LIMITS.decode(limits), _MOVES.decode(moves), _GIT.decode(git)
+            steps.append(Step(source, label, outcome, self._changes(step_id), *details))
+        return steps
 
     def _changes(self, step_id: int) -> tuple[Change, ...]:
         query = "SELECT path, before, after, is_data, is_shared, is_brought_in FROM changes WHERE step = ? ORDER BY 1"

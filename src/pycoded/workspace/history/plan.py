@@ -1,15 +1,16 @@
 """What taking back some steps would do to the project as it is now. Nothing here writes."""
 
 import os
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from threading import Event
 
 from pycoded.errors import ToolError
 from pycoded.workspace.cancellation import stop_if
 from pycoded.workspace.changes import ChangeSet, FileChange, Node, is_directory
-from pycoded.workspace.databases import is_database, is_in_use, side_files_of
+from pycoded.workspace.databases import is_database, open_files, side_files_of
 from pycoded.workspace.disk import exact_node_at, first_missing_parent, kind_at, parents, parents_of_all
 from pycoded.workspace.history.doubts import doubts_about
 from pycoded.workspace.history.git_state import GitUndo, plan_git_undo
@@ -20,6 +21,7 @@ from pycoded.workspace.history.steps import GitChange, Step
 from pycoded.workspace.inventory import Inventory
 from pycoded.workspace.pipeline import check_writable
 
+_OPEN_DATABASE = "a program has this database open, or did not close it"
 _HOLDS_OTHERS = "the folder holds other files"
 
 
@@ -63,7 +65,7 @@ class Planner:
             if not (blocked := trails.blocked(self._root, {change.path: change for change in plan.changes})):
                 break
             steps = without_moves(steps, blocked)
-        git = self._plan_git(steps, trails)
+        git = self._plan_git(steps, trails, plan.changes)
         has_lost_stash = any(each.has_lost_stash for each in git)
         by_commands = {path for path, trail in trails.by_path.items() if any(s.source != "tool" for _, s in trail)}
         return replace(
@@ -101,9 +103,10 @@ class Planner:
             if obstacle:
                 left[path] = obstacle if target == current else f"taken back only in part: {obstacle}"
         removed = {f"{self._root}/{change.path}" for change in changes if not change.after}
-        in_use = [change for change in changes if self._is_open_database(change, removed)]
+        held = cache(open_files)
+        in_use = [change for change in changes if self._is_open_database(change, removed, held)]
         restorable = {change.path for change in in_use if is_database(change.before) and is_database(change.after)}
-        left |= {change.path: "a program has this database open" for change in in_use if change.path not in restorable}
+        left |= {change.path: _OPEN_DATABASE for change in in_use if change.path not in restorable}
         unsafe = {change.path for change in in_use} - restorable
         plan = Plan(renames=tuple(trails.renames), left=left, open_databases=restorable)
         return self._fitted(plan, [change for change in changes if change.path not in unsafe])
@@ -113,25 +116,28 @@ class Planner:
         watched = [change for change, step in trail if step.outcome != "interrupted"]
         return reverted(current, watched or [change for change, _ in trail], self._recorder.node_of)
 
-    def _is_open_database(self, change: FileChange, removed: Set[str]) -> bool:
+    def _is_open_database(self, change: FileChange, removed: Set[str], held: Callable[[], Set[str]]) -> bool:
         location = f"{self._root}/{change.path}"
         if is_database(change.before):
-            return is_in_use(location)
+            # Side files also give away a program that cannot be seen from here, such as one in a container.
+            return bool(side_files_of(location)) or location in held()
         # SQLite would apply a log that stays behind to whatever database takes this name.
         return is_database(change.after) and not set(side_files_of(location)) <= removed
 
-    def _plan_git(self, steps: Sequence[Step], trails: Trails) -> tuple[GitUndo, ...]:
+    def _plan_git(self, steps: Sequence[Step], trails: Trails, files: ChangeSet) -> tuple[GitUndo, ...]:
         by_top: dict[Path, list[GitChange]] = {}
         for step, moves_so_far in zip(steps, trails.ends, strict=True):
             for change in step.git:
                 top = self._root / trails.moves.now(os.fsdecode(change.top), moves_so_far)
                 by_top.setdefault(Path(os.path.normpath(top)), []).append(change)
-        repositories = {self._inventory.repository(top): changes for top, changes in by_top.items()}
-        return tuple(
-            plan_git_undo(repository, self._recorder.git_watcher.state_of(repository), changes)
-            for repository, changes in repositories.items()
-            if repository.directory.is_dir()
-        )
+        undos = []
+        for top, changes in by_top.items():
+            if (repository := self._inventory.repository(top)).directory.is_dir():
+                undone = {os.fsencode(os.path.relpath(self._root / change.path, top)) for change in files}
+                undos.append(
+                    plan_git_undo(repository, self._recorder.git_watcher.state_of(repository), changes, undone)
+                )
+        return tuple(undos)
 
     def _fitted(self, plan: Plan, changes: Sequence[FileChange]) -> Plan:
         """Keep the changes that leave a valid tree: no folder goes with something in it, nothing lands under a file."""

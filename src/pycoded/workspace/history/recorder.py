@@ -230,7 +230,9 @@ class Recorder:
     def _checkpoint(self, journal: Journal, cancelled: Event, show: Show) -> Walk:
         """What has changed since the last one is the user's own work, unless a command or a job was left running."""
         last, running = journal.tree(), journal.open_steps()
-        walk = Walk(self._inventory, journal, last, self._visits, cancelled, show, is_after=False)
+        walk = Walk(
+            self._inventory, journal, last, self._visits, cancelled, show, is_after=False, follows_moves=bool(running)
+        )
         try:
             walk.run()
         except Abandoned:
@@ -246,17 +248,23 @@ class Recorder:
     def _checkpoint_after(self, journal: Journal, before: Walk, cancelled: Event, show: Show) -> Walk:
         if not journal.store.is_in_place():
             raise FileNotFoundError("it was deleted")
-        after = Walk(self._inventory, journal, before.tree, before.visits, cancelled, show, is_after=True)
+        after = Walk(
+            self._inventory, journal, before.tree, before.visits, cancelled, show, is_after=True, follows_moves=True
+        )
         after.run()
         return after
 
     def _store_unwatched(self, journal: Journal, running: OpenStep, last: Tree, walk: Walk) -> None:
         """File tools have stored their own changes, so only what came before those is left to tell."""
-        written = {each.path: each.before for each in reversed(journal.changes_since(running.seen))}
+        told = journal.steps_since(running.seen)
+        written = {each.path: each.before for earlier in reversed(told) for each in earlier.changes}
+        if any(earlier.moves for earlier in told):  # an undo has moved folders, which leaves no telling who did what
+            return
         step = self._step_between(last, walk, Step(running.source, running.label, "interrupted"), running.seen)
         changes = (replace(each, after=written.get(each.path, each.after)) for each in step.changes)
-        step = replace(step, changes=tuple(each for each in changes if each.before != each.after), limits=())
-        if step.changes:
+        kept = (each for each in changes if each.before != each.after or step.moves)
+        step = replace(step, changes=tuple(kept), limits=())
+        if not step.is_empty:
             journal.add_step(Turn(running.turn, "", 0), step)
 
     def _step_between(self, before: Tree, after: Walk, step: Step, started_ns: int) -> Step:
@@ -313,12 +321,17 @@ class Recorder:
 
 def _with_shared_marked(step: Step, journal: Journal, turn: Turn, step_id: int, started_ns: int) -> Step:
     """Beside a job or a command that still runs, nothing is certain. One that has ended has told what it changed."""
-    if not step.changes:
+    if not (step.changes or step.git):
         return step
     is_crowded = any(other.id != step_id for other in journal.open_steps())
-    theirs = {change.path for change in journal.changes_since(started_ns, except_turn=turn.id)}
-    marked = (replace(each, is_shared=is_crowded or each.path in theirs) for each in step.changes)
-    return replace(step, changes=tuple(marked))
+    others = journal.steps_since(started_ns, except_turn=turn.id)
+    theirs = {change.path for other in others for change in other.changes}
+    is_git_shared = is_crowded or any(other.git for other in others)
+    return replace(
+        step,
+        changes=tuple(replace(each, is_shared=is_crowded or each.path in theirs) for each in step.changes),
+        git=tuple(msgspec.structs.replace(each, is_shared=is_git_shared) for each in step.git),
+    )
 
 
 def _time_if_older(tree: Tree, change: Change, moment_ns: int) -> int | None:

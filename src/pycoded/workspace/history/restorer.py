@@ -11,6 +11,7 @@ from pycoded.errors import ToolError
 from pycoded.workspace.changes import ChangeSet, FileChange
 from pycoded.workspace.databases import restore_in_place
 from pycoded.workspace.disk import parents, parents_of_all
+from pycoded.workspace.history.git_state import relink_submodules
 from pycoded.workspace.history.moves import Moves, rename_back
 from pycoded.workspace.history.plan import Plan, Planner, current_node
 from pycoded.workspace.history.report import name_some, net_changes
@@ -120,6 +121,9 @@ class Restorer:
                     problems[rename.key] = f"something is in the way at {os.fsdecode(rename.move.source)}"
         finally:
             self._recorder.note(turn, Step("tool", "", "done", moves=tuple(made)))
+        if (repository := self._workspace.inventory.top().repository) and any(made):
+            moved = [self._root / os.fsdecode(move.destination) for move in made]
+            relink_submodules(repository, moved, self._workspace.inventory.repository)
         folders = {made.now(path) for path in emptied}
         removable: set[str] = set()
         for path in sorted(folders, reverse=True):

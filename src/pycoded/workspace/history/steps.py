@@ -75,6 +75,8 @@ class GitChange(msgspec.Struct, frozen=True):
     removed_rows: tuple[bytes, ...] = ()  # of the index
     added_rows: tuple[bytes, ...] = ()
     dropped_stashes: tuple[bytes, ...] = ()  # each a commit's id, a space and a message
+    added_stashes: tuple[bytes, ...] = ()
+    is_shared: bool = False  # a job or another pycoded may have done it
 
 
 @dataclass(frozen=True)
@@ -120,3 +122,4 @@ class Undo(msgspec.Struct, frozen=True):
     has_conversation: bool
     checkpoint: str = ""  # the id of the turn that holds what it replaced
     last_turn: str = ""  # of the conversation afterwards; a newer one ends redo
+    has_left_doubts: bool = False  # some of what started unticked stayed so

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from pycoded.workspace.disk import Stamp
+from pycoded.workspace.disk import Stamp, parents
 from pycoded.workspace.history.steps import Change, Move, State
 
 
@@ -39,7 +39,7 @@ def difference(before: Tree, after: Tree, moves: Sequence[Move] = ()) -> list[Ch
 
     A path that moved away and was made again is listed even if it is as it was, since undo must part the two.
     """
-    vacated = tuple(move.source + b"/" for move in moves)
+    vacated = {os.fsdecode(move.source) for move in moves}
     changes: list[Change] = []
     for prefix in before.keys() | after.keys():
         if before.get(prefix) is after.get(prefix):
@@ -48,8 +48,10 @@ def difference(before: Tree, after: Tree, moves: Sequence[Move] = ()) -> list[Ch
         if old is None or new is None:
             continue
         for name, was, now in _pairs(prefix, old, new, before):
-            if was != now or (was and vacated and (prefix + name + b"/").startswith(vacated)):
-                changes.append(Change(os.fsdecode(prefix + name), was, now))
+            if was != now or (was and vacated):
+                path = os.fsdecode(prefix + name)
+                if was != now or not vacated.isdisjoint([path, *parents(path)]):
+                    changes.append(Change(path, was, now))
     return sorted(changes, key=lambda change: change.path)
 
 

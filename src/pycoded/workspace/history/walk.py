@@ -68,6 +68,7 @@ class Walk:
         show: Show,
         *,
         is_after: bool,
+        follows_moves: bool,
     ) -> None:
         self.tree: Tree = {}
         self.visits: dict[bytes, Visit] = {}
@@ -80,6 +81,7 @@ class Walk:
         self._last = last
         self._earlier = earlier
         self._is_after = is_after
+        self._follows_moves = follows_moves
         self._cancelled = cancelled
         self._show = show
         self._started, self._started_ns = time.monotonic(), time.time_ns()
@@ -180,7 +182,7 @@ class Walk:
         else:
             area = self._inventory.enter(given) if b".gitignore" in names else given
         listing = Folder(stamp if self._is_settled(stamp) else None, names, stamps)
-        if origin := self._is_after and self._origin(prefix, stamp, listing):
+        if origin := self._follows_moves and self._origin(prefix, stamp, listing):
             self.origins[prefix], old, earlier = origin, self._last[origin], None
         folder, below = self._judge(prefix, area, listing, statuses, old, earlier)
         return Visit(given, area, old if folder == old and not self._waits_in(prefix) else folder, below)
@@ -208,6 +210,8 @@ class Walk:
                 states[name] = State("directory", None if gap else stat.S_IMODE(status.st_mode), gap=gap)
                 if not gap:
                     below[prefix + name + b"/"] = inner
+                elif self._follows_moves and not state:
+                    self._follow_unopened(prefix + name + b"/", stamp)
             elif state and old_stamps.get(name) == stamp and self._still_stands(state, name in old.recent):
                 states[name] = state
             elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
@@ -271,20 +275,29 @@ class Walk:
 
     def _origin(self, prefix: bytes, stamp: Stamp, listing: Folder) -> bytes | None:
         """Where a new folder was before. Inode numbers are used again, so an untouched entry must confirm it."""
-        if prefix in self._last or (origin := self._folders_by_inode.get(stamp[3])) is None:
+        if prefix in self._last:
+            return None
+        origin, _ = self._folders_by_inode.get(stamp[3], (b"", None))
+        if not origin or origin not in self._last:
             return None
         was = self._last[origin].stamps_by_name()
         is_confirmed = any(was.get(name) == each for name, each in listing.stamps_by_name().items())
         return origin if is_confirmed else None
 
+    def _follow_unopened(self, prefix: bytes, stamp: Stamp) -> None:
+        """A `.git` or a `node_modules` that has moved is known by its own time, which a rename keeps."""
+        origin, modified = self._folders_by_inode.get(stamp[3], (b"", None))
+        if modified == stamp[1]:
+            self.origins[prefix] = origin
+
     @cached_property
-    def _folders_by_inode(self) -> dict[int, bytes]:
+    def _folders_by_inode(self) -> dict[int, tuple[bytes, int]]:
+        """Each folder's prefix in the last checkpoint, and its modification time."""
         return {
-            stamp[3]: prefix + name + b"/"
+            stamp[3]: (prefix + name + b"/", stamp[1])
             for prefix, folder in self._last.items()
-            if folder.subfolders
-            for name, stamp in zip(folder.names, folder.stamps, strict=True)
-            if stamp and prefix + name + b"/" in self._last
+            for name in folder.subfolders
+            if (stamp := folder.stamp_of(name))
         }
 
     def _is_settled(self, stamp: Stamp) -> bool:
