@@ -1,6 +1,5 @@
 """How a folder is known again, with nothing written into it."""
 
-import ctypes
 import fcntl
 import os
 import re
@@ -25,7 +24,7 @@ class Fingerprint(msgspec.Struct, frozen=True):
     """What a rename keeps and a copy does not. It has no device number, as that can change at each boot."""
 
     inode: int
-    generation: int  # this and `born_ns` tell a reused inode number apart; each is 0 where the system has none
+    generation: int  # this or else `born_ns` tells a reused inode number apart; both are 0 if the system has neither
     born_ns: int
 
     @classmethod
@@ -33,7 +32,8 @@ class Fingerprint(msgspec.Struct, frozen=True):
         status = folder.stat()
         if born := getattr(status, "st_birthtime", None):
             return cls(status.st_ino, 0, int(born * _SECOND_NS))
-        return cls(status.st_ino, _linux_generation(folder), _linux_birth_ns(folder))
+        generation = _linux_generation(folder)
+        return cls(status.st_ino, generation, 0 if generation else _linux_birth_ns(folder))
 
     @property
     def is_unique(self) -> bool:
@@ -90,6 +90,8 @@ def _linux_generation(folder: Path) -> int:
 
 def _linux_birth_ns(folder: Path) -> int:
     """`os.stat` does not give it there."""
+    import ctypes  # too slow to load at every start
+
     statx, answer = getattr(ctypes.CDLL(None), "statx", None), ctypes.create_string_buffer(_STATX_BYTES)
     if not statx or statx(_AT_FDCWD, os.fsencode(folder), 0, _STATX_BTIME, answer):
         return 0
