@@ -28,7 +28,8 @@ TOKENS = {
 _STAND_IN = re.compile(
     r"\$[a-z_]+|\$\d|\$\(.*|%[a-z]|%[a-z_]+%|%\(.*|<.*>|\{.*\}|\[.*\]|\*+|x+|[01]|true|false|yes|no|on|off|null|none"
     r"|.*(\$\{|#\{|\{\{|xxxxxxxx|example|your[-_]|\.\.\.).*"
-    r"|(my)?(pass|password|passwd|pwd|token)|change[-_]?me|postgres|root|admin|test|guest",
+    r"|(my[-_]?)?(pass|password|passwd|pwd|token)|x-oauth-basic|"
+    r"change[-_]?me|postgres|root|admin|test|guest",
     re.IGNORECASE | re.DOTALL,
 )
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
@@ -88,12 +89,13 @@ def _masked_parameter(parameter: re.Match[str]) -> str:
     return parameter[0].removesuffix(value) + MASK if is_distinctive(value) else parameter[0]
 
 
-def mask_private_keys(text: str) -> str:
-    """Each line keeps its place, so that line numbers stay true."""
+def mask_private_keys(text: str, before: str = "", after: str = "") -> str:
+    """Each line keeps its place, so that line numbers stay true. `before` and `after` are what surrounds the text."""
     parts, end = [], 0
-    for start, stop in private_key_lines(text):
-        parts.append(text[end:start])
-        end = stop
+    for start, stop in private_key_lines(before + text + after):
+        if len(before) < stop and start < len(before) + len(text):
+            parts.append(text[end : max(start - len(before), 0)])
+            end = stop - len(before)
     return MASK.join([*parts, text[end:]])
 
 

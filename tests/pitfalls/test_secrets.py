@@ -9,6 +9,7 @@ from support.secrets import CERTIFICATE, GITHUB_TOKEN, KEY_LINES, PRIVATE_KEY
 from support.server import Call, Reply
 
 from pycoded.masking import MASK
+from pycoded.workspace.credentials import NEAREST_FOLDERS
 
 VALUES = {
     "DB_PASSWORD": "Tr0ub4dor&3",
@@ -197,3 +198,54 @@ def test_the_trust_question_for_a_home_names_the_risk_and_enter_declines(launch,
     assert "your whole home" in terminal.wait_for("Trust this folder? (y/N)")
     terminal.press("enter")
     assert terminal.wait_for_exit() == 0
+
+
+@pytest.mark.parametrize("link", [".env", "z/y/prod.env"])
+def test_the_file_that_a_secret_name_links_to_is_secret(front_end, project, server, link):
+    write(project, {"a/local": "VENDOR_CODE=LEAK\n", "z/y/main.py": "VENDOR_CODE = ok\n"})
+    write(project, {f"m{number}/x": "" for number in range(NEAREST_FOLDERS)})
+    (project / link).symlink_to(project / "a/local")
+
+    (found,) = front_end.work([("grep", {"pattern": "VENDOR"})])
+
+    assert "main.py" in found and "LEAK" not in sent(server)
+
+
+def test_the_file_that_env_links_to_is_not_read_under_its_own_name(run, server, project):
+    write(project, {"settings/local": "VENDOR_CODE=LEAK\n"})
+    (project / ".env").symlink_to("settings/local")
+    server.script(program("return workspace.read_file(path='settings/local')"), DONE)
+    run("--no-require-changes")
+    assert len(server.requests) == 2 and "LEAK" not in sent(server)
+
+
+def test_no_page_of_source_shows_a_part_of_the_key_that_it_quotes(front_end, project, server):
+    write(project, {"tls_test.go": "// filler\n" * 6540 + f"const key = `\n{PRIVATE_KEY}`\nfunc after() {{}}\n"})
+    start = "offset" if front_end.replace_tool == "write_file" else "start_line"
+    pages = [{"path": "tls_test.go", start: line, "max_lines": 2} for line in range(6543, 6554)]
+
+    results = front_end.work([("read_file", page) for page in pages])
+
+    assert MASK in results[1] and "func after" in results[-1]
+    assert [line for line in KEY_LINES if line in sent(server)] == []
+
+
+@pytest.mark.parametrize(
+    "printing",
+    ["cd a/b && cat .env && rm .env", "cd a/b && echo INTERNAL=$(echo bill)ing.corp | tee new.env; rm .env"],
+)
+def test_a_deep_env_file_that_a_command_deletes_or_makes_is_masked(front_end, project, printing):
+    write(project, {f"m{number}/x": "" for number in range(NEAREST_FOLDERS)} | {"a/b/x": ""})
+
+    *_, printed = front_end.work(
+        command("true"), command(printing), meanwhile=lambda: write(project, {"a/b/.env": "INTERNAL=mail.corp\n"})
+    )
+
+    assert f"INTERNAL={MASK}" in printed
+
+
+@pytest.mark.parametrize("login", ["{}:x-oauth-basic", "user:my_password", "me:my-pass"])
+def test_a_stand_in_for_a_password_in_a_url_stays_readable(front_end, project, login):
+    write(project, {"test_auth.py": f"URL = 'https://{login}@example.com/simple'\n"})
+    (read,) = front_end.work([("read_file", {"path": "test_auth.py"})])
+    assert login in read

@@ -186,3 +186,28 @@ def test_a_placeholder_cannot_take_the_place_of_code(front_end, project):
 
     assert (project / "a.py").read_text() == before
     assert "rest unchanged" in results[0] and "199 lines" in results[0] and "6 lines" in results[1]
+
+
+def test_a_search_says_which_lines_are_not_utf8_and_their_words_cannot_be_written(front_end, project):
+    (project / "a").write_bytes(b"name = 'caf\xe9'\n")
+    (project / "b").write_text("name = 'caf\u00e9'\n")
+
+    found, refused = front_end.work(
+        [("grep", {"pattern": "name"})], [("write_file", {"path": "copy", "content": "name = 'caf\ufffd'\n"})]
+    )
+
+    assert found.count("not UTF-8") == 1 and "not UTF-8" in refused
+    assert not (project / "copy").exists()
+
+
+def test_a_read_counts_for_a_replacement_only_once_the_model_has_seen_it(chat, server, b):
+    read, replace = Call("read_file", {"path": "b"}), {"path": "b", "content": "one\n"}
+    edit = Call("edit_file", {"path": "b", "old_text": "b001", "new_text": "x"})
+    server.script(
+        Reply(calls=[read, Call("write_file", replace), edit]), Reply(calls=[Call("write_file", replace)]), DONE
+    )
+
+    chat.say("Do it", YES, YES)
+
+    _, refused, edited, replaced = server.requests[-1].results
+    assert "same reply" in refused and edited == "Edited b." and replaced.startswith("Replaced b")

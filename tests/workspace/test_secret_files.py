@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support.secrets import CERTIFICATE, PRIVATE_KEY, pem
 
-from pycoded.workspace.secrets import Secrets, holds_secret, is_project, is_secret_name
+from pycoded.workspace.secrets import Secrets, holds_secret, is_project, is_secret_name, secret_files_among
 
 SECRET_NAMES = """
     .env .ENV.local .env-prod .env_old .env.bak .env~ prod.env apps/api/.env .envrc .dev.vars .npmrc .npmrc.bak
@@ -79,3 +79,10 @@ def test_the_home_and_the_folders_above_it_are_no_projects(home, tmp_path):
 
     assert not any(map(is_project, [home, home.parent, Path("/"), tmp_path / "link"]))
     assert is_project(home / "shop")
+
+
+def test_a_folders_names_are_judged_together_as_they_are_one_by_one():
+    for path in (SECRET_NAMES + ORDINARY_NAMES).split():
+        folder, _, name = f"/home/me/{path}".rpartition("/")
+        found = secret_files_among(f"{folder}/", [b"a.py", name.encode(), b"\xff.py"])
+        assert found == ([f"{folder}/{name}"] if is_secret_name(path) else [])

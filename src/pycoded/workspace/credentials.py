@@ -1,6 +1,7 @@
 """The credentials that a tool could show: those in the commands' environment and in secret files.
 
-Folders and files are read again only when they have changed, so that looking costs one `stat` for each.
+Folders and files are read again only when they have changed, so that looking costs one `stat` for each. Around a
+command, its checkpoints have listed the folders already.
 """
 
 import io
@@ -9,19 +10,22 @@ import os
 import re
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from pycoded.masking import SHORTEST_SECRET, Credentials, Setting, name_words, names_a_credential
 from pycoded.secret_shapes import SHORTEST_DISTINCTIVE, is_distinctive, is_stand_in, private_key_lines
 from pycoded.workspace.disk import clock_tick_ns
-from pycoded.workspace.secrets import head_of, is_secret_name
+from pycoded.workspace.secrets import Secrets, head_of, is_secret_name, secret_files_among
 
-MAX_FOLDERS = 2000  # around a command
+if TYPE_CHECKING:
+    from pycoded.workspace.history.tree import Tree
+
+MAX_FOLDERS = 2000  # where no checkpoint lists them
 NEAREST_FOLDERS = 32  # before each reply's calls
 ENTRIES_PER_FOLDER = 100  # on average, so that a few huge folders also end the search
 MAX_FILES = 256
@@ -52,10 +56,16 @@ class _Folder(NamedTuple):
 
 
 class CredentialFinder:
-    def __init__(self, root: Path, env: Mapping[str, str]) -> None:
-        self._root = str(root)
+    def __init__(self, root: Path, env: Mapping[str, str], secrets: Secrets) -> None:
+        self.tell: Callable[[Credentials], None] = lambda found: None  # gets what each `look_…` finds
+        self._root = os.path.join(root, "")
         self._env = env
+        self._linked = secrets.linked
+        self._has_found_links = False
         self._folders: dict[str, tuple[object, _Folder]] = {}
+        self._checkpointed: dict[
+            bytes, tuple[Sequence[bytes], list[str]]
+        ] = {}  # names, and the secret files among them
         self._files: dict[str, tuple[object, Credentials]] = {}
 
     def nearby(self) -> Credentials:
@@ -64,19 +74,52 @@ class CredentialFinder:
 
     def in_reach_of(self, command: str) -> Credentials:
         """Also those deeper in the project, and in the files that `command` names, wherever they are."""
-        words = islice(dict.fromkeys(_COMMAND_WORD.findall(command.replace("\0", ""))), MAX_WORDS)
-        paths = (os.path.join(self._root, re.sub(r"^(~|\$HOME|\$\{HOME\})/", _home, word)) for word in words)
-        return self._with_files([*filter(os.path.isfile, paths), *self._secret_files(MAX_FOLDERS)])
+        return self._with_files([*self._named_by(command), *self._secret_files(MAX_FOLDERS)])
 
     def in_file(self, path: str) -> Credentials:
         return self._with_files([os.path.join(self._root, path)])
+
+    def look_in_checkpoint(self, tree: "Tree", command: str) -> None:
+        """Like `in_reach_of`, with no walk of its own."""
+        found: list[str] = []
+        for prefix, folder in tree.items():
+            known = self._checkpointed.get(prefix)
+            if known is None or (known[0] is not folder.names and known[0] != folder.names):
+                known = folder.names, secret_files_among(self._root + os.fsdecode(prefix), folder.names)
+                self._checkpointed[prefix] = known
+            found += known[1]
+        nearest = sorted(found, key=lambda location: location.count("/"))[:MAX_FILES]
+        self.tell(self._with_files([*self._named_by(command), *nearest]))
+
+    def look_on_disk(self, command: str) -> None:
+        self.tell(self.in_reach_of(command))
+
+    def find_links(self) -> None:
+        """Once. A link that is made later is found if it is near the root, or by the next command."""
+        if not self._has_found_links:
+            self._note_links(self._secret_files(MAX_FOLDERS))
+            self._has_found_links = True
+
+    def _note_links(self, locations: Iterable[str]) -> None:
+        self._linked.update(
+            os.path.realpath(each) for each in locations if os.path.islink(each) and is_secret_name(each)
+        )
+
+    def _named_by(self, command: str) -> Iterator[str]:
+        words = islice(dict.fromkeys(_COMMAND_WORD.findall(command.replace("\0", ""))), MAX_WORDS)
+        paths = (os.path.join(self._root, re.sub(r"^(~|\$HOME|\$\{HOME\})/", _home, word)) for word in words)
+        return filter(os.path.isfile, paths)
 
     def _with_files(self, locations: Iterable[str]) -> Credentials:
         found = [_in_environment(tuple(self._env.items()))]
         for location in locations:
             with suppress(OSError):
-                found.append(_unless_unchanged(self._files, location, _in_file))
+                found.append(_unless_unchanged(self._files, location, self._read))
         return Credentials.joined(found)
+
+    def _read(self, location: str) -> Credentials:
+        self._note_links([location])
+        return _in_file(location)
 
     def _secret_files(self, most_folders: int) -> list[str]:
         """Nearest the root first. Ignored folders count too, since that is where secrets are put."""
@@ -108,16 +151,14 @@ def _unless_unchanged(cache: dict[str, tuple[object, T]], location: str, read: C
 
 
 def _listed(location: str) -> _Folder:
-    secret_files, folders, count = [], [], 0
-    with os.scandir(location) as entries:
+    files, folders = [], []
+    with os.scandir(os.fsencode(location)) as entries:
         for entry in islice(entries, MAX_FOLDERS * ENTRIES_PER_FOLDER):
-            count += 1
             if not entry.is_dir(follow_symlinks=False):
-                if is_secret_name(entry.path):
-                    secret_files.append(entry.path)
-            elif entry.name not in _PASSED_OVER:
-                folders.append(entry.path)
-    return _Folder(sorted(secret_files), sorted(folders), count)
+                files.append(entry.name)
+            elif (name := os.fsdecode(entry.name)) not in _PASSED_OVER:
+                folders.append(f"{location}{name}/")
+    return _Folder(sorted(secret_files_among(location, files)), sorted(folders), len(files) + len(folders))
 
 
 @lru_cache(2)

@@ -4,7 +4,7 @@ Credit belongs to a path and a hash together, so a staged version that is never 
 credit for the version on disk as it was.
 
 A page that a program reads is only fetched: that program may rely on it, but the model has seen it
-only if it turns up in the program's output.
+only if it turns up in the program's output. A page that it asks for itself is seen once that reply ends.
 """
 
 import json
@@ -56,6 +56,7 @@ class Ledger:
         # Since the reply began: the pages that its programs read, and each written version after its origin.
         self._fetched: dict[Page, Seen] = {}
         self._derived: list[tuple[Seen, Seen]] = []
+        self._on_the_way: dict[Page, Seen] | None = None  # the pages in its results; None between replies
 
     @property
     def has_read(self) -> bool:
@@ -79,7 +80,11 @@ class Ledger:
         self._note_read(path, version, on_disk).add(((lines.start, 0), (lines.stop, 0)), total_lines)
 
     def record_shown(self, page: Page, *, on_disk: bool) -> None:
-        self._note_page(page, on_disk).add(_span(page), page.total_lines)
+        seen = self._note_page(page, on_disk)
+        if self._on_the_way is None:
+            seen.add(_span(page), page.total_lines)
+        else:
+            self._on_the_way[page] = seen
 
     def record_fetched(self, page: Page, *, on_disk: bool) -> None:
         """`page` has numbered lines, and went to a program."""
@@ -93,7 +98,7 @@ class Ledger:
         version = digest(content)
         seen = self._versions.setdefault(path, {}).setdefault(version, Seen())
         seen.is_whole = seen.is_whole or like.is_whole
-        if self._fetched:
+        if self._fetched or self._on_the_way:
             self._derived.append((like, seen))
         if self._in_program.get(like, like).is_whole and not seen.is_whole:
             self._in_program[seen] = Seen(is_whole=True)
@@ -103,11 +108,15 @@ class Ledger:
     def end_program(self) -> None:
         self._in_program.clear()
 
+    def begin_reply(self) -> None:
+        self._on_the_way = {}
+
     def end_reply(self, results: Iterable[str], clean: Callable[[str], str]) -> None:
         """Credit the fetched pages that the results show. `clean` is the masking that those have passed."""
-        if not self._fetched:
-            return
-        output = _LAYOUT.sub("", "".join(results))
+        for page, seen in (self._on_the_way or {}).items():
+            seen.add(_span(page), page.total_lines)
+        self._on_the_way = None
+        output = _LAYOUT.sub("", "".join(results)) if self._fetched else ""
         for page, seen in self._fetched.items():
             if _shows(output, page.text, clean):
                 seen.add(_span(page), page.total_lines)
@@ -142,6 +151,8 @@ class Ledger:
         known = self._in_program.get(seen, seen)
         if seen.is_whole or known.is_whole:
             return seen
+        if any(page.path == path for page in self._on_the_way or ()):
+            raise ToolError(f"You read {path} in this same reply, so had not seen it. Replace it once you have.")
         line, byte = known.first_unread()
         place = f"line {line} (workspace.read_file, start_byte={byte})" if byte else f"line {line}"
         if seen.was_withheld:
@@ -150,6 +161,10 @@ class Ledger:
                 f"Print it from {place}, one page in a program so that nothing is cut, or edit a part of it."
             )
         raise ToolError(f"Replacing {path} needs all of it read. Read on from {place}, or edit a part of it.")
+
+    def note_garbled(self, text: str) -> None:
+        """`text` was shown from a file that is not UTF-8."""
+        self._garbled_words.update(word for word in _WORD.findall(text) if "\ufffd" in word)
 
     def check_not_garbled(self, text: str) -> None:
         """Refuse to write, to any file, a word whose letters were lost in reading it."""
@@ -161,7 +176,7 @@ class Ledger:
 
     def _note_page(self, page: Page, on_disk: bool) -> Seen:
         if not page.is_utf8:
-            self._garbled_words.update(word for word in _WORD.findall(page.text) if "\ufffd" in word)
+            self.note_garbled(page.text)
         return self._note_read(page.path, page.sha256, on_disk)
 
     def _note_read(self, path: str, version: str, on_disk: bool) -> Seen:

@@ -10,6 +10,7 @@ from threading import Event
 from typing import BinaryIO, TypeVar
 
 from pycoded.errors import ToolError
+from pycoded.secret_shapes import KEY_LABEL, mask_private_keys
 from pycoded.workspace.cancellation import stop_if
 from pycoded.workspace.text import check_text, decode
 
@@ -18,6 +19,7 @@ PAGE_ROWS = 200
 MAX_OFFSET = 10_000_000
 
 NOT_UTF8 = "The file is not UTF-8: \ufffd marks bytes that cannot be shown. Only its ASCII text can be edited."
+_KEY_BYTES = 16 * 1024  # the longest private key
 _LINE_NUMBER_BYTES = 16  # room for the `N: ` before a line
 
 Row = TypeVar("Row")
@@ -63,7 +65,7 @@ def read_page(
     """Lines end at LF. `max_bytes` bounds the text as UTF-8."""
     hasher, utf8, window, newlines, is_line_open = sha256(), _Utf8Check(), b"", 0, False
     window_bytes = max_bytes + len(BOM_UTF8) + 1  # enough to tell that the budget is passed
-    bytes_to_skip = start_byte
+    bytes_to_skip, lead = start_byte, b""
     while chunk := file.read(CHUNK_BYTES):
         stop_if(cancelled)
         check_text(path, chunk)
@@ -71,10 +73,14 @@ def read_page(
         utf8.add(chunk)
         to_skip = max(0, first - 1 - newlines)
         newlines += chunk.count(b"\n")
-        if newlines >= first - 1 and len(window) < window_bytes:
+        if newlines < first - 1:
+            lead = lead[-_KEY_BYTES:] + chunk
+        elif len(window) < window_bytes:
             rest = chunk.split(b"\n", to_skip)[-1]
             if b"\n" in rest[:bytes_to_skip]:
                 break
+            if not window:
+                lead = lead[-_KEY_BYTES:] + chunk[: len(chunk) - len(rest) + bytes_to_skip]
             window += rest[bytes_to_skip:]
             bytes_to_skip = max(0, bytes_to_skip - len(rest))
         is_line_open = not chunk.endswith(b"\n")
@@ -82,7 +88,12 @@ def read_page(
         raise ToolError(f"Line {first} of {path} has no byte {start_byte}.")
     utf8.add(b"")
     page = Page(path, "", range(first, first), newlines + is_line_open, hasher.hexdigest(), utf8.has_passed, start_byte)
-    return page if page.is_past_end else _filled(page, window[:window_bytes], max_lines, max_bytes)
+    if page.is_past_end:
+        return page
+    page = _filled(page, window[:window_bytes], max_lines, max_bytes)
+    if KEY_LABEL in (before := decode(lead[-_KEY_BYTES:])):  # later, nothing would show that the page begins in a key
+        return replace(page, text=mask_private_keys(page.text, before, decode(window)[len(page.text) :]))
+    return page
 
 
 def _filled(page: Page, raw: bytes, max_lines: int, max_bytes: int) -> Page:

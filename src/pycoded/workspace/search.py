@@ -18,6 +18,7 @@ from pycoded.workspace.cancellation import TICK_SECONDS
 from pycoded.workspace.patterns import Pattern, compile_pattern
 from pycoded.workspace.scan import Scan, Scanner
 from pycoded.workspace.secrets import holds_secret
+from pycoded.workspace.text import decode, is_utf8
 
 MAX_LINE_BYTES = 1000
 BYTES_BEFORE_HIT = 120
@@ -36,6 +37,7 @@ class Match(NamedTuple):
     line: int  # 1-based
     text: str
     is_cut: bool
+    is_utf8: bool  # the whole line
 
 
 def grep(scanner: Scanner, scan: Scan, pattern: str, *, ignore_case: bool = False) -> Iterator[Match]:
@@ -135,7 +137,7 @@ def _matches(pattern: Pattern, scan: Scan, block: _Block) -> Iterator[Match]:
         end = text.find(b"\n", hit.start())
         end = len(text) if end < 0 else end
         line, counted, position = line + text.count(b"\n", counted, start), start, end + 1
-        is_cut = end - start > MAX_LINE_BYTES
+        is_cut, is_readable = end - start > MAX_LINE_BYTES, is_utf8(text[start:end])
         if is_cut:
             start = max(start, hit.start() - BYTES_BEFORE_HIT)
-        yield Match(path, line, text[start : min(end, start + MAX_LINE_BYTES)].decode(errors="replace"), is_cut)
+        yield Match(path, line, decode(text[start : min(end, start + MAX_LINE_BYTES)]), is_cut, is_readable)

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from pycoded.errors import SecretFileError
@@ -116,6 +116,22 @@ def is_secret_name(path: str) -> bool:
     return _is_secret_folder(folder) and not path.endswith(_PUBLIC_IN_SECRET_FOLDER)
 
 
+def secret_files_among(folder: str, names: Sequence[bytes]) -> list[str]:
+    """`folder` ends in a slash. One search of all the names rules out most folders."""
+    joined = b"/" + b"/".join(names).lower()
+    if not (any(hint.search(joined) for hint in _hints()) or _is_secret_folder(folder.lower())):
+        return []
+    return [path for name in names if is_secret_name(path := folder + os.fsdecode(name))]
+
+
+@cache
+def _hints() -> list[re.Pattern[bytes]]:
+    """Each name that is secret outside a secret folder has one of these starts, or one of these extensions."""
+    starts, extensions = (*_NAMES, *_SPELLING_STARTS, *_FOLDERS_BY_NAME), (*_EXTENSIONS, "pem")
+    kinds = (("/", [start for start in starts if start == "." or start[0] != "."]), (r"\.", extensions))
+    return [re.compile(f"{mark}(?:{'|'.join(map(re.escape, words))})".encode()) for mark, words in kinds]
+
+
 @lru_cache(64)
 def _is_secret_folder(folder: str) -> bool:
     return _SECRET_FOLDER.search(f"{folder}/") is not None
@@ -155,10 +171,13 @@ class Secrets:
     def __init__(self, root: Path | None = None) -> None:
         self._prefix = os.path.join(root, "") if root else ""
         self.allowed: set[str] = set()  # paths that the user has just approved
+        self.linked: set[str] = set()  # the locations that links with secret names lead to
+        self.find_links: Callable[[], None] = lambda: None  # adds those of the whole project
         self.denials: Callable[[], Sequence[Callable[[str], bool]]] = tuple  # a test for each deny rule on paths
 
     def withholding(self) -> Callable[[str], bool]:
         """The test for the names that scans leave out: secret ones, and those that the user's rules deny now."""
+        self.find_links()
         if not (denials := self.denials()):
             return self.has_secret_name
         return lambda path: self.has_secret_name(path) or any(covers(path) for covers in denials)
@@ -169,7 +188,8 @@ class Secrets:
         return [path for path in paths if is_withheld(path) or self._has_secret_content(path)]
 
     def has_secret_name(self, path: str) -> bool:
-        return is_secret_name(self._located(path))
+        location = self._located(path)
+        return location in self.linked or is_secret_name(location)
 
     def is_secret(self, path: str) -> bool:
         """By its name, or by what is on the disk now."""

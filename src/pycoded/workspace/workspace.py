@@ -1,13 +1,14 @@
 """The parts that work on one project folder."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING
 
 from pycoded.errors import ToolError
+from pycoded.workspace import search
 from pycoded.workspace.background import Background, Job
 from pycoded.workspace.changes import ChangeSet
 from pycoded.workspace.credentials import CredentialFinder
@@ -18,7 +19,7 @@ from pycoded.workspace.identity import recognise, remember
 from pycoded.workspace.inventory import Inventory
 from pycoded.workspace.ledger import Ledger
 from pycoded.workspace.pipeline import ExecutionPipeline
-from pycoded.workspace.scan import Scanner
+from pycoded.workspace.scan import Scan, Scanner
 from pycoded.workspace.secrets import Secrets
 from pycoded.workspace.shell import CommandResult, Shell, Show
 from pycoded.workspace.staging import Staging
@@ -39,7 +40,8 @@ class Workspace:
         self.pipeline = ExecutionPipeline(self.root, self.staging, self.secrets)
         self.files = Files(self.pipeline, self.staging, self.ledger)
         self.shell = Shell(self.root, command_env)
-        self.credentials = CredentialFinder(self.root, self.shell.env)
+        self.credentials = CredentialFinder(self.root, self.shell.env, self.secrets)
+        self.secrets.find_links = self.credentials.find_links
         self.git = Git(self.shell, self.pipeline, self.secrets)
         self.inventory = Inventory(self.root, self.git)
         self.scanner = Scanner(self.pipeline, self.staging, self.secrets, self.inventory)
@@ -62,6 +64,12 @@ class Workspace:
         for change in changes:
             self.ledger.settle(change.path, change.after.content if change.after else None)
 
+    def grep(self, scan: Scan, pattern: str, *, ignore_case: bool) -> Iterator[search.Match]:
+        for match in search.grep(self.scanner, scan, pattern, ignore_case=ignore_case):
+            if not match.is_utf8:
+                self.ledger.note_garbled(match.text)
+            yield match
+
     def run_command(
         self, command: str, timeout: float, cancelled: Event, show: Show, merged: bool = False
     ) -> CommandResult:
@@ -73,6 +81,7 @@ class Workspace:
     def start_job(self, command: str, cancelled: Event, show: Show) -> Job:
         """Start a background command, after a checkpoint."""
         stop_watching = self.recorder.watch_job(self.record.turn, command, cancelled, show)
+        self._look_for_credentials(command)
         try:
             return self.background.start(command, stop_watching)
         except ToolError:
@@ -96,7 +105,22 @@ class Workspace:
         remember(self.root)
 
     def _recorded(self, label: str, run: Callable[[], CommandResult], cancelled: Event, show: Show) -> CommandResult:
-        return self.recorder.run(self.record.turn, label, run, cancelled, show, self.record.add)
+        def look_and_run() -> CommandResult:
+            self._look_for_credentials(label)  # for live output, and since it may delete a secret file
+            return run()
+
+        result = self.recorder.run(self.record.turn, label, look_and_run, cancelled, show, self.record.add)
+        self._look_for_credentials(label)  # it may have written one
+        return result
+
+    def _look_for_credentials(self, command: str) -> None:
+        tree = None
+        with suppress(ToolError), self.recorder.journal() as journal:
+            tree = journal.tree()
+        if tree:
+            self.credentials.look_in_checkpoint(tree, command)
+        else:  # the store has failed, or the command deleted it
+            self.credentials.look_on_disk(command)
 
     def _index_recorded(self) -> AbstractContextManager[None]:
         return self.recorder.noting_git(self.record.turn, filter(None, [self.inventory.top().repository]))

@@ -35,6 +35,7 @@ class CallRunner:
         emit: Listener,
     ) -> None:
         auth.learn(workspace.credentials.nearby())
+        workspace.credentials.tell = auth.learn
         self.results = Results(calls, auth.clean, emit)
         self.policy = policy
         self.cancelled = threading.Event()
@@ -50,6 +51,7 @@ class CallRunner:
         With a `refusal`, the calls are counted and answered with it instead of run.
         """
         why = "the user cancelled the turn"
+        self._workspace.ledger.begin_reply()
         try:
             for call in self._calls:
                 await self._run_call(call, refusal)
@@ -84,10 +86,7 @@ class CallRunner:
         call.has_begun = True
         if inspect.iscoroutinefunction(tool.function):
             return await tool.function(context, **keywords)
-        allowed, command = self._workspace.secrets.allowed, keywords.get("command", "")
-        if shows_a_command := tool.name in _COMMAND_TOOLS:
-            await self._look_for_credentials(command)
-            stop_if_cancelled(self.cancelled)
+        allowed = self._workspace.secrets.allowed
         try:
             while True:
                 try:
@@ -101,16 +100,12 @@ class CallRunner:
                     allowed.add(secret.path)
                     self._auth.learn(self._workspace.credentials.in_file(secret.path))
                 else:
-                    if shows_a_command:
-                        await self._look_for_credentials(command)  # it may have written a secret file
+                    if tool.name in _COMMAND_TOOLS:
                         result = each_text(result, self._auth.known().mask_output)
                     await self._review.claim(call, tool)
                     return result
         finally:
             allowed.clear()
-
-    async def _look_for_credentials(self, command: str) -> None:
-        self._auth.learn(await in_worker(partial(self._workspace.credentials.in_reach_of, command), self.cancelled))
 
     def report_step(self, call: OpenCall, name: str, arguments: Json, result: Any) -> None:
         clean = self._auth.clean

@@ -56,7 +56,7 @@ def run_command(context: ToolContext, command: str, timeout: int = 120, backgrou
         started.wait(FIRST_MOMENT_SECONDS, context.cancelled, for_output=False)
         if context.cancelled.is_set():
             started.stop()
-        return _news_of(started)
+        return _news_of(context, started)
     result = context.workspace.run_command(command, timeout, context.cancelled, context.show_output)
     ending = {
         "exited": _exit(result.exit_code),
@@ -73,13 +73,14 @@ def job(context: ToolContext, id: int, wait: int = 0, stop: bool = False) -> str
     if stop:
         found.stop()
     found.wait(min(wait, MAX_WAIT_SECONDS), context.cancelled, for_output=True)
-    return _news_of(found)
+    return _news_of(context, found)
 
 
-def _news_of(job: Job) -> str:
+def _news_of(context: ToolContext, job: Job) -> str:
     code = job.exit_code  # first, so that no output can follow a reported end
     state = "is running." if code is None else "was stopped." if job.was_stopped else f"ended. {_exit(code)}"
     output = job.take_output().text(BODY_BYTES, _REDIRECT_ADVICE).rstrip() or "(no new output)"
+    context.workspace.credentials.look_on_disk(job.command)  # it may have written a secret file
     return f"{output}\nJob {job.number} {state}"
 
 

@@ -4,8 +4,8 @@ from pathlib import PurePosixPath
 
 from pycoded.tools.assistant.results import page_of, withheld_note
 from pycoded.tools.tool import Risk, ToolContext, tool
-from pycoded.workspace import search
 from pycoded.workspace.scan import SCAN_SECONDS, Scan
+from pycoded.workspace.search import Match
 from pycoded.workspace.symbols import find_symbols
 
 LISTING_ROWS = 1000
@@ -39,8 +39,7 @@ def grep(
     """Search file contents by line with an RE2 regex (no look-around); gives path:line:text. glob filters files as
     in find_files. Skips git-ignored and dependency folders unless include_ignored or path is inside one."""
     scan = Scan(path, glob, include_ignored, context.cancelled)
-    matches = search.grep(context.workspace.scanner, scan, pattern, ignore_case=ignore_case)
-    rows = (f"{match.path}:{match.line}:{match.text}{' [line cut]' if match.is_cut else ''}" for match in matches)
+    rows = map(_row, context.workspace.grep(scan, pattern, ignore_case=ignore_case))
     return page_of(rows, offset, "(no matches)") + _limits(scan)
 
 
@@ -67,6 +66,11 @@ def symbols(context: ToolContext, query: str = "", path: str = ".", offset: int 
     }
     notes = "; ".join(f"{label}: {count}" for label, count in counts.items() if count)
     return page + (f"\n[{notes}. grep covers these files.]" if notes else "") + _truncation(scan)
+
+
+def _row(match: Match) -> str:
+    notes = (" [line cut]" if match.is_cut else "") + ("" if match.is_utf8 else " [not UTF-8]")
+    return f"{match.path}:{match.line}:{match.text}{notes}"
 
 
 def _limits(scan: Scan) -> str:

@@ -10,7 +10,7 @@ from pycoded.masking import encodable
 from pycoded.tools.programs.common import BODY_BYTES, workspace_tool
 from pycoded.tools.tool import Risk, ToolContext
 from pycoded.workspace import search
-from pycoded.workspace.paging import PAGE_ROWS, take_rows
+from pycoded.workspace.paging import NOT_UTF8, PAGE_ROWS, take_rows
 from pycoded.workspace.scan import Scan
 
 Row = TypeVar("Row")
@@ -40,6 +40,12 @@ class Match(TypedDict):
     line: int
     text_truncated: bool
     text: str
+
+
+class _NotedMatch(Match):
+    """Few matches have it, so no prompt pays for it."""
+
+    note: str
 
 
 class Matches(Scanned):
@@ -127,10 +133,14 @@ def symbols(
 
 
 def _matches(context: ToolContext, scan: Scan, pattern: str, ignore_case: bool, offset: int) -> Matches:
-    found = search.grep(context.workspace.scanner, scan, pattern, ignore_case=ignore_case)
-    rows = (Match(path=encodable(m.path), line=m.line, text_truncated=m.is_cut, text=m.text) for m in found)
+    rows = map(_row, context.workspace.grep(scan, pattern, ignore_case=ignore_case))
     page, shown = _scan_page(context, scan, rows, offset)
     return {**page, "matches": shown}
+
+
+def _row(found: search.Match) -> Match:
+    row = Match(path=encodable(found.path), line=found.line, text_truncated=found.is_cut, text=found.text)
+    return row if found.is_utf8 else _NotedMatch(**row, note=NOT_UTF8)
 
 
 def _page(rows: Iterable[Row], offset: int) -> tuple[Paged, list[Row]]:
