@@ -374,3 +374,51 @@ def test_the_assistant_asks_before_git_loses_work_whatever_is_allowed(chat, serv
     ask(chat, server, "git stash && git stash pop")
     ask(chat, server, "git stash && git stash drop", NO)
     assert chat.asked[0].warning.endswith("there is work to lose in a.")
+
+
+@pytest.fixture
+def once_committed(clean, shell):
+    """The last commit but one removes a secret file and private/a."""
+    shell("mkdir private; echo K=1 | tee prod.env private/a; git add .; git commit -qm add")
+    shell("git rm -qr prod.env private; git commit -qm remove; echo 2 > a; git commit -qam two")
+
+
+SHOWING_OLD_FILES = [
+    *("git show HEAD~", "git log -p", "git log -p -2", "git log -p -1 --grep add", "git log -n 1 --skip 1 -p"),
+    *("git diff other HEAD~2", "git diff other..HEAD~2 -- .", "git log -p --all -S K", "git show --stat -p HEAD~2"),
+]
+SHOWING_NONE = [
+    *("git show", "git show --stat HEAD~", "git show -s HEAD~", "git log", "git log --stat", "git log -p -1"),
+    *("git log -p -n 1 --oneline", "git log -p -- a", "git log -p a", "git show HEAD~:a", "git diff other HEAD"),
+    *("git log -p HEAD~..", "git log -p other", "git show HEAD~ -- b", "git log --pretty=short"),
+]
+
+
+def test_no_rule_covers_git_showing_a_secret_file_that_was_committed(judge, once_committed):
+    judge.add("allow", "command git")
+    assert judge.allowed(*SHOWING_OLD_FILES, *SHOWING_NONE) == SHOWING_NONE
+
+
+def test_git_cannot_show_a_denied_path_that_was_committed(judge, once_committed):
+    judge.add("deny", "path private/")
+    assert judge.not_denied(*SHOWING_OLD_FILES, *SHOWING_NONE) == SHOWING_NONE
+
+
+def test_no_rule_covers_showing_a_stashed_secret_file(judge, clean, shell):
+    shell("echo K=1 > prod.env; git add .; git commit -qm env; echo K=2 > prod.env; git stash -q")
+    judge.add("allow", "command git")
+    assert judge.allowed("git stash show -p", "git show stash@{0}", "git stash show") == ["git stash show"]
+
+
+def test_no_rule_covers_the_file_that_a_secret_name_links_to(judge, shell):
+    shell("echo K=1 | tee local other; ln -s local .env")
+    judge.add("allow", "command cat")
+    assert judge.allowed("cat local", "cat other") == ["cat other"]
+
+
+def test_a_pattern_or_a_message_that_looks_like_a_path_outside_is_still_covered(judge, secrets):
+    judge.add("allow", *(f"command {name}" for name in ("grep", "rg", "sed", "awk", "git")))
+    text = ["grep -n / README.md", "grep -rn /usr/bin src", "rg -F .env src", "sed -n '/def /,/^$/p' src/a.py"]
+    text += ["awk '/x/ {print $1}' README.md", "git commit -m '/api: fix'", "git log --grep=/api/users"]
+    paths = ["grep -e K .env", "grep .env -e K", "grep -f .env src", "grep .e* a", "sed p ../outside", "grep K .env"]
+    assert judge.allowed(*text, *paths, "git init ../new") == text

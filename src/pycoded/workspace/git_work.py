@@ -39,6 +39,16 @@ class Work:
         """Tracked files with uncommitted changes; with no `pathspecs`, in the whole repository."""
         return self._status("--untracked-files=no", "--", *pathspecs)
 
+    def revisions(self, words: Sequence[str]) -> list[str]:
+        """Those of `words` that name a commit or a range."""
+        return [word for word in words if all(self.is_commit(end or "HEAD") for end in _range_ends(word))]
+
+    def in_history(self, action: str, options: Sequence[str], pathspecs: Sequence[str]) -> list[str]:
+        """The files whose changes a `log`, `show` or `diff` prints, from the top."""
+        plain = ("--format=",) if action != "diff" else (SKIP_SUBMODULES,)
+        listing = (action, *plain, "--name-only", "--no-renames", "--no-relative", "-z", *options, "--", *pathspecs)
+        return list(dict.fromkeys(filter(None, self._names(*listing))))
+
     def ignored(self) -> list[str]:
         """From the folder. A folder that is ignored whole stands for its files, and ends with a slash."""
         return self._names("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
@@ -107,8 +117,11 @@ class Work:
             return bool(self._look("rev-parse", "--verify", "--quiet", f"{word}^{{commit}}"))
         return False
 
+    def holds(self, path: str) -> bool:
+        return os.path.lexists(self._folder / path)
+
     def may_be_path(self, word: str) -> bool:
-        is_path = os.path.lexists(self._folder / word) or re.search(r"[*?\[:]", word) is not None
+        is_path = self.holds(word) or re.search(r"[*?\[:]", word) is not None
         return is_path and not self.is_commit(word)
 
     def _status(self, *options: str) -> list[str]:
@@ -128,6 +141,10 @@ class Work:
 
     def _names(self, *arguments: str) -> list[str]:
         return self._look(*arguments).split("\0")[:-1]
+
+
+def _range_ends(word: str) -> list[str]:
+    return re.split(r"\.{2,3}", re.sub(r"\A\^|\^[!@]\Z", "", word), maxsplit=1)
 
 
 def _written_at(path: Path) -> int:

@@ -3,8 +3,9 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from threading import Event
 
@@ -20,6 +21,7 @@ from pycoded.agent.permissions.script import (
     read_script,
 )
 from pycoded.workspace.git import Git
+from pycoded.workspace.git_work import Work
 
 MAX_ALIAS_DEPTH = 5
 MAX_EXAMINED = 64  # each takes a few runs of git
@@ -62,6 +64,11 @@ _SAFE_SUBCOMMANDS = {
     "rerere": ("", "status", "diff", "remaining"),
     "lfs": ("", "install", "track", "untrack", "status", "ls-files", "env", "version", "fetch", "pull", "push"),
 }
+_PATCH = re.compile(r"-[a-z]*[cpuU].*|--(patch.*|unified.*|cc|dd|remerge-diff|diff-merges.*|word-diff.*|binary)")
+_SUMMARY = re.compile(r"-s|--(no-patch|(short|num)?stat|name-only|name-status|quiet)(=.*)?")
+_WIDENING = re.compile(r"-[mg]|--(all|branches|tags|remotes|reflog|walk-reflogs|first-parent|cached|staged|full-diff)")
+_COUNT = re.compile(r"(?:-n?|--max-count=)(\d+)")
+_LAYOUT = re.compile(r"-[puw]|-U\d+|--(patch|stat|oneline|(no-)?(color|decorate)|format|pretty|date|reverse)(=.*)?")
 _BUILT_IN = {*READING, *_SAFE_WITHOUT, *_SAFE_SUBCOMMANDS, "checkout", "restore", "clean", "reflog"}  # never aliases
 
 
@@ -92,6 +99,15 @@ class GitCommand:
     def resets_branch(self) -> bool:
         """Of a checkout or a switch."""
         return self.has("-B", "-C") or any((word or "").startswith("--force-c") for word in self.words)
+
+    @property
+    def prints_patches(self) -> bool:
+        """Of what the repository holds, which `diff --no-index` does not look at."""
+        words = [word for word in self.words[1:] if word]
+        is_asked = any(map(_PATCH.fullmatch, words))
+        if self.action in ("diff", "show"):
+            return "--no-index" not in words and (is_asked or not any(map(_SUMMARY.fullmatch, words)))
+        return is_asked and (self.action == "log" or (self.action == "stash" and self.subcommand in ("show", "list")))
 
     @property
     def is_harmless(self) -> bool:
@@ -126,6 +142,35 @@ class GitCommand:
         return False
 
 
+def files_shown(command: GitCommand, open_work: Callable[[], Work]) -> list[str]:
+    """The files whose lines a `diff`, `show`, `log -p` or `stash show -p` may print.
+
+    Git is asked with none of the command's options but a few that are known, so the list may be too long.
+    """
+    action, words = command.action, [word for word in command.words[1:] if word]
+    if action is None or not command.prints_patches:
+        return []
+    work = open_work()
+    end = words.index("--") if "--" in words else len(words)
+    given = [f"-n{word}" if before == "-n" else word for before, word in pairwise(["", *words[:end]]) if word != "-n"]
+    options, operands = list(filter(is_option, given)), [word for word in given if not is_option(word)]
+    revisions = work.revisions(operands)
+    paths = words[end + 1 :] or [word for word in operands if word[0] == ":" or work.holds(word)]
+    asked = [*filter(_WIDENING.fullmatch, options), *revisions]
+    if all(_COUNT.fullmatch(word) or _LAYOUT.fullmatch(word) for word in options) or action == "show":
+        asked += filter(_COUNT.fullmatch, options)  # with a filter, they would count other commits
+    if action == "stash":
+        found = [path.removesuffix(" (stashed)") for path in work.stashed(None)]
+    elif action == "diff" and not revisions:
+        found = work.changed(paths)
+    elif action == "show" and not revisions and any(":" in word[1:] for word in operands):
+        found = []  # one file, as in HEAD:a.py, which its own word names
+    else:
+        found = work.in_history(action, asked, paths)
+    top = work.top() if found else ""
+    return [os.path.join(top, path) for path in found]
+
+
 def mentions_git(command: str) -> bool:
     """A quick look, which spares most commands the parser."""
     return re.search(r"\bgit\b", re.sub(r"\\\n|['\"\\]", "", command).lower()) is not None
@@ -139,7 +184,7 @@ def find_git_commands(placed: Iterable[tuple[Step, Folders]], git: Git, cancelle
         are_aliases_known &= len(found) < MAX_EXAMINED and not _sets_alias(step)
         for start in folders if step.program == "git" else ():
             folder, globs = past_global_options(step.globs, start)
-            command = GitCommand(folder, [_as_git_sees(glob) for glob in globs])
+            command = GitCommand(folder, [as_git_sees(glob) for glob in globs])
             found += _spelled_out(command, git, cancelled, MAX_ALIAS_DEPTH) if are_aliases_known else [command]
     return found
 
@@ -155,7 +200,7 @@ def past_global_options(globs: Words, folder: Path | None) -> tuple[Path | None,
     return folder, globs[index:]
 
 
-def _as_git_sees(glob: str | None) -> str | None:
+def as_git_sees(glob: str | None) -> str | None:
     """Braces with no comma, as in stash@{0}, are the shell's text."""
     if glob is None:
         return None
@@ -186,5 +231,5 @@ def _spelled_out(command: GitCommand, git: Git, cancelled: Event, depth: int) ->
             yield command
     for globs in meanings:
         place, rest = past_global_options(globs, folder)
-        words = [*map(_as_git_sees, rest), *(command.words[1:] if globs is meanings[-1] else ())]
+        words = [*map(as_git_sees, rest), *(command.words[1:] if globs is meanings[-1] else ())]
         yield from _spelled_out(GitCommand(place, words), git, cancelled, depth - 1)

@@ -12,6 +12,10 @@ READERS = frozenset(
     {*PRINTERS, *PATHLESS, "ls", "tree", "wc", "stat", "file", "du", "df", "realpath", "readlink", "dirname"}
     | {"basename", "md5sum", "sha1sum", "sha256sum", "shasum", "cd"}
 )
+# They make no file that they are given, so a word that names none is a script or a message.
+MAKING_NO_FILE = frozenset(
+    {*READERS, "sed", "awk", "gawk", "git commit", "git log", "git grep", "git tag", "git stash"}
+)
 # They do one job, whatever their operands.
 WORKERS = frozenset(
     {"mkdir", "touch", "pytest", "unittest", "mypy", "pyright", "pylint", "flake8", "black", "isort", "tsc", "eslint"}

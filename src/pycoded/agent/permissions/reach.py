@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from pycoded.agent.permissions import programs
 from pycoded.agent.permissions.expansion import Expander, TooMany, search_filter
-from pycoded.agent.permissions.git_commands import past_global_options
+from pycoded.agent.permissions.git_commands import GitCommand, as_git_sees, files_shown, past_global_options
 from pycoded.agent.permissions.script import Folders, Script, Step, Words, enter, has_option, is_option
 from pycoded.errors import ToolError
 from pycoded.workspace.git_work import Work
@@ -20,8 +20,8 @@ from pycoded.workspace.workspace import Workspace
 
 MAX_FOLDERS = 16
 _LOGIN_IN_GIT_CONFIG = re.compile(rb"https?://[^/\s]*@|extraheader|token|pass", re.IGNORECASE)
+_NOTHING_TO_SHOW = re.compile("not a git repository|does not have any commits", re.IGNORECASE)
 _EXCLUSIONS = ("--exclude=", "--exclude-dir=")
-_SUMMARIES = ("--stat", "--shortstat", "--numstat", "--name-only", "--name-status", "--quiet")  # print no lines
 _TAKES_VALUE = re.compile(r"--[^=]+|-\w*[ABCDMTdefgjmt]")  # of a search program's options, those that may
 
 Descending = Mapping[str, Sequence[str]]  # the programs whose folders are walked, as in TREE_READERS
@@ -45,6 +45,9 @@ class Reach:
 
     def stays_within(self, rules: Sequence[Sequence[str]], *, may_name_secrets: bool = True) -> bool:
         """Whether it reaches no secret file and nothing outside the project, but for what one of `rules` names."""
+        secrets = self._workspace.secrets
+        if any(step.program in programs.PRINTERS for step in self._script.steps):
+            secrets.find_links()
         for found in self._found(programs.TREE_READERS):
             if found.path is None:
                 return False
@@ -53,7 +56,7 @@ class Reach:
             if found.must_exist and not os.path.lexists(found.path):
                 continue
             real = found.real or os.path.realpath(found.path)
-            if _is_secret(found.path, real) and not (is_named and may_name_secrets):
+            if (real in secrets.linked or _is_secret(found.path, real)) and not (is_named and may_name_secrets):
                 return False
             if _is_outside(real, self._root) and not is_named:
                 return False
@@ -91,15 +94,15 @@ class Reach:
         if step.program == "cd" and all(map(is_option, step.words[1:])):
             yield Found(step, None, None)
         start = str(folder or self._root)  # with no folder, absolute paths are still known
-        is_reader = step.program in programs.READERS
+        makes_no_file, pattern = _action_of(step)[0] in programs.MAKING_NO_FILE, _place_of_pattern(step)
         tops: list[str] = []
-        for word, glob in zip(step.words[1:], step.globs[1:], strict=True):
-            if glob and glob.startswith(_EXCLUSIONS):
+        for place, (word, glob) in enumerate(zip(step.words[1:], step.globs[1:], strict=True), 1):
+            if place == pattern or (glob and glob.startswith(_EXCLUSIONS)):
                 continue
             for spelling in _spellings(glob or ""):
                 for path in expander.expand(spelling, start):
                     is_plain = start == self._root or spelling.startswith(("/", "~"))
-                    may_create = not is_reader and _is_outside(os.path.realpath(path), self._root)
+                    may_create = not makes_no_file and _is_outside(os.path.realpath(path), self._root)
                     yield Found(step, word if is_plain else None, path, must_exist=not may_create)
                     tops += [path] if os.path.isdir(path) else []
             if (
@@ -112,13 +115,9 @@ class Reach:
         self, tops: list[str], start: str, step: Step, expander: Expander, descending: Descending
     ) -> Iterator[Found]:
         """What the program reaches in the folders that it is given."""
-        program, words = step.program, step.globs[1:]
-        if program == "git":
-            action, *words = past_global_options(step.globs, None)[1] or [None]
-            program = f"git {action}"
-        shows_lines = has_option(words, "-p", "-u", "-U", "--patch") or not has_option(words, *_SUMMARIES)
-        if program == "git diff" and shows_lines and "--no-index" not in words:
-            yield from (Found(step, None, path) for path in self._changed(start, words))
+        program, words = _action_of(step)
+        if step.program == "git":
+            yield from (Found(step, None, path, must_exist=False) for path in self._shown_by_git(step, start))
         if program not in descending or (descending[program] and not has_option(words, *descending[program])):
             return
         if program in programs.SEARCHERS and not _names_where_to_search(words, start, expander):
@@ -134,14 +133,13 @@ class Reach:
                 elif _LOGIN_IN_GIT_CONFIG.search(head_of(config := os.path.join(path, "config"))):
                     yield Found(step, None, config)
 
-    def _changed(self, folder: str, words: Words) -> list[str]:
-        with suppress(ToolError):  # no repository
-            work = Work(self._workspace.git, Path(folder), self._cancelled)
-            paths = [word for word in words if word and (word.startswith(":") or os.path.lexists(f"{folder}/{word}"))]
-            changed = work.changed(paths)
-            top = work.top() if changed else ""
-            return [os.path.join(top, path) for path in changed]
-        return []
+    def _shown_by_git(self, step: Step, folder: str) -> Sequence[str | None]:
+        """With None if git cannot tell."""
+        command = GitCommand(None, [*map(as_git_sees, past_global_options(step.globs, None)[1])])
+        try:
+            return files_shown(command, partial(Work, self._workspace.git, Path(folder), self._cancelled))
+        except ToolError as error:
+            return [] if _NOTHING_TO_SHOW.search(str(error)) else [None]
 
     def _ignored(self, top: str) -> set[str]:
         with suppress(ToolError):  # no repository
@@ -189,6 +187,22 @@ def _folders_of_operands(step: Step, folders: Folders) -> Folders:
     targets = [step.globs[index + 1] for index, word in enumerate(step.words[:-1]) if word == "-C"]
     moved = (enter(folder, target) for folder in folders for target in targets[:MAX_FOLDERS])
     return [*folders, *(folder for folder in moved if folder and os.path.isdir(folder))]
+
+
+def _action_of(step: Step) -> tuple[str, Words]:
+    """Such as `cat` or `git log`, and the globs that follow."""
+    if step.program != "git":
+        return step.program, step.globs[1:]
+    action, *words = past_global_options(step.globs, None)[1] or [None]
+    return f"git {action}", words
+
+
+def _place_of_pattern(step: Step) -> int | None:
+    """A search's first operand is its pattern or an option's value, and so no file that it prints."""
+    if step.program not in programs.SEARCHERS or has_option(step.globs, "-e", "-f", "--regexp", "--files"):
+        return None
+    place = next((place for place, glob in enumerate(step.globs) if place and not is_option(glob)), None)
+    return place if place and step.words[place] and "--" not in step.words[:place] else None
 
 
 def _spellings(glob: str) -> set[str]:
