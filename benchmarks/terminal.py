@@ -26,7 +26,7 @@ from pycoded.tui.prompt.box import PLACEHOLDER
 
 __all__ = ["KEYS", "Bench", "Call", "Measure", "Reply", "Terminal", "bench"]
 
-PATIENCE = 15  # seconds
+PATIENCE = 60  # seconds
 KEY_GAP = 0.01  # seconds from one key's echo to the next key
 QUIET = 0.12  # seconds without output that count as rest; longer than a step of the spinner
 ROUTE = "openrouter"
