@@ -9,7 +9,7 @@ from pathlib import Path
 from pydoc_data.topics import topics
 from unittest.mock import patch
 
-from pycoded.agent.records import Said
+from pycoded.agent.conversation import Said
 from pycoded.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from pycoded.store.conversations import Conversations
 

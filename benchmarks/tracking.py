@@ -21,7 +21,7 @@ import yaml
 from terminal import COMMAND, KEY_GAP, KEYS, PROBES, ROUTE, Bench, Call, Measure, Reply, Terminal, bench
 from timing import Timing, print_table, time_once
 
-from pycoded.workspace.snapshot import MAX_ENTRIES
+from pycoded.headless.snapshot import MAX_ENTRIES
 
 Results = Iterator[tuple[str, object]]
 

@@ -11,7 +11,7 @@ grpc-python-setup: grpc-python-generate
 
 grpc-python-generate: $(GRPC_VENV)/.grpc
 	$(GRPC_PYTHON) -m grpc_tools.protoc -Isrc --python_out=src --pyi_out=src --grpc_python_out=src \
-		src/pycoded/external/transports/grpc/utcp.proto
+		src/pycoded/external/utcp/grpc/utcp.proto
 
 grpc-python-server: $(GRPC_VENV)/.grpc
 	PORT=$(GRPC_PORT) $(GRPC_PYTHON) examples/servers/grpc_server.py

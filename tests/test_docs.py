@@ -21,7 +21,7 @@ from support.terminal import Terminal
 from pycoded import __version__
 from pycoded.agent.permissions.rules import Rules
 from pycoded.auth.manager import AuthManager
-from pycoded.completion_command import whole_parser
+from pycoded.cli.completion import whole_parser
 from pycoded.config import UserConfig
 from pycoded.external.declarations import Declarations
 from pycoded.tools.assistant import ASSISTANT_TOOLS

@@ -9,7 +9,7 @@ from support.installed import trust
 from support.terminal import Terminal
 
 LIBRARIES = {"msgspec", "platformdirs", "pycoded", "rich", "textual", "typing_extensions", "yaml"}
-LATER = {"http.client", "multiprocessing", "sqlite3", "pycoded.external", "pycoded.headless", "pycoded.questions"}
+LATER = {"http.client", "multiprocessing", "sqlite3", "pycoded.external", "pycoded.headless", "pycoded.cli.questions"}
 # The session starts once the first frame is drawn.
 LIST_MODULES_AT_THE_PROMPT = """
 import gc, json, os, pathlib, sys

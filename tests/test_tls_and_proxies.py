@@ -12,7 +12,7 @@ from support.server import Reply, ScriptedServer
 from support.server.transport import Listener
 
 from pycoded.bridges.bridge import Request
-from pycoded.bridges.direct import DirectBridge
+from pycoded.bridges.chat.bridge import DirectBridge
 from pycoded.errors import ConfigError
 from pycoded.messages import UserMessage
 from pycoded.models.model import Model
@@ -42,12 +42,12 @@ asyncio.run(main())
 CALL = """
 import asyncio, importlib, pathlib, sys
 from pycoded.errors import PycodedError
-from pycoded.external.source import Entry
+from pycoded.external.source import SourceEntry
 
 async def main(module, kind, url):
-    transport = importlib.import_module(f"pycoded.external.transports.{module}")
+    transport = importlib.import_module(f"pycoded.external.{module}.client")
     try:
-        async with transport.connect(Entry("test", kind, {"url": url}, pathlib.Path(), {})) as source:
+        async with transport.connect(SourceEntry("test", kind, {"url": url}, pathlib.Path(), {})) as source:
             print(await source.call("greet", {}))
     except PycodedError as error:
         print(error)

@@ -15,7 +15,7 @@ from support.server import Call, Reply, ScriptedServer
 
 from pycoded.config import UserConfig
 from pycoded.errors import SecretFileError, ToolError
-from pycoded.workspace.git_work import Work
+from pycoded.workspace.git.unsaved_work import Work
 from pycoded.workspace.workspace import Workspace
 
 PRIVATE = "words-from-outside-the-project"

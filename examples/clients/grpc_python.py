@@ -6,7 +6,7 @@ import sys
 
 import grpc
 
-from pycoded.external.transports.grpc import utcp_pb2, utcp_pb2_grpc
+from pycoded.external.utcp.grpc import utcp_pb2, utcp_pb2_grpc
 
 ADDRESS = f"{os.environ.get('UTCP_GRPC_HOST', '127.0.0.1')}:{os.environ.get('UTCP_GRPC_PORT', '50051')}"
 TLS = os.environ.get("UTCP_GRPC_TLS", "false").lower() in ("1", "true")

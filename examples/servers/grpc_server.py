@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import grpc
 
-from pycoded.external.transports.grpc import utcp_pb2, utcp_pb2_grpc
+from pycoded.external.utcp.grpc import utcp_pb2, utcp_pb2_grpc
 
 
 async def read_message(request, context):

@@ -8,7 +8,7 @@ from aiohttp import web
 from aiortc import RTCConfiguration, RTCPeerConnection, RTCSessionDescription
 from aiortc.sdp import candidate_from_sdp
 
-from pycoded.external.transports.webrtc import LOOPBACK_ADDRESS, describe, only_loopback_candidates
+from pycoded.external.utcp.webrtc import LOOPBACK_ADDRESS, describe, only_loopback_candidates
 
 ECHO = {
     "name": "echo",

@@ -7,13 +7,12 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, Self
 
-from pycoded.codemode.budget import OverBudgetError
-from pycoded.codemode.interfaces import descriptor
 from pycoded.codemode.interpreter import Interpreter
-from pycoded.codemode.search import rank
+from pycoded.codemode.limits import OverBudgetError
+from pycoded.codemode.prompt import descriptor, rank
 from pycoded.errors import PycodedError, ToolError
-from pycoded.external.connecting import connected, read_files
 from pycoded.external.declarations import Origin
+from pycoded.external.unattended import connected, read_files
 from pycoded.masking import mask
 from pycoded.messages import Json
 from pycoded.tools.tool import Tool
@@ -104,8 +103,8 @@ class CodeModeClient:
             raise PycodedError("The client is closed.")
 
     def _add_workspace(self, directory: str | Path) -> Path:
-        from pycoded.agent.calls.direct import direct_runner, workspace_root
         from pycoded.agent.calls.review import OpenCall
+        from pycoded.app.direct import direct_runner, workspace_root
         from pycoded.auth.manager import AuthManager
         from pycoded.config import UserConfig
         from pycoded.tools.programs import program_tools

@@ -2,7 +2,7 @@ import pytest
 from support.chat import ALL, NO, YES
 from support.server import Call, Reply
 
-from pycoded.agent.approval import Decision
+from pycoded.agent.permissions.approval import Decision
 
 READ = Call("read_file", {"path": "a.py"})
 

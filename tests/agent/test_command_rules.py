@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from pycoded.agent.permissions.parsing import parse
-from pycoded.agent.permissions.prefixes import resembles, starts_with, suggest
+from pycoded.agent.permissions.rules import resembles, starts_with, suggest
 from pycoded.agent.permissions.script import MAX_COMMAND_LENGTH, read_script
 
 PIECES = [

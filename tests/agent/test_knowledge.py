@@ -5,7 +5,7 @@ from support.chat import YES
 from support.server import Call, Reply
 
 from pycoded.agent.instructions import MAX_BYTES
-from pycoded.agent.mode import RuntimeMode
+from pycoded.agent.permissions.approval import RuntimeMode
 from pycoded.agent.prompts import PromptBuilder
 
 

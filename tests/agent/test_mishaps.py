@@ -5,10 +5,10 @@ import pytest
 from support.chat import NO, YES
 from support.server import ROUTES, Call, Failure, Reply
 
+from pycoded.agent.active_model import ActiveModel
 from pycoded.agent.calls import review
-from pycoded.agent.connection import Connection
 from pycoded.agent.events import TurnFinished, TurnStarted
-from pycoded.tui.listener import StateListener
+from pycoded.app.listener import StateListener
 
 
 def test_live_output_hides_a_key_that_arrives_in_pieces(chat, server, project):
@@ -56,7 +56,7 @@ def test_a_crash_while_looking_up_the_model_is_reported(open_chat, monkeypatch):
     async def crash(*_):
         raise KeyError("odd listing")
 
-    monkeypatch.setattr(Connection, "look_up", crash)
+    monkeypatch.setattr(ActiveModel, "look_up", crash)
     open_chat().wait_for_notice("odd listing")
 
 

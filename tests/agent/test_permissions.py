@@ -6,7 +6,7 @@ from support.headless import DONE, Runner, program
 from support.installed import COMMAND
 from support.server import Call, Reply
 
-from pycoded.agent.approval import Decision
+from pycoded.agent.permissions.approval import Decision
 from pycoded.config import UserConfig
 
 ALWAYS = Decision(True, always=True)

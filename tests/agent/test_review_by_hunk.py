@@ -3,8 +3,8 @@ import json
 import pytest
 from support.server import Call, Reply
 
-from pycoded.agent.approval import Decision
-from pycoded.workspace.selection import Part
+from pycoded.agent.permissions.approval import Decision
+from pycoded.workspace.edit.selection import Part
 
 MIDDLE = "".join(f"line {n}\r\n" for n in range(10))
 READ = Call("read_file", {"path": "a.py"})

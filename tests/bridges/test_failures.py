@@ -6,9 +6,9 @@ import pytest
 from support.server import KEY_ROUTES, Call, Failure, Reply
 
 from pycoded.auth.manager import AuthManager
-from pycoded.bridges import chat_reply
-from pycoded.bridges.codex import CodexBridge
-from pycoded.bridges.direct import DirectBridge
+from pycoded.bridges.chat import reply as chat_reply
+from pycoded.bridges.chat.bridge import DirectBridge
+from pycoded.bridges.codex.bridge import CodexBridge
 from pycoded.bridges.litellm_bridge import LiteLLMBridge
 from pycoded.config import UserConfig
 from pycoded.errors import ContextOverflowError, LoginError, ProviderError, TransientError

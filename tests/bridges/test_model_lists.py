@@ -1,8 +1,7 @@
 import pytest
 
 from pycoded.errors import ProviderError
-from pycoded.models.catalog import find
-from pycoded.models.model import Prices
+from pycoded.models.model import Prices, find
 
 
 @pytest.mark.parametrize("route", ["local", "openrouter", "openai-responses", "anthropic", "gemini", "codex"])

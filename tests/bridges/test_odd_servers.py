@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pycoded.bridges.bridge import Request
-from pycoded.bridges.direct import DirectBridge
+from pycoded.bridges.chat.bridge import DirectBridge
+from pycoded.bridges.chat.thinking import ThinkTags
 from pycoded.bridges.sse import LARGEST_EVENT, EventReader
-from pycoded.bridges.think_tags import ThinkTags
 from pycoded.errors import ProviderError, TransientError
 from pycoded.messages import ReasoningDelta, TextDelta, UserMessage
 from pycoded.models.model import Model

@@ -6,11 +6,11 @@ import pytest
 from support.chat import Chat
 from support.server import ROUTES, Call, Failure, Reply
 
+from pycoded.bridges.failures import stream_with_retries
 from pycoded.bridges.litellm_bridge import LiteLLMBridge
-from pycoded.bridges.retry import stream_with_retries
 from pycoded.config import UserConfig
 from pycoded.errors import ContextOverflowError, ModelRefusedError, ProviderError, TransientError
-from pycoded.external.schemas import is_portable, sound_inputs
+from pycoded.external.tools import is_portable, sound_inputs
 from pycoded.messages import AssistantMessage, ToolCall, ToolResult, ToolSchema, UserMessage
 
 HI = UserMessage("Hi")

@@ -5,7 +5,7 @@ from email.utils import formatdate
 import pytest
 from support.server import Failure, Reply
 
-from pycoded.bridges.retry import stream_with_retries
+from pycoded.bridges.failures import stream_with_retries
 from pycoded.errors import ProviderError, TransientError
 
 

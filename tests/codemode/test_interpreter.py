@@ -9,9 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.toolbox import Toolbox
 
-from pycoded.codemode.interfaces import interfaces_text
 from pycoded.codemode.interpreter import ProgramResult
-from pycoded.codemode.rules import MODULES
+from pycoded.codemode.prompt import MODULES, interfaces_text
 from pycoded.codemode.tool import outcome_text
 from pycoded.codemode.values import as_json
 from pycoded.errors import ProgramError

@@ -6,9 +6,9 @@ import pytest
 from support.chat import NO, YES
 from support.server import Call, Reply
 
-from pycoded.agent.mode import RuntimeMode
+from pycoded.agent.permissions.approval import RuntimeMode
+from pycoded.app.state import CallEntry
 from pycoded.codemode.interpreter import Interpreter
-from pycoded.tui.entries import CallEntry
 from pycoded.tui.render.calls import call_blocks
 from pycoded.tui.render.rows import text_of
 

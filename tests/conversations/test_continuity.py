@@ -4,7 +4,7 @@ import queue
 from support.server import Reply
 
 from pycoded.agent.mentions import Typed
-from pycoded.agent.mode import RuntimeMode
+from pycoded.agent.permissions.approval import RuntimeMode
 
 
 def test_a_finished_turn_is_synced_to_disk(chat, server, home, monkeypatch):

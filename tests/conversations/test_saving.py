@@ -9,13 +9,12 @@ from support.chat import NO
 from support.headless import DONE, Runner
 from support.server import Call, Reply
 
-from pycoded.agent.conversation import Conversation
-from pycoded.agent.records import Compacted
+from pycoded.agent.conversation import Compacted, Conversation
 from pycoded.errors import PycodedError
 from pycoded.masking import encodable
 from pycoded.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from pycoded.store.conversations import Conversations
-from pycoded.store.format import LineWriter, read_records
+from pycoded.store.log import LineWriter, read_records
 from pycoded.tui.prompt.box import PLACEHOLDER
 
 

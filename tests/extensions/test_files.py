@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support.server import Reply
 
 from pycoded.extensions.front_matter import MAX_FILE_BYTES, parse_document
-from pycoded.extensions.markdown_commands import Template
+from pycoded.extensions.markdown_commands import CommandTemplate
 
 COMMAND = "---\ncommand: /go\ndescription: Use for: café's\n---\nDo {it}\n---\n$1\n"
 
@@ -32,7 +32,10 @@ def test_the_projects_command_wins_and_sends_its_body(project, home, open_chat, 
 
 @given(st.text())
 def test_arguments_fill_the_placeholder_unaltered(arguments):
-    assert parse_document(COMMAND + "<$ARGUMENTS>", Template).message(arguments) == f"Do {{it}}\n---\n$1\n<{arguments}>"
+    assert (
+        parse_document(COMMAND + "<$ARGUMENTS>", CommandTemplate).message(arguments)
+        == f"Do {{it}}\n---\n$1\n<{arguments}>"
+    )
 
 
 def test_each_invalid_file_is_named_with_its_cause(project, home, open_chat):

@@ -11,9 +11,9 @@ from support.processes import STUBBORN, assert_ends
 
 from pycoded.client import CodeModeClient
 from pycoded.errors import PycodedError, ToolError
-from pycoded.external.source import Entry
-from pycoded.external.transports import cli
-from pycoded.external.transports.cli_script import script_for
+from pycoded.external.source import SourceEntry
+from pycoded.external.utcp import cli
+from pycoded.external.utcp.cli import script_for
 
 X = "UTCP_ARG_x_UTCP_END"
 AWKWARD = "a  'b' \"c\" $(touch made) `touch made` $HOME * \\ \n; é " + X
@@ -41,7 +41,9 @@ def template(*commands, **fields):
 
 @pytest.fixture
 def entry(project):
-    return lambda settings: Entry("test", "cli", settings, project, {key: os.environ[key] for key in ("PATH", "HOME")})
+    return lambda settings: SourceEntry(
+        "test", "cli", settings, project, {key: os.environ[key] for key in ("PATH", "HOME")}
+    )
 
 
 @pytest.fixture

@@ -13,10 +13,9 @@ from support.installed import COMMAND
 from support.processes import assert_ends
 
 from pycoded.client import CodeModeClient
-from pycoded.codemode.interfaces import descriptor, interfaces_text
+from pycoded.codemode.prompt import descriptor, interfaces_text
 from pycoded.errors import ProgramError, PycodedError, ToolError
-from pycoded.external.declarations import Declarations, Origin
-from pycoded.external.kinds import load_transport
+from pycoded.external.declarations import Declarations, Origin, load_transport
 from pycoded.external.source import RemoteTool
 from pycoded.external.tools import as_functions, declare_tools
 
@@ -54,7 +53,7 @@ async def test_a_broken_source_is_named(entry, cause):
 
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "pycoded.external.transports.grpc", None)
+    monkeypatch.setitem(sys.modules, "pycoded.external.utcp.grpc", None)
     with pytest.raises(PycodedError, match=r"pip install '\.\[grpc\]'"):
         load_transport("grpc")
 

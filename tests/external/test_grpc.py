@@ -14,14 +14,14 @@ from aiohttp.test_utils import TestServer as HttpServer
 grpc = pytest.importorskip("grpc")
 
 from pycoded.errors import PycodedError, ToolError  # noqa: E402
-from pycoded.external.source import Entry  # noqa: E402
-from pycoded.external.transports.grpc import connect, utcp_pb2, utcp_pb2_grpc  # noqa: E402
+from pycoded.external.source import SourceEntry  # noqa: E402
+from pycoded.external.utcp.grpc import connect, utcp_pb2, utcp_pb2_grpc  # noqa: E402
 
 Tools = runpy.run_path(str(Path(__file__).parents[2] / "examples/servers/grpc_server.py"))["Tools"]
 
 
 def entry(**fields):
-    return Entry("demo", "grpc", {"host": "127.0.0.1", "port": 1, "use_ssl": False} | fields, Path(), {})
+    return SourceEntry("demo", "grpc", {"host": "127.0.0.1", "port": 1, "use_ssl": False} | fields, Path(), {})
 
 
 def result(text):
@@ -205,11 +205,11 @@ async def test_a_server_that_stops_in_mid_call_fails_it(service):
 async def test_tls_is_the_default_and_its_failure_prints_nothing(service):
     program = f"""
 import asyncio, os
-from pycoded.external.source import Entry
-from pycoded.external.transports.grpc import connect
+from pycoded.external.source import SourceEntry
+from pycoded.external.utcp.grpc import connect
 async def main():
     try:
-        async with connect(Entry("demo", "grpc", dict(host="127.0.0.1", port={service.port}), None, None)): pass
+        async with connect(SourceEntry("demo", "grpc", dict(host="127.0.0.1", port={service.port}), None, None)): pass
     except Exception as error:
         print("UNAVAILABLE" in str(error), "GRPC_VERBOSITY" in os.environ)
 asyncio.run(main())

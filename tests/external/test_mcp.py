@@ -10,8 +10,8 @@ import pytest
 from support.processes import assert_ends
 
 from pycoded.errors import PycodedError, SourceLostError, ToolError
-from pycoded.external.source import MAX_REPLY_BYTES, Entry
-from pycoded.external.transports import mcp
+from pycoded.external.mcp import client as mcp
+from pycoded.external.source import MAX_REPLY_BYTES, SourceEntry
 
 SERVER = str(Path(__file__).parents[1] / "support" / "mcp_server.py")
 STDIO = {"command": sys.executable, "args": [SERVER, "stdio"]}
@@ -34,7 +34,7 @@ def text(words):
 
 @pytest.fixture
 def connect(project):
-    return lambda settings: mcp.connect(Entry("test", "mcp", settings, project, {"PATH": os.environ["PATH"]}))
+    return lambda settings: mcp.connect(SourceEntry("test", "mcp", settings, project, {"PATH": os.environ["PATH"]}))
 
 
 @pytest.fixture
@@ -121,7 +121,7 @@ def test_a_server_ends_when_pycoded_is_killed(project):
     code = f"""
 import asyncio, os, pathlib
 from pycoded.external.source import Entry
-from pycoded.external.transports.mcp import connect
+from pycoded.external.mcp.client import connect
 async def main():
     async with connect(Entry("test", "mcp", {STDIO!r}, pathlib.Path.cwd(), {{}})) as source:
         print((await source.call("about", {{}}))["pid"], flush=True)

@@ -13,10 +13,9 @@ from support.external import MCP, REPLY, many_tools, write_tools
 from support.processes import assert_ends
 from support.server import Call, Reply
 
-from pycoded.agent.approval import Decision
-from pycoded.agent.mode import RuntimeMode
+from pycoded.agent.permissions.approval import Decision, RuntimeMode
 from pycoded.config import UserConfig
-from pycoded.tui.approval.arguments import ArgumentLines
+from pycoded.tui.panels.approval_bodies import ArgumentLines
 
 SECRET = "a-token-of-many-characters"
 

@@ -14,11 +14,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pycoded.errors import PycodedError, ToolError
-from pycoded.external.source import MAX_REPLY_BYTES, Entry
-from pycoded.external.transports.utcp import connect
-from pycoded.external.transports.utcp_manual import read_manual
-from pycoded.external.transports.utcp_replies import server_events
-from pycoded.external.transports.utcp_templates import Http, fill_message
+from pycoded.external.source import MAX_REPLY_BYTES, SourceEntry
+from pycoded.external.utcp.client import connect
+from pycoded.external.utcp.manual import read_manual
+from pycoded.external.utcp.replies import server_events
+from pycoded.external.utcp.templates import Http, fill_message
 
 KEY = {"auth_type": "api_key", "api_key": "the-secret"}
 PIECE = b"x" * 50_000
@@ -51,7 +51,7 @@ class Rig:
         return {"host": "127.0.0.1", "port": server.sockets[0].getsockname()[1]}
 
     async def open(self, kind, **settings):
-        entry = Entry("source", kind, settings, self.folder, {"PATH": "/usr/bin:/bin"})
+        entry = SourceEntry("source", kind, settings, self.folder, {"PATH": "/usr/bin:/bin"})
         return await self.stack.enter_async_context(connect(entry))
 
     async def tool(self, kind, **template):
@@ -358,7 +358,7 @@ async def test_an_openapi_document_becomes_tools(rig):
 def test_reading_an_openapi_document_prints_nothing_and_leaves_logging_alone():
     program = f"""
 import logging
-from pycoded.external.transports.utcp_manual import Text, read_manual
+from pycoded.external.utcp.manual import Text, read_manual
 assert read_manual({OPENAPI!r}, Text(content="", base_url="http://127.0.0.1"))
 assert not logging.getLogger().handlers and logging.getLogger().level == logging.WARNING
 """

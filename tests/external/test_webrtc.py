@@ -12,8 +12,8 @@ from aiohttp.test_utils import TestServer as HttpServer
 pytest.importorskip("aiortc")
 
 from pycoded.errors import PycodedError, SourceLostError, ToolError
-from pycoded.external.source import Entry
-from pycoded.external.transports.webrtc import connect, only_loopback_candidates
+from pycoded.external.source import SourceEntry
+from pycoded.external.utcp.webrtc import connect, only_loopback_candidates
 
 Signalling = runpy.run_path(str(Path(__file__).parents[2] / "examples/servers/webrtc_server.py"))["Signalling"]
 
@@ -32,7 +32,7 @@ class Peer(Signalling):
 
     def open(self, **fields):
         template = {"signaling_server": str(self.http.make_url("/")), "peer_id": "me", "data_channel_name": "tools"}
-        return connect(Entry("demo", "webrtc", template | fields, Path(), {}))
+        return connect(SourceEntry("demo", "webrtc", template | fields, Path(), {}))
 
     def hold_requests(self):
         requests = asyncio.Queue()

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pycoded.headless.replies import BadReplyError, Reply, as_call, parse_reply, programs_of, write_reply
+from pycoded.headless.replies import BadReplyError, ParsedReply, as_call, parse_reply, programs_of, write_reply
 from pycoded.messages import ToolCall
 
 PIECES = ["```", "```python\n", "\n", "\r\n", " ", "FINAL:", "**", "x = 1", "é", "'''", "`", "#"]
@@ -25,12 +25,12 @@ SOUP = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
     ],
 )
 def test_an_unambiguous_program_is_accepted(text, remark):
-    assert parse_reply(text) == Reply(remark, "x = 1")
+    assert parse_reply(text) == ParsedReply(remark, "x = 1")
 
 
 @pytest.mark.parametrize("code", ["workspace.read_file(path='a')", "x = codemode.call_tool('t')\nreturn x"])
 def test_a_reply_that_is_only_python_and_calls_a_tool_needs_no_fence(code):
-    assert parse_reply(f" {code}\n") == Reply("", code)
+    assert parse_reply(f" {code}\n") == ParsedReply("", code)
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
@@ -38,26 +38,26 @@ def test_a_reply_that_is_only_python_and_calls_a_tool_needs_no_fence(code):
 def test_the_output_that_a_model_imagines_for_its_program_is_left_out(sample, line_end):
     text = f"Here:\n```python\nreturn 1\n```\nYou should see:\n{sample}".replace("\n", line_end)
 
-    assert parse_reply(text) == Reply("Here:", "return 1")
+    assert parse_reply(text) == ParsedReply("Here:", "return 1")
 
 
 @pytest.mark.parametrize(
     "marker", ["FINAL: ", "FINAL:\r\n", "**FINAL:** ", "**FINAL**: ", "__FINAL:__ ", "## FINAL:\n", " Final: "]
 )
 def test_a_report_is_accepted_however_its_marker_is_dressed(marker):
-    assert parse_reply(f"{marker}**All** done.") == Reply("**All** done.")
+    assert parse_reply(f"{marker}**All** done.") == ParsedReply("**All** done.")
 
 
 def test_a_report_that_is_bold_as_a_whole_is_accepted():
-    assert parse_reply("**FINAL: Done.**") == Reply("**Done.**")
+    assert parse_reply("**FINAL: Done.**") == ParsedReply("**Done.**")
 
 
 def test_what_is_said_before_the_marker_stays_in_the_report():
-    assert parse_reply("It is 42.\nFINAL: No edits.") == Reply("It is 42.\n\nNo edits.")
+    assert parse_reply("It is 42.\nFINAL: No edits.") == ParsedReply("It is 42.\n\nNo edits.")
 
 
 def test_code_quoted_in_a_report_is_not_a_program():
-    assert parse_reply("FINAL: Use\n```python\nf()\n```") == Reply("Use\n```python\nf()\n```")
+    assert parse_reply("FINAL: Use\n```python\nf()\n```") == ParsedReply("Use\n```python\nf()\n```")
 
 
 @pytest.mark.parametrize(
@@ -101,12 +101,12 @@ def test_unusable_calls_are_refused_with_their_cause(calls, why):
 def test_a_program_keeps_its_inner_fences_and_markers(inner):
     code = f'text = """{inner}"""'
 
-    assert parse_reply(write_reply("Next.", [code])) == Reply("Next.", code)
+    assert parse_reply(write_reply("Next.", [code])) == ParsedReply("Next.", code)
 
 
 @given(SOUP)
 def test_a_report_may_hold_anything(inner):
-    assert parse_reply(write_reply(f"a{inner}z", [])) == Reply(f"a{inner}z")
+    assert parse_reply(write_reply(f"a{inner}z", [])) == ParsedReply(f"a{inner}z")
 
 
 @given(SOUP | st.text())

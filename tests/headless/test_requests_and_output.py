@@ -7,11 +7,11 @@ from support.headless import DONE, NO_CHANGES, program
 from support.server import Failure, Reply
 
 from pycoded.agent.events import RequestStarted
+from pycoded.app.model_choice import unattended_model
 from pycoded.auth.manager import AuthManager
 from pycoded.config import UserConfig
 from pycoded.errors import PycodedError
 from pycoded.headless import records
-from pycoded.model_choice import unattended_model
 from pycoded.models.model import Model
 
 ASK = "--no-require-changes"

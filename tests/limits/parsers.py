@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from pycoded.agent.conversation import Conversation
 from pycoded.agent.permissions import parsing
-from pycoded.agent.permissions.prefixes import resembles, starts_with, suggest
-from pycoded.agent.permissions.rules import Rule
+from pycoded.agent.permissions.rules import Rule, resembles, starts_with, suggest
 from pycoded.agent.plans import find_clarification, is_go_ahead
 from pycoded.bridges.sse import EventReader
 from pycoded.errors import PycodedError
@@ -17,11 +16,10 @@ from pycoded.extensions.front_matter import parse_document
 from pycoded.extensions.skills import Skill
 from pycoded.headless.replies import parse_reply
 from pycoded.messages import AssistantMessage, ToolResult
-from pycoded.store.format import read_records
+from pycoded.store.log import read_records
 from pycoded.tui.render.markdown import Markdown
-from pycoded.workspace.globs import compile_glob
-from pycoded.workspace.ignore import Ignores
-from pycoded.workspace.text import replace
+from pycoded.workspace.edit.text import replace
+from pycoded.workspace.search.globs import Ignores, compile_glob
 
 COMMON = ("\n", "\r\n", "\r", " ", "\t", "a", "é", "e\u0301", "漢", "\ufeff", "\0", "\u2028", "\\", "'", '"')
 

@@ -7,7 +7,7 @@ from unicodedata import normalize
 import pytest
 from limits.forms import forms, save
 
-from pycoded.agent.mode import RuntimeMode
+from pycoded.agent.permissions.approval import RuntimeMode
 from pycoded.agent.permissions.rules import Rule
 from pycoded.errors import ToolError
 from pycoded.extensions.commands import CommandCatalog

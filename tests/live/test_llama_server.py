@@ -6,7 +6,7 @@ import pytest
 from support.llama import ALIAS
 
 from pycoded.bridges.bridge import Request
-from pycoded.bridges.direct import DirectBridge
+from pycoded.bridges.chat.bridge import DirectBridge
 from pycoded.messages import CallDelta, Completed, TextDelta, ToolResult, ToolSchema, UserMessage
 from pycoded.models.model import LOCAL, Model
 

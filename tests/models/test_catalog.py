@@ -1,8 +1,7 @@
 import pytest
 
-from pycoded.models.catalog import find
 from pycoded.models.listing import read_listing
-from pycoded.models.model import DEFAULT_MODELS, Model, ModelInfo
+from pycoded.models.model import DEFAULT_MODELS, Model, ModelInfo, find
 from pycoded.models.table import table_models
 
 LISTED = [ModelInfo(Model.parse(name)) for name in ("openrouter/v/a", "openrouter/v/a:free", "openrouter/v/b", "qwen")]

@@ -1,7 +1,6 @@
 import time
 
-from pycoded.models.hiding import current_models
-from pycoded.models.model import Model, ModelInfo
+from pycoded.models.model import Model, ModelInfo, current_models
 
 
 def shown(names, **details):

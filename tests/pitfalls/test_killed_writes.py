@@ -11,9 +11,9 @@ from support.installed import COMMAND
 
 from pycoded.client import CodeModeClient
 from pycoded.errors import ToolError
-from pycoded.workspace.changes import ChangeSet, FileChange, Node
 from pycoded.workspace.disk import node_at
-from pycoded.workspace.unfinished import Intent, SoleWriter
+from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
+from pycoded.workspace.edit.write_recovery import Intent, SoleWriter
 from pycoded.workspace.workspace import Workspace
 
 FINISHED, TAKEN_BACK = "It has now been finished", "It has been taken back"

@@ -11,14 +11,15 @@ import pytest
 from support.headless import DONE
 from support.installed import COMMAND
 
-from pycoded.agent.records import Said
+from pycoded.agent.conversation import Said
 from pycoded.client import CodeModeClient
 from pycoded.config import UserConfig
 from pycoded.errors import ConfigError, ToolError
 from pycoded.messages import UserMessage
 from pycoded.store.conversations import Conversations
-from pycoded.workspace import identity, traits
-from pycoded.workspace.changes import ChangeSet, FileChange, Node
+from pycoded.workspace import identity
+from pycoded.workspace import identity as traits
+from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
 from pycoded.workspace.workspace import Workspace
 
 MOVED = "has moved from"

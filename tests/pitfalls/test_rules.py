@@ -12,9 +12,9 @@ from support.chat import NO
 from support.headless import DONE, Runner, program
 from support.server import Call, Reply
 
-from pycoded.agent.approval import Decision
-from pycoded.agent.permissions.expansion import MAX_ENTRIES, Expander
+from pycoded.agent.permissions.approval import Decision
 from pycoded.agent.permissions.parsing import parse
+from pycoded.agent.permissions.paths_reached import MAX_ENTRIES, Expander
 from pycoded.agent.permissions.rules import Rule, Rules
 from pycoded.agent.permissions.verdict import judge_call, judge_command
 from pycoded.config import UserConfig

@@ -5,11 +5,10 @@ from collections import Counter
 
 from support.chat import ALL, NO, YES, Chat
 
-from pycoded.agent.approval import Decision
 from pycoded.agent.mentions import Typed
-from pycoded.agent.mode import RuntimeMode
-from pycoded.tui.entries import UserEntry
-from pycoded.workspace.selection import items_of
+from pycoded.agent.permissions.approval import Decision, RuntimeMode
+from pycoded.app.state import UserEntry
+from pycoded.workspace.edit.selection import items_of
 
 ACTIONS = {"talk": 12, "switch_mode": 2, "switch_model": 4, "compact": 2, "undo": 4, "restart": 2, "start_afresh": 0.3}
 MOST_CHANGES_BEFORE_INTERRUPTING = 12

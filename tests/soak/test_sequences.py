@@ -9,7 +9,7 @@ from soak.random_model import FILES, RandomModel
 from soak.random_user import RandomUser, contents
 from soak.scale import count
 
-from pycoded.bridges import retry
+from pycoded.bridges import failures as retry
 
 BATCH = count(20, 4)
 BATCHES = count(100, 3)

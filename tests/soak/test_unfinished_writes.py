@@ -8,17 +8,17 @@ from contextlib import closing
 import pytest
 
 from pycoded.errors import ToolError
-from pycoded.workspace.changes import ChangeSet, FileChange, Node
 from pycoded.workspace.disk import node_at
+from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
+from pycoded.workspace.edit.write_recovery import Overwrite
 from pycoded.workspace.history.recorder import Recorder
-from pycoded.workspace.unfinished import Overwrite
 from pycoded.workspace.workspace import Workspace
 
 OLD = b"old " * 10
 KILLED_IN_AN_OVERWRITE = """
 import os, sys
 from pathlib import Path
-from pycoded.workspace.unfinished import Overwrite
+from pycoded.workspace.edit.write_recovery import Overwrite
 from pycoded.workspace.workspace import Workspace
 from soak.test_unfinished_writes import rewriting
 

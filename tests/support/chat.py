@@ -2,11 +2,11 @@
 
 import threading
 
-from pycoded.agent.approval import Decision
+from pycoded.agent.permissions.approval import Decision
+from pycoded.app.state import CallEntry, NoticeEntry, ReplyEntry
 from pycoded.auth.manager import AuthManager
 from pycoded.config import UserConfig
 from pycoded.models.model import Model
-from pycoded.tui.entries import CallEntry, NoticeEntry, ReplyEntry
 from pycoded.tui.launch import assemble
 from pycoded.workspace.workspace import Workspace
 

@@ -6,16 +6,15 @@ from pathlib import Path
 
 from textual import events
 
-from pycoded.agent.approval import Approval
 from pycoded.agent.events import Status
+from pycoded.agent.permissions.approval import Approval
+from pycoded.app.state import State, UserEntry
 from pycoded.extensions.commands import CommandCatalog
 from pycoded.models.model import Model
 from pycoded.tools.tool import Risk
 from pycoded.tui.app import PycodedApp
-from pycoded.tui.approval.gate import KeyGate
-from pycoded.tui.entries import UserEntry
-from pycoded.tui.state import State
-from pycoded.workspace.changes import ChangeSet, FileChange, Node
+from pycoded.tui.panels.typing_gate import KeyGate
+from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
 
 
 class Intents:

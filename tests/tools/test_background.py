@@ -9,7 +9,7 @@ from support.processes import STUBBORN, assert_ends
 from support.server import Call, Reply
 
 from pycoded.errors import ToolError
-from pycoded.workspace.background import MAX_RUNNING
+from pycoded.workspace.process.jobs import MAX_RUNNING
 
 
 def test_a_job_gives_each_piece_of_output_once(project, call):
@@ -62,7 +62,7 @@ def test_the_user_approves_sees_and_stops_a_job_whose_output_is_masked(project, 
 
 def test_no_command_survives_a_kill(project):
     program = (
-        "import os, pathlib, sys, threading; from pycoded.workspace.shell import Shell;"
+        "import os, pathlib, sys, threading; from pycoded.workspace.process.shell import Shell;"
         "Shell(pathlib.Path(), os.environ).run(['bash', '-c', sys.argv[1]], 600, threading.Event(), print)"
     )
     with subprocess.Popen([sys.executable, "-uc", program, STUBBORN], cwd=project, stdout=subprocess.PIPE) as process:

@@ -1,7 +1,7 @@
 import pytest
 
 from pycoded.errors import ToolError
-from pycoded.workspace import scan
+from pycoded.workspace.search import scan
 from pycoded.workspace.workspace import Workspace
 
 

@@ -5,8 +5,8 @@ from hashlib import sha256
 import pytest
 
 from pycoded.errors import PycodedError
-from pycoded.workspace import snapshot
-from pycoded.workspace.snapshot import take_snapshot
+from pycoded.headless import snapshot
+from pycoded.headless.snapshot import take_snapshot
 from pycoded.workspace.workspace import Workspace
 
 

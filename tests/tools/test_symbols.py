@@ -7,8 +7,8 @@ import pytest
 
 from pycoded.errors import ToolError
 from pycoded.workspace.disk import CLOCK_TICK_NS
-from pycoded.workspace.scan import Scan
-from pycoded.workspace.symbols import Symbol, find_symbols, finder, worker
+from pycoded.workspace.search.scan import Scan
+from pycoded.workspace.search.symbols import Symbol, find_symbols, finder, worker
 
 # A line of source, then after "»" what it defines.
 SAMPLES = {

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 from support.screen import command_approval, edit_approval, open_ui
 
-from pycoded.agent.approval import Decision
-from pycoded.workspace.changes import ChangeSet, FileChange, Node
+from pycoded.agent.permissions.approval import Decision
+from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
 
 YES, NO, ALL = Decision(True), Decision(False), Decision(True, approve_all=True)
 

@@ -39,7 +39,7 @@ def test_an_unexpected_error_restores_the_terminal_and_prints_one_line_without_t
 
 
 def test_an_unexpected_error_before_the_screen_opens_is_one_line_too(project):
-    argv = [sys.executable, "-c", FAULTY_PROGRAM, "pycoded.startup", "start_assistant"]
+    argv = [sys.executable, "-c", FAULTY_PROGRAM, "pycoded.cli.startup", "start_assistant"]
     with Terminal(argv, project, os.environ | {"OPENROUTER_API_KEY": KEY}, (250, 30)) as terminal:
         assert terminal.wait_for_exit() == 1
         assert "Unexpected error: ValueError" in terminal.screen

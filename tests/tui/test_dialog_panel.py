@@ -2,8 +2,8 @@ from contextlib import asynccontextmanager
 
 from support.screen import edit_approval, open_ui
 
-from pycoded.tui.approval.gate import KeyGate
-from pycoded.tui.dialog import Choice, Dialog, Tick
+from pycoded.app.questions import Choice, Dialog, Tick
+from pycoded.tui.panels.typing_gate import KeyGate
 
 
 @asynccontextmanager

@@ -4,9 +4,9 @@ import pytest
 from support.screen import command_approval, open_ui
 
 from pycoded.agent import events
+from pycoded.app.listener import StateListener
 from pycoded.messages import TextDelta
 from pycoded.tui import frames
-from pycoded.tui.listener import StateListener
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pycoded.tui.render.diff import DiffLines
-from pycoded.workspace.changes import ChangeSet, FileChange, Node
+from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
 
 
 def file(content, mode=None):

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
+from pycoded.app.cells import chop, one_line, wrap
 from pycoded.terminal_text import printable, visible
-from pycoded.tui.text import chop, one_line, wrap
 
 
 @pytest.mark.parametrize(

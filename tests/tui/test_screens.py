@@ -9,10 +9,10 @@ import pytest
 from support.screen import command_approval, edit_approval, open_ui
 
 from pycoded import __version__
+from pycoded.app.state import CallEntry, NoticeEntry, ReasoningEntry, ReplyEntry, UserEntry
 from pycoded.messages import Usage
 from pycoded.models.model import LOCAL, Model
-from pycoded.tui.entries import CallEntry, NoticeEntry, ReasoningEntry, ReplyEntry, UserEntry
-from pycoded.tui.widgets.status_bar import SPINNER
+from pycoded.tui.panels.bars import SPINNER
 
 SNAPSHOTS = Path(__file__).parent / "snapshots"
 IS_UPDATING = bool(os.environ.get("UPDATE_SNAPSHOTS"))

@@ -1,7 +1,7 @@
 from pycoded.tui import theme
+from pycoded.tui.panels.diff_pane import DiffPane
 from pycoded.tui.render.plain import plain_blocks
-from pycoded.tui.widgets.diff_pane import DiffPane
-from pycoded.workspace.changes import ChangeSet, FileChange, Node
+from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
 
 
 def test_many_notes_leave_room_for_the_diff_and_follow_it():

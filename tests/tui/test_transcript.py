@@ -5,12 +5,11 @@ from textual import events
 from textual.app import App
 
 from pycoded import __version__
-from pycoded.tui.entries import CallEntry, NoticeEntry, ReasoningEntry, ReplyEntry, UserEntry
+from pycoded.app.state import CallEntry, NoticeEntry, ReasoningEntry, ReplyEntry, State, UserEntry
 from pycoded.tui.render.rows import cached_rows
-from pycoded.tui.state import State
 from pycoded.tui.theme import apply_theme
 from pycoded.tui.transcript.view import TranscriptView
-from pycoded.workspace.changes import ChangeSet, FileChange, Node
+from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
 
 EDIT = ChangeSet((FileChange("a.py", Node("file", b"old\n"), Node("file", b"new\nmore\n")),))
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from pycoded.errors import ToolError
-from pycoded.workspace import attributes
-from pycoded.workspace.changes import ChangeSet, FileChange, LargeContent, Node
 from pycoded.workspace.disk import node_at
-from pycoded.workspace.writing import write_changes
+from pycoded.workspace.edit import writing as attributes
+from pycoded.workspace.edit.changes import ChangeSet, FileChange, LargeContent, Node
+from pycoded.workspace.edit.writing import write_changes
 
 OWNER, EDITOR, TEAM = 4001, 4002, 4003
 ACCESS, DEFAULT, NO_ID = "system.posix_acl_access", "system.posix_acl_default", 2**32 - 1

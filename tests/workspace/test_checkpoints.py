@@ -9,8 +9,8 @@ from threading import Event
 import pytest
 
 from pycoded.errors import ToolError
-from pycoded.workspace.changes import ChangeSet, FileChange, Node
 from pycoded.workspace.disk import MAX_KEPT_FILE_BYTES, digest
+from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
 from pycoded.workspace.history import capture, contents, journal, store, walk
 from pycoded.workspace.history.store import store_directory
 from pycoded.workspace.workspace import Workspace

@@ -1,7 +1,7 @@
 import pytest
 
 from pycoded.errors import ToolError
-from pycoded.workspace.placeholders import check_nothing_elided
+from pycoded.workspace.edit.placeholders import check_nothing_elided
 
 BODY = "".join(f"step({number})\n" for number in range(10))
 BEFORE = f"start()\n{BODY}end()\n"

@@ -4,8 +4,8 @@ import subprocess
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pycoded.workspace.scan import Scan
-from pycoded.workspace.search import grep
+from pycoded.workspace.search.grep import grep
+from pycoded.workspace.search.scan import Scan
 from pycoded.workspace.workspace import Workspace
 
 NAMES = ["x", "ab", "b.c", "é", "x ", "#x", "!x", "[x]"]

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pycoded.workspace.changes import ChangeSet, FileChange, Node
-from pycoded.workspace.selection import Part, Selection, without
+from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
+from pycoded.workspace.edit.selection import Part, Selection, without
 
 FOLDER = Node("directory")
 

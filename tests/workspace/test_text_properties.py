@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pycoded.errors import ToolError
-from pycoded.workspace import diff, paging
-from pycoded.workspace.text import replace
+from pycoded.workspace.edit import changes as diff
+from pycoded.workspace.edit import paging
+from pycoded.workspace.edit.text import replace
 
 
 def joined(*pieces):

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.random_changes import COMMANDS, PATHS, tree, use_tool
 
+from pycoded.workspace.history.plan import merge
 from pycoded.workspace.history.restorer import Restorer
-from pycoded.workspace.history.reverting import merge
 from pycoded.workspace.workspace import Workspace
 
 MORE_COMMANDS = [

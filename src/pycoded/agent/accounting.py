@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from pycoded.agent.records import Spent
+from pycoded.agent.conversation import Spent
 from pycoded.messages import Usage
 from pycoded.models.model import Model, ModelInfo, Prices
 

@@ -6,19 +6,17 @@ from functools import partial
 from msgspec import structs
 
 from pycoded.agent.accounting import Accounting
+from pycoded.agent.active_model import ActiveModel
 from pycoded.agent.calls.runner import CallRunner
 from pycoded.agent.compaction import Compactor
-from pycoded.agent.connection import Connection
-from pycoded.agent.conversation import CUT_SHORT, Conversation
+from pycoded.agent.conversation import CUT_SHORT, Conversation, Running
 from pycoded.agent.events import HistoryReplaced, Listener, Notice, Outcome, QueueEmptied, ReplyFinished, Status
 from pycoded.agent.inbox import Inbox
-from pycoded.agent.mode import RuntimeMode
+from pycoded.agent.permissions.approval import RuntimeMode
+from pycoded.agent.permissions.policy import ExecutionPolicy
 from pycoded.agent.plans import Plan, find_clarification, is_go_ahead
-from pycoded.agent.policy import ExecutionPolicy
 from pycoded.agent.prompts import PromptBuilder
-from pycoded.agent.protocol import ReplyProtocol
-from pycoded.agent.records import Running
-from pycoded.agent.requesting import Requester
+from pycoded.agent.requests import ReplyProtocol, Requester
 from pycoded.auth.manager import AuthManager
 from pycoded.errors import PycodedError
 from pycoded.masking import encodable
@@ -34,7 +32,7 @@ _EARLY_STOPS = {
 class Agent:
     def __init__(
         self,
-        connection: Connection,
+        connection: ActiveModel,
         auth: AuthManager,
         workspace: Workspace,
         policy: ExecutionPolicy,

@@ -12,7 +12,7 @@ from typing import BinaryIO
 from pycoded.errors import ToolError
 from pycoded.messages import Image
 from pycoded.tools.assistant.results import BODY_BYTES
-from pycoded.workspace.paging import PAGE_ROWS, Page, read_page
+from pycoded.workspace.edit.paging import PAGE_ROWS, Page, read_page
 from pycoded.workspace.secrets import Secrets
 
 MAX_LINES = 2000

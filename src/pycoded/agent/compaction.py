@@ -7,12 +7,12 @@ from contextlib import suppress
 import msgspec
 
 from pycoded.agent.accounting import Accounting
-from pycoded.agent.connection import Connection
+from pycoded.agent.active_model import ActiveModel
 from pycoded.agent.conversation import Conversation
 from pycoded.agent.events import Event, Listener, Notice, Retrying
-from pycoded.agent.sizes import BYTES_PER_TOKEN, size_of
 from pycoded.agent.streaming import ReplyStream
 from pycoded.agent.summary import Cut
+from pycoded.agent.tokens import BYTES_PER_TOKEN, size_of
 from pycoded.bridges.bridge import Request
 from pycoded.errors import ContextOverflowError, ProviderError
 from pycoded.messages import UserMessage
@@ -30,7 +30,7 @@ LOOK_UP_SECONDS = 3
 
 class Compactor:
     def __init__(
-        self, connection: Connection, accounting: Accounting, clean: Callable[[str], str], emit: Listener
+        self, connection: ActiveModel, accounting: Accounting, clean: Callable[[str], str], emit: Listener
     ) -> None:
         self._connection = connection
         self._accounting = accounting

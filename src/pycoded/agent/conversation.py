@@ -1,21 +1,69 @@
-"""All that was said, and the part of it that the model sees."""
+"""All that was said, as records that are only ever added to, and the part of it that the model sees."""
 
 import uuid
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from msgspec import structs
+from msgspec import Struct, structs
 
-from pycoded.agent.records import Compacted, Log, Record, Restored, Rewound, Running, Said, Spent
-from pycoded.agent.sizes import clip, tokens_of
+from pycoded.agent.tokens import clip, tokens_of
 from pycoded.errors import PycodedError
-from pycoded.messages import AssistantMessage, Message, ToolResult, UserMessage
+from pycoded.messages import AssistantMessage, Message, ToolResult, Usage, UserMessage
+from pycoded.models.model import Model
 
 CUT_SHORT = UserMessage(
     "pycoded stopped while the calls of your last reply were running. That reply is lost, and files may have "
     "changed. Check before you go on.",
     is_note=True,
 )
+
+
+class Said(Struct, frozen=True, tag="said"):
+    """A message, or a reply with its results: one record, so that no damage can part them."""
+
+    message: Message
+    results: tuple[ToolResult, ...] = ()
+
+    def __post_init__(self) -> None:
+        calls = self.message.calls if isinstance(self.message, AssistantMessage) else ()
+        is_answered = [call.id for call in calls] == [result.call_id for result in self.results]
+        if isinstance(self.message, ToolResult) or not is_answered:
+            raise ValueError("every call needs exactly one result, in order")
+
+
+class Running(Struct, frozen=True, tag="running"):
+    """A reply's calls have begun."""
+
+
+class Spent(Struct, frozen=True, tag="spent"):
+    model: Model
+    is_subscription: bool
+    usage: Usage
+
+
+class Compacted(Struct, frozen=True, tag="compacted"):
+    summary: str
+    kept: int  # how many of the latest messages follow the summary
+    clip: int | None = None  # the bytes to which each of their texts is cut
+
+
+class Rewound(Struct, frozen=True, tag="rewound"):
+    turn: str
+
+
+class Restored(Struct, frozen=True, tag="restored"):
+    pass
+
+
+ConversationRecord = Said | Running | Spent | Compacted | Rewound | Restored
+
+
+class Log(Protocol):
+    def append(self, record: ConversationRecord) -> None: ...
+
+    def sync(self) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class TurnMark(NamedTuple):
@@ -37,7 +85,7 @@ class _Rewind(NamedTuple):
 class Conversation:
     """Changes only by appended records. A reply enters only together with a result for each call."""
 
-    def __init__(self, records: Iterable[Record] = (), conversation_id: str | None = None) -> None:
+    def __init__(self, records: Iterable[ConversationRecord] = (), conversation_id: str | None = None) -> None:
         self.id = conversation_id or str(uuid.uuid4())
         self.log: Log | None = None
         self.damage: str | None = None  # what to tell the user about the file that this came from
@@ -66,7 +114,7 @@ class Conversation:
         """The first of `messages`, after a compaction."""
         return self._compactions[-1].record.summary if self._compactions else None
 
-    def add(self, record: Record) -> None:
+    def add(self, record: ConversationRecord) -> None:
         self._apply(record)
         if self.log is not None:
             self.log.append(record)
@@ -112,7 +160,7 @@ class Conversation:
         if self.log is not None:
             self.log.close()
 
-    def _apply(self, record: Record) -> None:
+    def _apply(self, record: ConversationRecord) -> None:
         match record:
             case Said(message, results):
                 self._transcript += (message, *results)

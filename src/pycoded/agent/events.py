@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
 
-from pycoded.agent.approval import Approval, Decision
 from pycoded.agent.mentions import Typed
-from pycoded.agent.mode import RuntimeMode
+from pycoded.agent.permissions.approval import Approval, Decision, RuntimeMode
 from pycoded.agent.plans import Clarification
 from pycoded.messages import AssistantMessage, CallDelta, Json, Message, ReasoningDelta, TextDelta, Usage
 from pycoded.models.model import Model
-from pycoded.workspace.changes import ChangeSet
+from pycoded.workspace.edit.changes import ChangeSet
 
 Level = Literal["info", "warning", "error"]
 CallOutcome = Literal["done", "failed", "rejected", "cancelled"]

@@ -5,8 +5,8 @@ from functools import partial
 from itertools import islice
 
 from pycoded.agent import attachments
+from pycoded.agent.active_model import ActiveModel
 from pycoded.agent.attachments import Attachment, Target
-from pycoded.agent.connection import Connection
 from pycoded.agent.events import Listener, MessageQueued, Notice, QueuedMessageHeard
 from pycoded.agent.mentions import Typed, mentioned_paths
 from pycoded.agent.workers import in_worker, stop_if_cancelled
@@ -21,7 +21,7 @@ MAX_MENTIONS = 1000  # looked up in one message; a pasted log can hold any numbe
 
 
 class Inbox:
-    def __init__(self, workspace: Workspace, connection: Connection, auth: AuthManager, emit: Listener) -> None:
+    def __init__(self, workspace: Workspace, connection: ActiveModel, auth: AuthManager, emit: Listener) -> None:
         self._workspace = workspace
         self._connection = connection
         self._clean = auth.clean

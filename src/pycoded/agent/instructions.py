@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pycoded.config import user_directory
 from pycoded.errors import PycodedError
-from pycoded.workspace.links import check_links
+from pycoded.workspace.paths import check_links
 
 NAMES = ("agents.md", "claude.md")
 MAX_BYTES = 32 * 1024  # of each file

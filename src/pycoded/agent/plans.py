@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import date
 
-from pycoded.workspace.new_file import write_new_file
+from pycoded.workspace.edit.writing import write_new_file
 from pycoded.workspace.workspace import Workspace
 
 _GO = re.compile(

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Protocol
 
 from pycoded.agent.instructions import read_instructions
-from pycoded.agent.mode import RuntimeMode
-from pycoded.agent.policy import MAX_CALLS, WRITES_PER_NOTICE
+from pycoded.agent.permissions.approval import RuntimeMode
+from pycoded.agent.permissions.policy import MAX_CALLS, WRITES_PER_NOTICE
 from pycoded.masking import encodable
 
 _CHAT = """\

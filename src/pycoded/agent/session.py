@@ -1,24 +1,96 @@
-"""The agent on a thread of its own, behind the one surface that the App, commands and plugins use."""
+"""The agent on a thread of its own, behind the one surface that a screen, commands and plugins use."""
 
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from pycoded.agent.agent import Agent
-from pycoded.agent.approval import Approval, Decision
-from pycoded.agent.events import Listener, Notice, Outcome, QueueEmptied, TurnFinished, TurnStarted, WorkStarted
-from pycoded.agent.loop_thread import LoopThread
+from pycoded.agent.events import (
+    ApprovalClosed,
+    ApprovalRequested,
+    Listener,
+    Notice,
+    Outcome,
+    QueueEmptied,
+    TurnFinished,
+    TurnStarted,
+    WorkStarted,
+)
 from pycoded.agent.mentions import Typed, joined
-from pycoded.agent.mode import RuntimeMode
+from pycoded.agent.permissions.approval import Approval, Decision, RuntimeMode
 from pycoded.agent.user_command import run_user_command
-from pycoded.agent.user_reviewer import UserReviewer
 from pycoded.crash_log import report_crash
 from pycoded.errors import PycodedError
 from pycoded.models.model import Model
 
 T = TypeVar("T")
+CLOSE_SECONDS = 3
+
+
+class LoopThread(threading.Thread):
+    """Work may be handed in from any thread, even before `start`."""
+
+    def __init__(self, name: str) -> None:
+        self._loop = asyncio.new_event_loop()
+        super().__init__(target=self._loop.run_forever, name=name, daemon=True)
+
+    def call_soon(self, function: Callable[..., object], *arguments: object) -> None:
+        self._loop.call_soon_threadsafe(function, *arguments)
+
+    def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    def close(self, clean_up: Callable[[], Awaitable[object]]) -> None:
+        """Cancel every task, then clean up. Waits for both, up to a limit."""
+        if self.ident is None:
+            self.start()  # work that was queued must end in the usual way
+        if self.is_alive():
+            with suppress(TimeoutError):
+                self.submit(_shut_down(clean_up)).result(CLOSE_SECONDS)
+            self.call_soon(self._loop.stop)
+
+
+async def _shut_down(clean_up: Callable[[], Awaitable[object]]) -> None:
+    await _end_other_tasks()
+    await clean_up()
+    await asyncio.get_running_loop().shutdown_asyncgens()  # a cancel leaves some of a library's streams open
+    await _end_other_tasks()
+
+
+async def _end_other_tasks() -> None:
+    await asyncio.sleep(0)  # lets work that is already queued become a task
+    while others := asyncio.all_tasks() - {asyncio.current_task()}:  # one that ends may have started another
+        for task in others:
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)
+
+
+class UserReviewer:
+    """Puts an approval on the screen and waits, without a limit, for `decide`. Lives on the agent's loop."""
+
+    def __init__(self, emit: Listener) -> None:
+        self._emit = emit
+        self._answers: dict[Approval, asyncio.Future[Decision]] = {}
+
+    async def __call__(self, approval: Approval) -> Decision:
+        answer: asyncio.Future[Decision] = asyncio.get_running_loop().create_future()
+        self._answers[approval] = answer
+        self._emit(ApprovalRequested(approval))
+        decision = None
+        try:
+            decision = await answer
+            return decision
+        finally:
+            del self._answers[approval]
+            self._emit(ApprovalClosed(approval, decision))
+
+    def decide(self, approval: Approval, decision: Decision) -> None:
+        """A late or second answer is dropped, so it can never approve the next question."""
+        if (answer := self._answers.get(approval)) and not answer.done():
+            answer.set_result(decision)
 
 
 class Session:

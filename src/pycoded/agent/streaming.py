@@ -6,7 +6,7 @@ from contextlib import aclosing
 
 from pycoded.agent.events import Listener, Retrying
 from pycoded.bridges.bridge import Bridge, Request
-from pycoded.bridges.retry import stream_with_retries
+from pycoded.bridges.failures import stream_with_retries
 from pycoded.errors import ProviderError
 from pycoded.masking import encodable
 from pycoded.messages import Completed, TextDelta

@@ -5,9 +5,8 @@ from contextlib import suppress
 
 import msgspec
 
-from pycoded.agent.conversation import Conversation
-from pycoded.agent.records import Compacted
-from pycoded.agent.sizes import BYTES_PER_TOKEN, clip, size_of, tokens_of
+from pycoded.agent.conversation import Compacted, Conversation
+from pycoded.agent.tokens import BYTES_PER_TOKEN, clip, size_of, tokens_of
 from pycoded.messages import AssistantMessage, Message, ToolResult, UserMessage
 
 # Shares of the room, which is the window as far as it is known.

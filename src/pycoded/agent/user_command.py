@@ -10,7 +10,7 @@ from pycoded.agent.workers import in_worker, stop_if_cancelled
 from pycoded.errors import ToolError
 from pycoded.masking import MaskedStream
 from pycoded.tools.assistant.results import output_of
-from pycoded.workspace.shell import MAX_TIMEOUT_SECONDS
+from pycoded.workspace.process.shell import MAX_TIMEOUT_SECONDS
 
 CALL_ID = "user-command"
 

@@ -35,7 +35,7 @@ class SignIn:
     """A way to log in that the user finishes in a browser."""
 
     title: str
-    run: Callable[[sign_in.Show], Coroutine[Any, Any, Login]]
+    run: Callable[[sign_in.ShowProgress], Coroutine[Any, Any, Login]]
 
 
 Method = TypedLogin | SignIn

@@ -6,12 +6,14 @@ import hashlib
 import secrets
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from http import HTTPStatus
 from typing import NamedTuple
-from urllib.parse import urlencode
+from urllib.parse import parse_qsl, urlencode
 
 import msgspec
 
-from pycoded.auth import callback, issuer
+from pycoded.auth import issuer
+from pycoded.auth import sign_in as callback
 from pycoded.auth.logins import ChatGptLogin, HeaderText
 from pycoded.browser import open_in_browser
 from pycoded.errors import LoginError, TransientError
@@ -24,6 +26,9 @@ _REFUSALS = {
     "missing_codex_entitlement": "This ChatGPT account has no access to Codex. An API key works without it.",
     "access_denied": "Access was denied in the browser.",
 }
+PORTS = (1455, 1457)  # the only ones registered for the client id
+PATH = "/auth/callback"
+_STATE_SUFFIX = ".onboarding_entrypoint=life_sciences"  # OpenAI adds it for some accounts
 
 
 class Progress(NamedTuple):
@@ -33,7 +38,7 @@ class Progress(NamedTuple):
     link: str = ""
 
 
-Show = Callable[[Progress], None]
+ShowProgress = Callable[[Progress], None]
 
 
 class _DeviceCode(msgspec.Struct):
@@ -48,7 +53,7 @@ class _DeviceGrant(msgspec.Struct):
     code_verifier: str
 
 
-async def in_browser(show: Show) -> ChatGptLogin:
+async def in_browser(show: ShowProgress) -> ChatGptLogin:
     verifier, state = secrets.token_urlsafe(64), secrets.token_urlsafe(24)
     wrong_state = Progress("Ignored an answer from another sign-in (wrong state). Still waiting for this link.")
     async with callback.listen(state, lambda: show(wrong_state)) as back, _time_limit(BROWSER_MINUTES):
@@ -61,7 +66,7 @@ async def in_browser(show: Show) -> ChatGptLogin:
     return await issuer.exchange(query["code"], verifier, back.url)
 
 
-async def by_device_code(show: Show) -> ChatGptLogin:
+async def by_device_code(show: ShowProgress) -> ChatGptLogin:
     answer = await issuer.post("/api/accounts/deviceauth/usercode", json={"client_id": issuer.CLIENT_ID})
     device = answer.read(_DeviceCode)
     if not (code := device.user_code or device.usercode):
@@ -111,3 +116,50 @@ async def _time_limit(minutes: float) -> AsyncIterator[None]:
             yield
     except TimeoutError:
         raise LoginError(f"The sign-in was not finished within {minutes} minutes.") from None
+
+
+class Callback(NamedTuple):
+    url: str
+    query: asyncio.Future[dict[str, str]]
+
+
+@asynccontextmanager
+async def listen(state: str, on_wrong_state: Callable[[], None]) -> AsyncIterator[Callback]:
+    query: asyncio.Future[dict[str, str]] = asyncio.get_running_loop().create_future()
+    visitors: set[asyncio.StreamWriter] = set()
+
+    def answer(target: str) -> tuple[HTTPStatus, str]:
+        path, _, encoded = target.partition("?")
+        fields = dict(parse_qsl(encoded))
+        if path != PATH or query.done():
+            return HTTPStatus.NOT_FOUND, "Nothing here."
+        if fields.get("state", "").removesuffix(_STATE_SUFFIX) != state:
+            on_wrong_state()
+            return HTTPStatus.BAD_REQUEST, "This page belongs to another sign-in. Open the link that pycoded shows now."
+        query.set_result(fields)
+        return HTTPStatus.OK, "You can close this tab. pycoded shows the result in your terminal."
+
+    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        visitors.add(writer)
+        with suppress(asyncio.IncompleteReadError, asyncio.LimitOverrunError, OSError, ValueError):
+            _, target, _ = (await reader.readuntil(b"\r\n\r\n")).split(b" ", 2)
+            status, text = answer(target.decode())
+            head = f"HTTP/1.1 {status} {status.phrase}\r\nContent-Type: text/plain\r\nContent-Length: {len(text)}"
+            writer.write(f"{head}\r\nConnection: close\r\n\r\n{text}".encode())
+        visitors.discard(writer)
+        writer.close()
+
+    for port in PORTS:
+        with suppress(OSError):
+            server = await asyncio.start_server(serve, "127.0.0.1", port)
+            break
+    else:
+        raise LoginError(
+            f"Ports {PORTS[0]} and {PORTS[1]} are both in use. Close the other sign-in, or use a device code."
+        )
+    try:
+        yield Callback(f"http://localhost:{port}{PATH}", query)
+    finally:
+        server.close()
+        for writer in visitors:  # browsers open spare connections and leave them silent
+            writer.close()

@@ -18,7 +18,7 @@ _FINAL_CODES = {"invalid_grant", "refresh_token_expired", "refresh_token_reused"
 
 
 @dataclass(frozen=True)
-class Credentials:
+class ChatGptAccess:
     access_token: str = field(repr=False)
     account_id: str | None
     plan: str | None
@@ -32,14 +32,14 @@ class ChatGptTokens:
         # Tokens that the config has not taken yet, under the spent refresh token that it still holds.
         self.unsaved: dict[str | None, ChatGptLogin] = {}
 
-    async def current(self) -> Credentials:
+    async def current(self) -> ChatGptAccess:
         return await asyncio.to_thread(self._current)
 
-    async def after_rejection(self, rejected: Credentials) -> Credentials:
+    async def after_rejection(self, rejected: ChatGptAccess) -> ChatGptAccess:
         """Credentials to try after a 401: another process's newer ones, or else refreshed ones."""
         return _credentials(await asyncio.to_thread(self._replace, rejected.access_token))
 
-    def _current(self) -> Credentials:
+    def _current(self) -> ChatGptAccess:
         if self.unsaved:
             with suppress(ConfigError), self._config.lock("refresh"):
                 self._save()
@@ -102,9 +102,9 @@ def _seconds_left(login: ChatGptLogin) -> float:
     return min(ends, default=float("inf")) - time.time()
 
 
-def _credentials(login: ChatGptLogin) -> Credentials:
+def _credentials(login: ChatGptLogin) -> ChatGptAccess:
     access, identity = (issuer.claims(token).account for token in (login.access_token, login.id_token))
-    return Credentials(
+    return ChatGptAccess(
         login.access_token,
         access.chatgpt_account_id or identity.chatgpt_account_id,
         access.chatgpt_plan_type or identity.chatgpt_plan_type,

@@ -9,17 +9,16 @@ from typing import TYPE_CHECKING, TypeVar
 
 from pycoded.auth.logins import ChatGptLogin, KeyLogin, Login, ServerLogin
 from pycoded.auth.manager import AuthManager
-from pycoded.bridges.background import in_daemon_thread
 from pycoded.bridges.bridge import Bridge
 from pycoded.bridges.images import ImageFilter
+from pycoded.bridges.loading import in_daemon_thread
 from pycoded.errors import PycodedError
-from pycoded.models.catalog import find
-from pycoded.models.model import OPENROUTER, Model, ModelInfo
+from pycoded.models.model import OPENROUTER, Model, ModelInfo, find
 from pycoded.models.table import table_models
 
 if TYPE_CHECKING:
-    from pycoded.bridges.codex import CodexBridge
-    from pycoded.bridges.direct import DirectBridge
+    from pycoded.bridges.chat.bridge import DirectBridge
+    from pycoded.bridges.codex.bridge import CodexBridge
 
 B = TypeVar("B", bound=Bridge)
 OPENROUTER_URL = "https://openrouter.ai/api/v1"
@@ -28,7 +27,7 @@ SLOW_LISTING = 3.0  # seconds after which the providers that have answered stop 
 
 
 @dataclass
-class Listing:
+class ModelListing:
     infos: list[ModelInfo] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # one for each provider that is left out
 
@@ -50,12 +49,12 @@ class BridgeFactory:
         """The provider's chat models. Listing them never loads LiteLLM."""
         return await asyncio.shield(self._listing(provider))
 
-    async def all_models(self) -> Listing:
+    async def all_models(self) -> ModelListing:
         """Those of every provider with a login. A slow one is left out, and goes on loading for the next time."""
         tasks = {provider: self._listing(provider) for provider in self._auth.providers()}
         if tasks and not (await asyncio.wait(tasks.values(), timeout=SLOW_LISTING))[0]:
             await asyncio.wait(tasks.values(), return_when=asyncio.FIRST_COMPLETED)
-        listing = Listing()
+        listing = ModelListing()
         for provider, task in tasks.items():
             if not task.done():
                 listing.problems.append(f"{provider} has not listed its models yet.")
@@ -111,13 +110,13 @@ class BridgeFactory:
         return LiteLLMBridge(login.key)
 
     def _codex(self) -> "CodexBridge":
-        from pycoded.bridges.codex import CodexBridge
+        from pycoded.bridges.codex.bridge import CodexBridge
 
         return CodexBridge(os.environ.get("PYCODED_CODEX_BASE_URL") or CODEX_URL, self._auth.tokens())
 
 
 def _direct(login: KeyLogin | ServerLogin) -> "DirectBridge":
-    from pycoded.bridges.direct import DirectBridge
+    from pycoded.bridges.chat.bridge import DirectBridge
 
     if isinstance(login, ServerLogin):
         return DirectBridge(login.base_url, login.key)

@@ -1,17 +1,19 @@
-"""Turns what a provider says went wrong into one of our errors."""
+"""What a provider says went wrong, as one of our errors, and the one rule for trying again."""
 
+import asyncio
 import re
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 from pycoded.auth.providers import is_sendable
+from pycoded.bridges.bridge import Bridge, Request
 from pycoded.errors import ContextOverflowError, LoginError, ProviderError, TransientError
 from pycoded.masking import encodable, mask
-from pycoded.messages import Json
+from pycoded.messages import Delta, Json
 
 LONGEST_DETAIL = 1000
 TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504, 520, 522, 524, 529}
@@ -28,6 +30,9 @@ _DELAY = re.compile(r"(?:try again|retry) in (\d+(?:\.\d+)?) ?(ms|s)", re.IGNORE
 # OpenAI keeps reasoning summaries from some organisations and some models, but answers without them.
 NO_SUMMARIES = re.compile(r"verified to generate reasoning summaries|'reasoning\.summary' is not supported")
 _FINAL_CODE = re.compile(r"invalid_|_policy|not_found_error|permission_error")
+DELAYS = (2, 4)
+LONGEST_DELAY = 30
+ADVICE = "Wait a moment and send it again, or check the server and your quota."
 
 
 @dataclass(frozen=True)
@@ -116,3 +121,28 @@ def _retry_after(headers: Mapping[str, str], detail: str) -> float | None:
             return max(0, mktime_tz(date) - time.time())
     delay = _DELAY.search(detail)  # Gemini sends no header, and an error inside a stream has none
     return float(delay[1]) / (1000 if delay[2].lower() == "ms" else 1) if delay else None
+
+
+async def stream_with_retries(
+    bridge: Bridge,
+    request: Request,
+    on_retry: Callable[[int, int, float, str], None],
+    delays: Sequence[float] = DELAYS,
+) -> AsyncGenerator[Delta, None]:
+    """Stream a reply, starting again after each transient failure.
+
+    `on_retry(attempt, attempts, delay, reason)` comes before each wait and voids the deltas so far.
+    It counts retries: 1 of 2, then 2 of 2.
+    """
+    for failures in range(len(delays) + 1):
+        try:
+            async with aclosing(bridge.stream(request)) as deltas:
+                async for delta in deltas:
+                    yield delta
+            return
+        except TransientError as error:
+            if failures == len(delays):
+                raise ProviderError(f"{error}\nGave up after {failures + 1} tries. {ADVICE}") from error
+            delay = delays[failures] if error.retry_after is None else min(error.retry_after, LONGEST_DELAY)
+            on_retry(failures + 1, len(delays), delay, str(error))
+        await asyncio.sleep(delay)

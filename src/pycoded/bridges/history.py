@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from pycoded.bridges.bridge import Request
-from pycoded.bridges.chat_request import ChatMessages
+from pycoded.bridges.chat.request import ChatMessages
 from pycoded.bridges.wire import to_json
 from pycoded.messages import Json, Message
 

@@ -16,7 +16,7 @@ DRAIN_TIMEOUT = 0.5
 LARGEST_BODY = 32 * 2**20
 
 
-class Connection:
+class HttpConnection:
     def __init__(self, base_url: str, headers: Mapping[str, str], idle_timeout: float) -> None:
         self._base_url = base_url.strip().rstrip("/")
         self._idle_timeout = idle_timeout

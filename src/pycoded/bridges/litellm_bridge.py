@@ -5,10 +5,11 @@ import atexit
 import gc
 import logging
 import os
+import re
 import sys
 import warnings
 import weakref
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
 from concurrent.futures import Future
 from contextlib import aclosing
 from functools import cache, partial
@@ -16,14 +17,15 @@ from typing import Any
 
 import msgspec
 
-from pycoded.bridges.background import start_daemon
 from pycoded.bridges.bridge import IDLE_TIMEOUT, Request
-from pycoded.bridges.chat_chunk import Chunk
-from pycoded.bridges.chat_reply import ChatReply
+from pycoded.bridges.chat.chunk import Chunk
+from pycoded.bridges.chat.reply import ChatReply
+from pycoded.bridges.chat.request import CACHE_MARK, cache_points, chat_options
+from pycoded.bridges.codex.request import reasoning_options
 from pycoded.bridges.failures import NO_SUMMARIES, Endpoint, checked_key
-from pycoded.bridges.history import EncodedHistory
-from pycoded.bridges.litellm_errors import translate
-from pycoded.bridges.litellm_request import completion_arguments
+from pycoded.bridges.history import EncodedHistory, body_ending_with
+from pycoded.bridges.loading import start_daemon
+from pycoded.bridges.wire import from_json
 from pycoded.errors import ProviderError, TransientError
 from pycoded.messages import Delta, Json
 
@@ -39,6 +41,18 @@ _SETTINGS = {
     "suppress_debug_info": True,
     "REPEATED_STREAMING_CHUNK_LIMIT": sys.maxsize,  # a long run of one token is a valid reply
 }
+# Left alone, LiteLLM moves these to the Responses API for some requests only, and only on api.openai.com.
+_RESPONSES_MODEL = re.compile(r"(gpt-([5-9]|\d\d(?!-turbo))|o\d|codex)(?!.*-(chat|search))", re.IGNORECASE)
+_WRAPPING = re.compile(r"^(litellm\.\w+: |\w+Error: |\w+Exception( \w+)? - )+")
+_EARLY_END = re.compile(r"before (a finish_reason|any terminal event)")
+_NOT_CONNECTED = (
+    "SSLCertVerificationError",
+    "ClientConnectorSSLError",
+    "ConnectError",
+    "ConnectTimeout",
+    "ClientConnectorError",
+)
+_DROPPED = {"ReadError", "RemoteProtocolError", "ClientPayloadError", "ServerDisconnectedError"}
 
 
 class LiteLLMBridge:
@@ -155,3 +169,70 @@ def _load() -> Any:
     for name, value in _SETTINGS.items():
         setattr(litellm, name, value)
     return litellm
+
+
+def completion_arguments(request: Request, history: EncodedHistory, with_summaries: bool) -> Json:
+    model = request.model
+    _, pieces = history.update(request)
+    # A copy that is safe to encode and to alter.
+    arguments: Json = msgspec.json.decode(body_ending_with(chat_options(request), "messages", pieces))
+    arguments |= {"model": f"{model.provider}/{model.id}", "max_retries": 0, "drop_params": True}
+    if request.tools:
+        arguments["allowed_openai_params"] = ["tools"]  # or a model missing from the table may silently lose them
+    if request.effort:
+        arguments["reasoning_effort"] = request.effort
+    if model.provider == "anthropic":
+        for index in cache_points(arguments["messages"]):
+            message = arguments["messages"][index]
+            (message if isinstance(message["content"], str) else message["content"][-1]).update(CACHE_MARK)
+    elif model.provider == "openai" and _RESPONSES_MODEL.match(model.id):
+        _use_responses(arguments, request, with_summaries)
+    return arguments
+
+
+def _use_responses(arguments: Json, request: Request, with_summaries: bool) -> None:
+    arguments["model"] = f"openai/responses/{request.model.id}"
+    for tool in arguments.get("tools", ()):
+        tool["function"]["strict"] = False  # or the server may make optional arguments required
+    arguments.pop("reasoning_effort", None)
+    arguments["extra_body"] = {
+        "store": False,
+        "include": ["reasoning.encrypted_content"],
+        "reasoning": reasoning_options(request, with_summaries),
+    }
+    if request.conversation_id:
+        arguments["extra_body"]["prompt_cache_key"] = request.conversation_id
+
+
+def translate(error: Exception, endpoint: Endpoint, idle_timeout: float) -> ProviderError:
+    causes = list(_causes(error))
+    # By name, because the providers' clients use several HTTP libraries.
+    kinds: dict[str, Any] = {type(cause).__name__: cause for cause in causes}
+    if refusal := kinds.get("HTTPStatusError"):
+        return endpoint.failure(refusal.response.status_code, _body(causes), refusal.response.headers)
+    if cause := next((kinds[kind] for kind in _NOT_CONNECTED if kind in kinds), None):
+        return endpoint.unreachable(cause)
+    if kinds.keys() & {"ReadTimeout", "TimeoutException", "SocketTimeoutError", "TimeoutError"}:
+        return endpoint.silent(idle_timeout)
+    if kinds.keys() & _DROPPED or _EARLY_END.search(str(error)):
+        return endpoint.cut()
+    return endpoint.failure(getattr(error, "status_code", 400), _body(causes), {})
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = getattr(error, "original_exception", None) or error.__cause__ or error.__context__
+
+
+def _body(causes: list[BaseException]) -> Any:
+    """The provider's JSON error from the innermost exception that kept it, or else the plainest message."""
+    messages = [getattr(cause, "message", None) or str(cause) for cause in causes]
+    for cause, message in zip(reversed(causes), reversed(messages), strict=True):
+        text = message.decode(errors="replace") if isinstance(message, bytes) else str(message)
+        body = getattr(cause, "body", None) or from_json(text[text.find("{") : text.rfind("}") + 1])
+        if isinstance(body, dict):
+            return body
+    return _WRAPPING.sub("", str(messages[0]))

@@ -4,7 +4,7 @@ import re
 
 from pycoded.codemode.limits import MAX_HOST_CALLS
 from pycoded.codemode.module import FUNCTIONS
-from pycoded.codemode.rules import MODULES
+from pycoded.codemode.prompt import MODULES
 
 QUOTED_CHARACTERS = 160
 MESSAGE_CHARACTERS = 4000

@@ -9,7 +9,7 @@ from pycoded.errors import ProgramError
 from pycoded.tools.tool import Toolbox
 
 if TYPE_CHECKING:
-    from pycoded.codemode.sandbox import Sandbox
+    from pycoded.codemode.monty import Sandbox
 
 
 class ProgramResult(NamedTuple):
@@ -52,7 +52,7 @@ class Interpreter:
 
 
 def _start() -> "Sandbox":
-    from pycoded.codemode.sandbox import Sandbox
+    from pycoded.codemode.monty import Sandbox
 
     return Sandbox()
 

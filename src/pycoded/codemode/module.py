@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from pycoded.codemode.interfaces import descriptor
-from pycoded.codemode.search import rank
+from pycoded.codemode.prompt import descriptor, rank
 from pycoded.codemode.values import BadValueError, as_json
 from pycoded.messages import Json
 from pycoded.tools.tool import Toolbox

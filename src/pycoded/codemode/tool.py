@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterable
 
-from pycoded.codemode.interfaces import signature
 from pycoded.codemode.interpreter import Interpreter, ProgramResult
+from pycoded.codemode.prompt import signature
 from pycoded.errors import ProgramError
 from pycoded.tools.tool import Risk, Tool, ToolContext
-from pycoded.workspace.output import KEPT_BYTES, Output
+from pycoded.workspace.process.shell import KEPT_BYTES, BoundedOutput
 
 EXECUTE_CODE = "execute_code"
 _BUDGET_BYTES = KEPT_BYTES + 512  # a full page from a tool fits, with the keys around it
@@ -65,6 +65,6 @@ def outcome_text(outcome: ProgramResult) -> str:
 
 
 def _fit(text: str, max_bytes: int, advice: str) -> str:
-    output = Output()
+    output = BoundedOutput()
     output.add(text.encode())
     return output.text(max_bytes, advice)

@@ -38,7 +38,7 @@ def check_name(name: str) -> None:
         raise ValueError(f"a command's name starts with / and has no spaces, unlike {name[:60]!r}")
 
 
-class Source(IntEnum):
+class CommandSource(IntEnum):
     """Where a command comes from. Of two with one name, the higher wins."""
 
     MARKDOWN = 1
@@ -48,22 +48,22 @@ class Source(IntEnum):
 
 class CommandCatalog:
     def __init__(self) -> None:
-        self._sources: dict[Source, list[Command]] = {source: [] for source in Source}
-        self._winners: dict[str, tuple[Source, Command]] = {}  # in order of name
+        self._sources: dict[CommandSource, list[Command]] = {source: [] for source in CommandSource}
+        self._winners: dict[str, tuple[CommandSource, Command]] = {}  # in order of name
         self._lock = threading.Lock()
 
-    def replace(self, source: Source, commands: Iterable[Command]) -> None:
+    def replace(self, source: CommandSource, commands: Iterable[Command]) -> None:
         """Make these the source's only commands. The last of a name wins."""
         with self._lock:
             self._sources[source] = list(commands)
-            winners = {each.key: (origin, each) for origin in Source for each in self._sources[origin]}
+            winners = {each.key: (origin, each) for origin in CommandSource for each in self._sources[origin]}
             self._winners = dict(sorted(winners.items()))
 
     def find(self, name: str) -> Command | None:
         winner = self._winners.get(name.lower())
         return winner[1] if winner else None
 
-    def by_name(self, source: Source | None = None) -> list[Command]:
+    def by_name(self, source: CommandSource | None = None) -> list[Command]:
         return [command for origin, command in self._winners.values() if source in (None, origin)]
 
 

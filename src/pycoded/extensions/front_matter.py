@@ -13,7 +13,7 @@ import msgspec
 
 from pycoded.config import as_saved
 from pycoded.errors import PycodedError
-from pycoded.workspace.links import check_links
+from pycoded.workspace.paths import check_links
 from pycoded.yaml_text import YamlSyntaxError, lower_keys, parse_settings
 
 MAX_FILE_BYTES = 256 * 1024
@@ -26,14 +26,14 @@ _FIELD = re.compile(r"^([\w-]+:[ \t]+)(\S.*)$", re.MULTILINE)
 _HASH_IN_DESCRIPTION = re.compile(r"^(description:[ \t]+)(\w(?=.* #\w).*)$", re.MULTILINE | re.IGNORECASE)
 _CLOSERS = {"[": "]", "{": "}", '"': '"', "'": "'"}
 
-Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
+FieldText = Annotated[str, msgspec.Meta(pattern=r"\S")]
 
 
 class InvalidFileError(PycodedError):
     pass
 
 
-class Document(msgspec.Struct, frozen=True, kw_only=True):
+class MarkdownFile(msgspec.Struct, frozen=True, kw_only=True):
     """A subclass declares the fields of the front matter."""
 
     body: str
@@ -44,7 +44,7 @@ class Document(msgspec.Struct, frozen=True, kw_only=True):
         raise NotImplementedError
 
 
-D = TypeVar("D", bound=Document)
+D = TypeVar("D", bound=MarkdownFile)
 
 
 @dataclass

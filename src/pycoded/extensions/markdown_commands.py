@@ -5,16 +5,16 @@ from functools import partial
 from pathlib import Path
 
 from pycoded.config import as_saved, user_directory
-from pycoded.extensions.commands import Command, CommandCatalog, Source, UsageError, check_name
-from pycoded.extensions.front_matter import Document, Loaded, Text, load_folder, load_project_folder
+from pycoded.extensions.commands import Command, CommandCatalog, CommandSource, UsageError, check_name
+from pycoded.extensions.front_matter import FieldText, Loaded, MarkdownFile, load_folder, load_project_folder
 
 COMMANDS_FOLDER = ".ruby_coded/commands"
 PLACEHOLDER = "$ARGUMENTS"
 
 
-class Template(Document, frozen=True):
+class CommandTemplate(MarkdownFile, frozen=True):
     command: str
-    description: Text
+    description: FieldText
     usage: str = ""
 
     def __post_init__(self) -> None:
@@ -38,16 +38,16 @@ class MarkdownCommands:
         self._catalog = catalog
         self._notify = notify
         self._send = send
-        self.loaded = Loaded[Template]()
+        self.loaded = Loaded[CommandTemplate]()
 
     def reload(self) -> None:
-        project = load_project_folder(self._root, COMMANDS_FOLDER, Template)
-        user = load_folder(as_saved(user_directory(), "commands"), f"~/{COMMANDS_FOLDER}", Template)
+        project = load_project_folder(self._root, COMMANDS_FOLDER, CommandTemplate)
+        user = load_folder(as_saved(user_directory(), "commands"), f"~/{COMMANDS_FOLDER}", CommandTemplate)
         self.loaded = Loaded(
             user.documents | project.documents, project.invalid + user.invalid, project.duplicates | user.duplicates
         )
         self._catalog.replace(
-            Source.MARKDOWN,
+            CommandSource.MARKDOWN,
             [
                 Command(each.command, " ".join(each.description.split()), partial(self._run, each), each.usage.strip())
                 for each in self.loaded.documents.values()
@@ -56,9 +56,11 @@ class MarkdownCommands:
 
     def conflicts(self) -> list[str]:
         """The names that the core or a plugin has taken."""
-        return sorted(self.loaded.documents.keys() - {each.key for each in self._catalog.by_name(Source.MARKDOWN)})
+        return sorted(
+            self.loaded.documents.keys() - {each.key for each in self._catalog.by_name(CommandSource.MARKDOWN)}
+        )
 
-    def _run(self, template: Template, arguments: str) -> None:
+    def _run(self, template: CommandTemplate, arguments: str) -> None:
         if not (message := template.message(arguments)).strip():
             raise UsageError
         self._notify(f"Running {template.command}.")

@@ -13,7 +13,7 @@ from typing import Any
 
 from pycoded.agent.events import Level
 from pycoded.errors import PycodedError, ToolError
-from pycoded.extensions.commands import Command, Source, check_name
+from pycoded.extensions.commands import Command, CommandSource, check_name
 from pycoded.extensions.plugin import Overlay, Plugin, PluginContext, Ui
 from pycoded.tools.registry import Registry
 from pycoded.tools.tool import Tool
@@ -178,4 +178,6 @@ class PluginHost:
 
     def _publish_commands(self) -> None:
         if self.ui:
-            self.ui.commands.replace(Source.PLUGIN, [each for one in self._running.values() for each in one.commands])
+            self.ui.commands.replace(
+                CommandSource.PLUGIN, [each for one in self._running.values() for each in one.commands]
+            )

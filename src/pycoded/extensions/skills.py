@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from pycoded.agent.mode import RuntimeMode
-from pycoded.extensions.front_matter import Document, Loaded, Text, load_project_folder
+from pycoded.agent.permissions.approval import RuntimeMode
+from pycoded.extensions.front_matter import FieldText, Loaded, MarkdownFile, load_project_folder
 
 SKILLS_FOLDER = ".rubycoded/skills"
 SHARED_SKILLS_FOLDER = ".agents/skills"
@@ -19,11 +19,11 @@ def _words(value: str | tuple[str, ...]) -> list[str]:
     return [word.strip() for word in (value.split(",") if isinstance(value, str) else value) if word.strip()]
 
 
-class Described(Document, frozen=True):
+class Described(MarkdownFile, frozen=True):
     """All that a SKILL.md file needs. The model reads its body on demand."""
 
-    name: Text
-    description: Text
+    name: FieldText
+    description: FieldText
 
     @property
     def key(self) -> str:

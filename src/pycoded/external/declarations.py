@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +15,7 @@ import msgspec
 from pycoded.codemode.values import BadValueError, as_json
 from pycoded.config import user_directory
 from pycoded.errors import PycodedError
-from pycoded.external.kinds import TRANSPORTS
+from pycoded.external.source import Connect
 from pycoded.messages import Json
 from pycoded.yaml_text import lower_keys, parse_settings, read_settings_file
 
@@ -26,6 +27,12 @@ MAX_SECONDS = 3600
 _TIMED_IN_MILLISECONDS = ("streamable_http", "tcp", "udp")  # as UTCP defines them
 _TEXT_KEYS = ("args", "env", "env_vars", "headers")  # what a program or a server is given as text
 _Seconds = Annotated[float, msgspec.Meta(gt=0)]
+TRANSPORTS = {
+    "mcp": "mcp.client",
+    **{kind: f"utcp.{kind}" for kind in ("cli", "grpc", "webrtc")},
+    **dict.fromkeys(("http", "sse", "streamable_http", "websocket", "graphql", "tcp", "udp", "text"), "utcp.client"),
+}
+_EXTRAS = ("grpc", "webrtc")
 
 
 class _Options(msgspec.Struct):
@@ -184,3 +191,17 @@ def _few(entries: list[Any]) -> list[Any]:
     if len(entries) > MAX_SOURCES:
         raise PycodedError(f"the limit is {MAX_SOURCES} sources")
     return entries
+
+
+def load_transport(kind: str) -> Connect:
+    """Slow, so call it off the loop."""
+    try:
+        connect: Connect = import_module(f"pycoded.external.{TRANSPORTS[kind]}").connect
+    except ImportError as error:
+        if kind not in _EXTRAS:
+            raise
+        raise PycodedError(
+            f"The {kind} transport needs an extra ({error}). In pycoded's source folder, run "
+            f"pip install '.[{kind}]', or uv tool install --force '.[{kind}]' if uv installed it."
+        ) from None
+    return connect

@@ -13,7 +13,7 @@ MAX_REPLY_BYTES = 8 * 2**20  # a transport stops reading past this
 
 
 @dataclass(frozen=True)
-class Entry:
+class SourceEntry:
     """One configured source."""
 
     name: str
@@ -56,7 +56,7 @@ class Source(Protocol):
 
 # Each transport module has such a `connect`. It is entered and left in one task, raises PycodedError if it
 # cannot connect, and leaves no process or socket behind however it is left.
-Connect = Callable[[Entry], AbstractAsyncContextManager[Source]]
+Connect = Callable[[SourceEntry], AbstractAsyncContextManager[Source]]
 
 
 def first_error(error: BaseException) -> BaseException:

@@ -8,9 +8,9 @@ from typing import Any
 
 from pycoded.errors import PycodedError
 from pycoded.external.declarations import Declaration
-from pycoded.external.source import Entry
+from pycoded.external.source import SourceEntry
 from pycoded.messages import Json
-from pycoded.workspace.environment import ALLOWED_VARIABLES, allowed_environment
+from pycoded.workspace.process.shell import ALLOWED_VARIABLES, allowed_environment
 
 # CMD_n_OUTPUT belongs to the cli transport.
 _VARIABLE = re.compile(r"\$(\$\{)|\$\{(?!CMD_[0-9]+_OUTPUT\b)([A-Za-z_][A-Za-z0-9_]*)(?::-([^{}]*))?\}")
@@ -26,13 +26,15 @@ def secret_values(declaration: Declaration) -> set[str]:
     return {value for value in values if not os.path.exists(value)}
 
 
-def filled_entry(declaration: Declaration) -> Entry:
+def filled_entry(declaration: Declaration) -> SourceEntry:
     settings = _filled(declaration.settings)
     own = {name: each if isinstance(each, str) else json.dumps(each) for name, each in settings.get("env", {}).items()}
     settings |= {"env": own} if own else {}
     origin = declaration.origin
     outside = None if settings.get("working_dir") else origin.outside  # it speaks for a manual's tools too
-    return Entry(declaration.name, declaration.kind, settings, origin.folder, allowed_environment(()) | own, outside)
+    return SourceEntry(
+        declaration.name, declaration.kind, settings, origin.folder, allowed_environment(()) | own, outside
+    )
 
 
 def _value(found: re.Match[str]) -> str:

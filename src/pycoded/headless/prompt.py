@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from pycoded.codemode.interfaces import interfaces_text
-from pycoded.codemode.rules import RULES
+from pycoded.codemode.prompt import RULES, interfaces_text
 from pycoded.tools.tool import Tool
 
 SNAPSHOT_HEADING = "The files at the start, which count as read. Later tool results outrank them. The task follows."

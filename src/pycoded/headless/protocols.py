@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from msgspec import structs
 
 from pycoded.agent.events import Listener, Notice
-from pycoded.agent.protocol import ReplyProtocol
+from pycoded.agent.requests import ReplyProtocol
 from pycoded.bridges.bridge import Request
 from pycoded.codemode.tool import EXECUTE_CODE
 from pycoded.errors import PycodedError

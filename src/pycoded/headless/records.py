@@ -97,7 +97,7 @@ def counts(usage: Usage) -> dict[str, int]:
     return {name: getattr(usage, name) for name in usage.__struct_fields__}
 
 
-class Recorder:
+class RunRecorder:
     """Listens to the agent, numbers its turns, programs and steps, and times its requests."""
 
     def __init__(self, show: Callable[[Record], None], max_turns: int) -> None:

@@ -27,7 +27,7 @@ class BadReplyError(PycodedError):
     """The reply cannot be used; the model is told why."""
 
 
-class Reply(NamedTuple):
+class ParsedReply(NamedTuple):
     text: str  # the report, or what was said around the program
     code: str | None = None
 
@@ -36,7 +36,7 @@ class _Arguments(msgspec.Struct, forbid_unknown_fields=True):
     code: str
 
 
-def parse_reply(text: str) -> Reply:
+def parse_reply(text: str) -> ParsedReply:
     """Whichever comes first, a fence or `FINAL:`, decides: a report may quote code, and a program may hold anything."""
     text = text.removeprefix("\ufeff").lstrip("\r\n")
     fence = _FENCE.search(text)
@@ -49,10 +49,10 @@ def parse_reply(text: str) -> Reply:
         reopened = final["emphasis"] if final["unclosed"] else ""
         if not (report := _join(text[: final.start()], reopened + text[final.end() :].lstrip())):
             raise BadReplyError("the report after FINAL: is empty")
-        return Reply(report)
+        return ParsedReply(report)
     if not fence:
         if _TOOL_CALL.search(text) and _is_python(text):  # prose can parse too, but it calls no tool
-            return Reply("", text)
+            return ParsedReply("", text)
         raise BadReplyError("it has neither a python fence nor a FINAL: report")
     return _program(text, fence)
 
@@ -78,7 +78,7 @@ def programs_of(calls: tuple[ToolCall, ...]) -> list[str]:
         raise BadReplyError(f'the arguments of {EXECUTE_CODE} are not JSON like {{"code": "..."}}: {error}') from None
 
 
-def _program(text: str, fence: re.Match[str]) -> Reply:
+def _program(text: str, fence: re.Match[str]) -> ParsedReply:
     if fence[2] and fence[2].lower() not in _PYTHON:
         raise BadReplyError(f"its fence holds {fence[2][:20]}, not python")
     before = text[: fence.start()]
@@ -95,7 +95,7 @@ def _program(text: str, fence: re.Match[str]) -> Reply:
             raise BadReplyError("it has more than one program")
     if _FINAL.search(samples or after):
         raise BadReplyError("it has both a program and a FINAL: report, which must wait for the result")
-    return Reply(_join(before, after), body.rstrip("`").rstrip())
+    return ParsedReply(_join(before, after), body.rstrip("`").rstrip())
 
 
 def _is_python(code: str) -> bool:

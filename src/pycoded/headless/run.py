@@ -8,36 +8,35 @@ from argparse import Namespace
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
+from pycoded.agent.active_model import ActiveModel
 from pycoded.agent.agent import Agent
-from pycoded.agent.connection import Connection
 from pycoded.agent.events import Notice
 from pycoded.agent.instructions import read_instructions
+from pycoded.agent.permissions.policy import ExecutionPolicy
 from pycoded.agent.permissions.rules import Rules
-from pycoded.agent.policy import ExecutionPolicy
 from pycoded.agent.prompts import PromptBuilder
+from pycoded.app.model_choice import unattended_model
 from pycoded.auth.manager import AuthManager
 from pycoded.auth.providers import parse_server
-from pycoded.bridges.background import in_daemon_thread, loading_done
 from pycoded.bridges.factory import BridgeFactory
+from pycoded.bridges.loading import in_daemon_thread, loading_done
 from pycoded.codemode.interpreter import Interpreter
 from pycoded.codemode.tool import execute_code_tool
 from pycoded.config import UserConfig
 from pycoded.crash_log import report_crash
 from pycoded.errors import INTERRUPTED, PycodedError
-from pycoded.headless.output import Printer
+from pycoded.headless.output import Printer, Stream
 from pycoded.headless.prompt import SNAPSHOT_HEADING, system_prompt
 from pycoded.headless.protocols import Fences, FunctionCalls, UnattendedProtocol
-from pycoded.headless.records import Change, Recorder, Result, Start, counts
-from pycoded.headless.streams import Stream
+from pycoded.headless.records import Change, Result, RunRecorder, Start, counts
 from pycoded.messages import Usage
-from pycoded.model_choice import unattended_model
 from pycoded.models.model import Model
 from pycoded.store.conversations import Conversations
 from pycoded.tools.external import are_few
 from pycoded.tools.programs import program_tools
 from pycoded.tools.registry import Registry
 from pycoded.tools.tool import Tool
-from pycoded.workspace.environment import allowed_environment
+from pycoded.workspace.process.shell import allowed_environment
 from pycoded.workspace.workspace import Workspace
 
 HEAD_START = 0.05  # seconds for the first request to leave, before anything else takes the processor
@@ -59,7 +58,7 @@ class Run:
         self._auth = auth
         self._workspace = workspace
         self._printer = printer
-        self._recorder = Recorder(printer.show, options.max_turns)
+        self._recorder = RunRecorder(printer.show, options.max_turns)
         self._interpreter = Interpreter()
         self._agent: Agent | None = None
         self._is_interrupted = False
@@ -129,7 +128,7 @@ class Run:
     async def _external_tools(self, resources: AsyncExitStack) -> list[Tool]:
         if not self._options.tools:
             return []
-        from pycoded.external.connecting import connected, read_files, refuse
+        from pycoded.external.unattended import connected, read_files, refuse
 
         declared = read_files(self._options.tools, self._workspace.root)
         refuse(declared.problems)
@@ -146,7 +145,7 @@ class Run:
         described = [*tools, *external] if are_few(external) else tools
         prompt = system_prompt(self._protocol.form.instruction, described, requires_changes=options.require_changes)
         connection, policy = (
-            Connection(BridgeFactory(self._auth), model),
+            ActiveModel(BridgeFactory(self._auth), model),
             ExecutionPolicy(registry, None, emit, Rules.guarding(self._auth.config, workspace)),
         )
         saved = Conversations(workspace.root, self._auth.clean, lambda text: emit(Notice(text, "warning")))
@@ -163,7 +162,7 @@ class Run:
         return agent
 
     async def _snapshot(self) -> str:
-        from pycoded.workspace.snapshot import take_snapshot
+        from pycoded.headless.snapshot import take_snapshot
 
         size, excluded = self._options.max_context_bytes, self._options.exclude_context
         snapshot = await in_daemon_thread(lambda: take_snapshot(self._workspace, size, excluded))

@@ -1,6 +1,8 @@
 """A model's name, and what is known about it."""
 
 import re
+import time
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
@@ -12,6 +14,13 @@ USUAL_EFFORTS = ("low", "medium", "high")
 DEFAULT_MODELS = {"openai": "gpt-6.2-sol", "anthropic": "claude-sonnet-5-5", "openrouter": "inception/mercury-2.5"}
 CACHE_WRITE_PREMIUM = 1.25
 _FAMILIES = {"openai": r"gpt|chatgpt|codex|o\d", "anthropic": "claude", "gemini": "gemini"}
+OLDEST_DAYS = 540
+_RETIRED = re.compile(
+    r"(gpt-4|ada)$|gpt-3\.5-turbo|gpt-4-\d{4}|gpt-4-turbo|text-davinci|davinci|babbage|curie"
+    r"|claude-instant|claude-2|claude-3-haiku-2024|o1-preview|o1-mini",
+    re.IGNORECASE,
+)
+_DATE = re.compile(r"[-_]?20\d\d[-_]?\d\d[-_]?\d\d")
 
 
 def _family(name: str) -> str | None:
@@ -66,3 +75,29 @@ class ModelInfo(Struct, frozen=True):
     is_deprecated: bool = False
     is_subscription: bool = False  # a plan pays for it, so its tokens have no price
     ignores_tools: bool = False  # its server accepts them, and never shows them to the model
+
+
+def find(infos: Iterable[ModelInfo], model: Model) -> ModelInfo | None:
+    """The model's row. An OpenRouter variant such as `:nitro` shares its base's row; `:free` never does."""
+    rows = {info.model: info for info in infos}
+    base, *variants = model.id.split(":")
+    if model in rows or model.provider != OPENROUTER:
+        return rows.get(model)
+    return rows.get(Model(OPENROUTER, f"{base}:free" if "free" in variants else base))
+
+
+def current_models(infos: Sequence[ModelInfo]) -> list[ModelInfo]:
+    """A plan's own list and a local server's are never thinned."""
+    listed, oldest = {info.model for info in infos}, time.time() - OLDEST_DAYS * 24 * 3600
+
+    def is_outdated(info: ModelInfo) -> bool:
+        model = info.model
+        family = _DATE.sub("", model.id)
+        return bool(
+            info.is_deprecated
+            or _RETIRED.match(model.id.rpartition("/")[2])
+            or (info.created and info.created < oldest and "latest" not in model.id)
+            or (family != model.id and Model(model.provider, f"{family}-latest") in listed)
+        )
+
+    return [info for info in infos if info.is_subscription or info.model.provider == LOCAL or not is_outdated(info)]

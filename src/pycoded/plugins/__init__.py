@@ -4,9 +4,8 @@ from pycoded.errors import PycodedError, ToolError
 from pycoded.extensions.commands import Command, UsageError
 from pycoded.extensions.plugin import Overlay, Plugin, PluginContext
 from pycoded.extensions.plugin_host import check_plugin
-from pycoded.plugins.completion import CommandCompletion, Completion
+from pycoded.plugins.completion import CommandCompletion, Completion, FileCompletion
 from pycoded.plugins.external_tools import ExternalTools
-from pycoded.plugins.file_completion import FileCompletion
 from pycoded.tools.tool import Risk, Tool, ToolContext, tool
 
 __all__ = [

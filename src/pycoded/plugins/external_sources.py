@@ -7,9 +7,9 @@ from pathlib import Path
 
 from pycoded.errors import ConfigError
 from pycoded.extensions.plugin import PluginContext, Ui
+from pycoded.external.connection import SourceConnection
 from pycoded.external.consent import Consent, consent_text
 from pycoded.external.declarations import Declaration, Declarations
-from pycoded.external.link import Link
 from pycoded.external.tools import as_functions
 from pycoded.external.variables import secret_values
 from pycoded.tools.tool import Risk
@@ -24,7 +24,7 @@ class Sources:
         self._ui = ui
         self._auth = ui.session.agent.auth
         self._declared = Declarations()
-        self._links: dict[str, Link] = {}
+        self._links: dict[str, SourceConnection] = {}
         self._asking: asyncio.Task[None] | None = None
         self._is_reload = False  # it ends with a report, and asks again about what was refused
 
@@ -86,10 +86,10 @@ class Sources:
 
     def _start(self, source: Declaration) -> None:
         self._auth.hide(secret_values(source))
-        link = self._links[source.name] = Link(source, self._publish)
+        link = self._links[source.name] = SourceConnection(source, self._publish)
         link.start()
 
-    def _publish(self, changed: Link) -> None:
+    def _publish(self, changed: SourceConnection) -> None:
         if changed.state == "ready":
             tools = [tool for _, link in sorted(self._links.items()) for tool in link.tools]
             self._context.set_tools([*tools, *as_functions(tools)])

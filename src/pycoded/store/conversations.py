@@ -9,14 +9,13 @@ from typing import NamedTuple
 from pycoded.agent.conversation import Conversation
 from pycoded.errors import PycodedError
 from pycoded.masking import encodable
-from pycoded.store.format import MAX_HEADER_BYTES, read_header, read_records
-from pycoded.store.log import FileLog
+from pycoded.store.log import MAX_HEADER_BYTES, FileLog, read_header, read_records
 from pycoded.workspace.identity import stored_at
 
 SUFFIX = ".jsonl"
 
 
-class Saved(NamedTuple):
+class SavedConversation(NamedTuple):
     id: str
     title: str
     modified: float  # Unix time
@@ -36,13 +35,13 @@ class Conversations:
         conversation.log = FileLog(self._path(conversation.id), self._clean, self._warn)
         return conversation
 
-    def listing(self) -> list[Saved]:
+    def listing(self) -> list[SavedConversation]:
         """Newest first. Only each file's header is read."""
         found = []
         for modified, name in self._newest_first():
             with suppress(OSError), self._path(name).open("rb") as file:
                 header = read_header(file.readline(MAX_HEADER_BYTES))
-                found.append(Saved(name, header.title if header else "(damaged)", modified))
+                found.append(SavedConversation(name, header.title if header else "(damaged)", modified))
         return found
 
     def latest(self) -> Conversation | None:

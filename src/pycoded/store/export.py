@@ -6,7 +6,7 @@ from threading import Event
 
 from pycoded.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from pycoded.workspace.cancellation import stop_if
-from pycoded.workspace.new_file import write_new_file
+from pycoded.workspace.edit.writing import write_new_file
 from pycoded.workspace.workspace import Workspace
 
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from pycoded.tui.state import State
+from pycoded.app.state import State
 
 LONG_TURN_SECONDS = 20
 

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from textual.events import Key
 
 from pycoded.agent.session import Session
+from pycoded.app.state import State
 from pycoded.extensions.commands import CommandHandler
-from pycoded.tui.chat_screen import ChatScreen
 from pycoded.tui.prompt.box import APPROVAL_OPEN, SHELL_MARK, TURN_RUNNING
-from pycoded.tui.prompt.external import edit_externally
+from pycoded.tui.prompt.external_editor import edit_externally
 from pycoded.tui.prompt.pastes import MAX_MESSAGE
-from pycoded.tui.state import State
+from pycoded.tui.screen import ChatScreen
 
 _MODIFIERS = ("shift", "control", "alt", "super", "hyper", "meta", "_lock")  # some terminals report these as keys
 

@@ -5,21 +5,26 @@ import sys
 from functools import partial
 from typing import NamedTuple
 
+from pycoded.agent.active_model import ActiveModel
 from pycoded.agent.agent import Agent
-from pycoded.agent.connection import Connection
 from pycoded.agent.events import Status
+from pycoded.agent.permissions.policy import ExecutionPolicy
 from pycoded.agent.permissions.rules import Rules
-from pycoded.agent.policy import ExecutionPolicy
 from pycoded.agent.prompts import PromptBuilder
-from pycoded.agent.session import Session
-from pycoded.agent.user_reviewer import UserReviewer
+from pycoded.agent.session import Session, UserReviewer
+from pycoded.app.commands import CORE_COMMANDS
+from pycoded.app.commands.context import CommandContext
+from pycoded.app.commands.conversations import resume, saved_conversations
+from pycoded.app.consent import ask_consent
+from pycoded.app.listener import StateListener
+from pycoded.app.state import State
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.factory import BridgeFactory
 from pycoded.codemode.interpreter import Interpreter
 from pycoded.codemode.tool import brief_description, execute_code_tool
 from pycoded.crash_log import report_crash
 from pycoded.errors import PycodedError
-from pycoded.extensions.commands import CommandCatalog, CommandHandler, Source
+from pycoded.extensions.commands import CommandCatalog, CommandHandler, CommandSource
 from pycoded.extensions.loader import Extensions
 from pycoded.extensions.markdown_commands import MarkdownCommands
 from pycoded.extensions.plugin import Ui
@@ -32,12 +37,6 @@ from pycoded.tools.assistant import ASSISTANT_TOOLS
 from pycoded.tools.programs import program_tools
 from pycoded.tools.registry import Registry
 from pycoded.tui.app import PycodedApp
-from pycoded.tui.commands import CORE_COMMANDS
-from pycoded.tui.commands.context import CommandContext
-from pycoded.tui.commands.conversations import resume, saved_conversations
-from pycoded.tui.consent import ask_consent
-from pycoded.tui.listener import StateListener
-from pycoded.tui.state import State
 from pycoded.workspace.workspace import Workspace
 
 
@@ -59,7 +58,7 @@ def assemble(workspace: Workspace, auth: AuthManager, model: Model, *, installed
     factory, skills = BridgeFactory(auth), SkillCatalog(workspace.root)
     saved = saved_conversations(state, workspace.root, auth)
     prompts = PromptBuilder(workspace.root, auth.clean, skills)
-    agent = Agent(Connection(factory, model), auth, workspace, policy, prompts, emit, saved.new)
+    agent = Agent(ActiveModel(factory, model), auth, workspace, policy, prompts, emit, saved.new)
     session: Session = Session(agent, reviewer, emit, interpreter.close)
     catalog = CommandCatalog()
     plugins = PluginHost(
@@ -84,7 +83,7 @@ def assemble(workspace: Workspace, auth: AuthManager, model: Model, *, installed
     plugins.ui = Ui(session, catalog, lambda: app.chat.prompt.editor.draft, redraw, partial(ask_consent, state))
     session.spawn(load_extensions())
     context = CommandContext(state, session, catalog, auth, factory, extensions, app.exit)
-    catalog.replace(Source.CORE, (declare(context) for declare in CORE_COMMANDS))
+    catalog.replace(CommandSource.CORE, (declare(context) for declare in CORE_COMMANDS))
     return Assistant(app, state, session, commands)
 
 

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from pycoded.errors import ToolError
-from pycoded.workspace.changes import Node
+from pycoded.workspace.edit.changes import Node
 
 LOGS = ("-wal", "-journal")  # added to a database's name, for the files that hold its latest writes
 SIDE_FILES = (*LOGS, "-shm")

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 from pycoded.errors import ToolError
-from pycoded.workspace.changes import LargeContent, Node
 from pycoded.workspace.databases import open_whole
+from pycoded.workspace.edit.changes import LargeContent, Node
 
 MAX_EDIT_BYTES = 8 * 1024 * 1024
 MAX_KEPT_FILE_BYTES = 1024**3

@@ -10,9 +10,9 @@ from typing import Literal, NamedTuple
 
 from pycoded.config import user_directory
 from pycoded.workspace.disk import read_small, repository_top
-from pycoded.workspace.git import Git
-from pycoded.workspace.ignore import Ignores
-from pycoded.workspace.repository import Index, Repository
+from pycoded.workspace.git.commands import Git
+from pycoded.workspace.git.repository import Index, Repository
+from pycoded.workspace.search.globs import Ignores
 
 Category = Literal["source", "data", "rebuildable"]
 

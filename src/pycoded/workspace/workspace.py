@@ -8,23 +8,23 @@ from threading import Event
 from typing import TYPE_CHECKING
 
 from pycoded.errors import ToolError
-from pycoded.workspace import search
-from pycoded.workspace.background import Background, Job
-from pycoded.workspace.changes import ChangeSet
 from pycoded.workspace.credentials import CredentialFinder
-from pycoded.workspace.files import Files
-from pycoded.workspace.git import Git, GitResult
-from pycoded.workspace.history.record import TurnRecord
+from pycoded.workspace.edit.changes import ChangeSet
+from pycoded.workspace.edit.files import Files
+from pycoded.workspace.edit.read_ledger import ReadLedger
+from pycoded.workspace.edit.staging import Staging
+from pycoded.workspace.edit.write_recovery import recover_from_kill
+from pycoded.workspace.edit.writing import check_changes, write_changes
+from pycoded.workspace.git.commands import Git, GitResult
+from pycoded.workspace.history.report import TurnRecord
 from pycoded.workspace.identity import recognise, remember
 from pycoded.workspace.inventory import Inventory
-from pycoded.workspace.ledger import Ledger
-from pycoded.workspace.pipeline import ExecutionPipeline
-from pycoded.workspace.scan import Scan, Scanner
+from pycoded.workspace.paths import ExecutionPipeline
+from pycoded.workspace.process.jobs import Job, Jobs
+from pycoded.workspace.process.shell import CommandResult, Shell, Show
+from pycoded.workspace.search import grep as search
+from pycoded.workspace.search.scan import Scan, Scanner
 from pycoded.workspace.secrets import Secrets
-from pycoded.workspace.shell import CommandResult, Shell, Show
-from pycoded.workspace.staging import Staging
-from pycoded.workspace.unfinished import recover_from_kill
-from pycoded.workspace.writing import check_changes, write_changes
 
 if TYPE_CHECKING:
     from pycoded.workspace.history.recorder import Recorder
@@ -35,7 +35,7 @@ class Workspace:
         self.root = root.resolve()
         self.notices = [*recognise(self.root), *recover_from_kill(self.root)]  # for the front end to show
         self.secrets = Secrets(self.root)
-        self.ledger = Ledger()
+        self.ledger = ReadLedger()
         self.staging = Staging(self.root)
         self.pipeline = ExecutionPipeline(self.root, self.staging, self.secrets)
         self.files = Files(self.pipeline, self.staging, self.ledger)
@@ -45,7 +45,7 @@ class Workspace:
         self.git = Git(self.shell, self.pipeline, self.secrets)
         self.inventory = Inventory(self.root, self.git)
         self.scanner = Scanner(self.pipeline, self.staging, self.secrets, self.inventory)
-        self.background = Background(self.shell)
+        self.background = Jobs(self.shell)
         self.record = TurnRecord(self.ledger)
 
     @cached_property
@@ -64,7 +64,7 @@ class Workspace:
         for change in changes:
             self.ledger.settle(change.path, change.after.content if change.after else None)
 
-    def grep(self, scan: Scan, pattern: str, *, ignore_case: bool) -> Iterator[search.Match]:
+    def grep(self, scan: Scan, pattern: str, *, ignore_case: bool) -> Iterator[search.LineMatch]:
         for match in search.grep(self.scanner, scan, pattern, ignore_case=ignore_case):
             if not match.is_utf8:
                 self.ledger.note_garbled(match.text)

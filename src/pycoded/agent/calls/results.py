@@ -1,17 +1,22 @@
 """Collects exactly one result for each call of a reply, in the form that the model gets."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from typing import Any
 
 from pycoded.agent.events import CallFinished, CallOutcome, Listener
 from pycoded.crash_log import report_crash
 from pycoded.errors import PycodedError
 from pycoded.messages import Json, ToolCall, ToolResult
-from pycoded.workspace.changes import ChangeSet
+from pycoded.workspace.edit.changes import ChangeSet, Hunk
+from pycoded.workspace.edit.selection import Item, Part, items_of
 
 MAX_RESULT_BYTES = 32 * 1024
 _SLACK_BYTES = 1024  # tools page themselves to the limit; masking may then add a little
+EXCERPT_LINES = 8
+EXCERPT_LINE_BYTES = 120
+EXCERPTS = 12  # in one review
+LISTED_HUNKS = 40  # for one file
 
 
 class Results:
@@ -60,3 +65,67 @@ def _cut(text: str) -> str:
         return text
     head = data[:MAX_RESULT_BYTES].decode(errors="ignore")
     return f"{head}\n[Cut at {MAX_RESULT_BYTES:,} of {len(data):,} bytes. Ask for a smaller part.]"
+
+
+class ReviewReport:
+    def __init__(self, proposed: ChangeSet, applied: ChangeSet, rejected: Set[Part]) -> None:
+        self._items = {change.path: item for item in items_of(proposed) for change in item.changes}
+        self._applied = {change.path: change for change in applied}
+        self._rejected = rejected
+        self._told: set[Item] = set()
+        self._excerpts = 0
+        self.unmet = {change.path for change in proposed if self._applied.get(change.path) != change}
+        self.partial = self.unmet & self._applied.keys()
+
+    def describe(self, paths: Iterable[str]) -> str:
+        """The fate of one call's paths. A file that several calls changed is detailed for the first."""
+        items = dict.fromkeys(self._items[path] for path in paths if path in self._items)
+        applied = ", ".join(_name(item) for item in items if item.path not in self.unmet)
+        lines = [line for item in items if item.path in self.unmet for line in self._lines(item)]
+        if not (applied or lines):
+            return "Not applied: the new folders, as everything in them was rejected."
+        return "\n".join(lines + [f"Applied: {applied}."] * bool(applied))
+
+    def _lines(self, item: Item) -> Iterator[str]:
+        if item.path not in self.partial:
+            yield f"Not applied: {_name(item)}."
+            return
+        hunks = item.changes[0].hunks
+        left_out = {part.hunk for part in item.parts if part in self._rejected}
+        yield (
+            f"Partly applied: {item.path}, {len(hunks) - len(left_out)} of {len(hunks)} hunks. "
+            "Read it again before changing it."
+        )
+        if item in self._told:
+            yield "An earlier result lists the hunks."
+            return
+        self._told.add(item)
+        shift = 0
+        for index, hunk in enumerate(hunks[:LISTED_HUNKS]):
+            size = len(hunk.old if index in left_out else hunk.new)
+            place = f"lines {hunk.old.start + shift + 1}-{hunk.old.start + shift + size} of the file as it is now"
+            shift += size - len(hunk.old)
+            yield f"Hunk {index + 1} {'rejected' if index in left_out else 'applied'}: {place}"
+            if index in left_out and self._excerpts < EXCERPTS:
+                self._excerpts += 1
+                yield from _excerpt(hunk)
+        if len(hunks) > LISTED_HUNKS:
+            later = sum(index >= LISTED_HUNKS for index in left_out)
+            yield f"Of the other {len(hunks) - LISTED_HUNKS} hunks, {later} were rejected."
+
+
+def _name(item: Item) -> str:
+    if item.is_rename:
+        return f"move {item.path} to {item.changes[1].path}"
+    verbs = {"created": "create", "modified": "change", "deleted": "delete"}
+    return ", ".join(f"{verbs[change.status]} {change.path}" for change in item.changes)
+
+
+def _excerpt(hunk: Hunk) -> Iterator[str]:
+    """A long line is left out whole, since a credential that is cut in two would escape masking."""
+    changed = [line for line in hunk.lines if line.sign != " "]
+    for line in changed[:EXCERPT_LINES]:
+        text = line.content.rstrip(b"\r\n")
+        yield line.sign + (text.decode(errors="replace") if len(text) <= EXCERPT_LINE_BYTES else "[a long line]")
+    if len(changed) > EXCERPT_LINES:
+        yield f"[{len(changed) - EXCERPT_LINES} more changed lines]"

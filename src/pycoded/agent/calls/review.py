@@ -5,21 +5,20 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import partial
 
-from pycoded.agent.approval import Approval, Decision
-from pycoded.agent.calls.fates import Fates
-from pycoded.agent.calls.results import Results
+from pycoded.agent.calls.results import Results, ReviewReport
 from pycoded.agent.events import CallOutcome, Listener, Notice, Outcome
-from pycoded.agent.policy import ExecutionPolicy
+from pycoded.agent.permissions.approval import Approval, Decision
+from pycoded.agent.permissions.policy import ExecutionPolicy
 from pycoded.agent.workers import in_worker, stop_if_cancelled
 from pycoded.errors import PycodedError
 from pycoded.messages import Json
 from pycoded.tools.tool import Risk, Tool
-from pycoded.workspace.changes import ChangeSet, FileChange
-from pycoded.workspace.selection import without
+from pycoded.workspace.edit.changes import ChangeSet, FileChange
+from pycoded.workspace.edit.selection import without
 from pycoded.workspace.workspace import Workspace
 
 
-class Stop(BaseException):
+class StopCalls(BaseException):
     """No further call of this reply runs. Like a cancel, it passes through tools and programs."""
 
     def __init__(self, why: str, outcome: Outcome | None = None) -> None:
@@ -98,8 +97,8 @@ class ChangeReview:
             for call in calls:
                 self._record(call, "failed", self._results.explain(error))
             stop_if_cancelled(self._cancelled)
-            raise Stop("the file changes before it failed") from error
-        fates = Fates(changes, applied, decision.rejected)
+            raise StopCalls("the file changes before it failed") from error
+        fates = ReviewReport(changes, applied, decision.rejected)
         unclaimed = {change.path: change for change in applied}
         for call in calls:
             paths, call.staged = call.staged, {}
@@ -117,7 +116,7 @@ class ChangeReview:
             self._workspace.ledger.settle(path, None)
         stop_if_cancelled(self._cancelled)
         if fates.unmet:
-            raise Stop("the user rejected some of the changes before it")
+            raise StopCalls("the user rejected some of the changes before it")
 
     async def ask(self, approval: Approval) -> Decision:
         """Return only if it is approved, at least in part."""
@@ -130,7 +129,7 @@ class ChangeReview:
             self._record(self._open[call_id], "rejected", f"The user rejected {approval.name}, so {effect}.{reason}")
         if not decision.reason:
             self._emit(Notice(f"Rejected {approval.name}. Say what to do instead."))
-        raise Stop(f"the user rejected {approval.name}", None if decision.reason else Outcome.REJECTED)
+        raise StopCalls(f"the user rejected {approval.name}", None if decision.reason else Outcome.REJECTED)
 
     async def _review(self, changes: ChangeSet, calls: list[OpenCall]) -> Decision:
         # Diffing is slow for a large change, and is cached: the screen must not be the one to do it.

@@ -9,11 +9,11 @@ from typing import Any
 
 import msgspec
 
-from pycoded.agent.approval import Approval
 from pycoded.agent.calls.results import Results, as_text
-from pycoded.agent.calls.review import ChangeReview, OpenCall, Stop
+from pycoded.agent.calls.review import ChangeReview, OpenCall, StopCalls
 from pycoded.agent.events import CallOutput, CallStarted, Listener, Notice, Outcome, StepFinished
-from pycoded.agent.policy import MAX_CALLS, ExecutionPolicy, JudgedApproval
+from pycoded.agent.permissions.approval import Approval
+from pycoded.agent.permissions.policy import MAX_CALLS, ExecutionPolicy, JudgedApproval
 from pycoded.agent.workers import in_worker, stop_if_cancelled
 from pycoded.auth.manager import AuthManager
 from pycoded.errors import ProgramError, SecretFileError, ToolError
@@ -57,7 +57,7 @@ class CallRunner:
                 await self._run_call(call, refusal)
                 stop_if_cancelled(self.cancelled)
             await self._review.close()
-        except Stop as stop:
+        except StopCalls as stop:
             why = stop.why
             return stop.outcome
         finally:
@@ -115,7 +115,7 @@ class CallRunner:
         if not self.policy.count_call(call.name):
             await self._review.close()
             self._emit(Notice(f"Stopped after {MAX_CALLS} tool calls. Send a message to continue.", "warning"))
-            raise Stop(f"the turn used its {MAX_CALLS} calls", Outcome.LIMIT)
+            raise StopCalls(f"the turn used its {MAX_CALLS} calls", Outcome.LIMIT)
         arguments, problem = _parse_arguments(call.arguments)
         self._emit(CallStarted(call.id, call.name, arguments))
         open_call = self._review.start(call.id)

@@ -7,9 +7,9 @@ import msgspec
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from pycoded.agent.permissions.script import Script, Step, as_glob
-from pycoded.agent.permissions.wrappers import started_by
-from pycoded.workspace.child import serve
+from pycoded.agent.permissions.programs import started_by
+from pycoded.agent.permissions.script import Script, ScriptStep, as_glob
+from pycoded.workspace.process.parser_process import serve
 
 MAX_NESTING = 100  # of the tree, in which each `&&` is a level
 MAX_WRAPPING = 8
@@ -65,7 +65,7 @@ def _visit(node: Node, source: bytes, script: Script, depth: int) -> None:
     if node.type == "command":
         named = node.children_by_field_name("name") + node.children_by_field_name("argument")
         script.written.append([_value(each) for each in named] or [None])
-        script.steps.append(Step(script.written[-1], [_glob(each) for each in named] or [None]))
+        script.steps.append(ScriptStep(script.written[-1], [_glob(each) for each in named] or [None]))
         if script.written[-1][0] == "cd" and _is_piped(node, source):
             script.is_chain = False
     elif node.type == "file_redirect":
@@ -179,7 +179,7 @@ def _joined_glob(node: Node) -> str | None:
     return None
 
 
-def _unwrap(step: Step, script: Script, wrapping: int) -> None:
+def _unwrap(step: ScriptStep, script: Script, wrapping: int) -> None:
     script.steps.append(step)
     words = step.words
     if words[0] is None or words[0] in _KEYWORDS or wrapping > MAX_WRAPPING or len(script.wrapped) > MAX_COMMANDS:
@@ -202,7 +202,7 @@ def _unwrap(step: Step, script: Script, wrapping: int) -> None:
             is_tail = inner == words[-len(inner) :] and step.program not in ("find", "xargs")
             globs = step.globs[-len(inner) :] if is_tail else [word and as_glob(word) for word in inner]
             script.is_chain &= inner[0] != "cd"
-            _unwrap(Step(inner, globs), script, wrapping + 1)
+            _unwrap(ScriptStep(inner, globs), script, wrapping + 1)
     return None
 
 

@@ -1,5 +1,9 @@
 """What is known of common programs, as plain data. A program that is not here is assumed to do anything."""
 
+from collections.abc import Iterator
+
+from pycoded.agent.permissions.script import Words, first_operands, has_option, is_option, program_of
+
 # They only read, and may print what the files that they name hold.
 PRINTERS = frozenset(
     {"cat", "head", "tail", "nl", "tac", "cut", "paste", "column", "comm", "cmp", "diff", "sort", "jq", "od", "strings"}
@@ -78,7 +82,6 @@ RISKY_OPTIONS = {
 }
 # Not even as an exact command: they act as another user.
 NEVER_OFFERED = frozenset({"sudo", "doas", "su"})
-
 _RECURSIVE = ("-r", "-R", "--recursive", "--dereference-recursive", "--directories")
 # They read all that is below a folder, given one of these options; with none listed, always.
 TREE_READERS: dict[str, tuple[str, ...]] = {
@@ -92,3 +95,40 @@ TREE_READERS: dict[str, tuple[str, ...]] = {
 TREE_CHANGERS: dict[str, tuple[str, ...]] = {"mv": (), **dict.fromkeys(("rm", "chmod", "chown"), _RECURSIVE)}
 # Their first operand is a pattern, and with no other they search the current folder.
 SEARCHERS = frozenset({"grep", "egrep", "fgrep", "rgrep", "rg", "ag", "ack", "git grep"})
+SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "ash", "fish", "csh", "tcsh", "su")
+WRAPPERS = (
+    *("env", "sudo", "doas", "xargs", "command", "builtin", "exec", "time", "timeout", "nice", "ionice", "nohup"),
+    *("setsid", "stdbuf", "busybox", "strace", "taskset", "chrt", "caffeinate", "npx", "uvx", "bunx"),
+)
+RUNNERS = ("uv", "poetry", "pipenv", "pdm", "pipx", "conda", "bundle", "npm", "pnpm", "yarn")  # with `run` or `exec`
+EVALUATORS = ("eval", "watch", "trap")
+OPAQUE = ("alias", "coproc", "hash", "parallel", "flock", "script", "chroot", "let")
+_FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
+
+
+def started_by(words: Words) -> Iterator[Words | str | None]:
+    """Each command that this one may start: its words, shell text, or None if there is no telling."""
+    program = program_of(words[0])
+    if program in OPAQUE or (program == "env" and has_option(words[:3], "-S", "--split-string")):
+        yield None
+    elif program in SHELLS or program in ("source", "."):
+        operands = [words[index] for index in first_operands(words, 1)]
+        if has_option(words, "-c", "--command"):
+            yield from operands or [None]
+        elif not operands or has_option(words, "-s") or any(not word or word.startswith("/dev/") for word in operands):
+            yield None  # it runs what it is fed
+    elif program in EVALUATORS:
+        for index in first_operands(words, 1):
+            yield None if None in words[index:] else " ".join(filter(None, words[index:]))
+    elif program == "find":
+        for index, word in enumerate(words[:-1]):
+            if word in _FIND_ACTIONS:
+                yield [None if "{}" in (each or "") else each for each in words[index + 1 :]]
+    elif program == "xargs":
+        replaces = any(is_option(word) and has_option([word], "-I", "-i", "--replace") for word in words)
+        for index in first_operands(words, 1):
+            yield [words[index], *([] if replaces else words[index + 1 :]), None]
+    elif program in WRAPPERS and words[:2] not in (["command", "-v"], ["command", "-V"]):
+        yield from (words[index:] for index in first_operands(words, 1))
+    elif program in RUNNERS and words[1:2] in (["run"], ["exec"]):
+        yield from (words[index:] for index in first_operands(words, 2))

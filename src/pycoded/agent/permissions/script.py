@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 if TYPE_CHECKING:
-    from pycoded.workspace.child import Child
+    from pycoded.workspace.process.parser_process import ParserProcess
 
 MAX_COMMAND_LENGTH = 64 * 1024
 PARSE_SECONDS = 4.0
@@ -24,7 +24,7 @@ Words = list[str | None]  # None stands for a word that only running the command
 Folders = list[Path | None]  # where a command may run, with None likewise
 
 
-class Step(msgspec.Struct):
+class ScriptStep(msgspec.Struct):
     """A command, with its words also as the globs that the shell expands. In those, `~` stands for `$HOME` too."""
 
     words: Words
@@ -38,7 +38,7 @@ class Step(msgspec.Struct):
 class Script(msgspec.Struct):
     written: list[Words] = []  # each simple command, wherever it stands
     wrapped: list[Words] = []  # what those may start in turn, as `env` and `sh -c` do
-    steps: list[Step] = []  # both kinds, in the order of the text
+    steps: list[ScriptStep] = []  # both kinds, in the order of the text
     files: list[str] = []  # globs that are no command's words: in redirections, assignments and the lists of loops
     is_chain: bool = True  # no command runs unless each `cd` before it has taken effect
     is_plain: bool = True  # it does nothing but run its commands: no assignment, written file or function
@@ -53,7 +53,7 @@ class Script(msgspec.Struct):
 
 
 def read_script(command: str) -> Script:
-    from pycoded.workspace.child import Died
+    from pycoded.workspace.process.parser_process import Died
 
     if len(command) <= MAX_COMMAND_LENGTH:
         with _parsing, suppress(Died, OSError, UnicodeError):
@@ -62,11 +62,11 @@ def read_script(command: str) -> Script:
 
 
 @cache
-def _parser() -> "Child":
+def _parser() -> "ParserProcess":
     """Kept between commands, as starting it costs far more than parsing."""
-    from pycoded.workspace.child import Child
+    from pycoded.workspace.process.parser_process import ParserProcess
 
-    child = Child(f"{__package__}.parsing")
+    child = ParserProcess(f"{__package__}.parsing")
     atexit.register(child.close)
     return child
 

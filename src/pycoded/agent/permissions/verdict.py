@@ -6,17 +6,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from threading import Event
 
-from pycoded.agent.permissions.git_commands import GitCommand, find_git_commands, mentions_git
-from pycoded.agent.permissions.losses import loss_warning
-from pycoded.agent.permissions.prefixes import resembles, suggest
+from pycoded.agent.permissions.git_rules import GitCommand, find_git_commands, loss_warning, mentions_git
+from pycoded.agent.permissions.paths_reached import PathsReached, is_guarded
 from pycoded.agent.permissions.programs import NEVER_OFFERED
-from pycoded.agent.permissions.reach import Reach, is_guarded
-from pycoded.agent.permissions.rules import Rule, Rules
+from pycoded.agent.permissions.rules import Rule, Rules, resembles, suggest
 from pycoded.agent.permissions.script import PLAIN_WORD, Script, Words, program_of, read_script
 from pycoded.errors import ToolError
 from pycoded.masking import encodable
 from pycoded.messages import Json
-from pycoded.workspace.changes import ChangeSet, FileChange
+from pycoded.workspace.edit.changes import ChangeSet, FileChange
 from pycoded.workspace.workspace import Workspace
 
 MAX_OFFERED_RULES = 3
@@ -70,7 +68,7 @@ def judge_command(rules: Rules | None, command: str, workspace: Workspace, cance
     if not (asks or has_denials or mentions_git(command)):
         return Verdict()
     script = read_script(command)
-    reach = Reach(script, workspace, cancelled)
+    reach = PathsReached(script, workspace, cancelled)
     git_commands = find_git_commands(reach.placed, workspace.git, cancelled)
     is_unsure = rules is not None and has_denials and _check_script(rules, script, git_commands, reach)
     warning = loss_warning(command, script, git_commands, workspace, cancelled) or (_UNSURE if is_unsure else "")
@@ -79,7 +77,7 @@ def judge_command(rules: Rules | None, command: str, workspace: Workspace, cance
     return _allowance(rules.of("allow", "command", "exactly"), script, reach)
 
 
-def _allowance(allowed: Sequence[Rule], script: Script, reach: Reach) -> Verdict:
+def _allowance(allowed: Sequence[Rule], script: Script, reach: PathsReached) -> Verdict:
     """Whether the rules cover the script, or else the narrowest ones that would."""
     holding = [rule for rule in allowed if any(map(rule.covers_command, script.written))]
     missing = [words for words in script.written if not any(rule.covers_command(words) for rule in holding)]
@@ -122,7 +120,7 @@ def _is_ordinary_edit(change: FileChange) -> bool:
     return change.after is not None and change.after.kind != "link" and not is_powerful
 
 
-def _check_script(rules: Rules, script: Script, git_commands: Sequence[GitCommand], reach: Reach) -> bool:
+def _check_script(rules: Rules, script: Script, git_commands: Sequence[GitCommand], reach: PathsReached) -> bool:
     """Return whether a deny rule might cover it, though none is known to."""
     is_unsure = not script.is_understood
     commands: list[Words] = [*script.commands, *(["git", *each.words] for each in git_commands)]  # aliases spelled out

@@ -8,8 +8,8 @@ from pycoded.messages import Json
 from pycoded.tools.assistant.results import BODY_BYTES, output_of, unjudged_notes, withheld_note
 from pycoded.tools.programs.commands import beyond_undo
 from pycoded.tools.tool import Risk, ToolContext, tool
-from pycoded.workspace.background import MAX_WAIT_SECONDS, Job
-from pycoded.workspace.git import GitResult
+from pycoded.workspace.git.commands import GitResult
+from pycoded.workspace.process.jobs import MAX_WAIT_SECONDS, Job
 
 FIRST_MOMENT_SECONDS = 1.0  # long enough for most jobs that cannot start to say so
 _REDIRECT_ADVICE = "To see it, send the command's output to a file, then grep or read that."

@@ -2,7 +2,7 @@
 
 from pycoded.tools.assistant.results import BODY_BYTES
 from pycoded.tools.tool import Risk, ToolContext, tool
-from pycoded.workspace.paging import NOT_UTF8, Page
+from pycoded.workspace.edit.paging import NOT_UTF8, Page
 
 
 @tool(Risk.SAFE, staged=True)

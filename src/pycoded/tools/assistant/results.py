@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from pycoded.workspace.paging import PAGE_ROWS, take_rows
-from pycoded.workspace.shell import CommandResult
+from pycoded.workspace.edit.paging import PAGE_ROWS, take_rows
+from pycoded.workspace.process.shell import CommandResult
 
 BODY_BYTES = 30 * 1024  # leaves room for notes within a result's 32 KiB
 MAX_NAMED_CHARACTERS = 300

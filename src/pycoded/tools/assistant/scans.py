@@ -4,9 +4,9 @@ from pathlib import PurePosixPath
 
 from pycoded.tools.assistant.results import page_of, withheld_note
 from pycoded.tools.tool import Risk, ToolContext, tool
-from pycoded.workspace.scan import SCAN_SECONDS, Scan
-from pycoded.workspace.search import Match
-from pycoded.workspace.symbols import find_symbols
+from pycoded.workspace.search.grep import LineMatch
+from pycoded.workspace.search.scan import SCAN_SECONDS, Scan
+from pycoded.workspace.search.symbols import find_symbols
 
 LISTING_ROWS = 1000
 HIDDEN_NAMES = frozenset(
@@ -68,7 +68,7 @@ def symbols(context: ToolContext, query: str = "", path: str = ".", offset: int 
     return page + (f"\n[{notes}. grep covers these files.]" if notes else "") + _truncation(scan)
 
 
-def _row(match: Match) -> str:
+def _row(match: LineMatch) -> str:
     notes = (" [line cut]" if match.is_cut else "") + ("" if match.is_utf8 else " [not UTF-8]")
     return f"{match.path}:{match.line}:{match.text}{notes}"
 

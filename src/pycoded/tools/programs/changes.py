@@ -4,9 +4,9 @@ from typing import TypedDict
 
 from pycoded.tools.programs.common import check_range, workspace_tool
 from pycoded.tools.tool import Risk, ToolContext
-from pycoded.workspace.changes import FileChange, Node
 from pycoded.workspace.disk import digest
-from pycoded.workspace.files import Edit
+from pycoded.workspace.edit.changes import FileChange, Node
+from pycoded.workspace.edit.files import Edit
 
 MAX_EDITS = 50
 

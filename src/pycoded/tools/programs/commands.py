@@ -5,7 +5,7 @@ from typing import TypedDict
 from pycoded.messages import Json
 from pycoded.tools.programs.common import BODY_BYTES, workspace_tool
 from pycoded.tools.tool import Risk, ToolContext
-from pycoded.workspace.text import decode
+from pycoded.workspace.edit.text import decode
 
 
 class Ran(TypedDict):

@@ -7,7 +7,7 @@ from pycoded.errors import ToolError
 from pycoded.messages import Json
 from pycoded.tools.programs.common import BODY_BYTES, check_range, workspace_tool
 from pycoded.tools.tool import Risk, ToolContext
-from pycoded.workspace.paging import NOT_UTF8
+from pycoded.workspace.edit.paging import NOT_UTF8
 
 MAX_LINES = 50_000
 MAX_FILES = 8

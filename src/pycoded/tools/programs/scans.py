@@ -9,9 +9,9 @@ from pycoded.errors import ToolError
 from pycoded.masking import encodable
 from pycoded.tools.programs.common import BODY_BYTES, workspace_tool
 from pycoded.tools.tool import Risk, ToolContext
-from pycoded.workspace import search
-from pycoded.workspace.paging import NOT_UTF8, PAGE_ROWS, take_rows
-from pycoded.workspace.scan import Scan
+from pycoded.workspace.edit.paging import NOT_UTF8, PAGE_ROWS, take_rows
+from pycoded.workspace.search import grep as search
+from pycoded.workspace.search.scan import Scan
 
 Row = TypeVar("Row")
 
@@ -52,7 +52,7 @@ class Matches(Scanned):
     matches: list[Match]
 
 
-class Definition(TypedDict):
+class FoundSymbol(TypedDict):
     name: str
     qualified_name: str
     kind: str
@@ -63,7 +63,7 @@ class Definition(TypedDict):
 class Definitions(Scanned):
     parse_errors: int
     unsupported_files: int
-    symbols: list[Definition]
+    symbols: list[FoundSymbol]
 
 
 @workspace_tool(Risk.SAFE, staged=True, tags="folder ls")
@@ -120,12 +120,12 @@ def symbols(
     include_ignored: bool = False,
 ) -> Definitions:
     """Definitions whose qualified_name contains query (Python, Ruby, JS/TS, Go, Rust, Java, C/C++)."""
-    from pycoded.workspace.symbols import find_symbols
+    from pycoded.workspace.search.symbols import find_symbols
 
     scan = Scan(path, glob, include_ignored, context.cancelled)
     found = find_symbols(context.workspace.scanner, scan, query)
     rows = (
-        Definition(name=s.name, qualified_name=s.qualified_name, kind=s.kind, path=encodable(s.path), line=s.line)
+        FoundSymbol(name=s.name, qualified_name=s.qualified_name, kind=s.kind, path=encodable(s.path), line=s.line)
         for s in found
     )
     page, shown = _scan_page(context, scan, rows, offset)
@@ -138,7 +138,7 @@ def _matches(context: ToolContext, scan: Scan, pattern: str, ignore_case: bool, 
     return {**page, "matches": shown}
 
 
-def _row(found: search.Match) -> Match:
+def _row(found: search.LineMatch) -> Match:
     row = Match(path=encodable(found.path), line=found.line, text_truncated=found.is_cut, text=found.text)
     return row if found.is_utf8 else _NotedMatch(**row, note=NOT_UTF8)
 

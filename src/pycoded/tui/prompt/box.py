@@ -4,8 +4,8 @@ from textual.geometry import Offset
 from textual.strip import Strip
 
 from pycoded.tui import theme
+from pycoded.tui.panels.rows import FRAME_WIDTH, Rows, framed, line
 from pycoded.tui.prompt.editor import Editor
-from pycoded.tui.widgets.rows import FRAME_WIDTH, Rows, framed, line
 
 MAX_ROWS = 10
 COMPACT_ROWS = 3

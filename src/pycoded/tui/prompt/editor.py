@@ -1,13 +1,65 @@
-"""What each key does to the draft."""
+"""What each key does to the draft, which depends on where its rows wrap and on what was sent before."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection
+from functools import lru_cache
+
+from rich.cells import cell_len
 
 from pycoded.agent.mentions import MENTION, Typed, mentioned_paths
+from pycoded.app.cells import wrap
+from pycoded.app.draft import Draft
 from pycoded.terminal_text import visible
-from pycoded.tui.prompt.draft import Draft
-from pycoded.tui.prompt.history import History
 from pycoded.tui.prompt.pastes import PASTED_AT, Pastes
-from pycoded.tui.prompt.wrapping import WrappedDraft
+
+_wrap = lru_cache(maxsize=256)(wrap)
+
+
+class History:
+    def __init__(self) -> None:
+        self._sent: list[str] = []
+        self._edits: dict[int, str] = {}  # what the user left at each place, the unsent draft included
+        self._index = 0
+
+    def add(self, text: str) -> None:
+        if self._sent[-1:] != [text]:
+            self._sent.append(text)
+        self._edits.clear()
+        self._index = len(self._sent)
+
+    def step(self, direction: int, current: str) -> str | None:
+        """Return the older (-1) or newer (1) text, or None at either end."""
+        index = self._index + direction
+        if not 0 <= index <= len(self._sent):
+            return None
+        self._edits[self._index], self._index = current, index
+        return self._edits[index] if index in self._edits else self._sent[index]
+
+
+class WrappedDraft:
+    """`spell` gives the text to draw, and must spell each character the same wherever it stands."""
+
+    def __init__(self, text: str, width: int, spell: Callable[[str], str]) -> None:
+        self._text, self._spell = text, spell
+        self.rows: list[str] = []
+        self._starts: list[int] = []  # of each row, in the spelled text
+        start = 0
+        for line in spell(text).split("\n"):
+            for row in _wrap(line, width):
+                self.rows.append(row)
+                self._starts.append(start)
+                start += len(row)
+            start += 1
+
+    def locate(self, position: int) -> tuple[int, int]:
+        """The row and the cell of a position in the draft."""
+        index = len(self._spell(self._text[:position]))
+        row = bisect_right(self._starts, index) - 1
+        return row, cell_len(self.rows[row][: index - self._starts[row]])
+
+    def position_at(self, row: int, cell: int) -> int:
+        """The last position that is not past that cell."""
+        return bisect_left(range(len(self._text) + 1), (row, cell + 1), key=self.locate) - 1
 
 
 def _by_key(places: dict[str, Callable[[Draft], int]]) -> dict[str, Callable[[Draft], int]]:

@@ -51,7 +51,7 @@ class Code(Block):
 
 
 @dataclass(eq=False)
-class Rule(Block):
+class HorizontalRule(Block):
     indent: str
 
     def render(self, width: int) -> list[Row]:

@@ -7,16 +7,16 @@ from typing import Literal
 
 from rich.segment import Segment
 
+from pycoded.app.cells import one_line
+from pycoded.app.state import CallEntry
 from pycoded.codemode.tool import EXECUTE_CODE
 from pycoded.terminal_text import printable, visible
 from pycoded.tui import theme
-from pycoded.tui.entries import CallEntry
 from pycoded.tui.render.diff import DiffRows, count_spans
 from pycoded.tui.render.highlight import highlight
 from pycoded.tui.render.plain import plain_blocks
 from pycoded.tui.render.rows import BLOCK_CHARACTERS, Block, Row, cells_of, flow, shorten, split_lines
-from pycoded.tui.text import one_line
-from pycoded.workspace.changes import ChangeSet
+from pycoded.workspace.edit.changes import ChangeSet
 
 LIVE_LINES = 5
 VALUE_CELLS = 120

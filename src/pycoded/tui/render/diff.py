@@ -3,31 +3,33 @@
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from difflib import SequenceMatcher
 from functools import lru_cache, partial
 from itertools import groupby
 from typing import Any
 
 from rich.segment import Segment
+from rich.style import Style
 from textual.strip import Strip
 
+from pycoded.app.cells import chop
 from pycoded.terminal_text import TAB_WIDTH, visible
 from pycoded.tui import theme
 from pycoded.tui.render.rows import MIN_WIDTH, Row, Spans, divide, flow
-from pycoded.tui.render.words import MAX_COMPARED_CHARACTERS, mark_words
-from pycoded.tui.text import chop
-from pycoded.workspace.changes import ChangeSet, FileChange, Node
-from pycoded.workspace.diff import DiffLine
-from pycoded.workspace.selection import Item, items_of
+from pycoded.workspace.edit.changes import ChangeSet, DiffLine, FileChange, Node
+from pycoded.workspace.edit.selection import Item, items_of
 
 NEARBY_LINES = 6  # how far to look for the line that a changed one replaces
 CACHED_LINES = 256
-
 _SIGNS = {" ": theme.PLAIN, "+": theme.ADDED, "-": theme.REMOVED}
 _STATUSES = {"created": theme.ADDED, "modified": theme.WARNING, "deleted": theme.REMOVED}
 _ENDINGS = {b"\r\n": "CRLF", b"\n": "LF", b"\r": "CR"}
-
 RowAt = Callable[[int], Row]
 Draw = Callable[[], RowAt]
+MAX_COMPARED_CHARACTERS = 400  # comparing takes quadratic time
+MIN_LIKENESS = 0.5  # below this, a line was rewritten and marking its words is noise
+MAX_GAP = 3  # characters; two marks this close are joined
+_WORD = re.compile(r"\w+| +|.")
 
 
 class DiffRows(Sequence[Row]):
@@ -202,3 +204,24 @@ def _draw_line(run: list[DiffLine], opposites: list[DiffLine], index: int, digit
         return lambda y: Row(rest if y else first, (Segment(pieces[y], style),), y > 0)
     bodies = list(divide(mark_words(text, _nearby(run, index), _nearby(opposites, index), style), pieces))
     return lambda y: Row(rest if y else first, bodies[y], y > 0)
+
+
+def mark_words(text: str, siblings: Sequence[str], opposites: Sequence[str], style: Style) -> list[Segment]:
+    """Mark `text` against the opposite line most like it, unless one of its siblings is a better match for that."""
+    other = max(opposites, key=lambda each: _likeness(text, each), default="")
+    likeness = _likeness(text, other)
+    if likeness < MIN_LIKENESS or any(_likeness(each, other) > likeness for each in siblings):
+        return [Segment(text, style)]
+    words = _WORD.findall(text)
+    spans: list[Segment] = []
+    for tag, start, end, _, _ in SequenceMatcher(None, words, _WORD.findall(other), autojunk=False).get_opcodes():
+        if part := "".join(words[start:end]):
+            is_gap = start > 0 and end < len(words) and len(part) <= MAX_GAP
+            spans.append(Segment(part, style if tag == "equal" and not is_gap else style + theme.CHANGED_WORD))
+    return list(Segment.simplify(spans))
+
+
+def _likeness(one: str, other: str) -> float:
+    """The share of the two lines' distinct words, by length, that both have."""
+    first, second = (set(_WORD.findall(text.replace(" ", "\n"))) for text in (one, other))
+    return 2 * sum(map(len, first & second)) / max(sum(map(len, [*first, *second])), 1)

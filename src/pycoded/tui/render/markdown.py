@@ -8,7 +8,7 @@ from pycoded.terminal_text import printable
 from pycoded.tui.render.highlight import highlight
 from pycoded.tui.render.inline import inline_parser
 from pycoded.tui.render.rows import BLOCK_CHARACTERS, Block, block_end
-from pycoded.tui.render.scanner import Scanner
+from pycoded.tui.render.scanner import BlockScanner
 from pycoded.tui.theme import PLAIN
 
 
@@ -23,7 +23,7 @@ class Markdown:
 
     def __init__(self, style: Style = PLAIN, indent: str = "") -> None:
         self.blocks: list[Block] = []
-        self._scanner = Scanner(self.blocks, style, indent)
+        self._scanner = BlockScanner(self.blocks, style, indent)
         self._unfinished = ""
         self._is_mid_line = False
         self._mark_finished()
@@ -48,7 +48,7 @@ class Markdown:
             start, self._is_mid_line = end, True
         return line[start:]
 
-    def _read(self, scanner: Scanner, piece: str) -> None:
+    def _read(self, scanner: BlockScanner, piece: str) -> None:
         (scanner.read_rest if self._is_mid_line else scanner.read)(printable(piece))
 
     def _mark_finished(self) -> None:

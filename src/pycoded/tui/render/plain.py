@@ -8,9 +8,9 @@ from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
 
+from pycoded.app.cells import wrap
 from pycoded.terminal_text import printable
 from pycoded.tui.render.rows import BLOCK_CHARACTERS, Block, Row, Spans, block_end, flow
-from pycoded.tui.text import wrap
 
 _FIRST_COLUMN = re.compile(r"\S.{0,40}?  +(?=\S)")
 _NARROWEST_COLUMN = 16

@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from rich.segment import Segment
 from textual.strip import Strip
 
-from pycoded.tui.text import truncate, wrap
+from pycoded.app.cells import truncate, wrap
 from pycoded.tui.theme import PLAIN
 
 BLOCK_CHARACTERS = 2000  # longer text is cut up, which bounds the cost of drawing any one block

@@ -11,7 +11,7 @@ from rich.segment import Segment
 from rich.style import Style
 
 from pycoded.tui import theme
-from pycoded.tui.render.blocks import QUOTE_BAR, Code, Edge, Prose, Rule
+from pycoded.tui.render.blocks import QUOTE_BAR, Code, Edge, HorizontalRule, Prose
 from pycoded.tui.render.rows import BLOCK_CHARACTERS, Block, Line, Row
 from pycoded.tui.render.table import Table
 
@@ -38,7 +38,7 @@ class Fence:
 
 
 @dataclass
-class Scanner:
+class BlockScanner:
     """Appends to `blocks`. A shallow copy, with `table.widths` and the last block, is its whole state."""
 
     blocks: list[Block]
@@ -125,7 +125,7 @@ class Scanner:
             if marks:
                 self.blocks.append(Prose("", self.style, indent, marks))
             self.fence = Fence(len(fence[1]), fence[2], fence[3]) if fence else None
-            self.blocks.append(Edge(f"╭─ {line[fence.end(2) :].strip()}", indent) if fence else Rule(indent))
+            self.blocks.append(Edge(f"╭─ {line[fence.end(2) :].strip()}", indent) if fence else HorizontalRule(indent))
         elif line.startswith("    ") and not marks:
             self.blocks.append(Code(line[4:], "", indent))
         else:

@@ -1,7 +1,9 @@
-"""The widget that draws the transcript."""
+"""The widget that draws the transcript, and which of its rows are in view."""
 
 from dataclasses import dataclass
+from itertools import islice
 
+from rich.cells import cell_len
 from rich.segment import Segment
 from textual import events
 from textual.geometry import Region, Size
@@ -10,20 +12,74 @@ from textual.scroll_view import ScrollView
 from textual.selection import Selection
 from textual.strip import Strip
 
+from pycoded import __version__
+from pycoded.app.state import State
 from pycoded.tui import theme
 from pycoded.tui.render.rows import Row
-from pycoded.tui.state import State
-from pycoded.tui.transcript.document import Document
+from pycoded.tui.transcript.document import Document, Place
 from pycoded.tui.transcript.selection import selected_text, with_offsets, with_selection
-from pycoded.tui.transcript.welcome import welcome_rows
-from pycoded.tui.transcript.window import Window
 
+_LOGO = (
+    "┌─┐┬ ┬┌─┐┌─┐┌┬┐┌─┐┌┬┐",
+    "├─┘└┬┘│  │ │ ││├┤  ││",
+    "┴   ┴ └─┘└─┘─┴┘└─┘─┴┘",
+)
+_LINES = (
+    *((line, theme.ACCENT) for line in _LOGO),
+    (f"pycoded {__version__}", theme.MUTED),
+    ("", theme.PLAIN),
+    ("Ask a question or describe a change.", theme.PLAIN),
+    ("/help lists the commands and keys.", theme.MUTED),
+)
 WHEEL_ROWS = 3
 PAGE_OVERLAP = 2
-
 _MARGIN = Segment(" ", theme.PLAIN)
 _THUMB = Segment("▐", theme.MUTED)
 _BLANK = Row()
+
+
+class Window:
+    def __init__(self, document: Document) -> None:
+        self.top: Place | None = None  # None follows the bottom
+        self.height = 0
+        self.rows: list[tuple[Place, Row]] = []
+        self._document = document
+
+    def update(self) -> None:
+        if self.top is not None:
+            rows = list(islice(self._document.rows_from(self.top), self.height + 1))
+            if len(rows) > self.height:
+                self.top, self.rows = rows[0][0], rows[:-1]
+                return
+        self.top = None
+        self.rows = list(islice(self._document.rows_before(self._document.end), self.height))[::-1]
+
+    def hold(self) -> None:
+        """Keep the first row where it is, even if the bottom then leaves the view."""
+        if self.rows:
+            self.top = self.rows[0][0]
+
+    def scroll(self, distance: int) -> None:
+        if not self.rows or (distance > 0 and self.top is None):
+            return
+        self.hold()
+        first = self.rows[0][0]
+        passed = self._document.rows_from(first) if distance > 0 else self._document.rows_before(first)
+        for place, _ in islice(passed, distance + 1 if distance > 0 else -distance):
+            self.top = place
+
+    def resize(self, width: int, height: int) -> None:
+        """Keep the same text at the top, as its block wraps anew."""
+        top, document = self.top, self._document
+        old_height = len(document.rows_at(top.entry, top.block)) if top else 0
+        document.width, self.height = width, height
+        if top and old_height:
+            self.top = top._replace(row=top.row * len(document.rows_at(top.entry, top.block)) // old_height)
+
+
+def welcome_rows(width: int, height: int) -> list[Row]:
+    rows = [Row((Segment(" " * ((width - cell_len(text)) // 2) + text, style),)) for text, style in _LINES]
+    return [*[Row()] * ((height - len(rows)) // 2), *rows] if len(rows) <= height else []
 
 
 class TranscriptView(ScrollView, can_focus=False, inherit_bindings=False):

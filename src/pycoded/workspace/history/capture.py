@@ -10,7 +10,7 @@ from typing import BinaryIO, NamedTuple
 from pycoded.workspace.databases import DatabaseBusy, open_whole
 from pycoded.workspace.disk import MAX_EDIT_BYTES, MAX_KEPT_FILE_BYTES, Stamp, pieces_of
 from pycoded.workspace.history.contents import Contents
-from pycoded.workspace.history.steps import Gap, State
+from pycoded.workspace.history.steps import Gap, PathState
 from pycoded.workspace.secrets import head_of, holds_secret, is_secret_name
 
 SMALL_BYTES = 1024 * 1024
@@ -29,7 +29,7 @@ ROOM_FOR_DATA, ROOM_FOR_SOURCE, ROOM_FOR_TEXT = 2 * 1024**3, 2560 * 1024**2, 3 *
 MAX_KEPT_BYTES = {Rank.TEXT: ROOM_FOR_TEXT, Rank.OTHER_SOURCE: ROOM_FOR_SOURCE, Rank.DATA: ROOM_FOR_DATA}
 
 
-class Found(NamedTuple):
+class FreshFile(NamedTuple):
     """A file or a link whose content the last checkpoint does not have."""
 
     location: bytes
@@ -37,10 +37,10 @@ class Found(NamedTuple):
     stamp: Stamp
     was_kept: bool  # an earlier version is in the store, so this one must be too, or the change could not be undone
 
-    def unkept(self, gap: Gap) -> State:
+    def unkept(self, gap: Gap) -> PathState:
         is_link = stat.S_ISLNK(self.status.st_mode)
         mode = None if is_link else stat.S_IMODE(self.status.st_mode)
-        return State("link" if is_link else "file", mode, None, self.status.st_size, gap, self.stamp)
+        return PathState("link" if is_link else "file", mode, None, self.status.st_size, gap, self.stamp)
 
 
 class Capture:
@@ -53,7 +53,7 @@ class Capture:
         self._tick = tick
         self._keeps_secrets = keeps_secrets
 
-    def keep_text(self, found: Found) -> State | None:
+    def keep_text(self, found: FreshFile) -> PathState | None:
         """None for a large or binary file, which must wait until all text is kept."""
         if found.status.st_size > SMALL_BYTES:
             return None
@@ -65,7 +65,7 @@ class Capture:
             return found.unkept("unreadable")
         return None if 0 in content else self._kept(found, self._contents.put(content), len(content))
 
-    def keep(self, found: Found, rank: Rank, free_bytes: int) -> State:
+    def keep(self, found: FreshFile, rank: Rank, free_bytes: int) -> PathState:
         is_crowding = found.status.st_size > free_bytes - SPARE_DISK_BYTES and found.status.st_size > SMALL_BYTES
         if gap := self._reason_to_skip(found, rank) or ("full" if is_crowding and not found.was_kept else None):
             return found.unkept(gap)
@@ -78,7 +78,7 @@ class Capture:
                 return found.unkept("unreadable")
         return found.unkept("busy")
 
-    def _put(self, found: Found) -> tuple[str, int]:
+    def _put(self, found: FreshFile) -> tuple[str, int]:
         if stat.S_ISLNK(found.status.st_mode):
             return self._contents.put(target := _read_small(found)), len(target)
         with open_whole(os.fsdecode(found.location)) as file:
@@ -91,14 +91,14 @@ class Capture:
             self._tick()
             yield piece
 
-    def _kept(self, found: Found, content_id: str, size: int) -> State:
+    def _kept(self, found: FreshFile, content_id: str, size: int) -> PathState:
         self.kept_bytes += 0 if found.was_kept else size
         self._tick()
         if stat.S_ISLNK(found.status.st_mode):
-            return State("link", None, content_id, size)
-        return State("file", stat.S_IMODE(found.status.st_mode), content_id, size)
+            return PathState("link", None, content_id, size)
+        return PathState("file", stat.S_IMODE(found.status.st_mode), content_id, size)
 
-    def _reason_to_skip(self, found: Found, rank: Rank) -> Gap | None:
+    def _reason_to_skip(self, found: FreshFile, rank: Rank) -> Gap | None:
         if found.status.st_size > MAX_KEPT_FILE_BYTES:
             return "oversized"
         if not self._keeps_secrets:
@@ -112,7 +112,7 @@ class Capture:
         return "late" if time.monotonic() > self.deadline else None
 
 
-def _read_small(found: Found) -> bytes:
+def _read_small(found: FreshFile) -> bytes:
     if stat.S_ISLNK(found.status.st_mode):
         return os.readlink(found.location)
     descriptor = os.open(found.location, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)

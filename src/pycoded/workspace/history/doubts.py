@@ -6,11 +6,11 @@ It judges by what the steps removed and the store did not keep, never by a comma
 import os
 from collections.abc import Iterable, Mapping, Sequence, Set
 
-from pycoded.workspace.changes import FileChange, Node
 from pycoded.workspace.databases import is_database
+from pycoded.workspace.edit.changes import FileChange, Node
 from pycoded.workspace.history.moves import Traced, Trails
 from pycoded.workspace.history.report import name_some
-from pycoded.workspace.history.steps import Change
+from pycoded.workspace.history.steps import PathChange
 
 AFTER_A_KILL = "pycoded was stopped during a command, so this may be a later change of yours"
 DURING_A_JOB = "changed while a background job ran, perhaps by you"
@@ -27,7 +27,7 @@ def doubts_about(
     shared = {key: {each.path for each in step.changes if each.is_shared} for key, step in steps.items()}
     for rename in trails.renames:
         destination = os.fsdecode(rename.move.destination)
-        landing = Change(destination, None, None, is_shared=destination in shared[id(rename.step)])
+        landing = PathChange(destination, None, None, is_shared=destination in shared[id(rename.step)])
         if reason := _authors_doubt([Traced(landing, rename.step)]):
             doubts[rename.key] = reason
     planned = [(change, trails.by_path.get(change.path, [])) for change in changes]

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from pycoded.errors import ToolError
 from pycoded.workspace.disk import Stamp, stamp_at
+from pycoded.workspace.git.repository import Index, Repository, path_of
 from pycoded.workspace.history.steps import GitChange
-from pycoded.workspace.repository import Index, Repository, path_of
 
 _OPERATIONS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 _SUBMODULE_MODE = b"160000"
 
-Rows = dict[bytes, tuple[bytes, ...]]  # an index's rows by path: one, or several in a conflict
+IndexRows = dict[bytes, tuple[bytes, ...]]  # an index's rows by path: one, or several in a conflict
 
 
 class GitState(NamedTuple):
@@ -66,8 +66,8 @@ class GitWatcher:
 @dataclass(frozen=True)
 class GitUndo:
     repository: Repository
-    found: Rows  # what the index holds now, for the paths that are to change
-    wanted: Rows
+    found: IndexRows  # what the index holds now, for the paths that are to change
+    wanted: IndexRows
     stashes: tuple[bytes, ...]  # to store again, oldest first
     warnings: tuple[str, ...] = ()
     has_lost_stash: bool = False
@@ -96,7 +96,7 @@ def plan_git_undo(repository: Repository, state: GitState, changes: Sequence[Git
     One that somebody else may have staged goes back only with its file: `undone` has those paths.
     """
     found = _by_path(state.staged.rows)
-    wanted: Rows = {}
+    wanted: IndexRows = {}
     warnings = []
     for change in reversed(changes):
         removed, added = _by_path(change.removed_rows), _by_path(change.added_rows)
@@ -125,7 +125,7 @@ def plan_git_undo(repository: Repository, state: GitState, changes: Sequence[Git
     return GitUndo(repository, found, wanted, kept, tuple(warnings), len(kept) < len(stashes))
 
 
-def _only_intended(repository: Repository, wanted: Rows, sizes: Mapping[bytes, int]) -> set[bytes]:
+def _only_intended(repository: Repository, wanted: IndexRows, sizes: Mapping[bytes, int]) -> set[bytes]:
     """`git add -N` lists a file as empty without staging that. Putting such a row back would stage it."""
     empty = (path for path, rows in wanted.items() if len(rows) == 1 and sizes.get(_object_of(rows[0])) == 0)
     filled = {path for path in empty if (stamp := stamp_at(repository.top / os.fsdecode(path))) and stamp[2]}
@@ -158,8 +158,8 @@ def _sizes(repository: Repository, objects: Sequence[bytes]) -> dict[bytes, int]
     return {fields[0]: int(fields[2]) for fields in map(bytes.split, listed.splitlines()) if len(fields) == 3}
 
 
-def _by_path(rows: Iterable[bytes]) -> Rows:
-    grouped: Rows = {}
+def _by_path(rows: Iterable[bytes]) -> IndexRows:
+    grouped: IndexRows = {}
     for row in rows:
         path = path_of(row)
         grouped[path] = tuple(sorted([*grouped.get(path, ()), row]))

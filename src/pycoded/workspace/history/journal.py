@@ -8,15 +8,24 @@ from msgspec.msgpack import Decoder, encode
 
 from pycoded.masking import encodable
 from pycoded.workspace.history.contents import Contents
-from pycoded.workspace.history.steps import Change, GitChange, Move, State, Step, StepSource, Turn, Undo
-from pycoded.workspace.history.store import Store
+from pycoded.workspace.history.steps import (
+    GitChange,
+    Move,
+    PathChange,
+    PathState,
+    RecordedStep,
+    RecordedTurn,
+    StepSource,
+    Undo,
+)
+from pycoded.workspace.history.store import CheckpointStore
 from pycoded.workspace.history.tree import Folder, Tree
 
 PRUNE_ABOVE_BYTES = 6 * 1024**3  # twice what one checkpoint may hold, so that all of it can be deleted and undone
 SWEEP_EVERY_MIB = 512  # of growth; a sweep drops the contents that nothing names any more
 MAX_LABEL_CHARACTERS = 2000
 MAX_UNDOS = 10_000
-_STATE: Decoder[State | None] = Decoder(State | None)
+_STATE: Decoder[PathState | None] = Decoder(PathState | None)
 _FOLDER = Decoder(Folder)
 _UNDO = Decoder(Undo)
 _LIMITS = Decoder(tuple[str, ...])
@@ -36,7 +45,7 @@ class OpenStep(NamedTuple):
 
 
 class Journal:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: CheckpointStore) -> None:
         self.store = store
         self.contents = Contents(store.connection)
         self._connection = store.connection
@@ -64,7 +73,7 @@ class Journal:
     def has_turn(self, turn_id: str) -> bool:
         return bool(self._connection.execute("SELECT 1 FROM turns WHERE id = ?", (turn_id,)).fetchall())
 
-    def add_step(self, turn: Turn, step: Step, watch: str | None = None) -> int:
+    def add_step(self, turn: RecordedTurn, step: RecordedStep, watch: str | None = None) -> int:
         self.contents.flush()
         with self._connection:
             row = (turn.id, _short(turn.label), turn.started, turn.head)
@@ -74,7 +83,7 @@ class Journal:
             self._fill(step_id, step, watch)
         return step_id
 
-    def close_step(self, step_id: int, step: Step) -> None:
+    def close_step(self, step_id: int, step: RecordedStep) -> None:
         """A step with nothing to tell is dropped, and so is a turn with no other."""
         self.contents.flush()
         with self._connection:
@@ -97,16 +106,16 @@ class Journal:
         query = "SELECT id, turn, source, label, seen, watch FROM steps WHERE watch IS NOT NULL ORDER BY id"
         return [OpenStep(*row) for row in self._connection.execute(query)]
 
-    def steps_since(self, moment_ns: int, *, except_turn: str = "") -> list[Step]:
+    def steps_since(self, moment_ns: int, *, except_turn: str = "") -> list[RecordedStep]:
         """Those that ended at or after that moment, oldest first."""
         return self._steps("seen >= ? AND turn != ? ORDER BY seen", moment_ns, except_turn)
 
-    def turns(self) -> list[Turn]:
+    def turns(self) -> list[RecordedTurn]:
         """Oldest first, by when they last did something. A job that goes on does not keep its turn the latest."""
         last_step = "SELECT coalesce(max(id) FILTER (WHERE source != 'job'), min(id)) FROM steps WHERE turn = turns.id"
-        return [Turn(*row) for row in self._connection.execute(f"SELECT * FROM turns ORDER BY ({last_step})")]
+        return [RecordedTurn(*row) for row in self._connection.execute(f"SELECT * FROM turns ORDER BY ({last_step})")]
 
-    def steps(self, turn_id: str) -> list[Step]:
+    def steps(self, turn_id: str) -> list[RecordedStep]:
         return self._steps("turn = ? ORDER BY id", turn_id)
 
     def undos(self) -> list[Undo]:
@@ -154,7 +163,7 @@ class Journal:
         self.contents.keep_only(set(filter(None, named)))
         self._connection.execute(f"PRAGMA user_version = {self.store.used_bytes() >> 20}")  # for `needs_pruning`
 
-    def _fill(self, step_id: int, step: Step, watch: str | None) -> None:
+    def _fill(self, step_id: int, step: RecordedStep, watch: str | None) -> None:
         self._connection.execute(
             "UPDATE steps SET outcome = ?, limits = ?, moves = ?, git = ?, seen = ?, watch = ? WHERE id = ?",
             (step.outcome, encode(step.limits), encode(step.moves), encode(step.git), time.time_ns(), watch, step_id),
@@ -163,23 +172,23 @@ class Journal:
         rows = ((step_id, *_row_of(change)) for change in step.changes)
         self._connection.executemany("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
-    def _steps(self, condition: str, *values: object) -> list[Step]:
+    def _steps(self, condition: str, *values: object) -> list[RecordedStep]:
         query = f"SELECT id, source, label, outcome, limits, moves, git FROM steps WHERE {condition}"
         steps = []
         for step_id, source, label, outcome, limits, moves, git in self._connection.execute(query, values).fetchall():
             details = _LIMITS.decode(limits), _MOVES.decode(moves), _GIT.decode(git)
-            steps.append(Step(source, label, outcome, self._changes(step_id), *details))
+            steps.append(RecordedStep(source, label, outcome, self._changes(step_id), *details))
         return steps
 
-    def _changes(self, step_id: int) -> tuple[Change, ...]:
+    def _changes(self, step_id: int) -> tuple[PathChange, ...]:
         query = "SELECT path, before, after, is_data, is_shared, is_brought_in FROM changes WHERE step = ? ORDER BY 1"
         return tuple(
-            Change(os.fsdecode(path), _STATE.decode(before), _STATE.decode(after), *map(bool, marks))
+            PathChange(os.fsdecode(path), _STATE.decode(before), _STATE.decode(after), *map(bool, marks))
             for path, before, after, *marks in self._connection.execute(query, (step_id,))
         )
 
 
-def _row_of(change: Change) -> tuple[bytes | bool, ...]:
+def _row_of(change: PathChange) -> tuple[bytes | bool, ...]:
     marks = change.is_data, change.is_shared, change.is_brought_in
     return os.fsencode(change.path), encode(change.before), encode(change.after), *marks
 

@@ -10,14 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from pycoded.workspace.changes import FileChange, is_directory
 from pycoded.workspace.disk import first_missing_parent, kind_at
-from pycoded.workspace.history.steps import Change, Move, Step
+from pycoded.workspace.edit.changes import FileChange, is_directory
+from pycoded.workspace.history.steps import Move, PathChange, RecordedStep
 
 
 class Traced(NamedTuple):
-    change: Change  # at the path that its file has now
-    step: Step
+    change: PathChange  # at the path that its file has now
+    step: RecordedStep
 
 
 class Moves:
@@ -67,7 +67,7 @@ class Rename(NamedTuple):
     """A move as undo takes it back."""
 
     move: Move
-    step: Step
+    step: RecordedStep
     location: str  # where the folder is before any rename is taken back
 
     @property
@@ -78,7 +78,7 @@ class Rename(NamedTuple):
 class Trails:
     """Each path's changes, oldest first, under the name that it has after the steps' moves."""
 
-    def __init__(self, steps: Sequence[Step]) -> None:
+    def __init__(self, steps: Sequence[RecordedStep]) -> None:
         self.moves = Moves(move for step in steps for move in step.moves)
         self.by_path: dict[str, list[Traced]] = {}
         self.renames: list[Rename] = []
@@ -107,7 +107,7 @@ class Trails:
                 blocked.add(number)
         return blocked
 
-    def _followed(self, step: Step, start: int, end: int) -> Iterable[Change]:
+    def _followed(self, step: RecordedStep, start: int, end: int) -> Iterable[PathChange]:
         if not any(self.moves):
             return step.changes
         befores = {self.moves.now(each.path, start): each for each in step.changes if each.before}
@@ -119,7 +119,7 @@ class Trails:
         return (change for change in joined.values() if change.before != change.after)
 
 
-def without_moves(steps: Sequence[Step], numbers: Iterable[int]) -> list[Step]:
+def without_moves(steps: Sequence[RecordedStep], numbers: Iterable[int]) -> list[RecordedStep]:
     """Those moves are then taken back file by file."""
     dropped, count = set(numbers), iter(range(sum(len(step.moves) for step in steps)))
     return [replace(step, moves=tuple(move for move in step.moves if next(count) not in dropped)) for step in steps]

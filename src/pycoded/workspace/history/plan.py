@@ -4,29 +4,108 @@ import os
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import groupby, pairwise
 from pathlib import Path
 from threading import Event
+from typing import NamedTuple
 
 from pycoded.errors import ToolError
 from pycoded.workspace.cancellation import stop_if
-from pycoded.workspace.changes import ChangeSet, FileChange, Node, is_directory
-from pycoded.workspace.databases import is_database, open_files, side_files_of
+from pycoded.workspace.databases import hold_the_same, is_database, open_files, side_files_of
 from pycoded.workspace.disk import exact_node_at, first_missing_parent, kind_at, parents, parents_of_all
+from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node, diff_hunks, is_directory
 from pycoded.workspace.history.doubts import doubts_about
 from pycoded.workspace.history.git_state import GitUndo, plan_git_undo
 from pycoded.workspace.history.moves import Rename, Traced, Trails, without_moves
 from pycoded.workspace.history.recorder import Recorder
-from pycoded.workspace.history.reverting import reverted
-from pycoded.workspace.history.steps import GitChange, Step
+from pycoded.workspace.history.steps import WHY_NOT_KEPT, GitChange, PathChange, PathState, RecordedStep, runs_of
 from pycoded.workspace.inventory import Inventory
-from pycoded.workspace.pipeline import check_writable
+from pycoded.workspace.paths import check_writable
 
+Load = Callable[[PathState | None], Node | None]
 _OPEN_DATABASE = "a program has this database open, or did not close it"
 _HOLDS_OTHERS = "the folder holds other files"
 
 
+class Obstacle(Exception):
+    """Why a change cannot be taken back."""
+
+
+class _Edit(NamedTuple):
+    start: int  # 0-based lines of the base
+    stop: int
+    content: bytes
+
+
+def reverted(current: Node | None, changes: Sequence[PathChange], load: Load) -> tuple[Node | None, str]:
+    """Go back as far as is safe. With the result comes the reason for stopping short, if any."""
+    for run in reversed(runs_of(changes)):
+        try:
+            current = _before(run, current, load)
+        except Obstacle as obstacle:
+            return current, str(obstacle)
+    return current, ""
+
+
+def _before(run: PathChange, current: Node | None, load: Load) -> Node | None:
+    if run.before is None and current is None:
+        return None
+    if gap := (run.before and run.before.gap) or (run.after and run.after.gap):
+        raise Obstacle(f"{WHY_NOT_KEPT[gap]}, so no copy was kept")
+    before, after = load(run.before), load(run.after)
+    if after and current and after.mode is None:  # the step was cut short before the umask had its say
+        after = replace(after, mode=current.mode)
+    if current in (after, before) or (current and after and hold_the_same(current, after)):
+        return before
+    if current is None:
+        raise Obstacle("deleted since")
+    if not (before and after and before.kind == after.kind == current.kind != "link"):
+        raise Obstacle("changed since" if after else "made again since")
+    if any(node.large or 0 in node.content for node in (before, after, current)):
+        raise Obstacle("changed since")
+    if (content := merge(after.content, current.content, before.content)) is None:
+        raise Obstacle("a later edit overlaps")
+    return Node(current.kind, content, before.mode if current.mode == after.mode else current.mode)
+
+
+def merge(base: bytes, current: bytes, wanted: bytes) -> bytes | None:
+    """Make in `current` the edits that lead from `base` to `wanted`, and change no other byte. None on an overlap."""
+    if current in (base, wanted):
+        return wanted
+    if wanted == base:
+        return current
+    made = _edits(base, current)
+    missing = _edits(base, wanted) - made
+    # Beside another edit, nothing says where inserted lines go, or that they are not there already.
+    borders = {line for edit in made for line in (edit.start, edit.stop)}
+    if any(edit.start == edit.stop and edit.start in borders for edit in missing):
+        return None
+    lines, pieces, reached = base.splitlines(keepends=True), [], 0
+    for edit in sorted(made | missing):
+        if edit.start < reached:
+            return None
+        pieces += [*lines[reached : edit.start], edit.content]
+        reached = edit.stop
+    pieces = [piece for piece in (*pieces, *lines[reached:]) if piece]
+    joins_lines = any(not piece.endswith((b"\n", b"\r")) for piece, _ in pairwise(pieces))
+    return None if joins_lines else b"".join(pieces)
+
+
+def _edits(base: bytes, other: bytes) -> set[_Edit]:
+    edits = set()
+    for hunk in diff_hunks(base, other):
+        start = hunk.old.start
+        for is_context, group in groupby(hunk.lines, lambda line: line.sign == " "):
+            lines = list(group)
+            stop = start + sum(line.sign != "+" for line in lines)
+            if not is_context:
+                edits.add(_Edit(start, stop, b"".join(line.content for line in lines if line.sign == "+")))
+            start = stop
+    return edits
+
+
 @dataclass(frozen=True)
-class Plan:
+class UndoPlan:
     """Paths are those that files have now. The renames are taken back last, the latest first."""
 
     changes: ChangeSet = field(default_factory=ChangeSet)
@@ -58,7 +137,7 @@ class Planner:
         self._inventory = inventory
         self._recorder = recorder
 
-    def plan(self, steps: Sequence[Step], cancelled: Event) -> Plan:
+    def plan(self, steps: Sequence[RecordedStep], cancelled: Event) -> UndoPlan:
         while True:
             trails = Trails(steps)
             plan = self._plan_files(trails, cancelled)
@@ -77,7 +156,7 @@ class Planner:
             warnings=tuple(warning for each in git for warning in each.warnings),
         )
 
-    def without(self, plan: Plan, keys: Set[str]) -> Plan:
+    def without(self, plan: UndoPlan, keys: Set[str]) -> UndoPlan:
         """Leave out some paths and renames, and the folders that only they needed."""
         renames = tuple(rename for rename in plan.renames if rename.key not in keys)
         wanted = {change.path for change in plan.listed} - keys
@@ -86,7 +165,7 @@ class Planner:
         kept = [change for change in plan.changes if change.path in wanted]
         return self._fitted(replace(plan, left=left, renames=renames), kept)
 
-    def _plan_files(self, trails: Trails, cancelled: Event) -> Plan:
+    def _plan_files(self, trails: Trails, cancelled: Event) -> UndoPlan:
         changes, left = [], {}
         for path, trail in trails.by_path.items():
             stop_if(cancelled)
@@ -108,7 +187,7 @@ class Planner:
         restorable = {change.path for change in in_use if is_database(change.before) and is_database(change.after)}
         left |= {change.path: _OPEN_DATABASE for change in in_use if change.path not in restorable}
         unsafe = {change.path for change in in_use} - restorable
-        plan = Plan(renames=tuple(trails.renames), left=left, open_databases=restorable)
+        plan = UndoPlan(renames=tuple(trails.renames), left=left, open_databases=restorable)
         return self._fitted(plan, [change for change in changes if change.path not in unsafe])
 
     def _reverted(self, current: Node | None, trail: Sequence[Traced]) -> tuple[Node | None, str]:
@@ -124,7 +203,7 @@ class Planner:
         # SQLite would apply a log that stays behind to whatever database takes this name.
         return is_database(change.after) and not set(side_files_of(location)) <= removed
 
-    def _plan_git(self, steps: Sequence[Step], trails: Trails, files: ChangeSet) -> tuple[GitUndo, ...]:
+    def _plan_git(self, steps: Sequence[RecordedStep], trails: Trails, files: ChangeSet) -> tuple[GitUndo, ...]:
         by_top: dict[Path, list[GitChange]] = {}
         for step, moves_so_far in zip(steps, trails.ends, strict=True):
             for change in step.git:
@@ -139,7 +218,7 @@ class Planner:
                 )
         return tuple(undos)
 
-    def _fitted(self, plan: Plan, changes: Sequence[FileChange]) -> Plan:
+    def _fitted(self, plan: UndoPlan, changes: Sequence[FileChange]) -> UndoPlan:
         """Keep the changes that leave a valid tree: no folder goes with something in it, nothing lands under a file."""
         kept, left = {change.path: change for change in changes}, dict(plan.left)
         leaving = {rename.location for rename in plan.renames}

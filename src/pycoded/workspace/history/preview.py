@@ -4,8 +4,8 @@ import os
 from typing import NamedTuple
 
 from pycoded.terminal_text import visible
-from pycoded.workspace.changes import ChangeSet, FileChange, is_directory
-from pycoded.workspace.history.plan import Plan
+from pycoded.workspace.edit.changes import ChangeSet, FileChange, is_directory
+from pycoded.workspace.history.plan import UndoPlan
 from pycoded.workspace.history.report import name_some
 from pycoded.workspace.secrets import holds_secret
 
@@ -17,7 +17,7 @@ HEAD_MOVED = "Git's HEAD has moved since. Commits stay as they are, so the files
 _ACTIONS = {"created": "restore", "modified": "change", "deleted": "remove"}
 
 
-class Item(NamedTuple):
+class UndoItem(NamedTuple):
     """One thing that an undo would do."""
 
     key: str  # to deselect it by
@@ -26,7 +26,7 @@ class Item(NamedTuple):
     is_ticked: bool
 
 
-def items_of(plan: Plan, *, is_redo: bool) -> list[Item]:
+def items_of(plan: UndoPlan, *, is_redo: bool) -> list[UndoItem]:
     """Those with no heading first, and the unticked last."""
     actions = {change.path: _action(change) for change in plan.listed}
     for rename in plan.renames:  # a folder that moved twice goes back to its first place
@@ -34,13 +34,13 @@ def items_of(plan: Plan, *, is_redo: bool) -> list[Item]:
     items = []
     for key, action in actions.items():
         if doubt := plan.doubts.get(key):
-            items.append(Item(key, action, f"Unticked ({_name(doubt)}):", False))
+            items.append(UndoItem(key, action, f"Unticked ({_name(doubt)}):", False))
         else:
-            items.append(Item(key, action, BY_COMMANDS if key in plan.by_commands and not is_redo else "", True))
+            items.append(UndoItem(key, action, BY_COMMANDS if key in plan.by_commands and not is_redo else "", True))
     return sorted(items, key=lambda item: (not item.is_ticked, item.heading))
 
 
-def cautions(plan: Plan) -> list[str]:
+def cautions(plan: UndoPlan) -> list[str]:
     lines = [HEAD_MOVED] if plan.has_head_moved else []
     for undo in plan.git:
         if undo.wanted:
@@ -49,7 +49,7 @@ def cautions(plan: Plan) -> list[str]:
     return [*lines, *left_alone(plan), *plan.warnings]
 
 
-def left_alone(plan: Plan) -> list[str]:
+def left_alone(plan: UndoPlan) -> list[str]:
     by_reason: dict[str, list[str]] = {}
     for path, reason in plan.left.items():
         by_reason.setdefault(reason, []).append(path)
@@ -60,7 +60,7 @@ def left_alone(plan: Plan) -> list[str]:
     return lines
 
 
-def drawable(plan: Plan) -> tuple[ChangeSet, list[str]]:
+def drawable(plan: UndoPlan) -> tuple[ChangeSet, list[str]]:
     """The changes to draw, with their hunks worked out, and a line for each kind of the others."""
     changes = plan.listed
     secrets = {content for change in changes if change.path in plan.secret for content in _contents(change)}

@@ -14,7 +14,6 @@ import msgspec
 
 from pycoded.errors import ToolError
 from pycoded.workspace.cancellation import stop_if
-from pycoded.workspace.changes import ChangeSet, LargeContent, Node
 from pycoded.workspace.disk import (
     CLOCK_TICK_NS,
     LARGE_MARK,
@@ -24,23 +23,24 @@ from pycoded.workspace.disk import (
     kind_at,
     parents_of_all,
 )
-from pycoded.workspace.git import Git
+from pycoded.workspace.edit.changes import ChangeSet, LargeContent, Node
+from pycoded.workspace.edit.writing import StaleError
+from pycoded.workspace.git.commands import Git
+from pycoded.workspace.git.repository import Repository
 from pycoded.workspace.history.contents import Contents
 from pycoded.workspace.history.git_state import GitWatcher
 from pycoded.workspace.history.journal import Journal, OpenStep
-from pycoded.workspace.history.steps import Change, State, Step, Turn
-from pycoded.workspace.history.store import Store, Watch, store_directory
+from pycoded.workspace.history.steps import PathChange, PathState, RecordedStep, RecordedTurn
+from pycoded.workspace.history.store import CheckpointStore, Watch, store_directory
 from pycoded.workspace.history.tree import Tree, difference
 from pycoded.workspace.history.walk import Abandoned, Visit, Walk
 from pycoded.workspace.inventory import Inventory
-from pycoded.workspace.repository import Repository
-from pycoded.workspace.shell import CommandResult, Show
-from pycoded.workspace.writing import StaleError
+from pycoded.workspace.process.shell import CommandResult, Show
 
 _STORE_ERRORS = (sqlite3.Error, OSError, msgspec.MsgspecError)
 _NOT_RUN = "The command was not run, as it could not have been undone."
 
-Done = Callable[[Step], None]
+Done = Callable[[RecordedStep], None]
 
 
 class Recorder:
@@ -55,14 +55,14 @@ class Recorder:
         self._visits: dict[bytes, Visit] = {}
         self._job_watches: set[Watch] = set()
 
-    def write(self, turn: Turn, changes: ChangeSet, write: Callable[[], None], done: Done) -> None:
+    def write(self, turn: RecordedTurn, changes: ChangeSet, write: Callable[[], None], done: Done) -> None:
         """Store both sides of `changes`, and only then call `write`."""
         with self._lock, ExitStack() as held:
             with self._explained("No file was written, as it could not have been undone."):
                 journal = self._ready_for(turn, held)
-                step = Step("tool", "", "open", self._intended(changes, journal.contents))
+                step = RecordedStep("tool", "", "open", self._intended(changes, journal.contents))
                 step_id = self._add(journal, turn, step)
-            made: Iterable[Change] = ()
+            made: Iterable[PathChange] = ()
             try:
                 write()
                 made = (replace(each, after=self._with_mode(each.path, each.after)) for each in step.changes)
@@ -73,12 +73,12 @@ class Recorder:
                 raise
             finally:
                 with suppress(*_STORE_ERRORS):  # the open step then still holds every original
-                    step = Step("tool", "", "done", tuple(each for each in made if each.before != each.after))
+                    step = RecordedStep("tool", "", "done", tuple(each for each in made if each.before != each.after))
                     journal.close_step(step_id, step)
                 done(step)
 
     def run(
-        self, turn: Turn, label: str, run: Callable[[], CommandResult], cancelled: Event, show: Show, done: Done
+        self, turn: RecordedTurn, label: str, run: Callable[[], CommandResult], cancelled: Event, show: Show, done: Done
     ) -> CommandResult:
         """Call `run` between two checkpoints."""
         with self._lock, ExitStack() as held:
@@ -88,7 +88,7 @@ class Recorder:
                 git_before = self.git_watcher.look(before.repositories)
                 watch = Watch(self._directory)
                 held.callback(watch.close)
-                step = Step("command", label, "open", (), before.limits)
+                step = RecordedStep("command", label, "open", (), before.limits)
                 step_id = self._add(journal, turn, step, watch.name)
             warning = ""
             try:
@@ -111,29 +111,29 @@ class Recorder:
             result.stdout.add(warning.encode(errors="replace"))
             return result
 
-    def watch_job(self, turn: Turn, label: str, cancelled: Event, show: Show) -> Callable[[], None]:
+    def watch_job(self, turn: RecordedTurn, label: str, cancelled: Event, show: Show) -> Callable[[], None]:
         """Take a checkpoint for a job that is about to start. Return what to call when it has ended."""
         with self._lock, ExitStack() as held, self._explained(_NOT_RUN):
             journal = self._ready_for(turn, held)
             self._checkpoint(journal, cancelled, show)
             self._job_watches.add(watch := Watch(self._directory))
-            self._add(journal, turn, Step("job", label, "open"), watch.name)
+            self._add(journal, turn, RecordedStep("job", label, "open"), watch.name)
         return lambda: self._end_jobs([watch])
 
-    def note(self, turn: Turn, step: Step) -> None:
+    def note(self, turn: RecordedTurn, step: RecordedStep) -> None:
         """Store a step that is over and needs no contents."""
         if not step.is_empty:
             with self.journal() as journal:
                 self._add(journal, turn, step)
 
     @contextmanager
-    def noting_git(self, turn: Turn, repositories: Iterable[Repository]) -> Iterator[None]:
+    def noting_git(self, turn: RecordedTurn, repositories: Iterable[Repository]) -> Iterator[None]:
         """For work that changes an index or a stash, but no file."""
         before = self.git_watcher.look(repositories)
         try:
             yield
         finally:
-            self.note(turn, Step("tool", "", "done", git=self.git_watcher.changes_since(before)))
+            self.note(turn, RecordedStep("tool", "", "done", git=self.git_watcher.changes_since(before)))
 
     def unsaved(self, cancelled: Event, show: Show) -> str:
         """Take a checkpoint, and name what it could not keep."""
@@ -148,7 +148,7 @@ class Recorder:
             if journal.open_steps():
                 self._checkpoint_quietly(journal)
 
-    def node_of(self, state: State | None) -> Node | None:
+    def node_of(self, state: PathState | None) -> Node | None:
         """Secret files are kept too, so this is never for the model."""
         if not (state and state.sha256):
             return Node(state.kind, mode=state.mode) if state else None
@@ -159,7 +159,7 @@ class Recorder:
         def pieces() -> Iterator[bytes]:
             # A writer's threads read these while the thread that started the write holds the lock.
             try:
-                with closing(Store(self._directory).connection) as connection:
+                with closing(CheckpointStore(self._directory).connection) as connection:
                     contents = Contents(connection)
                     yield from map(contents.get, contents.piece_hashes(content_id))
             except sqlite3.Error as error:
@@ -200,16 +200,16 @@ class Recorder:
         """With no step left open whose job has ended, or whose pycoded was killed."""
         if not (self._journal and self._journal.store.is_in_place()):
             self._disconnect()
-            self._journal = Journal(Store(self._directory))
+            self._journal = Journal(CheckpointStore(self._directory))
         journal = self._journal
         if ended := {step.watch for step in journal.open_steps() if not journal.store.is_watching(step.watch)}:
             self._checkpoint_quietly(journal)
             for step in journal.open_steps():
                 if step.watch in ended:
-                    journal.close_step(step.id, Step(step.source, step.label, "interrupted"))
+                    journal.close_step(step.id, RecordedStep(step.source, step.label, "interrupted"))
         return journal
 
-    def _ready_for(self, turn: Turn, held: ExitStack) -> Journal:
+    def _ready_for(self, turn: RecordedTurn, held: ExitStack) -> Journal:
         journal = self._opened()
         if journal.needs_pruning():
             with journal.store.alone() as is_alone:
@@ -218,7 +218,7 @@ class Recorder:
         held.enter_context(journal.store.in_use())
         return journal
 
-    def _add(self, journal: Journal, turn: Turn, step: Step, watch: str | None = None) -> int:
+    def _add(self, journal: Journal, turn: RecordedTurn, step: RecordedStep, watch: str | None = None) -> int:
         return journal.add_step(
             turn if journal.has_turn(turn.id) else replace(turn, head=self._git.head()), step, watch
         )
@@ -260,14 +260,14 @@ class Recorder:
         written = {each.path: each.before for earlier in reversed(told) for each in earlier.changes}
         if any(earlier.moves for earlier in told):  # an undo has moved folders, which leaves no telling who did what
             return
-        step = self._step_between(last, walk, Step(running.source, running.label, "interrupted"), running.seen)
+        step = self._step_between(last, walk, RecordedStep(running.source, running.label, "interrupted"), running.seen)
         changes = (replace(each, after=written.get(each.path, each.after)) for each in step.changes)
         kept = (each for each in changes if each.before != each.after or step.moves)
         step = replace(step, changes=tuple(kept), limits=())
         if not step.is_empty:
-            journal.add_step(Turn(running.turn, "", 0), step)
+            journal.add_step(RecordedTurn(running.turn, "", 0), step)
 
-    def _step_between(self, before: Tree, after: Walk, step: Step, started_ns: int) -> Step:
+    def _step_between(self, before: Tree, after: Walk, step: RecordedStep, started_ns: int) -> RecordedStep:
         moves, changes = after.moves(), []
         # A move, `cp -p` and gzip all keep a file's time, so a time that the checkpoint knows came from inside it.
         known_times = cache(lambda: {stamp[1] for folder in before.values() for stamp in folder.stamps if stamp})
@@ -281,19 +281,19 @@ class Recorder:
         limits = tuple(dict.fromkeys([*step.limits, *after.limits]))
         return replace(step, changes=tuple(changes), limits=limits, moves=moves)
 
-    def _intended(self, changes: ChangeSet, contents: Contents) -> tuple[Change, ...]:
+    def _intended(self, changes: ChangeSet, contents: Contents) -> tuple[PathChange, ...]:
         """With the folders that writing will make on the way."""
         planned = {}
         for change in changes:
             if change.after != Node("directory") or kind_at(f"{self._root}/{change.path}") != "directory":
                 before = self._with_mode(change.path, _stored(change.before, contents))
-                planned[change.path] = Change(change.path, before, _stored(change.after, contents))
+                planned[change.path] = PathChange(change.path, before, _stored(change.after, contents))
         for parent in parents_of_all(change.path for change in changes if change.after) - planned.keys():
             if kind_at(f"{self._root}/{parent}") is None:
-                planned[parent] = Change(parent, None, State("directory"))
+                planned[parent] = PathChange(parent, None, PathState("directory"))
         return tuple(planned[path] for path in sorted(planned))
 
-    def _as_found(self, planned: Iterable[Change], contents: Contents) -> Iterator[Change]:
+    def _as_found(self, planned: Iterable[PathChange], contents: Contents) -> Iterator[PathChange]:
         """After a failure, only the disk can say how far writing got."""
         for change in planned:
             with suppress(OSError, ToolError):
@@ -301,7 +301,7 @@ class Recorder:
                 found = exact_node_at(self._root, change.path) if is_reachable else None
                 yield replace(change, after=_stored(found, contents))
 
-    def _with_mode(self, path: str, state: State | None) -> State | None:
+    def _with_mode(self, path: str, state: PathState | None) -> PathState | None:
         if state and state.kind != "link":
             with suppress(OSError):
                 return msgspec.structs.replace(state, mode=stat.S_IMODE(os.lstat(f"{self._root}/{path}").st_mode))
@@ -319,7 +319,9 @@ class Recorder:
             ) from error
 
 
-def _with_shared_marked(step: Step, journal: Journal, turn: Turn, step_id: int, started_ns: int) -> Step:
+def _with_shared_marked(
+    step: RecordedStep, journal: Journal, turn: RecordedTurn, step_id: int, started_ns: int
+) -> RecordedStep:
     """Beside a job or a command that still runs, nothing is certain. One that has ended has told what it changed."""
     if not (step.changes or step.git):
         return step
@@ -334,7 +336,7 @@ def _with_shared_marked(step: Step, journal: Journal, turn: Turn, step_id: int, 
     )
 
 
-def _time_if_older(tree: Tree, change: Change, moment_ns: int) -> int | None:
+def _time_if_older(tree: Tree, change: PathChange, moment_ns: int) -> int | None:
     """When a changed file says that it was written, if that is before the moment."""
     folder, slash, name = os.fsencode(change.path).rpartition(b"/")
     if not (change.after and change.after.kind == "file" and (stamp := tree[folder + slash].stamp_of(name))):
@@ -343,10 +345,10 @@ def _time_if_older(tree: Tree, change: Change, moment_ns: int) -> int | None:
     return stamp[1] if stamp[1] + rounding < moment_ns else None
 
 
-def _stored(node: Node | None, contents: Contents) -> State | None:
+def _stored(node: Node | None, contents: Contents) -> PathState | None:
     if node is None or node.kind == "directory":
-        return State("directory", node.mode) if node else None
+        return PathState("directory", node.mode) if node else None
     if not node.large:
-        return State(node.kind, node.mode, contents.put(node.content), node.size)
+        return PathState(node.kind, node.mode, contents.put(node.content), node.size)
     is_kept = contents.has_large(node.large.id)
-    return State(node.kind, node.mode, node.large.id if is_kept else contents.put_large(node.pieces()), node.size)
+    return PathState(node.kind, node.mode, node.large.id if is_kept else contents.put_large(node.pieces()), node.size)

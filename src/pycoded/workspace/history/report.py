@@ -1,11 +1,22 @@
-"""What a turn's steps add up to, for files and links."""
+"""What a turn's steps add up to, and whether that rests on something that the model read."""
 
+import os
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from pycoded.masking import encodable
-from pycoded.workspace.history.steps import WHY_NOT_KEPT, Change, Gap, State, Step, runs_of
+from pycoded.workspace.edit.read_ledger import ReadLedger
+from pycoded.workspace.history.steps import (
+    WHY_NOT_KEPT,
+    Gap,
+    PathChange,
+    PathState,
+    RecordedStep,
+    RecordedTurn,
+    runs_of,
+)
 
 MAX_NAMED_PATHS = 5
 
@@ -22,7 +33,7 @@ class ChangeReport:
     limits: tuple[str, ...] = ()
 
 
-def report_of(steps: Sequence[Step]) -> ChangeReport:
+def report_of(steps: Sequence[RecordedStep]) -> ChangeReport:
     changes = [change for step in steps for change in step.changes]
     net, data = net_changes(changes), data_paths(changes)
     travelled = {change.after for change in changes if change.after and change.after.gap}
@@ -40,18 +51,18 @@ def report_of(steps: Sequence[Step]) -> ChangeReport:
     return ChangeReport(tuple(map(_reported, filter(_is_certain, source))), tuple(limits))
 
 
-def net_changes(changes: Iterable[Change]) -> list[Change]:
+def net_changes(changes: Iterable[PathChange]) -> list[PathChange]:
     """One change per path, sorted. A step that starts from something else than the last one left follows an edit
     by the user, so the runs of steps on either side of it are judged apart."""
-    by_path: dict[str, list[Change]] = {}
+    by_path: dict[str, list[PathChange]] = {}
     for change in changes:
         before, after = _unless_directory(change.before), _unless_directory(change.after)
-        by_path.setdefault(change.path, []).append(Change(change.path, before, after))
+        by_path.setdefault(change.path, []).append(PathChange(change.path, before, after))
     chains = (runs_of(by_path[path]) for path in sorted(by_path))
     return [_joined(chain) for chain in chains if chain and chain[0].before != chain[-1].after]
 
 
-def data_paths(changes: Sequence[Change]) -> set[str]:
+def data_paths(changes: Sequence[PathChange]) -> set[str]:
     """A file that a file tool changed is never among them, since the model meant to change it."""
     return {each.path for each in changes if each.is_data} - {each.path for each in changes if not each.is_data}
 
@@ -61,20 +72,73 @@ def name_some(paths: Sequence[str]) -> str:
     return encodable(", ".join(paths[:MAX_NAMED_PATHS])) + (f" and {rest:,} more" if rest > 0 else "")
 
 
-def _joined(chain: Sequence[Change]) -> Change:
-    return Change(chain[0].path, chain[0].before, chain[-1].after)
+def _joined(chain: Sequence[PathChange]) -> PathChange:
+    return PathChange(chain[0].path, chain[0].before, chain[-1].after)
 
 
-def _unless_directory(state: State | None) -> State | None:
+def _unless_directory(state: PathState | None) -> PathState | None:
     return None if state and state.kind == "directory" else state
 
 
-def _is_certain(change: Change) -> bool:
+def _is_certain(change: PathChange) -> bool:
     before, after = change.before, change.after
     if before and after and (before.gap or after.gap):
         return (before.kind, before.mode, before.size) != (after.kind, after.mode, after.size)
     return True
 
 
-def _reported(change: Change) -> ReportedChange:
+def _reported(change: PathChange) -> ReportedChange:
     return ReportedChange(change.path, "created" if not change.before else "modified" if change.after else "deleted")
+
+
+class TurnRecord:
+    def __init__(self, ledger: ReadLedger) -> None:
+        self._ledger = ledger
+        self.begin_turn("")
+
+    def begin_turn(self, label: str) -> str:
+        """Return the turn's id. A turn that changes nothing is never stored."""
+        self.turn = RecordedTurn(os.urandom(8).hex(), label, time.time())
+        self.steps: list[RecordedStep] = []
+        self._informed: list[PathChange] = []  # those of its changes that started from content the model had seen
+        return self.turn.id
+
+    def add(self, step: RecordedStep) -> None:
+        self.steps.append(step)
+        # File tools refuse to edit what was not seen.
+        self._informed += (change for change in step.changes if step.source == "tool" or self._was_read(change))
+
+    def report(self) -> ChangeReport:
+        return report_of(self.steps)
+
+    def completion_problem(self) -> str | None:
+        """What is missing, if this turn has not made a change that rests on a read."""
+        ledger, changes = self._ledger, [change for step in self.steps for change in step.changes]
+        informed = {change.path for change in net_changes(self._informed) if _alters_content(change)}
+        by_products = data_paths(changes) - informed
+        changed = [each for each in net_changes(changes) if _alters_content(each) and each.path not in by_products]
+        if not changed:
+            problem = "No file's content has changed." if ledger.has_read else "No file has been read or changed."
+            return f"{problem} Read the relevant files and make the change on disk."
+        created = [change for change in changed if change.before is None]
+        edited = [change.path for change in changed if change.before]
+        if ledger.has_read and (informed.intersection(edited) or any(map(self._is_result_read, created))):
+            return None
+        problems = ["No change rests on a read."]
+        if created:
+            problems.append(f"Read what was created, to check it: {name_some([change.path for change in created])}.")
+        if edited:
+            problems.append(
+                f"These were changed without being read first, so they are unverified: {name_some(edited)}."
+            )
+        return " ".join(problems)
+
+    def _was_read(self, change: PathChange) -> bool:
+        return bool(change.before and change.before.sha256 and self._ledger.was_read(change.path, change.before.sha256))
+
+    def _is_result_read(self, change: PathChange) -> bool:
+        return bool(change.after and change.after.sha256 and self._ledger.was_read(change.path, change.after.sha256))
+
+
+def _alters_content(change: PathChange) -> bool:
+    return not (change.before and change.after) or change.before.sha256 != change.after.sha256

@@ -8,16 +8,16 @@ from pathlib import Path
 from threading import Event
 
 from pycoded.errors import ToolError
-from pycoded.workspace.changes import ChangeSet, FileChange
 from pycoded.workspace.databases import restore_in_place
 from pycoded.workspace.disk import parents, parents_of_all
+from pycoded.workspace.edit.changes import ChangeSet, FileChange
+from pycoded.workspace.edit.writing import check_changes, write_changes
 from pycoded.workspace.history.git_state import relink_submodules
 from pycoded.workspace.history.moves import Moves, rename_back
-from pycoded.workspace.history.plan import Plan, Planner, current_node
+from pycoded.workspace.history.plan import Planner, UndoPlan, current_node
 from pycoded.workspace.history.report import name_some, net_changes
-from pycoded.workspace.history.steps import RESTORE_PREFIX, Step, Turn
+from pycoded.workspace.history.steps import RESTORE_PREFIX, RecordedStep, RecordedTurn
 from pycoded.workspace.workspace import Workspace
-from pycoded.workspace.writing import check_changes, write_changes
 
 _BEYOND_REACH = "Commits, and effects outside the project, are not undone."
 _PRUNED = "The record of an old turn was dropped to save space, so its changes to files cannot be taken back."
@@ -31,7 +31,7 @@ class Restorer:
         self._planner = Planner(workspace.inventory, self._recorder)
         self._root = workspace.root
 
-    def plan(self, turn_ids: Collection[str], cancelled: Event, *, redone: Collection[str] = ()) -> Plan:
+    def plan(self, turn_ids: Collection[str], cancelled: Event, *, redone: Collection[str] = ()) -> UndoPlan:
         """To redo, give the id that `apply` returned, and as `redone` the turns that it took back."""
         self._recorder.catch_up()
         turns, steps = self._stored(turn_ids)
@@ -51,7 +51,7 @@ class Restorer:
             has_head_moved=any(turn.head != head for turn in turns),
         )
 
-    def changes_of(self, turn_ids: Collection[str], cancelled: Event) -> Plan:
+    def changes_of(self, turn_ids: Collection[str], cancelled: Event) -> UndoPlan:
         """What the turns changed, less the user's edits. A file where the two cannot be parted is as recorded."""
         watched = (step for step in self._stored(turn_ids)[1] if step.outcome != "interrupted")
         steps = [replace(step, moves=(), git=()) for step in watched]
@@ -61,16 +61,16 @@ class Restorer:
             if not any(state and state.gap for state in (each.before, each.after)):
                 changes.append(FileChange(each.path, load(each.before), load(each.after)))
         ordered = ChangeSet(tuple(sorted(changes, key=lambda change: change.path)))
-        return Plan(ordered, left=plan.left, secret=self._secret_paths(steps, plan), data=plan.data)
+        return UndoPlan(ordered, left=plan.left, secret=self._secret_paths(steps, plan), data=plan.data)
 
-    def apply(self, plan: Plan, deselected: Set[str], label: str) -> tuple[str, Plan]:
+    def apply(self, plan: UndoPlan, deselected: Set[str], label: str) -> tuple[str, UndoPlan]:
         """Return the id under which what was replaced is kept, and the plan as it was carried out."""
         plan = self._planner.without(plan, deselected) if deselected else plan
         if plan.is_empty:
             return "", plan
         if stale := [each.path for each in plan.changes if current_node(self._root, each.path) != each.before]:
             raise ToolError(f"{name_some(stale)} changed after the preview, so nothing was done. Ask again.")
-        turn = Turn(RESTORE_PREFIX + os.urandom(8).hex(), label, time.time())
+        turn = RecordedTurn(RESTORE_PREFIX + os.urandom(8).hex(), label, time.time())
         holders = parents_of_all(rename.location for rename in plan.renames)
         emptied = {change.path for change in plan.changes if change.path in holders and not change.after}
         self._write(turn, [change for change in plan.changes if change.path not in emptied], plan)
@@ -78,7 +78,7 @@ class Restorer:
         left |= self._rename(turn, plan, emptied)
         return turn.id, replace(plan, left=left)
 
-    def _write(self, turn: Turn, changes: Sequence[FileChange], plan: Plan) -> None:
+    def _write(self, turn: RecordedTurn, changes: Sequence[FileChange], plan: UndoPlan) -> None:
         if not changes:
             return
         databases = [change for change in changes if change.path in plan.open_databases]
@@ -94,7 +94,7 @@ class Restorer:
 
         self._recorder.write(turn, ChangeSet(tuple(changes)), write, lambda step: None)
 
-    def _restore_git(self, turn: Turn, plan: Plan) -> dict[str, str]:
+    def _restore_git(self, turn: RecordedTurn, plan: UndoPlan) -> dict[str, str]:
         """Return what could not be done. The files are back by now, so that does not fail the undo."""
 
         def is_spared(location: Path) -> bool:
@@ -110,7 +110,7 @@ class Restorer:
                     problems[os.path.relpath(undo.repository.top / ".git", self._root)] = str(error).splitlines()[0]
         return problems
 
-    def _rename(self, turn: Turn, plan: Plan, emptied: Set[str]) -> dict[str, str]:
+    def _rename(self, turn: RecordedTurn, plan: UndoPlan, emptied: Set[str]) -> dict[str, str]:
         """Return the folders that could not go back. `emptied` are folders that were made only to move into."""
         made, problems = Moves(), {}
         try:
@@ -120,7 +120,7 @@ class Restorer:
                 else:
                     problems[rename.key] = f"something is in the way at {os.fsdecode(rename.move.source)}"
         finally:
-            self._recorder.note(turn, Step("tool", "", "done", moves=tuple(made)))
+            self._recorder.note(turn, RecordedStep("tool", "", "done", moves=tuple(made)))
         if (repository := self._workspace.inventory.top().repository) and any(made):
             moved = [self._root / os.fsdecode(move.destination) for move in made]
             relink_submodules(repository, moved, self._workspace.inventory.repository)
@@ -132,7 +132,7 @@ class Restorer:
         self._write(turn, [FileChange(path, current_node(self._root, path), None) for path in sorted(removable)], plan)
         return problems
 
-    def _secret_paths(self, steps: Sequence[Step], plan: Plan) -> set[str]:
+    def _secret_paths(self, steps: Sequence[RecordedStep], plan: UndoPlan) -> set[str]:
         """A secret file that was moved or copied is no less secret."""
         paths = {change.path for step in steps for change in step.changes} | {change.path for change in plan.changes}
         secret = set(filter(self._workspace.secrets.has_secret_name, paths))
@@ -143,7 +143,7 @@ class Restorer:
             secret.update(each.path for each in step.changes if each.after and each.after.sha256 in contents)
         return secret
 
-    def _stored(self, turn_ids: Collection[str]) -> tuple[list[Turn], list[Step]]:
+    def _stored(self, turn_ids: Collection[str]) -> tuple[list[RecordedTurn], list[RecordedStep]]:
         wanted = set(turn_ids)
         with self._recorder.journal() as journal:
             turns = [turn for turn in journal.turns() if turn.id in wanted]

@@ -24,10 +24,10 @@ WHY_NOT_KEPT: dict[Gap, str] = {
 StepSource = Literal["tool", "command", "job"]
 # open: it has not ended. A tool's changes are then those that it intended, and a command or a job has none.
 # interrupted: what changed while a job ran, or after pycoded was killed in a command. Anyone may have done it.
-Outcome = Literal["open", "done", "interrupted"]
+StepOutcome = Literal["open", "done", "interrupted"]
 
 
-class State(msgspec.Struct, frozen=True, array_like=True, gc=False):
+class PathState(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """What is at a path. The fields are stored in this order."""
 
     kind: Literal["file", "directory", "link"]
@@ -39,22 +39,22 @@ class State(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 @dataclass(frozen=True)
-class Change:
+class PathChange:
     path: str
-    before: State | None  # None: known not to exist
-    after: State | None
+    before: PathState | None  # None: known not to exist
+    after: PathState | None
     is_data: bool = False  # the path was ignored when the command began
     is_shared: bool = False  # a job or another pycoded may have made it
     is_brought_in: bool = False  # the file is older than the command, and was nowhere in the checkpoint
 
 
-def runs_of(changes: Iterable[Change]) -> list[Change]:
+def runs_of(changes: Iterable[PathChange]) -> list[PathChange]:
     """Join the changes to one path that nobody else's came between, and drop those that add up to nothing."""
-    runs: list[Change] = []
+    runs: list[PathChange] = []
     for change in changes:
         before = runs.pop().before if runs and runs[-1].after == change.before else change.before
         if before != change.after:
-            runs.append(Change(change.path, before, change.after))
+            runs.append(PathChange(change.path, before, change.after))
     return runs
 
 
@@ -80,11 +80,11 @@ class GitChange(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Step:
+class RecordedStep:
     source: StepSource
     label: str  # the command, if any
-    outcome: Outcome
-    changes: tuple[Change, ...] = ()  # sorted by path
+    outcome: StepOutcome
+    changes: tuple[PathChange, ...] = ()  # sorted by path
     limits: tuple[str, ...] = ()  # sentences on what could not be looked at
     moves: tuple[Move, ...] = ()  # `changes` also lists these, file by file
     git: tuple[GitChange, ...] = ()
@@ -95,7 +95,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Turn:
+class RecordedTurn:
     id: str
     label: str
     started: float  # seconds since the epoch

@@ -75,7 +75,7 @@ class Watch:
         os.close(self._descriptor)
 
 
-class Store:
+class CheckpointStore:
     def __init__(self, directory: Path) -> None:
         for folder in (directory.parent.parent, directory.parent, directory):
             folder.mkdir(mode=0o700, exist_ok=True)

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from pycoded.workspace.disk import Stamp, parents
-from pycoded.workspace.history.steps import Change, Move, State
+from pycoded.workspace.history.steps import Move, PathChange, PathState
 
 
 class Folder(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -17,7 +17,7 @@ class Folder(msgspec.Struct, frozen=True, array_like=True, gc=False):
     stamp: Stamp | None = None  # None if it was too recent to prove that no name has come or gone since
     names: tuple[bytes, ...] = ()  # sorted
     stamps: tuple[Stamp | None, ...] = ()  # one for each name
-    states: dict[bytes, State] = {}
+    states: dict[bytes, PathState] = {}
     subfolders: tuple[bytes, ...] = ()
     kept_bytes: int = 0
     recent: tuple[bytes, ...] = ()  # names that could change again and keep their stamps
@@ -34,13 +34,13 @@ Tree = dict[bytes, Folder]  # by prefix: b"" is the root, and the others end in 
 EMPTY = Folder()
 
 
-def difference(before: Tree, after: Tree, moves: Sequence[Move] = ()) -> list[Change]:
+def difference(before: Tree, after: Tree, moves: Sequence[Move] = ()) -> list[PathChange]:
     """Only for folders whose entries are known on both sides, and never for what is rebuildable.
 
     A path that moved away and was made again is listed even if it is as it was, since undo must part the two.
     """
     vacated = {os.fsdecode(move.source) for move in moves}
-    changes: list[Change] = []
+    changes: list[PathChange] = []
     for prefix in before.keys() | after.keys():
         if before.get(prefix) is after.get(prefix):
             continue
@@ -51,11 +51,13 @@ def difference(before: Tree, after: Tree, moves: Sequence[Move] = ()) -> list[Ch
             if was != now or (was and vacated):
                 path = os.fsdecode(prefix + name)
                 if was != now or not vacated.isdisjoint([path, *parents(path)]):
-                    changes.append(Change(path, was, now))
+                    changes.append(PathChange(path, was, now))
     return sorted(changes, key=lambda change: change.path)
 
 
-def _pairs(prefix: bytes, old: Folder, new: Folder, before: Tree) -> Iterator[tuple[bytes, State | None, State | None]]:
+def _pairs(
+    prefix: bytes, old: Folder, new: Folder, before: Tree
+) -> Iterator[tuple[bytes, PathState | None, PathState | None]]:
     for name in old.states.keys() | new.states.keys():
         was, now = old.states.get(name), new.states.get(name)
         if was and was.kind == "directory" and not was.gap and prefix + name + b"/" not in before:
@@ -64,7 +66,7 @@ def _pairs(prefix: bytes, old: Folder, new: Folder, before: Tree) -> Iterator[tu
         yield name, _unless_rebuildable(was), _unless_rebuildable(now)
 
 
-def _unless_rebuildable(state: State | None) -> State | None:
+def _unless_rebuildable(state: PathState | None) -> PathState | None:
     return None if state and state.gap == "rebuildable" else state
 
 

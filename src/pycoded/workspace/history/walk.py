@@ -15,16 +15,16 @@ from msgspec.structs import replace
 
 from pycoded.workspace.databases import LOGS, SIDE_FILES, is_database_at
 from pycoded.workspace.disk import Stamp, clock_tick_ns, stamp_of
-from pycoded.workspace.history.capture import Capture, Found, Rank
+from pycoded.workspace.git.repository import Repository
+from pycoded.workspace.history.capture import Capture, FreshFile, Rank
 from pycoded.workspace.history.journal import Journal
 from pycoded.workspace.history.moves import Moves
 from pycoded.workspace.history.report import name_some
-from pycoded.workspace.history.steps import WHY_NOT_KEPT, Gap, Move, State
+from pycoded.workspace.history.steps import WHY_NOT_KEPT, Gap, Move, PathState
 from pycoded.workspace.history.tree import EMPTY, Folder, Tree, known_folder, split
 from pycoded.workspace.inventory import Area, Category, Inventory
-from pycoded.workspace.repository import Repository
+from pycoded.workspace.process.shell import Show
 from pycoded.workspace.secrets import is_project
-from pycoded.workspace.shell import Show
 
 READ_SECONDS = 20.0  # for files that were not kept before; the next checkpoint carries on
 READ_SECONDS_ONCE_CANCELLED = 1.0
@@ -87,7 +87,7 @@ class Walk:
         self._started, self._started_ns = time.monotonic(), time.time_ns()
         self._next_progress = self._started + QUIET_SECONDS
         self._entries = 0
-        self._waiting: list[tuple[Rank, int, bytes, bytes, Found]] = []
+        self._waiting: list[tuple[Rank, int, bytes, bytes, FreshFile]] = []
         kept_bytes = sum(folder.kept_bytes for folder in last.values())
         self._capture = Capture(
             journal.contents,
@@ -197,7 +197,7 @@ class Walk:
         earlier: Visit | None,
     ) -> tuple[Folder, dict[bytes, Area]]:
         stamps, old_stamps = self._own_stamps(prefix, listing), self._own_stamps(prefix, old)
-        states: dict[bytes, State] = {}
+        states: dict[bytes, PathState] = {}
         below: dict[bytes, Area] = {}
         for name, status in zip(listing.names, statuses, strict=True):
             state, stamp = old.states.get(name), stamps.get(name)
@@ -207,7 +207,7 @@ class Walk:
                 inner = earlier.below.get(prefix + name + b"/") if self._is_after and earlier else None
                 inner = inner or self._inventory.below(area, os.fsdecode(name))
                 gap = self._reason_to_pass_over(name, inner, state)
-                states[name] = State("directory", None if gap else stat.S_IMODE(status.st_mode), gap=gap)
+                states[name] = PathState("directory", None if gap else stat.S_IMODE(status.st_mode), gap=gap)
                 if not gap:
                     below[prefix + name + b"/"] = inner
                 elif self._follows_moves and not state:
@@ -215,17 +215,17 @@ class Walk:
             elif state and old_stamps.get(name) == stamp and self._still_stands(state, name in old.recent):
                 states[name] = state
             elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
-                found = Found(self._location + prefix + name, status, stamp, bool(state and state.sha256))
+                found = FreshFile(self._location + prefix + name, status, stamp, bool(state and state.sha256))
                 states[name] = self._file_state(prefix, name, area, found, state)
         recent = tuple(name for name, stamp in stamps.items() if stamp and not self._is_settled(stamp))
         subfolders = tuple(name for name, state in states.items() if state.kind == "directory")
         return replace(listing, states=states, subfolders=subfolders, kept_bytes=_kept(states), recent=recent), below
 
-    def _still_stands(self, state: State, is_recent: bool) -> bool:
+    def _still_stands(self, state: PathState, is_recent: bool) -> bool:
         """For a file with the stamp that it had. Before a command, one that was not kept gets another chance."""
         return not is_recent if state.sha256 else self._is_after
 
-    def _reason_to_pass_over(self, name: bytes, area: Area, old: State | None) -> Gap | None:
+    def _reason_to_pass_over(self, name: bytes, area: Area, old: PathState | None) -> Gap | None:
         if name == b".git":
             return "git"
         if self._is_after and old and old.kind == "directory":
@@ -234,7 +234,7 @@ class Walk:
         is_new_install = self._is_after and area.is_tool_made and not area.tracked.tracks_within(area.inner[:-1])
         return "rebuildable" if is_new_install or area.category == "rebuildable" else None
 
-    def _file_state(self, prefix: bytes, name: bytes, area: Area, found: Found, old: State | None) -> State:
+    def _file_state(self, prefix: bytes, name: bytes, area: Area, found: FreshFile, old: PathState | None) -> PathState:
         category = area.category_of(os.fsdecode(name))
         if self._is_after and old:
             is_rebuildable = old.gap == "rebuildable" and old.kind != "directory"
@@ -314,7 +314,7 @@ class Walk:
             self._show(f"[Saving a checkpoint of the project: {done} so far]\n")
 
 
-_REBUILDABLE_FILE = State("file", gap="rebuildable")
+_REBUILDABLE_FILE = PathState("file", gap="rebuildable")
 
 
 def _by_reason(reasons: Iterable[tuple[bytes, str]]) -> str:
@@ -324,7 +324,7 @@ def _by_reason(reasons: Iterable[tuple[bytes, str]]) -> str:
     return "; ".join(f"{name_some(names)} ({reason})" for reason, names in paths.items())
 
 
-def _kept(states: Mapping[bytes, State]) -> int:
+def _kept(states: Mapping[bytes, PathState]) -> int:
     return sum(state.size for state in states.values() if state.sha256)
 
 

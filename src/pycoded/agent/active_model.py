@@ -1,0 +1,59 @@
+"""The model in use, its bridge, and what its provider says about it."""
+
+import asyncio
+from collections.abc import Callable
+
+from pycoded.bridges.bridge import Bridge
+from pycoded.bridges.factory import BridgeFactory
+from pycoded.errors import PycodedError
+from pycoded.models.model import Model, ModelInfo, find
+
+
+class ActiveModel:
+    def __init__(self, factory: BridgeFactory, model: Model) -> None:
+        self.model = model
+        self.effort: str | None = None
+        self.infos: dict[Model, ModelInfo] = {}
+        self._factory = factory
+        self._bridge: Bridge | None = None
+        self._opening = asyncio.Lock()
+
+    async def bridge(self) -> Bridge:
+        async with self._opening:
+            if not self._bridge:
+                self._match_info_to_login()
+                self._bridge = await self._factory.create(self.model)
+            return self._bridge
+
+    async def look_up(self, on_unlisted: Callable[[Model], None]) -> None:
+        """Load the bridge, then the model's window and prices. A failure is left for a request to report."""
+        model = self.model
+        try:
+            await self.bridge()
+            listed = await self._factory.models(model.provider)
+        except PycodedError:
+            return
+        if info := find(listed, model):
+            self.infos[model] = info
+            self._match_info_to_login()  # it may have changed while the list was loading
+        else:
+            on_unlisted(model)
+
+    async def switch(self, model: Model) -> None:
+        """The next request opens a new bridge, with the credentials as they are by then."""
+        if model != self.model:
+            self.model, self.effort = model, None
+        self._match_info_to_login()
+        async with self._opening:
+            await self.close()
+
+    async def close(self) -> None:
+        bridge, self._bridge = self._bridge, None
+        if bridge:
+            await bridge.close()
+
+    def _match_info_to_login(self) -> None:
+        """One id has a price by API key and none on a plan. Tokens may be counted before any list has loaded."""
+        model, is_subscription = self.model, self._factory.is_subscription(self.model.provider)
+        if self.infos.get(model, ModelInfo(model)).is_subscription != is_subscription:
+            self.infos[model] = ModelInfo(model, is_subscription=is_subscription)

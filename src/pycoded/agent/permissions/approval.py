@@ -1,0 +1,48 @@
+"""What the model may do, the questions that the agent puts to a reviewer, and the answers."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Protocol
+
+from pycoded.messages import Json
+from pycoded.tools.tool import Risk
+from pycoded.workspace.edit.changes import ChangeSet
+from pycoded.workspace.edit.selection import Part
+
+
+class RuntimeMode(StrEnum):
+    CHAT = "chat"
+    PLAN = "plan"
+    AGENT = "agent"
+
+    @property
+    def following(self) -> "RuntimeMode":
+        """Agent, plan, chat, and round again."""
+        modes = list(RuntimeMode)
+        return modes[modes.index(self) - 1]
+
+
+@dataclass(frozen=True, eq=False)
+class Approval:
+    """Either one call (`changes` is empty), or all the file changes that some calls staged."""
+
+    call_ids: tuple[str, ...]
+    name: str  # of the tool, or the tools
+    risk: Risk
+    arguments: Json
+    changes: ChangeSet = ChangeSet()
+    warning: str = ""  # why it is asked even under approve-all
+    always: str = ""  # what "always allow" would allow from now on; empty if it is not offered
+
+
+@dataclass(frozen=True)
+class Decision:
+    approved: bool
+    approve_all: bool = False
+    reason: str = ""  # a rejection with a reason continues the turn
+    always: bool = False
+    rejected: frozenset[Part] = frozenset()  # left out of the approved changes; `reason` says why
+
+
+class Reviewer(Protocol):
+    async def __call__(self, approval: Approval) -> Decision: ...

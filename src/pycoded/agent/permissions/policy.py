@@ -1,0 +1,142 @@
+"""Decides, for every call from any source, whether it may run and whether the user is asked."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field, replace
+from functools import partial
+from threading import Event
+
+from pycoded.agent.events import Listener, Notice
+from pycoded.agent.permissions.approval import Approval, Decision, Reviewer, RuntimeMode
+from pycoded.agent.permissions.rules import Rules
+from pycoded.agent.permissions.verdict import Verdict, judge_call, judge_changes, judge_command
+from pycoded.agent.workers import in_worker, stop_if_cancelled
+from pycoded.errors import ConfigError, ToolError
+from pycoded.messages import Json
+from pycoded.tools.registry import Registry
+from pycoded.tools.tool import Reach, Risk, Tool
+from pycoded.workspace.workspace import Workspace
+
+MAX_CALLS = 200
+WARNING_CALL = 160
+WRITES_PER_NOTICE = 50
+LISTED_TOOLS = 40
+
+
+@dataclass(frozen=True, eq=False)
+class JudgedApproval(Approval):
+    verdict: Verdict = field(kw_only=True)
+
+
+class ExecutionPolicy:
+    def __init__(
+        self, registry: Registry, reviewer: Reviewer | None, emit: Listener, rules: Rules | None = None
+    ) -> None:
+        """With no reviewer, the run is unattended: all that no rule denies is allowed, and nothing is asked."""
+        self._registry = registry
+        self._reviewer = reviewer
+        self._emit = emit
+        self.rules = rules
+        self.is_attended = reviewer is not None
+        self.seconds_waited = 0.0
+        self.mode = RuntimeMode.AGENT
+        self.approve_all = False
+        self._named_problems: set[str] = set()
+        self.reset_counters()
+
+    def set_mode(self, mode: RuntimeMode) -> None:
+        self.mode = mode
+        self.approve_all &= mode is RuntimeMode.AGENT
+
+    def reset_counters(self) -> None:
+        self._calls = self._writes = 0
+        self._is_warned = False
+
+    def allowed_tools(self, reach: Reach) -> list[Tool]:
+        return [tool for tool in self._registry if reach in tool.reach and self._mode_allows(tool)]
+
+    def find_tool(self, name: str, reach: Reach) -> Tool:
+        tool = self._registry.find(name)
+        if tool is None or reach not in tool.reach:
+            allowed = self.allowed_tools(reach)
+            names = ", ".join(each.name for each in allowed[:LISTED_TOOLS]) or "none"
+            if len(allowed) > LISTED_TOOLS:
+                names += f" and {len(allowed) - LISTED_TOOLS:,} more"
+            raise ToolError(f"There is no tool named {name!r}. Available: {names}.")
+        self.check_mode(tool)
+        return tool
+
+    def check_mode(self, tool: Tool) -> None:
+        if not self._mode_allows(tool):
+            raise ToolError(f"{tool.name} is not available in {self.mode} mode.")
+
+    def count_call(self, name: str) -> bool:
+        """Return whether the turn's budget has room for this call."""
+        if not self.is_attended:
+            return True  # it has a limit on requests instead
+        self._calls += 1
+        tool = self._registry.find(name)
+        if tool is None or tool.risk is not Risk.SAFE:
+            self._writes += 1
+            if self._writes % WRITES_PER_NOTICE == 0:
+                self._emit(Notice(f"{self._writes} changing calls so far in this turn. Esc stops it."))
+        return self._calls <= MAX_CALLS
+
+    def take_budget_warning(self) -> str | None:
+        if self._is_warned or self._calls < WARNING_CALL:
+            return None
+        self._is_warned = True
+        return f"{max(0, MAX_CALLS - self._calls)} tool calls remain in this turn. Do the most important work first."
+
+    async def judge(self, tool: Tool, arguments: Json, workspace: Workspace, cancelled: Event) -> Verdict:
+        """What the rules say of a call. One that they forbid raises a ToolError."""
+        self._name_broken_rules()
+        verdict = judge_call(self.rules, tool.names or [tool.name], arguments, workspace) if self.rules else Verdict()
+        if isinstance(command := arguments.get("command"), str):
+            asks = self.is_attended and not self.approve_all and not tool.source
+            as_command = await in_worker(
+                partial(judge_command, self.rules, command, workspace, cancelled, asks=asks), cancelled
+            )
+            stop_if_cancelled(cancelled)
+            # What an external tool does with a command is unknown, so the shell's rules can only hold it back.
+            verdict = replace(verdict, warning=as_command.warning) if tool.source else as_command
+        if verdict.warning and not self.is_attended:
+            raise ToolError(f"{verdict.warning} It needs the user's approval, so it did not run.")
+        return verdict
+
+    async def review(self, approval: Approval) -> Decision:
+        """The only place where a confirmation is waived."""
+        verdict = approval.verdict if isinstance(approval, JudgedApproval) else Verdict()
+        if approval.changes and self.rules:
+            verdict = judge_changes(self.rules, approval.changes)
+        if self._reviewer is None:
+            return Decision(not approval.warning, reason=approval.warning)
+        if not approval.warning and (approval.risk is Risk.SAFE or self.approve_all or verdict.is_allowed):
+            return Decision(approved=True)
+        if verdict.offer and not approval.warning:
+            approval = replace(approval, always=verdict.offer_text)
+        asked = time.monotonic()
+        decision = await self._reviewer(approval)
+        self.seconds_waited += time.monotonic() - asked
+        self.approve_all |= decision.approve_all and self.mode is RuntimeMode.AGENT
+        if decision.approved and decision.always and approval.always:
+            await self._remember(verdict)
+        return decision
+
+    async def _remember(self, verdict: Verdict) -> None:
+        assert self.rules is not None
+        try:
+            for rule in verdict.offer:
+                await asyncio.to_thread(self.rules.add, rule)
+            self._emit(Notice(f"Always allowed in this project: {verdict.offer_text} (see /permissions)"))
+        except ConfigError as error:
+            self._emit(Notice(f"Allowed this once only. {error}", "warning"))
+
+    def _name_broken_rules(self) -> None:
+        for entry in self.rules.entries if self.rules else ():
+            if entry.problem and entry.problem not in self._named_problems:
+                self._named_problems.add(entry.problem)
+                self._emit(Notice(entry.problem, "warning"))
+
+    def _mode_allows(self, tool: Tool) -> bool:
+        return self.mode is RuntimeMode.AGENT or (self.mode is RuntimeMode.PLAN and tool.risk is Risk.SAFE)

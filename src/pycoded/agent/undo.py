@@ -1,0 +1,158 @@
+"""Undo, redo and rewind: the files and the conversation, kept in step."""
+
+from collections.abc import Sequence, Set
+from dataclasses import dataclass
+from functools import cached_property
+from threading import Event
+
+from msgspec import structs
+
+from pycoded.agent.conversation import Conversation
+from pycoded.errors import PycodedError
+from pycoded.workspace.history.plan import UndoPlan
+from pycoded.workspace.history.preview import UndoItem, items_of, left_alone
+from pycoded.workspace.history.report import name_some
+from pycoded.workspace.history.restorer import Restorer
+from pycoded.workspace.history.steps import Undo
+from pycoded.workspace.workspace import Workspace
+
+MAX_QUOTED_CHARACTERS = 60
+_RECOVER = "`pycoded recover` lists the earlier versions that were kept."
+
+
+@dataclass(frozen=True)
+class Proposal:
+    question: str
+    plan: UndoPlan
+    undo: Undo
+    is_redo: bool = False
+
+    @cached_property
+    def items(self) -> list[UndoItem]:
+        return items_of(self.plan, is_redo=self.is_redo)
+
+    @property
+    def summary(self) -> str:
+        if self.undo.has_conversation:
+            talk = f"{'regains' if self.is_redo else 'loses'} {_counted(len(self.undo.turns), 'turn')}"
+        else:
+            talk = "stays as it is"
+        count = sum(item.is_ticked for item in self.items)
+        return f"{_counted(count, 'file').capitalize()} will change, and the conversation {talk}."
+
+
+class Undoing:
+    """Every method blocks, and is for use between turns."""
+
+    def __init__(self, workspace: Workspace, conversation: Conversation) -> None:
+        self._journal = workspace.recorder.journal
+        self._restorer = Restorer(workspace)
+        self._conversation = conversation
+
+    def propose_undo(self, cancelled: Event) -> Proposal:
+        if not (turns := self._live()):
+            raise PycodedError(
+                "Nothing to undo in this conversation. `pycoded undo` takes back the last turn of any in this folder."
+            )
+        return self.propose_rewind(turns[-1], cancelled)
+
+    def propose_rewind(
+        self, turn_id: str, cancelled: Event, *, files: bool = True, conversation: bool = True
+    ) -> Proposal:
+        """Take back that turn and all later ones."""
+        start = self._live().index(turn_id)
+        first, *later = marks = self._conversation.turns()[start:]
+        question = f"Undo {_quoted(first.text)}" + (f" and {len(later)} more?" if later else "?")
+        return self._propose(question, [mark.id for mark in marks], cancelled, files, conversation)
+
+    def propose_files(self, turn_id: str, label: str, cancelled: Event) -> Proposal:
+        """For a turn that is not the last of any saved conversation."""
+        return self._propose(f"Undo {_quoted(label)}?", [turn_id], cancelled, True, False)
+
+    def propose_the_rest(self, undo: Undo, cancelled: Event) -> Proposal:
+        """What an undo left because it was unticked."""
+        plan = self._restorer.plan(undo.turns, cancelled)
+        return Proposal("Undo what the last undo left?", plan, Undo(undo.conversation, undo.turns, True, False))
+
+    def propose_redo(self, cancelled: Event) -> Proposal:
+        undo = next(reversed(self._own_undos()), None)
+        undone = self._conversation.undone_turns()
+        if (
+            undo is None
+            or undo.last_turn != self._last_turn()
+            or (undo.has_conversation and undo.turns != tuple(mark.id for mark in undone))
+        ):
+            raise PycodedError("Nothing to redo.")
+        plan = self._restorer.plan([undo.checkpoint], cancelled, redone=undo.turns)
+        question = f"Redo {_quoted(undone[0].text)}?" if undo.has_conversation else "Redo the changes to the files?"
+        return Proposal(question, plan, undo, is_redo=True)
+
+    def changes_so_far(self, cancelled: Event) -> UndoPlan:
+        dropped = (turn for undo in self._own_undos() for turn in undo.turns)
+        return self._restorer.changes_of({*self._live(), *dropped} - self._reverted_turns(), cancelled)
+
+    def carry_out(self, proposal: Proposal, deselected: Set[str] = frozenset()) -> str:
+        """Return what the user is to be told."""
+        undo = proposal.undo
+        try:
+            checkpoint, plan = self._restorer.apply(proposal.plan, deselected, proposal.question.removesuffix("?"))
+        except OSError as error:
+            raise PycodedError(f"Could not change {error.filename or 'a file'}: {error.strerror}.") from error
+        if proposal.is_redo:
+            if undo.has_conversation:
+                self._conversation.restore()
+            with self._journal() as journal:
+                journal.forget_undo(undo)
+        else:
+            if undo.has_conversation:
+                self._conversation.rewind(undo.turns[0])
+            with self._journal() as journal:
+                undo = structs.replace(undo, has_left_doubts=not deselected.isdisjoint(plan.doubts))
+                journal.add_undo(structs.replace(undo, checkpoint=checkpoint, last_turn=self._last_turn()))
+        if note := self._note(proposal, plan):
+            self._conversation.add_note(note)
+        count = len(items_of(plan, is_redo=proposal.is_redo))
+        done = f"{'Redone' if proposal.is_redo else 'Undone'}: {_counted(count, 'file')} changed."
+        return "\n".join([done, *left_alone(plan), *([_RECOVER] if plan.left else [])])
+
+    def _propose(self, question: str, turns: Sequence[str], cancelled: Event, files: bool, talk: bool) -> Proposal:
+        plan = self._restorer.plan(set(turns) - self._reverted_turns(), cancelled) if files else UndoPlan()
+        return Proposal(question, plan, Undo(self._conversation.id, tuple(turns), files, talk))
+
+    def _note(self, proposal: Proposal, plan: UndoPlan) -> str:
+        """Where the files no longer agree with what the model remembers."""
+        undo, left = proposal.undo, name_some(list(plan.left))
+        if not undo.has_conversation and not plan.is_empty and self._live():
+            verb = "restored your changes to" if proposal.is_redo else "took back your changes to"
+            names = name_some([item.key for item in items_of(plan, is_redo=proposal.is_redo)]) or "git's index"
+            return f"The user {verb} {names}. Read files again before editing."
+        if undo.has_conversation and left:
+            if proposal.is_redo:
+                return f"The user undid and redid your last work, but your changes to {left} were not restored."
+            return f"The user took back a later turn, but {left} may still hold changes from it."
+        return ""
+
+    def _own_undos(self) -> list[Undo]:
+        # A conversation that went on in a copy has a new id, but the same turns.
+        own_id, undone = self._conversation.id, {mark.id for mark in self._conversation.undone_turns()}
+        with self._journal() as journal:
+            return [undo for undo in journal.undos() if undo.conversation == own_id or undo.turns[0] in undone]
+
+    def _reverted_turns(self) -> set[str]:
+        with self._journal() as journal:
+            return journal.reverted_turns()
+
+    def _live(self) -> list[str]:
+        return [mark.id for mark in self._conversation.turns()]
+
+    def _last_turn(self) -> str:
+        return next(reversed(self._live()), "")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{f'{count:,}' if count else 'no'} {noun}{'s' * (count > 1)}"
+
+
+def _quoted(text: str) -> str:
+    words = " ".join(text.split())
+    return f"“{words[:MAX_QUOTED_CHARACTERS]}{'…' if len(words) > MAX_QUOTED_CHARACTERS else ''}”"

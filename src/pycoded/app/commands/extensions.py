@@ -1,0 +1,69 @@
+"""Listing and reloading Markdown commands and skills."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from pycoded.app.cells import two_columns
+from pycoded.app.commands.context import CommandContext, command
+from pycoded.extensions.commands import CommandSource, UsageError
+from pycoded.extensions.front_matter import Loaded
+from pycoded.extensions.markdown_commands import COMMANDS_FOLDER
+from pycoded.extensions.skills import SHARED_SKILLS_FOLDER, SKILLS_FOLDER
+
+
+@command("/commands [list|reload]", "List or reload your Markdown commands", during_turn=True)
+def commands(context: CommandContext, arguments: str) -> None:
+    context.extensions.load()
+    files = context.extensions.commands
+    if _asks_for_reload(arguments):
+        before = files.loaded
+        files.reload()
+        report = f"Reloaded commands: {_counts(before, files.loaded)}, {len(files.conflicts())} in conflict."
+    elif rows := [(each.synopsis, each.description) for each in context.catalog.by_name(CommandSource.MARKDOWN)]:
+        report = f"Markdown commands\n{two_columns(rows)}"
+    else:
+        report = f"No Markdown commands. Put them in {COMMANDS_FOLDER}/ or ~/{COMMANDS_FOLDER}/."
+    _report(context, report, files.loaded, files.conflicts())
+
+
+@command("/skills [list|reload]", "List or reload the project's skills")
+def skills(context: CommandContext, arguments: str) -> None:
+    context.extensions.load()
+    catalog = context.extensions.skills
+    if _asks_for_reload(arguments):
+        before = catalog.loaded
+        catalog.reload()
+        report = f"Reloaded skills: {_counts(before, catalog.loaded)}, {len(catalog.loaded.duplicates)} duplicated."
+    elif catalog.loaded.documents:
+        rows = [(each.name, f"{each.summary} ({', '.join(each.mode_names)})") for each in catalog.in_order()]
+        rows += [(each.name, f"{each.summary} (on demand)") for each in catalog.on_demand()]
+        report = f"Skills\n{two_columns(rows)}"
+    else:
+        report = f"No skills. Put them in {SKILLS_FOLDER}/ or {SHARED_SKILLS_FOLDER}/."
+    _report(context, report, catalog.loaded)
+
+
+def _asks_for_reload(arguments: str) -> bool:
+    if arguments.lower() not in ("", "list", "reload"):
+        raise UsageError
+    return arguments.lower() == "reload"
+
+
+def _counts(before: Loaded[Any], after: Loaded[Any]) -> str:
+    old, new = before.documents.keys(), after.documents.keys()
+    return f"{len(new - old)} added, {len(old - new)} removed, {len(new)} in all, {len(after.invalid)} invalid"
+
+
+def _report(context: CommandContext, report: str, loaded: Loaded[Any], conflicts: Collection[str] = ()) -> None:
+    context.state.notify(report)
+    problems = [
+        *(f"Invalid: {each}" for each in loaded.invalid),
+        *_named("Defined twice, so the first file wins", loaded.duplicates),
+        *_named("Taken by pycoded or a plugin", conflicts),
+    ]
+    if problems:
+        context.state.notify("\n".join(problems), "warning")
+
+
+def _named(label: str, names: Collection[str]) -> Iterable[str]:
+    return [f"{label}: {', '.join(sorted(names))}"] if names else []

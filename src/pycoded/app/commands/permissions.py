@@ -1,0 +1,104 @@
+"""What the model may do: its mode and plan, and the project's rules."""
+
+from functools import partial
+
+from pycoded.agent.permissions.approval import RuntimeMode
+from pycoded.agent.permissions.rules import Rule, RuleEntry, Rules
+from pycoded.app.commands.context import CommandContext, command
+from pycoded.app.questions import Choice, Dialog
+from pycoded.errors import PycodedError
+from pycoded.extensions.commands import UsageError
+
+_HOW_TO_ADD = (
+    "/permissions allow edits | command PREFIX | exactly COMMAND | tool NAME\n"
+    "/permissions deny command PREFIX | tool NAME | path GLOB"
+)
+
+
+@command("/agent [on|off]", "Let the model use tools, or only chat", during_turn=True)
+def agent(context: CommandContext, arguments: str) -> None:
+    session, notify = context.session, context.state.notify
+    is_on = session.mode is RuntimeMode.AGENT
+    match arguments.lower():
+        case "":
+            notify(f"Agent mode is {'on' if is_on else 'off'}.")
+        case "on":
+            session.set_mode(RuntimeMode.AGENT)
+            notify("Agent mode is already on; call counters were reset." if is_on else "Agent mode is on.")
+        case "off" if is_on:
+            session.set_mode(RuntimeMode.CHAT)
+            notify("Agent mode is off: the model can only chat.")
+        case "off":
+            notify("Agent mode is already off.")
+        case _:
+            raise UsageError
+
+
+@command("/plan [on|off|save [FILE]]", "Plan with read-only tools, or save the plan")
+def plan(context: CommandContext, arguments: str) -> None:
+    session, notify = context.session, context.state.notify
+    mode, is_unsaved = session.mode, session.has_unsaved_plan
+    is_on = mode is RuntimeMode.PLAN
+    match arguments.lower().split():
+        case []:
+            notify(f"Plan mode is {'on' if is_on else 'off'}." + " The plan is not saved yet." * is_unsaved)
+        case ["on"] if is_on:
+            notify("Plan mode is already on.")
+        case ["on"]:
+            session.set_mode(RuntimeMode.PLAN)
+            notify("Plan mode is on: the model can only read." + " Agent mode has ended." * (mode is RuntimeMode.AGENT))
+        case ["off"] | ["off", "--force"] if not is_on:
+            notify("Plan mode is already off.")
+        case ["off"] if is_unsaved:
+            notify("The plan is not saved. Use /plan save, or /plan off --force to drop it.", "warning")
+        case ["off"] | ["off", "--force"]:
+            session.agent.plan = None
+            session.set_mode(RuntimeMode.CHAT)
+            notify("Plan mode is off: the model can only chat. /agent on gives it tools.")
+        case ["save", *_]:
+            notify(f"Saved the plan as {_save(context, arguments[len('save') :].strip())}.")
+        case _:
+            raise UsageError
+
+
+def _save(context: CommandContext, name: str) -> str:
+    agent = context.session.agent
+    if agent.plan is None:
+        raise PycodedError("There is no plan to save. Ask for one in plan mode.")
+    return agent.plan.save(agent.workspace, name)
+
+
+@command("/permissions [allow|deny RULE]", "See, add and remove this project's permission rules")
+def permissions(context: CommandContext, arguments: str) -> None:
+    rules = Rules(context.auth.config, context.session.agent.workspace.root)
+    if not arguments:
+        context.auth.config.reload()
+        return _show(context, rules)
+    effect, *rest = arguments.split(maxsplit=1)
+    if effect.lower() not in ("allow", "deny"):
+        raise UsageError
+    rule = Rule.parse("allow" if effect.lower() == "allow" else "deny", "".join(rest))
+    rules.add(rule)
+    return context.state.notify(f"Added for this project: {rule.effect} {rule}")
+
+
+def _show(context: CommandContext, rules: Rules) -> None:
+    if not rules.entries:
+        context.state.notify(f"This project has no permission rules. To add one:\n{_HOW_TO_ADD}")
+        return
+    choices = [
+        Choice(_label(context, entry), partial(_remove, context, rules, entry), "broken" if entry.problem else "")
+        for entry in rules.entries
+    ]
+    text = "\n".join([*filter(None, (entry.problem for entry in rules.entries)), "Enter removes the selected rule."])
+    context.state.ask(Dialog("Permission rules ({count})", text, choices))
+
+
+def _remove(context: CommandContext, rules: Rules, entry: RuleEntry) -> None:
+    rules.remove(entry)
+    context.state.notify(f"Removed: {_label(context, entry)}")
+
+
+def _label(context: CommandContext, entry: RuleEntry) -> str:
+    label = f"{entry.effect} {entry.stored}"
+    return label if entry.folder == context.session.agent.workspace.root else f"{label} (set in {entry.folder})"

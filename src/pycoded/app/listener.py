@@ -1,0 +1,135 @@
+"""Writes the agent's events into State."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from pycoded.agent import events
+from pycoded.agent.permissions.approval import Approval, Decision
+from pycoded.agent.plans import Clarification
+from pycoded.app.questions import Choice, Dialog
+from pycoded.app.saved_entries import entries_of
+from pycoded.app.state import CallEntry, NoticeEntry, ReasoningEntry, ReplyEntry, State, UserEntry
+from pycoded.messages import CallDelta, ReasoningDelta, TextDelta
+
+LIVE_OUTPUT_CHARACTERS = 4000
+STEP_CHARACTERS = 200
+
+
+class StateListener:
+    def __init__(self, state: State, send: Callable[[str], object]) -> None:
+        self._state = state
+        self._send = send
+        self._reply_start = 0  # index of the first entry of the reply being streamed
+        self._streaming: tuple[int, ReplyEntry | ReasoningEntry] | None = None
+        self._calls: dict[str, tuple[int, CallEntry]] = {}
+
+    def __call__(self, event: events.Event) -> None:
+        state = self._state
+        with state.edit():
+            match event:
+                case TextDelta(text):
+                    self._stream(ReplyEntry, text, "writing")
+                case ReasoningDelta(text):
+                    self._stream(ReasoningEntry, text, "thinking")
+                case CallDelta(name):
+                    state.activity = f"preparing {name}"
+                case events.Status():
+                    state.status = event
+                case events.TurnStarted(text):
+                    state.turn_start, state.activity = len(state.entries), "waiting"
+                    state.entries.append(UserEntry(text))
+                    state.ask(None)
+                case events.WorkStarted(activity):
+                    state.turn_start, state.activity = len(state.entries), activity
+                case events.MessageQueued(text):
+                    state.queued.append(text)
+                case events.QueuedMessageHeard(text):
+                    del state.queued[0]
+                    state.entries.append(UserEntry(text))
+                case events.QueueEmptied(unsent):
+                    state.queued.clear()
+                    state.unsent += unsent
+                case events.UserCommandStarted(call_id, command):
+                    self._start_call(call_id, CallEntry("you ran", {"command": command}, is_users=True))
+                case events.RequestStarted():
+                    self._reply_start, self._streaming, state.activity = len(state.entries), None, "waiting"
+                    self._calls.clear()
+                case events.Retrying():
+                    self._retry(event)
+                case events.CallStarted(call_id, name, arguments):
+                    self._start_call(call_id, CallEntry(name, arguments))
+                    state.activity = name
+                case events.CallOutput(call_id, text):
+                    for entry in self._edit_calls(call_id):
+                        entry.output = (entry.output + text[-LIVE_OUTPUT_CHARACTERS:])[-LIVE_OUTPUT_CHARACTERS:]
+                case events.StepFinished(call_id, name, arguments):
+                    for entry in self._edit_calls(call_id):
+                        entry.steps += 1
+                        entry.output = f"{entry.output}{name} {arguments[:STEP_CHARACTERS]}\n"[-LIVE_OUTPUT_CHARACTERS:]
+                case events.CallFinished(call_id, outcome, result, changes):
+                    for entry in self._edit_calls(call_id):
+                        entry.status, entry.output, entry.changes = outcome, result, changes
+                case events.ApprovalRequested(approval):
+                    state.approval = approval
+                    state.hurry()
+                    for entry in self._edit_calls(*approval.call_ids):
+                        entry.status = "pending"
+                case events.ApprovalClosed(approval, decision):
+                    self._close_approval(approval, decision)
+                case Clarification():
+                    self._clarify(event)
+                case events.Notice(text, level):
+                    state.notify(text, level)
+                case events.TurnFinished():
+                    state.activity = None
+                    state.hurry()
+                case events.HistoryReplaced(transcript):
+                    with state.edit(0):
+                        state.entries[:] = entries_of(transcript)
+                        state.turn_start = len(state.entries)
+
+    def _start_call(self, call_id: str, entry: CallEntry) -> None:
+        self._calls[call_id] = len(self._state.entries), entry
+        self._state.entries.append(entry)
+
+    def _stream(self, kind: type[ReplyEntry | ReasoningEntry], text: str, activity: str) -> None:
+        state = self._state
+        if self._streaming is None or not isinstance(self._streaming[1], kind):
+            self._streaming = len(state.entries), kind()
+            state.entries.append(self._streaming[1])
+            state.hurry()
+        index, entry = self._streaming
+        with state.edit(index):
+            entry.parts.append(text)
+            state.activity = activity
+
+    def _retry(self, event: events.Retrying) -> None:
+        state, start = self._state, self._reply_start
+        with state.edit(start):
+            state.entries[start:] = [entry for entry in state.entries[start:] if isinstance(entry, NoticeEntry)]
+        retry = f"Retrying in {event.delay:g} s ({event.attempt} of {event.attempts})."
+        state.notify(f"{event.reason}\n{retry}", "warning")
+        self._streaming, state.activity = None, "retrying"
+
+    def _clarify(self, asked: Clarification) -> None:
+        state, start = self._state, self._reply_start
+        with state.edit(start):
+            state.entries[start:] = [entry for entry in state.entries[start:] if not isinstance(entry, ReplyEntry)]
+            state.entries.append(ReplyEntry([f"{asked.prose}\n\n{asked.question}".strip()]))
+        choices = [Choice(f"{n}. {option}", partial(self._send, option)) for n, option in enumerate(asked.options, 1)]
+        state.ask(Dialog("Question", asked.question, choices, "text", self._send, is_unasked=True))
+
+    def _close_approval(self, approval: Approval, decision: Decision | None) -> None:
+        state = self._state
+        state.approval = None
+        if decision and decision.approve_all:
+            state.status = replace(state.status, approve_all=True)
+        for entry in self._edit_calls(*approval.call_ids):
+            entry.status, entry.was_approved = "running", bool(decision and decision.approved)
+
+    def _edit_calls(self, *call_ids: str) -> Iterator[CallEntry]:
+        """A call that never started has no entry."""
+        for index, entry in (self._calls[call_id] for call_id in call_ids if call_id in self._calls):
+            with self._state.edit(index):
+                yield entry

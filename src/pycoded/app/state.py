@@ -1,0 +1,110 @@
+"""The one store that a screen draws from, and the only thing that the threads share."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pycoded.agent.events import CallOutcome, Level, Status
+from pycoded.agent.mentions import Typed
+from pycoded.agent.permissions.approval import Approval
+from pycoded.app.questions import Dialog
+from pycoded.messages import Json
+from pycoded.workspace.edit.changes import ChangeSet
+
+
+@dataclass(eq=False)
+class UserEntry:
+    text: str
+
+
+@dataclass(eq=False)
+class ReplyEntry:
+    """Markdown. `parts` only grows, so a reader can take just what is new."""
+
+    parts: list[str] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class ReasoningEntry:
+    parts: list[str] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class NoticeEntry:
+    text: str
+    level: Level = "info"
+
+
+@dataclass(eq=False)
+class CallEntry:
+    name: str
+    arguments: Json
+    status: Literal["running", "pending"] | CallOutcome = "running"
+    steps: int = 0  # the calls that a program has made
+    was_approved: bool = False
+    output: str = ""  # the tail of live output while it runs, then the result
+    changes: ChangeSet = ChangeSet()
+    is_users: bool = False  # a command run from the prompt, whose output stays in view
+
+
+Entry = UserEntry | ReplyEntry | ReasoningEntry | NoticeEntry | CallEntry
+
+
+class State:
+    """Read under `lock`; write inside `edit()`."""
+
+    def __init__(self, status: Status) -> None:
+        self.lock = threading.RLock()
+        self.entries: list[Entry] = []
+        self.status = status
+        self.approval: Approval | None = None
+        self.dialog: Dialog | None = None
+        self.activity: str | None = None  # what the running turn is doing; None between turns
+        self.turn_start = 0  # index of the running turn's first entry
+        self.queued: list[str] = []
+        self.unsent: list[Typed] = []  # queued messages on their way back to the prompt
+        self.to_copy: str | None = None  # on its way to the clipboard
+        self.wake: Callable[[], None] = lambda: None  # set by the App; called from any thread
+        self.hurry: Callable[[], None] = lambda: None  # likewise, for a change that must not wait for its frame
+        self._standing: list[Dialog] = []
+        self._changed_from: int | None = None
+        self._is_awake = False
+
+    @contextmanager
+    def edit(self, entry_index: int | None = None) -> Iterator[None]:
+        """Change the state. Name the first existing entry that is changed or removed; appending needs no index."""
+        with self.lock:
+            first = len(self.entries) if entry_index is None else entry_index
+            self._changed_from = first if self._changed_from is None else min(first, self._changed_from)
+            yield
+            if not self._is_awake:
+                self._is_awake = True
+                self.wake()
+
+    def take_changes(self) -> int | None:
+        """Return the index from which entries may differ since the last call, and arm `wake` again."""
+        with self.lock:
+            changed_from, self._changed_from, self._is_awake = self._changed_from, None, False
+            return changed_from
+
+    def ask(self, dialog: Dialog | None) -> None:
+        with self.edit():
+            self.dialog = dialog or next(iter(self._standing), None)
+
+    def ask_in_turn(self, dialog: Dialog) -> None:
+        """Show it whenever no other dialog is open, until it is withdrawn."""
+        with self.lock:
+            self._standing.append(dialog)
+            self.ask(self.dialog)
+
+    def withdraw(self, dialog: Dialog) -> None:
+        with self.lock:
+            if dialog in self._standing:
+                self._standing.remove(dialog)
+                self.ask(None if self.dialog is dialog else self.dialog)
+
+    def notify(self, text: str, level: Level = "info") -> None:
+        with self.edit():
+            self.entries.append(NoticeEntry(text, level))

@@ -1,0 +1,120 @@
+"""The bridge to OpenRouter and to any server that speaks OpenAI's chat format."""
+
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import suppress
+
+import msgspec
+
+from pycoded.bridges.bridge import IDLE_TIMEOUT, Request
+from pycoded.bridges.chat.chunk import Chunk
+from pycoded.bridges.chat.reply import ChatReply
+from pycoded.bridges.chat.request import cache_points, chat_options, marked_for_cache
+from pycoded.bridges.failures import Endpoint, checked_key
+from pycoded.bridges.history import EncodedHistory, body_ending_with
+from pycoded.bridges.http import HttpConnection, drain, listing_deadline, read_body
+from pycoded.bridges.sse import EventReader
+from pycoded.bridges.wire import from_json, to_json
+from pycoded.errors import ProviderError, TransientError
+from pycoded.messages import Delta, Json
+from pycoded.models.listing import read_listing, with_props
+from pycoded.models.model import ModelInfo
+
+_CHUNK = msgspec.json.Decoder(Chunk)
+
+
+class DirectBridge:
+    def __init__(
+        self, base_url: str, key: str | None = None, openrouter: bool = False, idle_timeout: float = IDLE_TIMEOUT
+    ) -> None:
+        self._key = key and checked_key(key)
+        self._openrouter = openrouter
+        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        if openrouter:
+            headers["X-Title"] = "pycoded"
+        self._connection = HttpConnection(base_url, headers, idle_timeout)
+        self._history = EncodedHistory()
+
+    async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
+        endpoint = Endpoint(self._connection.name, self._key, request.model.id)
+        reply, events, is_done = ChatReply(request), EventReader(), False
+        try:
+            async with self._connection.open("/chat/completions", endpoint, self._body(request)) as response:
+                headers = response.headers
+                if headers.get("content-type", "").startswith(("application/json", "text/html")):
+                    raise _not_a_stream(await read_body(response), endpoint, headers)
+                pieces = response.aiter_bytes()
+                async for piece in pieces:
+                    for data in events.feed(piece):
+                        if data == b"[DONE]":
+                            is_done = True
+                        else:
+                            for delta in reply.add(_read_chunk(data, endpoint, headers)):
+                                yield delta
+                    if is_done:
+                        await drain(pieces)
+                        break
+        except TransientError:
+            if not reply.stop:  # after the finish, only the token counts can be lost
+                raise
+        if not reply.stop:
+            raise endpoint.cut()
+        for delta in reply.finish():
+            yield delta
+
+    async def models(self, provider: str) -> list[ModelInfo]:
+        endpoint = Endpoint(self._connection.name, self._key)
+        async with listing_deadline(endpoint), self._connection.open("/models", endpoint) as response:
+            listing = await read_body(response)
+        if not isinstance(listing, dict) or not isinstance(listing.get("data", ""), list | None):
+            raise ProviderError(f"{endpoint.name} did not list its models. Does the address need /v1 at its end?")
+        rows = listing["data"] or []
+        infos = read_listing(provider, rows)
+        if len(rows) == len(infos) == 1 and rows[0].get("owned_by") == "llamacpp":
+            with suppress(ProviderError):
+                async with listing_deadline(endpoint), self._connection.open("/../props", endpoint) as response:
+                    return [with_props(infos[0], await read_body(response))]
+        return infos
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+    def _body(self, request: Request) -> bytes:
+        messages, pieces = self._history.update(request)
+        options: Json = {}
+        if self._openrouter:
+            options["provider"] = {"require_parameters": True}
+            if request.model.id.lstrip("~").startswith("anthropic/"):
+                pieces = pieces.copy()
+                for index in cache_points(messages):
+                    pieces[index] = to_json(marked_for_cache(messages[index]))
+        if effort := request.effort:
+            options |= {"reasoning": {"effort": effort}} if self._openrouter else {"reasoning_effort": effort}
+        return body_ending_with(options | chat_options(request), "messages", pieces)
+
+
+def _read_chunk(data: bytes, endpoint: Endpoint, headers: Mapping[str, str]) -> Chunk:
+    try:
+        chunk = _CHUNK.decode(data)
+    except (ValueError, RecursionError):
+        chunk = _read_odd_chunk(data, endpoint)
+    choice = chunk.choices[0] if chunk.choices else None
+    if chunk.error or (choice and (choice.error or choice.finish_reason == "error")):
+        error = chunk.error or (choice and choice.error) or "the reply ended in an error"
+        raise endpoint.failure(None, {"error": error, "id": chunk.id, "provider": chunk.provider}, headers)
+    return chunk
+
+
+def _read_odd_chunk(data: bytes, endpoint: Endpoint) -> Chunk:
+    """Accept invalid text and skip keep-alive events, but never drop a part of the reply unnoticed."""
+    if b'"choices"' not in data and b'"error"' not in data:
+        return Chunk()
+    try:
+        return msgspec.convert(from_json(data), Chunk, strict=False)
+    except ValueError as error:
+        raise TransientError(f"{endpoint.name} sent a part of the reply that cannot be read: {error}") from error
+
+
+def _not_a_stream(body: object, endpoint: Endpoint, headers: Mapping[str, str]) -> ProviderError:
+    if isinstance(body, dict) and body.get("error"):
+        return endpoint.failure(None, body, headers)
+    return ProviderError(f"{endpoint.name} did not stream a reply. Is it the address of an OpenAI-compatible API?")

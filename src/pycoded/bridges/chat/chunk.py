@@ -1,0 +1,76 @@
+"""The parts of a streamed chat chunk that we read. Servers leave out, or set to null, almost any of them."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from pycoded.messages import Json, Usage
+
+
+class Function(Struct):
+    name: str | None = None
+    arguments: str | Json | None = None
+
+
+class CallPart(Struct):
+    index: int | None = None
+    id: str | None = None
+    function: Function | None = None
+    provider_specific_fields: Json | None = None  # Gemini's signature, from LiteLLM
+    extra_content: Json | None = None  # the same, from Google's own chat endpoint
+
+
+class ChunkDelta(Struct):
+    content: str | None = None
+    refusal: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    tool_calls: list[CallPart] | None = None
+    reasoning_details: list[Json] | None = None  # OpenRouter
+    thinking_blocks: list[Json] | None = None  # Anthropic, from LiteLLM
+    reasoning_items: list[Json] | None = None  # OpenAI Responses, from LiteLLM
+    provider_specific_fields: Json | None = None  # with them, the reply's phase and the order of its items
+
+
+class ChunkChoice(Struct):
+    delta: ChunkDelta | None = None
+    finish_reason: str | None = None
+    error: Any = None
+
+
+class TokenDetails(Struct):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    cache_creation_tokens: int | None = None
+    reasoning_tokens: int | None = None
+
+
+class Counts(Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    prompt_tokens_details: TokenDetails | None = None
+    completion_tokens_details: TokenDetails | None = None
+
+    def usage(self) -> Usage | None:
+        """The provider's totals include their details; ours do not."""
+        if not (self.prompt_tokens or self.completion_tokens):
+            return None
+        prompt = self.prompt_tokens_details or TokenDetails()
+        cached = prompt.cached_tokens or 0
+        written = prompt.cache_write_tokens or prompt.cache_creation_tokens or 0
+        thinking = (self.completion_tokens_details or TokenDetails()).reasoning_tokens or 0
+        return Usage(
+            input_tokens=max(0, (self.prompt_tokens or 0) - cached - written),
+            output_tokens=max(0, (self.completion_tokens or 0) - thinking),
+            thinking_tokens=thinking,
+            cached_tokens=cached,
+            cache_creation_tokens=written,
+        )
+
+
+class Chunk(Struct):
+    choices: list[ChunkChoice] | None = None
+    usage: Counts | None = None
+    error: Any = None
+    id: Any = None
+    provider: Any = None

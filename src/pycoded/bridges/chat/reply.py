@@ -1,0 +1,156 @@
+"""Turns streamed chat chunks into deltas, and at the end into one message."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import msgspec
+
+from pycoded.bridges.bridge import Request
+from pycoded.bridges.chat.chunk import CallPart, Chunk, ChunkDelta, Function
+from pycoded.bridges.chat.thinking import Piece, Thinking, ThinkTags
+from pycoded.bridges.wire import to_json
+from pycoded.errors import ProviderError
+from pycoded.masking import encodable
+from pycoded.messages import (
+    AssistantMessage,
+    CallDelta,
+    Completed,
+    Delta,
+    Json,
+    ReasoningDelta,
+    Replay,
+    Stop,
+    TextDelta,
+    ToolCall,
+    Usage,
+)
+from pycoded.models.model import LOCAL
+
+LONGEST_REPLY = 16_000_000  # characters of text, reasoning and arguments together
+MOST_CALLS = 1000
+_STOPS: dict[str, Stop] = {
+    "length": "length",
+    "model_context_window_exceeded": "length",
+    "content_filter": "refusal",
+    "refusal": "refusal",
+}
+_WANT_PLAIN_REASONING = {LOCAL, "deepseek", "moonshot"}
+_SIGNATURE_IN_ID = "__thought__"  # LiteLLM appends Gemini's signature, which the call's extras also hold
+
+
+@dataclass
+class _OpenCall:
+    id: str = ""
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+    extras: Json = field(default_factory=dict)
+
+
+class ChatReply:
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._tags = ThinkTags()
+        self._thinking = Thinking()
+        self._texts: dict[type[Piece], list[str]] = {TextDelta: [], ReasoningDelta: []}
+        self._calls: list[_OpenCall] = []
+        self._call_at: dict[int | None, _OpenCall] = {}
+        self._reasoning_field = ""
+        self._size = 0
+        self.usage: Usage | None = None
+        self.stop: Stop | None = None  # None until the provider says that the reply is finished
+
+    def add(self, chunk: Chunk) -> list[Delta]:
+        if chunk.usage:
+            self.usage = chunk.usage.usage() or self.usage
+        if not chunk.choices:
+            return []
+        choice = chunk.choices[0]
+        if choice.finish_reason:
+            self.stop = _STOPS.get(choice.finish_reason, self.stop or "done")
+        return self.apply(choice.delta) if choice.delta else []
+
+    def finish(self, to_replay: Json | None = None) -> list[Delta]:
+        """The last deltas, ending with `Completed`. `to_replay` holds more fields that go back with the message."""
+        deltas = self._record(self._tags.flush())
+        text, reasoning = (encodable("".join(self._texts[kind])) for kind in (TextDelta, ReasoningDelta))
+        calls = self._finished_calls()
+        message = AssistantMessage(text, reasoning, calls, self._replay(reasoning, to_replay or {}), self.usage)
+        return [*deltas, Completed(message, self.stop or "done")]
+
+    def apply(self, change: ChunkDelta) -> list[Delta]:
+        deltas: list[Delta] = []
+        if thought := change.reasoning_content or change.reasoning:
+            # Ollama and vLLM read it back only as "reasoning", and llama.cpp only as "reasoning_content".
+            self._reasoning_field = "reasoning_content" if change.reasoning_content else "reasoning"
+            deltas += self._record([ReasoningDelta(thought)])
+        if (
+            change.reasoning_details
+            or change.thinking_blocks
+            or change.reasoning_items
+            or change.provider_specific_fields
+        ):
+            self._thinking.add(change)
+        if text := change.content or change.refusal:
+            deltas += self._record(self._tags.feed(text))
+        for part in change.tool_calls or ():
+            deltas += self._add_to_call(part)
+        return deltas
+
+    def _record(self, pieces: Iterable[Piece]) -> list[Delta]:
+        deltas: list[Delta] = []
+        for piece in pieces:
+            self._append(self._texts[type(piece)], piece.text)
+            deltas.append(piece if piece.text.isascii() else type(piece)(encodable(piece.text)))
+        return deltas
+
+    def _append(self, parts: list[str], text: str) -> None:
+        parts.append(text)
+        self.count(len(text))
+
+    def count(self, size: int) -> None:
+        """Note that this much more is being kept, and stop a reply that has grown too long."""
+        self._size += size
+        if self._size > LONGEST_REPLY:
+            raise ProviderError(f"The reply was stopped at the limit of {LONGEST_REPLY:,} characters.")
+
+    def _add_to_call(self, part: CallPart) -> list[Delta]:
+        function = part.function or Function()
+        call = self._call_for(part.index, (part.id or "").partition(_SIGNATURE_IN_ID)[0], function.name)
+        if (arguments := function.arguments) is not None:
+            self._append(call.arguments, arguments if isinstance(arguments, str) else to_json(arguments).decode())
+        for name in ("provider_specific_fields", "extra_content"):
+            if extra := getattr(part, name):
+                call.extras[name] = extra
+        if call.name or not function.name:
+            return []
+        call.name = encodable(function.name)
+        return [CallDelta(call.name)]
+
+    def _call_for(self, index: int | None, call_id: str, name: str | None) -> _OpenCall:
+        """Some servers give every call one index, or none. Then a name starts a new call, unless the id repeats."""
+        call = self._call_at.get(index)
+        if call is None or (name and call.name and (call_id != call.id if call_id else index is None)):
+            if len(self._calls) == MOST_CALLS:
+                raise ProviderError(f"The reply was stopped at the limit of {MOST_CALLS:,} tool calls.")
+            call = self._call_at[index] = _OpenCall()
+            self._calls.append(call)
+        call.id = call.id or call_id
+        return call
+
+    def _finished_calls(self) -> tuple[ToolCall, ...]:
+        taken = {""}
+        for call in self._calls:
+            call.id = f"call_{os.urandom(8).hex()}" if call.id in taken or not call.id.isascii() else call.id
+            taken.add(call.id)
+        return tuple(ToolCall(call.id, call.name, encodable("".join(call.arguments)) or "{}") for call in self._calls)
+
+    def _replay(self, reasoning: str, more: Json) -> Replay | None:
+        fields = self._thinking.fields() | more
+        if self._reasoning_field and self._request.model.provider in _WANT_PLAIN_REASONING:
+            fields[self._reasoning_field] = reasoning
+        extras = {call.id: call.extras for call in self._calls if call.extras}
+        if not (fields or extras):
+            return None
+        # The round trip leaves plain, encodable data, which can be saved.
+        return Replay(self._request.prefix, msgspec.json.decode(to_json({"message": fields, "calls": extras})))

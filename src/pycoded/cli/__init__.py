@@ -1,0 +1,113 @@
+"""The command line. It imports nothing heavy, so `--help` and errors are instant."""
+
+import argparse
+import atexit
+import gc
+import os
+import sys
+import warnings
+from contextlib import suppress
+from importlib import import_module
+from types import ModuleType
+from typing import NamedTuple, NoReturn
+
+from pycoded import __version__
+from pycoded.errors import INTERRUPTED, PycodedError
+from pycoded.terminal_text import printable
+
+
+class Subcommand(NamedTuple):
+    module: str  # with `add_arguments(parser)` and `main(options)`
+    summary: str
+
+    def load(self) -> ModuleType:
+        return import_module(self.module)
+
+
+SUBCOMMANDS = {
+    "run": Subcommand("pycoded.headless.command", "Do a task without the screen; the model writes programs"),
+    "undo": Subcommand("pycoded.cli.undo", "Take back the last turn or run in this directory"),
+    "recover": Subcommand("pycoded.cli.recover", "Copy out files that a turn or an undo replaced"),
+    "tools": Subcommand("pycoded.cli.tools", "List or call the tools that programs use"),
+    "completion": Subcommand("pycoded.cli.completion", "Print a completion script for bash or zsh"),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(1, f"{self.prog}: {message}\nTry {self.prog} --help.\n")
+
+
+def assistant_parser() -> _Parser:
+    parser = _Parser(
+        prog="pycoded",
+        description="A coding assistant for the project in the current directory.",
+        epilog="commands:\n" + "\n".join(f"  pycoded {name:<12}{each.summary}" for name, each in SUBCOMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"pycoded {__version__}")
+    parser.add_argument(
+        "--model", metavar="ID", help="for this run only: gpt-6.2-sol, claude-sonnet-5-5, openrouter/VENDOR/MODEL, …"
+    )
+    saved = parser.add_mutually_exclusive_group()
+    saved.add_argument("--continue", dest="continues", action="store_true", help="reopen the latest conversation here")
+    saved.add_argument("--resume", metavar="ID", nargs="?", const="", help="reopen a conversation, or pick one")
+    parser.add_argument("--base-url", metavar="URL", help="use a local or OpenAI-compatible server")
+    parser.add_argument(
+        "--pass-env", metavar="NAME", action="append", default=[], help="let commands see a variable that is withheld"
+    )
+    return parser
+
+
+def _start(arguments: list[str]) -> int:
+    if sys.platform == "win32":
+        raise PycodedError("Windows is not supported. Install and run pycoded inside WSL: `wsl --install` sets it up.")
+    if arguments and arguments[0] in SUBCOMMANDS:
+        module = SUBCOMMANDS[arguments[0]].load()
+        parser = _Parser(prog=f"pycoded {arguments[0]}", description=SUBCOMMANDS[arguments[0]].summary)
+        module.add_arguments(parser)
+        status: int = module.main(parser.parse_args(arguments[1:]))
+        return status
+    options = assistant_parser().parse_args(arguments)
+    from pycoded.cli.startup import start_assistant
+
+    return start_assistant(options)
+
+
+def main() -> int:
+    gc.disable()  # start-up only allocates; each command freezes what it made and collects again
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")  # a library's warning would be drawn over the screen
+    status: list[int] = []
+    atexit.register(_skip_teardown, status)  # registered first, so it runs after all other clean-up
+    try:
+        status.append(_start(sys.argv[1:]))
+    except PycodedError as error:
+        print(f"pycoded: {printable(str(error))}", file=sys.stderr)
+        status.append(1)
+    except KeyboardInterrupt:
+        status.append(INTERRUPTED)
+    except Exception as error:
+        print(f"pycoded: {printable(_logged(error))}", file=sys.stderr)
+        status.append(1)
+    return status[0]
+
+
+def _logged(error: Exception) -> str:
+    from pycoded.auth.manager import AuthManager
+    from pycoded.config import UserConfig
+    from pycoded.crash_log import report_crash
+
+    try:
+        return report_crash(error, AuthManager(UserConfig()).clean)
+    except Exception:  # the keys are unknown, so no detail is safe to show
+        return f"Unexpected error: {type(error).__name__}"
+
+
+def _skip_teardown(status: list[int]) -> None:
+    """Python's teardown aborts the process if a daemon thread is still loading a native library."""
+    if status:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            with suppress(OSError, ValueError):
+                stream.flush()
+        os._exit(status[0])

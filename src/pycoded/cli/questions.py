@@ -1,0 +1,92 @@
+"""What start-up asks before the full screen opens. Ctrl+C leaves by KeyboardInterrupt."""
+
+import asyncio
+import sys
+import termios
+from pathlib import Path
+from typing import TypeVar
+
+import questionary
+from prompt_toolkit.application import get_app_session
+from prompt_toolkit.input.typeahead import get_typeahead
+
+from pycoded.app.model_choice import candidates
+from pycoded.auth.logins import Login, ServerLogin
+from pycoded.auth.manager import AuthManager
+from pycoded.auth.providers import PROVIDERS, Method, SignIn, TypedLogin
+from pycoded.auth.sign_in import Progress
+from pycoded.browser import open_in_browser
+from pycoded.config import UserConfig
+from pycoded.errors import LoginError, ProviderError
+from pycoded.models.model import Model
+from pycoded.workspace.secrets import is_project
+
+T = TypeVar("T")
+
+
+def ask_trust(root: Path) -> bool:
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # an Enter typed before the question is no answer to it
+    shown = str(root) if str(root).isprintable() else ascii(str(root))
+    print(f"pycoded will read files in\n\n  {shown}\n\nand send them to your model's provider.")
+    print("It asks before it changes a file or runs a command.\n")
+    if not (is_advisable := is_project(root)):
+        print("This is not a project's folder: it holds your whole home, with your documents, mail and logins.")
+        print("pycoded leaves out the credential files that it knows, but any other file could be sent.")
+        print("It is safer to answer no, and start pycoded in a project.\n")
+    return bool(questionary.confirm("Trust this folder?", default=is_advisable, auto_enter=False).unsafe_ask())
+
+
+def log_in(auth: AuthManager, config: UserConfig, name: str | None = None) -> None:
+    """Ask until there is a login; for the provider `name` if one is given."""
+    if name and name not in PROVIDERS:
+        auth.login(name)  # raises, naming the variable to set
+    while True:
+        provider = PROVIDERS[name] if name else _select("Log in to", {p.title: p for p in PROVIDERS.values()})
+        method = _select("Log in with", {method.title: method for method in provider.methods})
+        try:
+            login = _obtain(method)
+            if isinstance(login, ServerLogin):
+                config.set_model(str(choose_model(AuthManager(config, login), provider.name)))
+        except (LoginError, ProviderError) as error:
+            print(error, file=sys.stderr)
+            continue
+        auth.save(provider.name, login)
+        return
+
+
+def choose_model(auth: AuthManager, provider: str) -> Model:
+    models = asyncio.run(candidates(auth, provider))
+    return _select("Model", {ascii(model.id)[1:-1]: model for model in models})
+
+
+def typed_ahead() -> str:
+    """The text that the last question read beyond its answer."""
+    return "".join(press.data for press in get_typeahead(get_app_session().input) if press.data.isprintable())
+
+
+def _select(question: str, choices: dict[str, T]) -> T:
+    if len(choices) == 1:
+        return next(iter(choices.values()))
+    return choices[questionary.select(question, list(choices)).unsafe_ask()]
+
+
+def _obtain(method: Method) -> Login:
+    def show(progress: Progress) -> None:
+        print(progress.text + (f"\n\n{progress.link}\n" if progress.link else ""))
+
+    return asyncio.run(method.run(show)) if isinstance(method, SignIn) else _ask_login(method)
+
+
+def _ask_login(method: TypedLogin) -> Login:
+    def check(text: str) -> bool | str:
+        try:
+            method.parse(text)
+        except LoginError as error:
+            return str(error)
+        return True
+
+    print(method.hint)
+    if method.page:
+        open_in_browser(method.page)
+    ask = questionary.password if method.is_secret else questionary.text
+    return method.parse(ask(f"{method.question}:", validate=check, validate_while_typing=False).unsafe_ask())

@@ -1,0 +1,109 @@
+"""`pycoded recover`: copies out what a turn, or an undo, replaced or removed."""
+
+import gc
+import itertools
+import os
+import tempfile
+import time
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from pycoded.atomic import write_new
+from pycoded.errors import PycodedError
+from pycoded.terminal_text import visible
+from pycoded.workspace.history.report import name_some
+from pycoded.workspace.history.steps import PathChange, PathState, RecordedStep, runs_of
+from pycoded.workspace.process.shell import allowed_environment
+from pycoded.workspace.workspace import Workspace
+
+LISTED_TURNS = 20
+MAX_LABEL_CHARACTERS = 70
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("id", nargs="?", metavar="ID", help="the turn or undo; without one, they are listed")
+    parser.add_argument("--path", metavar="PATH", help="only this file or folder; the list then goes all the way back")
+    parser.add_argument("--to", metavar="DIR", help="a new folder for the copies; a temporary one by default")
+
+
+def main(options: Namespace) -> int:
+    gc.enable()
+    with closing(Workspace(Path.cwd(), allowed_environment(()))) as workspace:
+        within = workspace.pipeline.resolve(options.path, follow=False) if options.path else ""
+        if options.id:
+            _copy_out(workspace, options.id.lower(), within, options.to)
+        else:
+            _list(workspace, within)
+    return 0
+
+
+def _list(workspace: Workspace, within: str) -> None:
+    rows: list[str] = []
+    with workspace.recorder.journal() as journal:
+        for turn in reversed(journal.turns()):
+            if len(rows) == LISTED_TURNS and not within:
+                rows.append("There are older ones. --path lists all for one file or folder.")
+                break
+            if paths := list(_replaced(journal.steps(turn.id), within)):
+                moment = time.strftime("%Y-%m-%d %H:%M", time.localtime(turn.started))
+                label = " ".join(turn.label.split())[:MAX_LABEL_CHARACTERS] or "(an undo or a redo)"
+                rows.append(f"{turn.short_id}  {moment}  {label}\n          {name_some(paths)}")
+    if not rows:
+        raise PycodedError(f"The record holds no earlier version of {within or 'any file in this directory'}.")
+    print(visible("\n".join([*rows, "`pycoded recover ID` copies out those files as they were before it."])))
+
+
+def _copy_out(workspace: Workspace, wanted: str, within: str, destination: str | None) -> None:
+    with workspace.recorder.journal() as journal:
+        turns = [turn for turn in journal.turns() if turn.short_id.startswith(wanted)]
+        if len(turns) != 1:
+            count = "More than one" if turns else "No"
+            raise PycodedError(
+                f"{count} turn or undo here has an id that starts with {wanted!r}. See `pycoded recover`."
+            )
+        versions = _replaced(journal.steps(turns[0].id), within)
+    if not versions:
+        raise PycodedError(f"{turns[0].short_id} replaced or removed nothing{f' in {within}' if within else ''}.")
+    try:
+        folder = Path(destination or tempfile.mkdtemp(prefix="pycoded-recovered-")).expanduser()
+        if destination:
+            folder.mkdir(mode=0o700, parents=True)
+        taken = {parent for path in versions for parent in Path(path).parents}
+        for path, states in versions.items():
+            # A path that was a file and later a folder cannot be both here.
+            for name, state in zip(_names(path, is_taken=Path(path) in taken), states, strict=False):
+                _write(workspace, folder / name, state)
+    except OSError as error:
+        raise PycodedError(f"Cannot write {error.filename or destination}: {error.strerror}.") from None
+    print(visible(f"Copied {name_some(list(versions))} to {folder}"))
+
+
+def _replaced(steps: Sequence[RecordedStep], within: str) -> dict[str, list[PathState]]:
+    """What each file held before. There are several versions if the user saved it between the steps."""
+    by_path: dict[str, list[PathChange]] = {}
+    for change in (change for step in steps for change in step.changes):
+        if not within or f"{change.path}/".startswith(f"{within}/"):
+            by_path.setdefault(change.path, []).append(change)
+    found = {
+        path: list(dict.fromkeys(run.before for run in runs_of(changes) if run.before and run.before.sha256))
+        for path, changes in sorted(by_path.items())
+    }
+    return {path: states for path, states in found.items() if states}
+
+
+def _names(path: str, *, is_taken: bool) -> Iterator[str]:
+    if not is_taken:
+        yield path
+    yield from (f"{path}.~{number}~" for number in itertools.count(2))
+
+
+def _write(workspace: Workspace, target: Path, state: PathState) -> None:
+    node = workspace.recorder.node_of(state)
+    assert node
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if node.kind == "link":
+        target.symlink_to(os.fsdecode(node.content))
+    else:
+        write_new(target, node.pieces(), node.mode)

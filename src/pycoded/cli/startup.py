@@ -1,0 +1,84 @@
+"""From launch to the open chat: config, trust, credentials and the model."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from pycoded.app.model_choice import default_model, stored_model
+from pycoded.auth.manager import AuthManager
+from pycoded.auth.providers import parse_server
+from pycoded.config import UserConfig
+from pycoded.errors import PycodedError
+from pycoded.models.model import LOCAL, Model
+from pycoded.terminal_text import visible
+from pycoded.workspace.identity import recognise
+
+
+def start_assistant(options: Namespace) -> int:
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        raise PycodedError("the assistant needs a terminal, and its input or output is not one.")
+    root = _launch_directory()
+    notices = recognise(root)  # first, as it decides whose trust this is
+    for line in notices:  # here too, as a question may come before the screen
+        print(visible(line), flush=True)
+    config = UserConfig()
+    auth = AuthManager(config, parse_server(options.base_url) if options.base_url else None)
+    if not config.is_trusted(root):
+        from pycoded.cli.questions import ask_trust
+
+        if not ask_trust(root):
+            return 0
+        config.trust(root)
+    model, notice = _choose_model(options, config, auth)
+
+    from pycoded.tui.launch import Opening, run_assistant
+    from pycoded.workspace.workspace import Workspace
+
+    workspace = Workspace(root, auth.command_environment(model.provider, options.pass_env))
+    workspace.notices[:0] = notices
+    return run_assistant(workspace, auth, model, Opening(notice, _typed_ahead(), options.continues, options.resume))
+
+
+def _launch_directory() -> Path:
+    try:
+        return Path.cwd().resolve()
+    except OSError as error:
+        raise PycodedError(f"cannot open the current directory: {error.strerror}.") from None
+
+
+def _choose_model(options: Namespace, config: UserConfig, auth: AuthManager) -> tuple[Model, str | None]:
+    """Return the model, and a notice if it is not the stored one."""
+    name = (options.model or "").strip()
+    if options.base_url:
+        return Model(LOCAL, name) if name else _ask_for_model(auth, LOCAL), None
+    if name:
+        model = Model.parse(name)
+        if not auth.has_login(model.provider):
+            from pycoded.cli.questions import log_in
+
+            log_in(auth, config, model.provider)
+        return model, None
+
+    if not auth.providers():
+        from pycoded.cli.questions import log_in
+
+        log_in(auth, config)
+    stored = stored_model(auth)
+    if stored and auth.has_login(stored.provider):
+        return stored, None
+    provider = auth.providers()[0]
+    model = default_model(provider) or _ask_for_model(auth, provider)
+    if stored is None:
+        return model, None
+    return model, f"There is no login for {stored}, so {model} is in use. See /login and /model."
+
+
+def _ask_for_model(auth: AuthManager, provider: str) -> Model:
+    from pycoded.cli.questions import choose_model
+
+    return choose_model(auth, provider)
+
+
+def _typed_ahead() -> str:
+    questions = sys.modules.get("pycoded.cli.questions")  # slow to import, and loaded only if something was asked
+    return questions.typed_ahead() if questions else ""

@@ -1,0 +1,192 @@
+"""`pycoded tools`: the tools that programs use, for shells and for other UTCP clients."""
+
+import argparse
+import ast
+import asyncio
+import gc
+import json
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from pycoded import __version__
+from pycoded.agent.calls.review import OpenCall
+from pycoded.agent.workers import stop_if_cancelled
+from pycoded.app.direct import direct_runner, workspace_root
+from pycoded.auth.manager import AuthManager
+from pycoded.codemode.prompt import descriptor, signature
+from pycoded.config import UserConfig, user_tools_file
+from pycoded.errors import ToolError
+from pycoded.masking import each_text, mask
+from pycoded.messages import Json
+from pycoded.terminal_text import printable
+from pycoded.tools.programs import program_tools
+from pycoded.tools.programs.commands import run_command
+from pycoded.tools.programs.common import PREFIX
+from pycoded.tools.tool import Reach, Tool
+
+MAX_INPUT_BYTES = 64 * 1024 * 1024
+_UNREADABLE = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
+UTCP_VERSION = "1.0.1"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", required=True)
+    listing = actions.add_parser("list", help="name and describe each tool")
+    call = actions.add_parser("call", help="call one tool and print its JSON result")
+    manual = actions.add_parser("manual", help="print a UTCP manual for the CLI transport")
+    call.add_argument("name", help="such as workspace.grep")
+    given = call.add_argument("arguments", default="{}", help="a JSON object ({}), or - to read it from standard input")
+    given.required = False  # with nargs="?", argparse would settle for the default at the first option after the name
+    call.add_argument("--arg", metavar="KEY=VALUE", action="append", default=[], help="one argument; repeatable")
+    for each in (parser, listing, call, manual):
+        # Only the outer parser has defaults, so these work on either side of the action.
+        each.add_argument("--workspace", metavar="DIR", default=argparse.SUPPRESS, help="the root (default: here)")
+        each.add_argument("--allow-shell", action="store_true", default=argparse.SUPPRESS, help="add run_command")
+    for each in (listing, call):
+        each.add_argument("--tools", metavar="FILE", action="append", default=[], help="add its external tools")
+    parser.set_defaults(workspace=".", allow_shell=False)
+
+
+def main(options: argparse.Namespace) -> int:
+    gc.freeze()
+    gc.enable()
+    root, tools = workspace_root(options.workspace), program_tools(options.allow_shell)
+    if options.action == "manual":
+        return _print(json.dumps(utcp_manual(tools, root), indent=2))
+    try:
+        if options.action == "call":
+            options.given = json_arguments(options.arguments)  # before the loop, where no signal could end the read
+    except ToolError as error:
+        return _print(json.dumps({"error": str(error)}, ensure_ascii=False)) or 1
+    try:
+        return asyncio.run(_until_signalled((_list if options.action == "list" else _call)(options, tools, root)))
+    except asyncio.CancelledError:
+        raise KeyboardInterrupt from None
+
+
+async def _until_signalled(work: Coroutine[Any, Any, int]) -> int:
+    task = asyncio.create_task(work)
+    for number in (signal.SIGTERM, signal.SIGHUP):  # child processes must end with this one
+        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    return await task
+
+
+async def _list(options: argparse.Namespace, tools: Sequence[Tool], root: Path) -> int:
+    problems: list[str] = []
+    secrets: set[str] = set()
+    async with _external_tools(options, root, secrets.update, problems) as external:
+        text = "\n".join(f"{signature(tool)}\n    {tool.description}" for tool in (*tools, *external))
+    _warn([mask(problem, secrets) for problem in problems])
+    return _print(printable(mask(text, secrets))) or int(bool(problems))
+
+
+async def _call(options: argparse.Namespace, tools: Sequence[Tool], root: Path) -> int:
+    auth, name = AuthManager(UserConfig()), options.name if "." in options.name else PREFIX + options.name
+    problems: list[str] = []
+    async with _external_tools(options, root, auth.hide, problems, name.partition(".")[0]) as external:
+        runner, workspace = direct_runner((*tools, *external), root, auth)
+        _warn(workspace.notices)
+        try:
+            if name == run_command.name and not options.allow_shell:
+                raise ToolError(f"{name} needs --allow-shell.")
+            if problems and not external:
+                raise ToolError("\n".join(problems))
+            tool = runner.policy.find_tool(name, Reach.PROGRAM)
+            result = await runner.invoke(OpenCall(name), tool, options.given | named_arguments(tool, options.arg))
+            stop_if_cancelled(runner.cancelled)
+        except Exception as error:
+            result = {"error": runner.results.explain(error)}
+        finally:
+            workspace.close()
+    has_failed = isinstance(result, dict) and "error" in result
+    return _print(json.dumps(each_text(result, auth.clean), ensure_ascii=sys.stdout.isatty())) or int(has_failed)
+
+
+def _external_tools(
+    options: argparse.Namespace, root: Path, hide: Callable[[set[str]], None], problems: list[str], only: str = ""
+) -> AbstractAsyncContextManager[list[Tool]]:
+    """Those of the named files and the user's own. A call starts `only` the source that it needs."""
+    files = [*options.tools, *filter(os.path.lexists, [user_tools_file()])]
+    if not files or f"{only}." == PREFIX:
+        return nullcontext([])
+    from pycoded.external.unattended import connected, read_files
+
+    declared = read_files(files, root)
+    declared.sources = [source for source in declared.sources if only in ("", source.name)]
+    return connected(declared, hide, problems.extend)
+
+
+def _warn(lines: list[str]) -> None:
+    for line in lines:
+        print(f"pycoded: {printable(line)}", file=sys.stderr)
+
+
+def _print(text: str) -> int:
+    try:
+        sys.stdout.buffer.write(f"{text}\n".encode())
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
+        return 1
+    return 0
+
+
+def json_arguments(given: str) -> Json:
+    text = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1) if given == "-" else os.fsencode(given)
+    if len(text) > MAX_INPUT_BYTES:
+        raise ToolError(f"The arguments are over {MAX_INPUT_BYTES >> 20} MiB.")
+    try:
+        arguments = json.loads(text.strip() or "{}")
+    except _UNREADABLE as error:
+        raise ToolError(f"The arguments are not valid JSON: {error}.") from None
+    if not isinstance(arguments, dict):
+        raise ToolError("The arguments must be a JSON object.")
+    return arguments
+
+
+def named_arguments(tool: Tool, pairs: Sequence[str]) -> Json:
+    """UTCP's CLI transport writes each value with Python's `str`, and an absent one as MISSING_ARG_name."""
+    arguments = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise ToolError(f"--arg takes KEY=VALUE, not {pair!r}.")
+        if value != f"MISSING_ARG_{name}":
+            is_text = tool.schema.parameters["properties"].get(name, {}).get("type", "string") == "string"
+            arguments[name] = value if is_text else _literal(name, value)
+    return arguments
+
+
+def _literal(name: str, value: str) -> Any:
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            return parse(value)
+        except _UNREADABLE:
+            continue
+    raise ToolError(f"The value of {name} is neither JSON nor a Python literal.")
+
+
+def utcp_manual(tools: Sequence[Tool], root: Path) -> Json:
+    descriptors = [
+        {
+            **descriptor(tool),
+            "name": tool.name.removeprefix(PREFIX),  # a client puts its own name for the manual in front
+            "tool_call_template": {"call_template_type": "cli", "commands": [{"command": _command_line(tool, root)}]},
+        }
+        for tool in tools
+    ]
+    return {"utcp_version": UTCP_VERSION, "manual_version": __version__, "tools": descriptors}
+
+
+def _command_line(tool: Tool, root: Path) -> str:
+    words = [os.path.abspath(sys.argv[0]), "tools", "call", tool.name, "--workspace", str(root)]
+    words += ["--allow-shell"] * (tool is run_command)
+    for name in tool.schema.parameters["properties"]:
+        words += ["--arg", f"{name}=UTCP_ARG_{name}_UTCP_END"]
+    return shlex.join(words).replace("$", "$''")  # a client would take $NAME for one of its variables

@@ -1,0 +1,107 @@
+"""`pycoded undo`: takes back the last turn or headless run in this directory."""
+
+import gc
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import closing
+from dataclasses import replace
+from itertools import groupby, takewhile
+from pathlib import Path
+from threading import Event
+
+from pycoded.agent.conversation import Conversation
+from pycoded.agent.undo import Proposal, Undoing
+from pycoded.errors import PycodedError
+from pycoded.store.conversations import Conversations
+from pycoded.terminal_text import visible
+from pycoded.workspace.history.preview import cautions
+from pycoded.workspace.process.shell import allowed_environment
+from pycoded.workspace.workspace import Workspace
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--yes", "-y", action="store_true", help="go ahead without asking, unless HEAD has moved")
+    parser.add_argument(
+        "--all", action="store_true", help="tick everything, or finish an undo that left files unticked"
+    )
+
+
+def main(options: Namespace) -> int:
+    gc.enable()
+    with closing(Workspace(Path.cwd(), allowed_environment(()))) as workspace:
+        _say(*workspace.notices)
+        undoing, proposal = (options.all and _rest_of_last_undo(workspace)) or _last(workspace)
+        if options.all:
+            proposal = replace(proposal, plan=replace(proposal.plan, doubts={}))
+        _show(proposal)
+        if options.yes and proposal.plan.has_head_moved:
+            raise PycodedError(
+                "Nothing was changed, as HEAD has moved. To go ahead, run `pycoded undo` in a terminal, without --yes."
+            )
+        deselected = set(proposal.plan.doubts) if options.yes else _ask(proposal)
+        if deselected is None:
+            _say("Nothing was changed.")
+            return 1
+        _say(undoing.carry_out(proposal, deselected))
+    return 0
+
+
+def _rest_of_last_undo(workspace: Workspace) -> tuple[Undoing, Proposal] | None:
+    """If it left some files unticked, and no turn has come since."""
+    with workspace.recorder.journal() as journal:
+        undos, turns, reverted = journal.undos(), journal.turns(), journal.reverted_turns()
+    if not (undos and undos[-1].has_left_doubts):
+        return None
+    since = takewhile(lambda turn: turn.id not in undos[-1].turns, reversed(turns))
+    if not all(turn.is_restore or turn.id in reverted for turn in since):
+        return None
+    undoing = Undoing(workspace, Conversation())
+    return undoing, undoing.propose_the_rest(undos[-1], Event())
+
+
+def _last(workspace: Workspace) -> tuple[Undoing, Proposal]:
+    with workspace.recorder.journal() as journal:
+        reverted = journal.reverted_turns()
+        standing = [turn for turn in journal.turns() if not turn.is_restore and turn.id not in reverted]
+    conversations = Conversations(workspace.root, warn=_say)
+    conversation = conversations.latest()
+    marks = conversation.turns() if conversation else []
+    # A last turn that changed no file is known to its conversation alone.
+    if standing and not (marks and marks[-1].id not in {turn.id for turn in standing}):
+        turn = standing[-1]
+        conversation = conversations.with_turn(turn.id)
+        marks = conversation.turns() if conversation else []
+        if not marks or marks[-1].id != turn.id:
+            undoing = Undoing(workspace, conversation or Conversation())
+            return undoing, undoing.propose_files(turn.id, turn.label, Event())
+    if not (conversation and marks):
+        raise PycodedError("Nothing to undo in this directory.")
+    undoing = Undoing(workspace, conversation)
+    return undoing, undoing.propose_undo(Event())
+
+
+def _show(proposal: Proposal) -> None:
+    _say(proposal.question)
+    for heading, items in groupby(proposal.items, lambda item: item.heading):
+        _say(*filter(None, [heading]), *(f"  {item.action}" for item in items))
+    _say(proposal.summary, *cautions(proposal.plan))
+
+
+def _ask(proposal: Proposal) -> set[str] | None:
+    """What the user deselects, or None for a no."""
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        raise PycodedError("Nothing was changed, as there is no terminal to ask in. Add --yes to go ahead.")
+    import questionary
+
+    offered = {item.key: item.action for item in proposal.items if item.heading}
+    choices = [
+        questionary.Choice(action, key, checked=key not in proposal.plan.doubts) for key, action in offered.items()
+    ]
+    ticked = questionary.checkbox("Which of those?", choices).unsafe_ask() if choices else []
+    is_agreed = questionary.confirm("Undo?", default=not proposal.plan.has_head_moved).unsafe_ask()
+    return offered.keys() - ticked if is_agreed else None
+
+
+def _say(*lines: str) -> None:
+    for line in lines:
+        print(visible(line), flush=True)

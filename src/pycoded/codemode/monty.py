@@ -1,0 +1,124 @@
+"""Runs programs in Monty's worker processes. Importing this is slow: `Interpreter` does it off the loop."""
+
+import asyncio
+import re
+import signal
+from importlib.metadata import files
+from typing import Any
+
+import pydantic_monty as monty
+
+from pycoded.codemode.advice import explain
+from pycoded.codemode.generators import PRELUDE, EagerGeneratorError, stopping_early
+from pycoded.codemode.limits import MAX_HOST_CALLS, MAX_MEMORY_BYTES, Budget, OverBudgetError
+from pycoded.codemode.module import FUNCTIONS, CodemodeModule, MisuseError
+from pycoded.codemode.prompt import interfaces_text
+from pycoded.codemode.source import returning_last_value
+from pycoded.codemode.values import BadValueError, as_json
+from pycoded.errors import ProgramError, ToolError
+from pycoded.tools.tool import Toolbox
+
+NOTE = "Calls that finished may have taken effect: check the files before you retry."
+NO_EFFECT = "The program called no tool, so no file was read or changed."
+
+_NAMES_WORKSPACE = re.compile(r"""(?<!["'])\bworkspace\b""")  # as a variable, not as the start of a tool's name
+_COMPILE_ONLY = "if __name__: return\n"
+
+
+class Sandbox:
+    """Workers get an empty environment, and end when their pipe to this process closes."""
+
+    def __init__(self) -> None:
+        """Blocks, and needs a thread with no running loop."""
+        # Monty's threads, and so every worker that they ever start, inherit this mask:
+        # the terminal's Ctrl+C is for pycoded alone.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            self._pool = asyncio.run(_start_pool())
+        except (OSError, RuntimeError, monty.MontyError) as error:
+            raise ToolError(f"The interpreter could not start: {error}") from error
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    async def check(self, code: str) -> str | None:
+        try:
+            async with self._pool.checkout(limits={"max_memory": MAX_MEMORY_BYTES}) as session:
+                await session.feed_run(_COMPILE_ONLY + code)
+            stopping_early(code)
+        except monty.MontyError as error:
+            return _explain(error, code, _COMPILE_ONLY)
+        except EagerGeneratorError as error:
+            return explain(str(error), code, error.line)
+        return None
+
+    async def run(self, code: str, toolbox: Toolbox, timeout: float) -> tuple[Any, str]:
+        try:
+            rewritten = stopping_early(code)
+        except EagerGeneratorError as error:  # a check puts any mistake of syntax first
+            raise ProgramError(await self.check(code) or str(error), {"logs": "", "note": "No tool ran."}) from None
+        budget = Budget(toolbox, timeout)
+        imports = ["codemode", "workspace"] if _NAMES_WORKSPACE.search(code) else ["codemode"]  # each is a round trip
+        preamble = f"import {', '.join(imports)}\n{'' if rewritten == code else PRELUDE}"
+        limits: monty.ResourceLimits = {
+            "max_feed_duration_secs": timeout + 1,  # ends a busy worker even if this process is killed
+            "max_memory": MAX_MEMORY_BYTES,
+            "max_suspensions": MAX_HOST_CALLS + len(imports),
+        }
+        module = CodemodeModule(toolbox)
+        attributes = {name: getattr(module, name) for name in FUNCTIONS}
+        if "interfaces" in code:  # it grows with the number of tools, so only programs that name it pay
+            attributes["interfaces"] = interfaces_text(toolbox.tools())
+        tools = dict.fromkeys(module.workspace_tools, module.call_by_signature)
+        modules = {"codemode": monty.ExternalModule(attributes), "workspace": monty.ExternalModule(tools)}
+        try:
+            async with self._pool.checkout(limits=limits, external_modules=modules) as session:
+                output = await _drive(session, preamble + returning_last_value(rewritten), module, budget)
+            if output is None and not budget.logs and not module.has_called_a_tool:
+                return None, NO_EFFECT
+            return as_json(output), budget.logs
+        except monty.MontyError as error:
+            problem = _explain(error, code, preamble)
+        except OverBudgetError as error:
+            problem = str(error)
+        except BadValueError as error:
+            problem = f"The program finished, but its result {error}. Return less."
+        raise ProgramError(problem, {"logs": budget.logs, "note": NOTE if module.has_called_a_tool else "No tool ran."})
+
+    async def close(self) -> None:
+        await self._pool.__aexit__(None, None, None)
+
+
+async def _drive(session: monty.AsyncMontySession, code: str, module: CodemodeModule, budget: Budget) -> Any:
+    """A tool call is never cut short by the deadline: tools bound their own time, and a cancel would end the turn."""
+    state = await budget.spend(session.feed_start, code, print_callback=budget.print)
+    while not isinstance(state, monty.MontyComplete):
+        function = getattr(state, "function_name", "")
+        if function.startswith(("codemode.", "workspace.")):
+            answer: monty.ExternalResult
+            try:
+                value = await module.answer(function.removeprefix("codemode."), state.args, state.kwargs)
+                answer = {"return_value": value}
+            except MisuseError as error:
+                answer = {"exc_type": "ValueError", "message": str(error)}
+            state = await budget.spend(state.resume, answer)
+        elif function == "system.sleep":
+            await budget.spend(asyncio.sleep, *state.args)
+            state = await budget.spend(state.resume, {"return_value": None})
+        else:  # an import, an unknown name, or a request to the system, which Monty refuses
+            state = await budget.spend(state.resume_auto)
+    return state.output
+
+
+async def _start_pool() -> monty.AsyncMonty:
+    """The binary is named outright, because Monty's own search also trusts MONTY_BIN and PATH."""
+    for file in files("pydantic-monty-runtime") or ():
+        if file.name == "monty":
+            return await monty.AsyncMonty(binary_path=str(file.locate())).__aenter__()
+    raise FileNotFoundError("its program is missing. Reinstall pydantic-monty.")
+
+
+def _explain(error: monty.MontyError, code: str, preamble: str) -> str:
+    if not isinstance(error, monty.MontyRuntimeError | monty.MontySyntaxError):
+        return f"The interpreter stopped: {error}"
+    lines = (frame.line - preamble.count("\n") for frame in reversed(error.traceback()))
+    return explain(error.display("type-msg"), code, next((line for line in lines if line > 0), None))

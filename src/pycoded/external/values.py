@@ -1,0 +1,38 @@
+"""Reads the settings and the output of outside programs."""
+
+from typing import Any, TypeVar
+
+import msgspec
+
+from pycoded.errors import ToolError
+from pycoded.external.utcp.replies import json_or_text
+
+MAX_ERROR_CHARACTERS = 2000
+
+T = TypeVar("T")
+
+
+def checked(value: Any, shape: type[T], what: str) -> T:
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        raise ToolError(f"{what} is not valid: {error}.") from None
+
+
+def variables(given: dict[str, str | int | float | bool] | None) -> dict[str, str]:
+    """YAML reads `PORT: 80` as a number."""
+    return {name: as_text(value) for name, value in (given or {}).items()}
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def structure_or_text(text: str) -> Any:
+    """Only objects and arrays are parsed: `1.10` and `1e5` may be a version and a hash."""
+    return json_or_text(text) if text.lstrip().startswith(("{", "[")) else text
+
+
+def brief(text: str) -> str:
+    half = MAX_ERROR_CHARACTERS // 2
+    return text if len(text) <= MAX_ERROR_CHARACTERS else f"{text[:half]} […] {text[-half:]}"

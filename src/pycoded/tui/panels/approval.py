@@ -1,0 +1,253 @@
+"""The question that a waiting call puts to the user, and which keys answer it, and when."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Literal
+
+from textual.events import Key
+from textual.strip import Strip
+from textual.timer import Timer
+
+from pycoded.agent.permissions.approval import Approval, Decision
+from pycoded.app.cells import one_line, wrap
+from pycoded.terminal_text import visible
+from pycoded.tools.tool import Risk
+from pycoded.tui import theme
+from pycoded.tui.panels.approval_bodies import STEP_ROWS, ArgumentLines, HunkPicker, Scroller
+from pycoded.tui.panels.rows import FRAME_HEIGHT, FRAME_WIDTH, Rows, Span, framed, line
+from pycoded.tui.panels.typing_gate import GRANT_PAUSE, LETTER_PAUSE, KeyGate
+from pycoded.tui.prompt.box import PromptBox
+from pycoded.tui.render.diff import DiffLines
+from pycoded.workspace.edit.changes import ChangeSet
+from pycoded.workspace.edit.selection import Selection
+
+Readiness = Literal["waiting", "behind draft", "ready", "answering", "giving reason"]
+_KEY = theme.ACCENT + theme.STRONG
+SHARE_OF_SCREEN = 2 / 3
+ANSWERS = {
+    "y": Decision(approved=True),
+    "enter": Decision(approved=True),
+    "a": Decision(approved=True, approve_all=True),
+    "plus": Decision(approved=True, always=True),
+    "n": Decision(approved=False),
+    "escape": Decision(approved=False),
+}
+
+
+def legend(readiness: Readiness, can_pick: bool, is_partial: bool, always: str, width: int) -> list[Strip]:
+    if readiness == "waiting":
+        return [Strip.join([line(("Keys go to the prompt until you pause  ", theme.MUTED)), _keys("Esc reject")])]
+    if readiness == "behind draft":
+        return [_keys("Tab to answer (your draft is kept)", "Esc reject")]
+    if readiness == "answering":
+        return [line(("Taking your answer, unless you go on typing", theme.MUTED))]
+    if readiness == "giving reason":
+        effect = "applies ✓ and sends it" if is_partial else "rejects and sends it"
+        return [line(("Type your reason in the prompt below.", theme.STRONG)), _keys(f"Enter {effect}", "Esc back")]
+    rows = [_keys("↑↓ hunk", "←→ file", "Space toggle hunk", "f toggle file")] if can_pick else []
+    rows.append(_keys(f"y/Enter {'apply ✓' if is_partial else 'approve'}", "n/Esc reject", "r reason", "a approve all"))
+    if always:
+        first, *rest = wrap("always allow " + visible(always).replace("\n", "\\n"), width - len("+ "))
+        rows += [_keys(f"+ {first}"), *(line((f"  {row}", theme.PLAIN)) for row in rest)]
+    return rows
+
+
+def _keys(*hints: str) -> Strip:
+    """Each hint is a key, a space, and what it does."""
+    pairs = (hint.split(" ", 1) for hint in hints)
+    return line(*(span for key, effect in pairs for span in ((key, _KEY), (f" {effect}  ", theme.PLAIN))))
+
+
+class ApprovalPanel(Rows):
+    def __init__(self) -> None:
+        super().__init__()
+        self.approval: Approval | None = None
+        self.readiness: Readiness = "waiting"
+        self.selection = Selection(ChangeSet())
+        self._body = Scroller(ArgumentLines({}, 0))
+        self._room: int | None = None  # the width that the body was made for
+
+    @property
+    def is_partial(self) -> bool:
+        return 0 < len(self.selection.rejected) < len(self.selection.parts)
+
+    def show(self, approval: Approval | None, readiness: Readiness) -> None:
+        if (approval, readiness) == (self.approval, self.readiness):
+            return
+        if approval is not self.approval:
+            self.selection = Selection(approval.changes if approval else ChangeSet())
+            self._body, self._room = Scroller(ArgumentLines({}, 0)), None
+        self.approval, self.readiness = approval, readiness
+        self.redraw()
+
+    def take_key(self, key: str) -> bool:
+        """Until the panel is ready, only the keys that mean nothing to the prompt."""
+        body, is_ready = self._body, self.readiness == "ready"
+        is_taken = is_ready and isinstance(body, HunkPicker) and body.press(key)
+        is_taken = is_taken or ((is_ready or key in ("pageup", "pagedown")) and body.scroll_by_key(key))
+        if is_taken:
+            self.redraw()
+        return is_taken
+
+    def on_mouse_scroll_up(self) -> None:
+        self._body.scroll_by(-STEP_ROWS)
+        self.redraw()
+
+    def on_mouse_scroll_down(self) -> None:
+        self._body.scroll_by(STEP_ROWS)
+        self.redraw()
+
+    def draw(self, width: int) -> list[Strip]:
+        if not (approval := self.approval):
+            return []
+        room = max(width - FRAME_WIDTH, 8)
+        if self._room != room:
+            self._body, self._room = self._make_body(approval, room), room
+        body = self._body
+        warnings = [row for text in visible(approval.warning).splitlines() for row in wrap(text, room)]
+        above = [line((row, theme.WARNING + theme.STRONG)) for row in warnings]
+        can_pick = isinstance(body, HunkPicker)
+        below = [self._remark(room), *legend(self.readiness, can_pick, self.is_partial, approval.always, room)]
+        body.page = max(int(self.app.size.height * SHARE_OF_SCREEN) - FRAME_HEIGHT - len(above) - len(below), 1)
+        body.scroll_by(0)
+        label, colour = ("[DANGEROUS]", theme.ERROR) if approval.risk is Risk.DANGEROUS else ("[WRITE]", theme.WARNING)
+        title = [(label, colour + theme.STRONG), (" " + one_line(approval.name, room - len(label) - 3), theme.STRONG)]
+        rows = [*above, *(body.strip(y) for y in range(body.top, body.end)), *below]
+        style = theme.MUTED if self.readiness in ("waiting", "behind draft") else colour
+        return framed(rows, width, style, title, self._footer())
+
+    def _make_body(self, approval: Approval, room: int) -> Scroller:
+        if len(self.selection.parts) > 1:
+            cursor = self._body.cursor if isinstance(self._body, HunkPicker) else 0
+            return HunkPicker(approval.changes, self.selection, room, cursor)
+        changes = approval.changes
+        body = Scroller(DiffLines(changes, room) if changes else ArgumentLines(approval.arguments, room, approval.name))
+        body.top = self._body.top
+        return body
+
+    def _remark(self, room: int) -> Strip:
+        """Where the cursor is, since its file's heading may be out of view."""
+        if not isinstance(body := self._body, HunkPicker):
+            return line()
+        if body.spared:
+            return line((one_line(f"Also rejected, to lose nothing: {', '.join(body.spared)}", room), theme.WARNING))
+        rejected, total = len(self.selection.rejected), len(self.selection.parts)
+        tally = f"{rejected:,} rejected · " if rejected else ""
+        place = one_line(f"hunk {body.cursor + 1:,} of {total:,} · {body.part.path}", room - len(tally))
+        return line((tally, theme.ERROR + theme.STRONG), (place, theme.MUTED))
+
+    def _footer(self) -> list[Span]:
+        body = self._body
+        place = f"rows {body.top + 1}-{body.end} of {len(body.rows):,}"
+        return [(place, theme.STRONG), (" · PgUp/PgDn scroll", theme.MUTED)] if body.overflows else []
+
+
+class Review:
+    """Keys are judged by what the panel shows, so an answer is always to the approval that the user saw."""
+
+    def __init__(self, prompt: PromptBox, decide: Callable[[Approval, Decision], object]) -> None:
+        self.panel = ApprovalPanel()
+        self.gate = KeyGate()
+        self._prompt = prompt
+        self._decide = decide
+        self._asked: Approval | None = None
+        self._unanswered: Approval | None = None
+        self._pause: Timer | None = None
+        self._is_giving_reason = False
+        self._letter: Key | None = None  # an answer, unless more typing follows
+
+    def ask(self, approval: Approval | None) -> None:
+        if approval is not self._asked:
+            self._asked = self._unanswered = approval
+            self._is_giving_reason, self._letter = False, None
+            if approval:
+                self.gate.opened()
+            self._show()
+
+    def typed(self) -> None:
+        self.gate.typed()
+        if self._unanswered:
+            self._show()
+
+    def return_letter(self) -> None:
+        """What looked like an answer began a message."""
+        if letter := self._letter:
+            self._letter = None
+            self._prompt.editor.press(letter.key, letter.character)
+            self.typed()
+
+    def take_key(self, event: Key) -> bool:
+        if not (approval := self._unanswered):
+            return False
+        if self._letter and event.key == "enter":
+            self._take_answer(approval, self._letter)
+            return True
+        if event.key != "escape":
+            self.return_letter()
+        key, is_ready = _name(event), self.panel.readiness == "ready"
+        is_answer = key in ANSWERS and event.key != "shift+enter" and (key != "plus" or approval.always)
+        if self._is_giving_reason and event.key in ("enter", "escape"):
+            self._end_reason(approval, is_sent=event.key == "enter")
+        elif is_ready and is_answer and key in ("enter", "escape"):
+            self._take_answer(approval, event)
+        elif is_ready and is_answer:
+            self._letter = event
+        elif key == "escape":
+            self._answer(approval, ANSWERS[key])
+        elif is_ready and key == "r":
+            self._is_giving_reason = True
+        elif event.key == "tab" and not self._is_giving_reason:
+            self.gate.is_chosen = not self.gate.is_chosen
+        else:
+            return self.panel.take_key(key)
+        self._show()
+        return True
+
+    def _take_answer(self, approval: Approval, event: Key) -> None:
+        self.gate.answered()
+        self._answer(approval, ANSWERS[_name(event)])
+        self._show()
+
+    def _end_letter_pause(self, letter: Key) -> None:
+        if self._unanswered and letter is self._letter:  # a stopped timer's call may already be queued
+            self._take_answer(self._unanswered, letter)
+
+    def _end_reason(self, approval: Approval, is_sent: bool) -> None:
+        """The reason is written in the prompt, which already knows how to edit and paste."""
+        if not is_sent:
+            self._is_giving_reason = False
+        elif reason := self._prompt.editor.message.strip():
+            self._prompt.editor.finish()
+            self._answer(approval, Decision(approved=self.panel.is_partial, reason=reason))
+
+    def _answer(self, approval: Approval, decision: Decision) -> None:
+        """No key applies a part that is shown as rejected."""
+        if rejected := self.panel.selection.rejected:
+            is_partial = decision.approved and self.panel.is_partial
+            decision = replace(decision, rejected=rejected) if is_partial else Decision(False, reason=decision.reason)
+        self._unanswered, self._is_giving_reason, self._letter = None, False, None
+        self._decide(approval, decision)
+
+    def _show(self) -> None:
+        if self._pause:
+            self._pause.stop()
+        readiness: Readiness = "ready"
+        if self._is_giving_reason:
+            readiness = "giving reason"
+        elif letter := self._letter:
+            decision = ANSWERS[_name(letter)]
+            pause = GRANT_PAUSE if decision.approve_all or decision.always else LETTER_PAUSE
+            readiness, self._pause = "answering", self.panel.set_timer(pause, partial(self._end_letter_pause, letter))
+        elif self._prompt.editor.draft.text and not self.gate.is_chosen:
+            readiness = "behind draft"
+        elif self._unanswered and (seconds := self.gate.pause_left):
+            readiness, self._pause = "waiting", self.panel.set_timer(seconds, self._show)
+        self.panel.show(self._unanswered, readiness)
+        self._prompt.has_keys = not (self._unanswered and readiness == "ready")
+        self._prompt.is_compact = self._unanswered is not None
+        self._prompt.redraw()
+
+
+def _name(event: Key) -> str:
+    return event.key.lower().removeprefix("shift+")

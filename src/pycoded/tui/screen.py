@@ -1,0 +1,122 @@
+"""The main screen: its widgets, and their drawing from State."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from textual.app import ComposeResult
+from textual.screen import Screen
+from textual.widget import Widget
+
+from pycoded.agent.mentions import joined
+from pycoded.agent.session import Session
+from pycoded.app.state import State
+from pycoded.extensions.plugin import LIST_KEYS, Overlay
+from pycoded.tui.panels.approval import Review
+from pycoded.tui.panels.bars import StatusBar, TitleBar
+from pycoded.tui.panels.dialog import DialogPanel
+from pycoded.tui.panels.overlay import OverlayPanel, OverlaySource
+from pycoded.tui.panels.rows import Rows
+from pycoded.tui.panels.turn import PinnedPrompt, QueuePanel, ThinkingPanel
+from pycoded.tui.prompt.box import APPROVAL_OPEN, TURN_RUNNING, PromptBox
+from pycoded.tui.transcript.view import TranscriptView
+
+
+class ChatScreen(Screen[None], inherit_bindings=False):
+    AUTO_FOCUS = ""
+    DEFAULT_CSS = "ChatScreen { overflow: hidden hidden; }"
+
+    def __init__(self, state: State, session: Session, overlays: OverlaySource, root: Path) -> None:
+        super().__init__()
+        self._state = state
+        self._title = TitleBar(state, root)
+        self._pinned = PinnedPrompt()
+        self._thinking = ThinkingPanel(state)
+        self._queue = QueuePanel(state)
+        self._status = StatusBar(state)
+        self.transcript = TranscriptView(state)
+        self.prompt = PromptBox()
+        self.review = Review(self.prompt, session.decide)
+        self.dialog = DialogPanel(state, self.prompt.editor, self.sync)
+        self._overlays = OverlayPanel(self._show_overlays)
+        self._overlay_source = overlays
+        self._has_overlay = False
+
+    def is_for_plugins(self, key: str) -> bool:
+        """None is while something is asked. During a turn, only those that work an open list are."""
+        return not self._is_asking and (self._state.activity is None or (self._has_overlay and key in LIST_KEYS))
+
+    def compose(self) -> ComposeResult:
+        yield from (self._title, self._pinned, self.transcript)
+        yield from (self._thinking, self._queue, self.review.panel, self.dialog)
+        yield from (self._overlays, self._status, self.prompt)
+
+    def on_mount(self) -> None:
+        self.on_resize()
+
+    def on_resize(self) -> None:
+        for widget in self.query(Rows):
+            widget.redraw()
+
+    def on_transcript_view_question_changed(self, message: TranscriptView.QuestionChanged) -> None:
+        self._pinned.pin(message.text)
+
+    def sync(self) -> None:
+        """Draw one frame from State."""
+        self.transcript.sync(self._state.take_changes())
+        self._take_deliveries()
+        self._title.redraw()
+        self._queue.redraw()
+        self._thinking.redraw()
+        self._status.sync()
+        self.review.ask(approval := self._state.approval)
+        self.dialog.sync()
+        self._overlays.redraw()
+        self._follow_keys()
+        self._pinned.display = approval is None and not self.dialog.has_keys  # a short terminal has no room for both
+        if self._state.activity is None:
+            self.prompt.drop_hint(TURN_RUNNING)
+        if approval is None:
+            self.prompt.drop_hint(APPROVAL_OPEN)
+
+    def echo(self) -> None:
+        self._follow_keys()
+        self.prompt.redraw()
+        self._overlays.redraw()
+        self.paint(self.prompt, self.dialog, self._overlays)
+
+    def paint(self, *widgets: Widget) -> None:
+        """Show their changes now. Textual has no public way to: its own repaint waits for a 60 Hz timer."""
+        if self.is_current:
+            self._compositor.update_widgets(set(widgets))
+            self.app._display(self, self._compositor.render_update())
+
+    @property
+    def _is_asking(self) -> bool:
+        return self._state.approval is not None or self._state.dialog is not None
+
+    def _show_overlays(self, show: Callable[[Overlay], None]) -> None:
+        def show_if_allowed(overlay: Overlay) -> None:
+            if overlay.during_turn or self._state.activity is None:
+                self._has_overlay = True
+                show(overlay)
+
+        self._has_overlay = False
+        if not self._is_asking:
+            self._overlay_source(show_if_allowed)
+
+    def _take_deliveries(self) -> None:
+        state = self._state
+        with state.lock:
+            unsent, to_copy, state.unsent, state.to_copy = state.unsent, state.to_copy, [], None
+        if to_copy:
+            self.app.copy_to_clipboard(to_copy)
+        if unsent:
+            self.prompt.editor.take_back(joined(unsent))
+            self.prompt.hint = "Not sent: your queued message is back here"
+            self.prompt.redraw()
+
+    def _follow_keys(self) -> None:
+        if self.prompt.is_covered != self.dialog.has_keys:
+            self.prompt.is_covered = self.dialog.has_keys
+            self.prompt.redraw()
+            self.dialog.redraw()

@@ -1,0 +1,223 @@
+"""Operations on single paths. Changes are staged, never written, and only once nothing can fail."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from threading import Event
+from typing import NamedTuple
+
+from pycoded.errors import ToolError
+from pycoded.workspace.disk import Kind, check_size, digest, parents
+from pycoded.workspace.edit import text
+from pycoded.workspace.edit.changes import FileChange, Node
+from pycoded.workspace.edit.paging import Page, read_numbered_page, read_page
+from pycoded.workspace.edit.placeholders import check_nothing_elided
+from pycoded.workspace.edit.read_ledger import ReadLedger, Seen
+from pycoded.workspace.edit.staging import Staging
+from pycoded.workspace.paths import ExecutionPipeline
+
+
+@dataclass(frozen=True)
+class Edit:
+    old_text: str
+    new_text: str
+    replace_all: bool = False
+
+
+class Edited(NamedTuple):
+    change: FileChange
+    replacements: int
+
+
+class Files:
+    """A non-empty `expected` is the hash that the file must have."""
+
+    def __init__(self, pipeline: ExecutionPipeline, staging: Staging, ledger: ReadLedger) -> None:
+        self._pipeline = pipeline
+        self._staging = staging
+        self._ledger = ledger
+
+    def read(self, path: str, first_line: int, max_lines: int, max_bytes: int, cancelled: Event) -> Page:
+        path = self._readable(path)
+        with self._staging.open(path) as file:
+            page = read_page(path, file, max(first_line, 1), max(max_lines, 1), max_bytes, cancelled)
+        if page.is_past_end:
+            raise ToolError(f"Line {first_line} is past the end of {page.path}, which has {page.total_lines} lines.")
+        self._ledger.record_shown(page, on_disk=path not in self._staging)
+        return page
+
+    def read_numbered(
+        self, path: str, first_line: int, max_lines: int, max_bytes: int, cancelled: Event, start_byte: int = 0
+    ) -> Page:
+        """For a program. Past the end, the page is empty and does not count as a read."""
+        path = self._readable(path)
+        with self._staging.open(path) as file:
+            page = read_numbered_page(path, file, first_line, max_lines, max_bytes, cancelled, start_byte)
+        if not page.is_past_end:
+            self._ledger.record_fetched(page, on_disk=path not in self._staging)
+        return page
+
+    def list_directory(self, path: str) -> list[tuple[str, Kind]]:
+        path = self._pipeline.resolve(path)
+        self._expect(path, "directory")
+        return sorted(self._staging.entries(path).items())
+
+    def write(self, path: str, content: str) -> FileChange:
+        """Create a file, or replace one that was read in full."""
+        if self._staging.kind(self._file_path(path)) is None:
+            return self.create(path, content)
+        return self.rewrite(path, content)
+
+    def create(self, path: str, content: str) -> FileChange:
+        path, new = self._unused_path(path), self._encode(content)
+        if deleted := self._staging.original(path):
+            check_nothing_elided(path, deleted.content, new, new)
+        return self._stage_file(path, None, new, like=Seen(is_whole=True))
+
+    def rewrite(self, path: str, content: str, expected: str = "") -> FileChange:
+        path, before = self._text_file(path, expected)
+        seen = self._ledger.require_whole(path, before.content)
+        return self._stage_file(path, before, _rewritten(path, before, self._encode(content)), like=seen)
+
+    def append(self, path: str, content: str, expected_bytes: int) -> FileChange:
+        path, before = self._text_file(path)
+        seen = self._ledger.require_any(path, before.content)
+        if len(before.content) != expected_bytes:
+            raise ToolError(f"{path} has {len(before.content)} bytes, not {expected_bytes}. See what it already holds.")
+        return self._stage_file(path, before, text.append(before.content, self._encode(content)), like=seen)
+
+    def commit(self, path: str, draft_path: str, expected: str = "") -> FileChange:
+        """Put a draft in the place of a file that was read in full."""
+        (path, before), (draft_path, draft) = self._text_file(path, expected), self._text_file(draft_path)
+        if path == draft_path:
+            raise ToolError(f"The draft must be another file than {path}.")
+        self._ledger.require_whole(path, before.content)
+        seen = self._ledger.require_any(draft_path, draft.content)
+        change = self._stage_file(path, before, _rewritten(path, before, draft.content), like=seen)
+        self._staging.stage(FileChange(draft_path, draft, None))
+        return change
+
+    def edit(self, path: str, old_text: str, new_text: str, *, replace_all: bool = False) -> Edited:
+        return self.edit_all(path, [Edit(old_text, new_text, replace_all)])
+
+    def edit_all(self, path: str, edits: Sequence[Edit], expected: str = "") -> Edited:
+        """Each edit sees the result of the one before. If one fails, none is made."""
+        path, before = self._text_file(path, expected)
+        seen = self._ledger.require_any(path, before.content)
+        written = b"\n".join(self._encode(edit.new_text) for edit in edits)
+        content, total = before.content, 0
+        for index, edit in enumerate(edits):
+            try:
+                content, count = text.replace(content, edit.old_text, edit.new_text, replace_all=edit.replace_all)
+                check_size(path, len(content))
+            except ToolError as error:
+                if len(edits) == 1:
+                    raise
+                raise ToolError(f"edits[{index}] failed, so none was made: {error}") from None
+            total += count
+        check_nothing_elided(path, before.content, content, written)
+        return Edited(self._stage_file(path, before, content, like=seen), total)
+
+    def move(self, path: str, destination: str, expected: str = "") -> tuple[FileChange, FileChange]:
+        """Return the removal and the creation."""
+        path = self._pipeline.for_writing(path, follow=False)
+        node = self._file(path, expected)
+        seen = self._require_read_if_text(path, node)
+        destination = self._unused_path(destination)
+        removal, creation = FileChange(path, node, None), FileChange(destination, None, node)
+        self._staging.stage(*self._new_parents(destination), creation, removal)
+        self._ledger.record_write(destination, node.content, like=seen, source=(path, node.content))
+        return removal, creation
+
+    def delete_file(self, path: str, expected: str = "") -> str:
+        """Delete a link, or a file that was read. Return its path."""
+        resolved = self._pipeline.for_writing(path, follow=False)
+        if self._staging.kind(resolved) != "link":
+            self._require_read_if_text(resolved, self._file(resolved, expected))
+        self.delete(path)
+        return resolved
+
+    def create_directory(self, path: str) -> bool:
+        """Return whether it is new."""
+        kind = self._staging.kind(self._pipeline.resolve(path))
+        if kind == "directory":
+            return False
+        if kind is not None:
+            raise ToolError(f"{path} already exists, and is not a directory.")
+        path = self._pipeline.for_writing(path)
+        self._staging.stage(*self._new_parents(path), FileChange(path, None, Node("directory")))
+        return True
+
+    def delete(self, path: str) -> Node:
+        """Delete a file, an empty directory or a link (never its target). Return what it was."""
+        path = self._pipeline.for_writing(path, follow=False)
+        before = self._staging.node(path)
+        if before is None:
+            raise ToolError(f"{path} does not exist.")
+        if before.kind == "directory" and (count := len(self._staging.entries(path))):
+            raise ToolError(f"{path} is not empty (entries: {count}).")
+        self._staging.stage(FileChange(path, before, None))
+        return before
+
+    def _expect(self, path: str, wanted: Kind) -> None:
+        kind = self._staging.kind(path)
+        if kind != wanted:
+            raise ToolError(f"{path} does not exist." if kind is None else f"{path or '.'} is not a {wanted}.")
+
+    def _readable(self, path: str) -> str:
+        path = self._pipeline.for_reading(path)
+        self._expect(path, "file")
+        return path
+
+    def _encode(self, content: str) -> bytes:
+        self._ledger.check_not_garbled(content)
+        return text.encode(content)
+
+    def _file_path(self, path: str) -> str:
+        if path.endswith("/"):
+            raise ToolError(f"{path} names a directory, not a file.")
+        return self._pipeline.for_writing(path)
+
+    def _unused_path(self, path: str) -> str:
+        path = self._file_path(path)
+        if self._staging.kind(path) is not None:
+            raise ToolError(f"{path} already exists, and this tool never overwrites.")
+        return path
+
+    def _file(self, path: str, expected: str) -> Node:
+        self._expect(path, "file")
+        node = self._staging.node(path)
+        if node is None:
+            raise ToolError(f"{path} does not exist.")
+        if expected and expected.lower() != digest(node.content):
+            raise ToolError(f"expected_sha256 is not the current hash of {path}. Read it again.")
+        return node
+
+    def _text_file(self, path: str, expected: str = "") -> tuple[str, Node]:
+        path = self._pipeline.for_writing(path)
+        node = self._file(path, expected)
+        text.check_text(path, node.content)
+        return path, node
+
+    def _require_read_if_text(self, path: str, node: Node) -> Seen:
+        """A binary file cannot be read, so no read is asked of it."""
+        return Seen() if text.is_binary(node.content) else self._ledger.require_any(path, node.content)
+
+    def _new_parents(self, path: str) -> list[FileChange]:
+        missing = [parent for parent in parents(path) if self._staging.kind(parent) != "directory"]
+        if missing and self._staging.kind(missing[0]) is not None:
+            raise ToolError(f"{missing[0]} is not a directory, so {path} cannot be created.")
+        return [FileChange(parent, None, Node("directory")) for parent in missing]
+
+    def _stage_file(self, path: str, before: Node | None, content: bytes, *, like: Seen) -> FileChange:
+        check_size(path, len(content))
+        original = before or self._staging.original(path)  # a file deleted and written again keeps its mode
+        change = FileChange(path, before, Node("file", content, original.mode if original else None))
+        self._staging.stage(*self._new_parents(path), change)
+        source = (path, before.content) if before else None
+        self._ledger.record_write(path, content, like=like, source=source)
+        return change
+
+
+def _rewritten(path: str, before: Node, new: bytes) -> bytes:
+    check_nothing_elided(path, before.content, new, new)
+    return text.rewrite(before.content, new)

@@ -1,0 +1,129 @@
+"""The parts of a ChangeSet that can be rejected one by one, and what is left without them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Set
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from pycoded.workspace.disk import parents, parents_of_all
+from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node, apply_hunks
+
+
+class Part(NamedTuple):
+    path: str  # of its item
+    hunk: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Item:
+    """A file's change, or changes that only work together: a rename, or a file and a folder trading places."""
+
+    changes: tuple[FileChange, ...]
+    is_rename: bool = False  # the removal, then the creation
+
+    @property
+    def path(self) -> str:
+        return self.changes[0].path
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        """One for each hunk of a plain edit. Anything else is taken or left whole."""
+        before, after = self.changes[0].before, self.changes[0].after
+        is_edit = before and after and (before.kind, before.mode) == (after.kind, after.mode)
+        count = len(self.changes[0].hunks) if is_edit else 1
+        return tuple(Part(self.path, hunk) for hunk in range(max(count, 1)))
+
+
+def items_of(changes: ChangeSet) -> list[Item]:
+    """A new folder that holds other changes is no item: it is made if any of them is."""
+    replaced = {each.path for each in changes if each.before and each.after and each.before.kind != each.after.kind}
+    folders = _folders_of(changes)
+    groups: dict[str, list[FileChange]] = defaultdict(list)
+    for change in changes:
+        if change.before or change.path not in folders:
+            groups[next((path for path in parents(change.path) if path in replaced), change.path)].append(change)
+    items = {path: Item(tuple(sorted(group, key=lambda each: each.path))) for path, group in groups.items()}
+    lone = [group[0] for group in groups.values() if len(group) == 1]
+    sources: dict[Node, list[FileChange]] = defaultdict(list)
+    for change in reversed(lone):
+        if change.before and change.before.content and not change.after:
+            sources[change.before].append(change)
+    for change in lone:
+        if change.after and not change.before and sources.get(change.after):
+            source = sources[change.after].pop()
+            items[source.path] = Item((source, change), is_rename=True)
+            del items[change.path]
+    return list(items.values())
+
+
+def without(changes: ChangeSet, rejected: Set[Part]) -> ChangeSet:
+    kept: dict[str, FileChange] = {}
+    items = items_of(changes)
+    rejected = rejected | _folders_in_use(items, rejected)
+    for item in items:
+        accepted = [part.hunk for part in item.parts if part not in rejected]
+        if len(accepted) == len(item.parts):
+            kept |= {change.path: change for change in item.changes}
+        elif accepted:
+            change = item.changes[0]
+            assert change.before and change.after
+            content = apply_hunks(change.before.content, [change.hunks[index] for index in accepted])
+            kept[change.path] = replace(change, after=replace(change.after, content=content))
+    needed = _folders_of(change for change in kept.values() if change.after)
+    kept |= {change.path: change for change in changes if change.path in needed}
+    return ChangeSet(tuple(kept[change.path] for change in changes if change.path in kept))
+
+
+class Selection:
+    """What the user has rejected so far."""
+
+    def __init__(self, changes: ChangeSet) -> None:
+        self._items = items_of(changes)
+        self.items = {item.path: item for item in self._items}
+        self.parts = [part for item in self._items for part in item.parts]
+        self.rejected: frozenset[Part] = frozenset()
+
+    def toggle(self, parts: Iterable[Part]) -> list[str]:
+        """Reject these parts of one item, or accept them if all are rejected. Return the paths spared with them."""
+        chosen = frozenset(parts)
+        if chosen <= self.rejected:
+            wanted, sources = self.rejected - chosen, set()
+        else:
+            wanted, sources = self.rejected | chosen, self._possible_sources(self.items[min(chosen).path])
+        self.rejected = wanted | sources | _folders_in_use(self._items, wanted | sources)
+        return sorted({part.path for part in self.rejected - wanted})
+
+    def _possible_sources(self, target: Item) -> set[Part]:
+        """The files that may have been moved to `target`, and to those in turn, which would be lost without it."""
+        found: set[Item] = set()
+        pending = [] if target.is_rename else [target]
+        others = [item for item in self._items if item is not target and not item.is_rename]
+        while pending:
+            written = pending.pop().changes
+            sources = [
+                item
+                for item in others
+                if item not in found and any(_may_have_moved(old, new) for old in item.changes for new in written)
+            ]
+            found.update(sources)
+            pending += [item for item in sources if any(change.after for change in item.changes)]
+        return {part for item in found for part in item.parts}
+
+
+def _may_have_moved(source: FileChange, target: FileChange) -> bool:
+    """A file that was moved and then edited looks like any deletion beside any new file."""
+    if not (source.before and target.after and source.before.kind == target.after.kind == "file"):
+        return False
+    is_new = not target.before or target.before.kind != "file"
+    return (is_new and not source.after) or source.before.content == target.after.content != b""
+
+
+def _folders_of(changes: Iterable[FileChange]) -> set[str]:
+    return parents_of_all(change.path for change in changes)
+
+
+def _folders_in_use(items: list[Item], rejected: Set[Part]) -> set[Part]:
+    """The deleted folders that would not be empty."""
+    staying = _folders_of(each for item in items if item.parts[0] in rejected for each in item.changes if each.before)
+    return {Part(item.path) for item in items if item.path in staying}

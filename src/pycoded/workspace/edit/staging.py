@@ -1,0 +1,104 @@
+"""The open ChangeSet, and the project as it would be with that set applied."""
+
+import io
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import BinaryIO
+
+from pycoded.workspace.disk import Kind, kind_at, node_at, parents
+from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
+
+SMALL_READ_BYTES = 96 * 1024  # malloc maps fresh pages for a larger buffer, which costs more than a small file's read
+
+
+class Staging:
+    """Paths are resolved and relative to the root, which is itself ""."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._prefix = os.path.join(root, "")
+        self._changes: dict[str, FileChange] = {}
+        self._touched: dict[str, None] = {}
+        self.entries_listed = 0  # a running total
+
+    def __contains__(self, path: str) -> bool:
+        return path in self._changes
+
+    def close(self) -> ChangeSet:
+        """Return the net changes and start an empty set."""
+        changes, self._changes, self._touched = self._changes, {}, {}
+        return ChangeSet(tuple(changes.values()))
+
+    def touched(self) -> list[str]:
+        """The paths staged since the last call."""
+        touched, self._touched = self._touched, {}
+        return list(touched)
+
+    def stage(self, *steps: FileChange) -> None:
+        """Add steps, each starting from what `node` gave for its path."""
+        for step in steps:
+            before = self._changes.get(step.path, step).before
+            self._touched[step.path] = None
+            if before == step.after:
+                self._changes.pop(step.path, None)
+            else:
+                self._changes[step.path] = FileChange(step.path, before, step.after)
+
+    def kind(self, path: str) -> Kind | None:
+        if change := self._changes.get(path):
+            return change.after.kind if change.after else None
+        return None if self._hides_disk(path) else kind_at(self._prefix + path)
+
+    def node(self, path: str) -> Node | None:
+        if change := self._changes.get(path):
+            return change.after
+        return None if self._hides_disk(path) else node_at(self._root, path)
+
+    def original(self, path: str) -> Node | None:
+        """What a staged path held before the open set."""
+        change = self._changes.get(path)
+        return change.before if change else None
+
+    def open(self, path: str) -> BinaryIO:
+        """Open a path whose kind is "file"."""
+        if (change := self._changes.get(path)) and change.after:
+            return io.BytesIO(change.after.content)
+        return open(self._prefix + path, "rb", buffering=0)
+
+    def read(self, path: str, offset: int, size: int) -> bytes:
+        """Part of a file, in fewer system calls than `open` takes."""
+        if (change := self._changes.get(path)) and change.after:
+            return change.after.content[offset : offset + size]
+        descriptor = os.open(self._prefix + path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            if not offset and size > SMALL_READ_BYTES:
+                whole = os.pread(descriptor, SMALL_READ_BYTES, 0)
+                if len(whole) < SMALL_READ_BYTES:
+                    return whole
+            return os.pread(descriptor, size, offset)
+        finally:
+            os.close(descriptor)
+
+    def entries(self, folder: str) -> Mapping[str, Kind]:
+        """The names in a folder, in no order."""
+        found: dict[str, Kind] = {}
+        if folder not in self._changes:
+            with os.scandir(self._prefix + folder) as listing:
+                found = {e.name: "file" if e.is_file(follow_symlinks=False) else _other_kind(e) for e in listing}
+        for path, change in self._changes.items():
+            parent, _, name = path.rpartition("/")
+            if parent == folder and change.after:
+                found[name] = change.after.kind
+            elif parent == folder:
+                found.pop(name, None)
+        self.entries_listed += len(found)
+        return found
+
+    def _hides_disk(self, path: str) -> bool:
+        """A staged parent is new or gone, so nothing on disk lies below it, even where a link was."""
+        return bool(self._changes) and any(parent in self._changes for parent in parents(path))
+
+
+def _other_kind(entry: os.DirEntry[str]) -> Kind:
+    return "link" if entry.is_symlink() else "directory" if entry.is_dir() else "special"

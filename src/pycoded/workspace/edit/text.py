@@ -1,0 +1,183 @@
+"""Edits to a text file's bytes that keep its line endings, its encoding mark and all that is not edited."""
+
+import re
+from bisect import bisect_left
+from codecs import BOM_UTF8
+from typing import NamedTuple
+from unicodedata import normalize
+
+from pycoded.errors import ToolError
+from pycoded.masking import MASK, encodable
+from pycoded.workspace.disk import check_size
+
+MAX_NEAREST_LINES = 20
+MAX_NEAREST_CHARACTERS = 2000
+MAX_LISTED_MATCHES = 10
+MAX_REPLACEMENTS = 10_000
+_COMPARED_CHARACTERS = 200
+_LEAST_SIMILARITY = 50
+_ENDING = re.compile(rb"\r?\n")
+# In Shift-JIS, GBK, GB18030 and Big5, a letter's later bytes may be ones that are ASCII elsewhere.
+_MAY_BE_ONE_LETTER = re.compile(rb"[\x81-\xfe][0-9@-~]")
+
+
+class Replacement(NamedTuple):
+    content: bytes
+    replacements: int
+
+
+def decode(content: bytes) -> str:
+    return content.decode(errors="replace")
+
+
+def is_binary(content: bytes) -> bool:
+    return b"\0" in content
+
+
+def is_utf8(content: bytes) -> bool:
+    return content.isascii() or decode(content).encode() == content
+
+
+def check_text(path: str, content: bytes) -> None:
+    if is_binary(content):
+        raise ToolError(f"{path} is a binary file (or UTF-16), which file tools cannot read or edit.")
+
+
+def encode(text: str) -> bytes:
+    """The bytes of text that is to go into a file."""
+    if MASK in text:
+        raise ToolError(f"The text holds {MASK}, which stands for a hidden credential. Edit around that value.")
+    if "\0" in text or encodable(text) != text:
+        raise ToolError("The text holds a NUL or an unpaired surrogate, which a text file cannot.")
+    return text.encode()
+
+
+def append(content: bytes, new: bytes) -> bytes:
+    _check_encoding(content, new)
+    return content + (_with_endings(new, b"", _usual_ending(content)) if b"\n" in content else _with_cr(new, content))
+
+
+def rewrite(content: bytes, new: bytes) -> bytes:
+    """`new` in the manner of the file that it replaces."""
+    if not is_utf8(content):
+        raise ToolError(
+            "The file is not UTF-8, so replacing it would lose the characters that you could not read. "
+            "Edit around them, or convert it with a command such as iconv."
+        )
+    new = _with_endings(new, content, _usual_ending(content)) if b"\n" in content else _with_cr(new, content)
+    return BOM_UTF8 + new.removeprefix(BOM_UTF8) if content.startswith(BOM_UTF8) else new
+
+
+def replace(content: bytes, old_text: str, new_text: str, *, replace_all: bool = False) -> Replacement:
+    """Replace literal text. Line endings match each other, as do an accent's two spellings."""
+    old, new = (_with_cr(each, content) for each in (_plain(encodable(old_text).encode()), encode(new_text)))
+    if not old.isascii() and old not in (plain := _plain(content)) and _decomposed(old) in plain:
+        old, new = _decomposed(old), _decomposed(new)
+    mark = BOM_UTF8 if content.startswith(BOM_UTF8) else b""
+    if mark and old.startswith(mark):
+        old, new = old.removeprefix(mark), new.removeprefix(mark)
+    if not old:
+        raise ToolError("old_text is empty. Give the text to replace.")
+    if old == _plain(new):
+        raise ToolError("old_text and new_text are the same, line endings aside.")
+    _check_encoding(content, old + new)
+    body = content.removeprefix(mark)
+    starts = _find(plain := _plain(body), old, replace_all)
+    _check_splits_no_letter(plain, starts)
+    check_size("The result", len(starts) * len(new))
+    # Where each CRLF falls once its CR is dropped, to map offsets back to the file.
+    shifts = [match.start() - count for count, match in enumerate(re.finditer(b"\r\n", body))]
+    usual, pieces, position = _usual_ending(body), [mark], 0
+    for plain_start in starts:
+        start, end = (offset + bisect_left(shifts, offset) for offset in (plain_start, plain_start + len(old)))
+        pieces += body[position:start], _with_endings(new, body[start:end], usual)
+        position = end
+    return Replacement(b"".join([*pieces, body[position:]]), len(starts))
+
+
+def _plain(content: bytes) -> bytes:
+    return content.replace(b"\r\n", b"\n")
+
+
+def _decomposed(text: bytes) -> bytes:
+    return normalize("NFD", text.decode()).encode()
+
+
+def _with_cr(text: bytes, content: bytes) -> bytes:
+    """CR alone ends a line only in a file that has no other ending."""
+    return _plain(text).replace(b"\n", b"\r") if b"\n" not in content and b"\r" in content else text
+
+
+def _usual_ending(content: bytes) -> bytes:
+    return b"\r\n" if 2 * content.count(b"\r\n") > content.count(b"\n") else b"\n"
+
+
+def _with_endings(new: bytes, replaced: bytes, usual: bytes) -> bytes:
+    """Give `new` the endings of what it replaces. Where those are mixed, a line that stays keeps its own."""
+    crlf = replaced.count(b"\r\n")
+    ending = _usual_ending(replaced) if b"\n" in replaced else usual
+    if crlf in (0, replaced.count(b"\n")):
+        return _plain(new).replace(b"\n", ending)
+    kept: dict[bytes, list[bytes]] = {}
+    for line, own in reversed(list(zip(_ENDING.split(replaced), _ENDING.findall(replaced), strict=False))):
+        kept.setdefault(line, []).append(own)
+    *lines, last = _ENDING.split(new)
+    return b"".join(line + (kept[line].pop() if kept.get(line) else ending) for line in lines) + last
+
+
+def _check_encoding(content: bytes, text: bytes) -> None:
+    if not text.isascii() and not is_utf8(content):
+        raise ToolError(
+            "The file is not UTF-8, so only ASCII can be matched or written in it. Edit around other characters."
+        )
+
+
+def _check_splits_no_letter(content: bytes, starts: list[int]) -> None:
+    doubtful = next((start for start in starts if start and _MAY_BE_ONE_LETTER.match(content, start - 1)), None)
+    if doubtful is not None and not is_utf8(content):
+        line = content.count(b"\n", 0, doubtful) + 1
+        raise ToolError(
+            f"The file is not UTF-8, and the match at line {line} may begin inside a letter of several bytes. "
+            "Match text that does not directly follow a non-ASCII character, or use a command that knows the encoding."
+        )
+
+
+def _find(content: bytes, old: bytes, replace_all: bool) -> list[int]:
+    starts: list[int] = []
+    # A match that overlaps another is ambiguous too.
+    step, limit = (len(old), MAX_REPLACEMENTS) if replace_all else (1, MAX_LISTED_MATCHES)
+    start = content.find(old)
+    while start >= 0 and len(starts) <= limit:
+        starts.append(start)
+        start = content.find(old, start + step)
+    if not starts:
+        raise ToolError(f"old_text was not found.{_nearest(decode(content), decode(old))}")
+    if len(starts) > 1 and not replace_all:
+        lines = ", ".join(str(content.count(b"\n", 0, start) + 1) for start in starts[:limit])
+        raise ToolError(
+            f"old_text matches more than once, at lines {lines}{' and more' if len(starts) > limit else ''}. "
+            "Add surrounding text to pick one, or replace all."
+        )
+    if len(starts) > limit:
+        raise ToolError(f"old_text matches over {MAX_REPLACEMENTS:,} times. Use a command.")
+    return starts
+
+
+def _nearest(content: str, old: str) -> str:
+    from rapidfuzz import fuzz, process
+
+    lines, wanted = content.split("\n"), old.rstrip("\n").split("\n")[:MAX_NEAREST_LINES]
+    anchor = max(range(len(wanted)), key=lambda index: len(wanted[index].strip()))
+    candidates = process.extract(
+        wanted[anchor].strip()[:_COMPARED_CHARACTERS],
+        [line.strip()[:_COMPARED_CHARACTERS] for line in lines],
+        scorer=fuzz.ratio,
+        score_cutoff=_LEAST_SIMILARITY,
+        limit=MAX_LISTED_MATCHES,
+    )
+    if not candidates:
+        return " Nothing like it is in the file: read it again."
+    starts = [max(0, index - anchor) for _, _, index in candidates]
+    passages = {start: "\n".join(lines[start : start + len(wanted)])[:MAX_NEAREST_CHARACTERS] for start in starts}
+    best = max(passages, key=lambda start: fuzz.ratio(passages[start], old[:MAX_NEAREST_CHARACTERS]))
+    return f" The nearest text is at line {best + 1}:\n{passages[best]}"

@@ -1,0 +1,77 @@
+"""A git repository in or around the project, and which files it tracks. Reading it runs none of its programs."""
+
+import os
+from bisect import bisect_left
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from pycoded.errors import ToolError
+from pycoded.workspace.disk import Stamp, read_small, stamp_at
+from pycoded.workspace.git.commands import Git
+
+
+class Index:
+    """Git's index at one moment. Paths run from the top of the repository."""
+
+    def __init__(self, listing: bytes = b"") -> None:
+        self.listing = listing  # as `git ls-files --stage -z` prints it, which is sorted by path
+
+    @cached_property
+    def rows(self) -> list[bytes]:
+        return self.listing.split(b"\0")[:-1]
+
+    def tracks(self, path: str) -> bool:
+        wanted = os.fsencode(path)
+        return self._first_from(wanted) == wanted
+
+    def tracks_within(self, folder: str) -> bool:
+        """Whether the folder holds a tracked file, or is a submodule."""
+        prefix = os.fsencode(folder) + b"/"
+        return self._first_from(prefix).startswith(prefix) or self.tracks(folder)
+
+    def _first_from(self, path: bytes) -> bytes:
+        place = bisect_left(self.rows, path, key=path_of)
+        return path_of(self.rows[place]) if place < len(self.rows) else b""
+
+
+def path_of(row: bytes) -> bytes:
+    return row.partition(b"\t")[2]
+
+
+class Repository:
+    def __init__(self, top: Path, git: Git) -> None:
+        self.top = top
+        self._git = git
+        self._index = Index()
+        self._index_stamp: Stamp | None = None
+
+    @property
+    def directory(self) -> Path:
+        """In a linked worktree or a submodule, `.git` is a file that names the real folder."""
+        return self.top / (_path_in(self.top / ".git").removeprefix("gitdir: ") or ".git")
+
+    @property
+    def common_directory(self) -> Path:
+        """What the worktrees of one repository share."""
+        directory = self.directory
+        return Path(os.path.realpath(directory / _path_in(directory / "commondir")))
+
+    def index(self) -> Index:
+        """The same object for as long as the entries stay the same. Empty if git cannot read them."""
+        stamp = stamp_at(self.directory / "index")  # git replaces the file for every change
+        if stamp != self._index_stamp:
+            listing = b""
+            with suppress(ToolError):
+                listing = self.run(["ls-files", "--stage", "-z"]) if stamp else b""
+            self._index = self._index if listing == self._index.listing else Index(listing)
+            self._index_stamp = stamp
+        return self._index
+
+    def run(self, arguments: Sequence[str], given: bytes = b"") -> bytes:
+        return self._git.plumbing(self.top, self.directory, arguments, given)
+
+
+def _path_in(file: Path) -> str:
+    return os.fsdecode(read_small(file).partition(b"\0")[0].strip())

@@ -1,0 +1,108 @@
+"""The checks that every path from the model passes before a tool touches it."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from unicodedata import normalize
+
+from pycoded.errors import PycodedError, SecretFileError, ToolError
+from pycoded.masking import encodable
+from pycoded.workspace.edit.staging import Staging
+from pycoded.workspace.secrets import Secrets, head_of, holds_secret, is_secret_name
+
+MAX_LINKS = 40
+MAX_PATH_LENGTH = 4096
+MAX_NAME_BYTES = 255
+
+
+class ExecutionPipeline:
+    """Each method returns the path with links resolved, relative to the root, which is itself ""."""
+
+    def __init__(self, root: Path, staging: Staging, secrets: Secrets) -> None:
+        self.root = root
+        self._prefix = os.path.join(root, "")
+        self._staging = staging
+        self._secrets = secrets
+
+    def resolve(self, path: str, *, follow: bool = True) -> str:
+        """Without `follow`, a link in the last place stands for itself."""
+        if len(path) > MAX_PATH_LENGTH:
+            raise ToolError(f"{path[:200]!r} is not a valid path: it has over {MAX_PATH_LENGTH:,} characters.")
+        if "\0" in path or encodable(path) != path:
+            raise ToolError(f"{path[:200]!r} is not a valid path.")
+        expanded = os.path.expanduser(path) if path.startswith("~/") else path
+        relative = self._inside(self._real(expanded, follow))
+        if relative is None:
+            raise ToolError(f"{path} is outside the project root, {self.root}.")
+        return relative
+
+    def for_reading(self, path: str) -> str:
+        resolved = self.resolve(path)
+        self._guard_secret(path, resolved)
+        return resolved
+
+    def for_writing(self, path: str, *, follow: bool = True) -> str:
+        resolved = self.resolve(path, follow=follow)
+        check_writable(resolved)
+        self._guard_secret(path, resolved)
+        return resolved
+
+    def _guard_secret(self, written: str, path: str) -> None:
+        """A link named .env makes a secret of what it leads to."""
+        is_secret = self._secrets.has_secret_name(os.path.normpath(written)) or self._secrets.is_secret(path)
+        if is_secret and path not in self._secrets.allowed and self._staging.kind(path) != "directory":
+            raise SecretFileError(path)
+
+    def _inside(self, location: str) -> str | None:
+        return location[len(self._prefix) :] if f"{location}/".startswith(self._prefix) else None
+
+    def _real(self, path: str, follow: bool) -> str:
+        """Like `os.path.realpath`, except that a link whose deletion is staged leads nowhere."""
+        location = "" if path.startswith("/") else self._prefix[:-1]
+        pending, links = _reversed_parts(path), 0
+        while pending:
+            part = self._as_saved(location, pending.pop())
+            step = location.rpartition("/")[0] if part == ".." else f"{location}/{part}"
+            if not ((pending or follow) and self._is_link(step)):
+                location = step
+                continue
+            if (links := links + 1) > MAX_LINKS:
+                raise ToolError(f"{path} leads through a loop of links.")
+            target = os.readlink(step)
+            pending += _reversed_parts(target)
+            if target.startswith("/"):
+                location = ""
+        return location
+
+    def _as_saved(self, folder: str, name: str) -> str:
+        """An accent may be one character or two, and a model cannot see which."""
+        for spelling in () if name.isascii() else (name, normalize("NFC", name), normalize("NFD", name)):
+            with suppress(OSError):
+                if (relative := self._inside(f"{folder}/{spelling}")) and self._staging.kind(relative):
+                    return spelling
+        return name
+
+    def _is_link(self, location: str) -> bool:
+        relative = self._inside(location)
+        return os.path.islink(location) if relative is None else self._staging.kind(relative) == "link"
+
+
+def check_writable(path: str) -> None:
+    if not path:
+        raise ToolError("The project root itself cannot be changed.")
+    if ".git" in path.lower().split("/"):
+        raise ToolError(f"{path} belongs to git: nothing under .git may be written.")
+    if any(len(name) > MAX_NAME_BYTES for name in os.fsencode(path).split(b"/")):
+        raise ToolError(f"A name in {path} is longer than {MAX_NAME_BYTES} bytes.")
+
+
+def _reversed_parts(path: str) -> list[str]:
+    return [part for part in reversed(path.split("/")) if part not in ("", ".")]
+
+
+def check_links(root: Path, path: Path) -> None:
+    target = Path(os.path.realpath(path))
+    if not target.is_relative_to(root):
+        raise PycodedError("it links outside the project")
+    if is_secret_name(str(target)) or holds_secret(head_of(target)):
+        raise PycodedError("it links to a file that may hold secrets")

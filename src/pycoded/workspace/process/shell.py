@@ -1,0 +1,205 @@
+"""Runs programs with no terminal, bounded in time and memory, and leaves none of their processes behind."""
+
+import codecs
+import contextlib
+import os
+import selectors
+import shutil
+import subprocess
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event, Lock
+from typing import Literal
+
+from pycoded.errors import ToolError
+from pycoded.workspace.cancellation import TICK_SECONDS, stop_if
+from pycoded.workspace.edit.text import decode
+from pycoded.workspace.process.reaper import GRACE_SECONDS, WATCHER, end_sessions
+
+KEPT_BYTES = 32 * 1024  # at each end
+ALLOWED_VARIABLES = ("PATH", "HOME", "LANG", "LC_ALL", "LC_CTYPE", "TMPDIR", "TEMP", "TMP", "VIRTUAL_ENV")
+MAX_TIMEOUT_SECONDS = 600
+PIPE_BYTES = 64 * 1024
+_NO_INTERACTION = {
+    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"),
+    **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER"), "cat"),
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "DEBIAN_FRONTEND": "noninteractive",
+}
+Ending = Literal["exited", "timeout", "cancelled"]
+Show = Callable[[str], None]
+
+
+class BoundedOutput:
+    def __init__(self, kept_bytes: int = KEPT_BYTES) -> None:
+        self.total_bytes = 0
+        self.head = bytearray()
+        self._tail = b""
+        self._kept_bytes = kept_bytes
+
+    def add(self, chunk: bytes) -> None:
+        self.total_bytes += len(chunk)
+        room = self._kept_bytes - len(self.head)
+        self.head += chunk[:room]
+        self._tail = (self._tail + chunk[room:])[-self._kept_bytes :]
+
+    def text(self, max_bytes: int, advice: str) -> str:
+        """At most `max_bytes` of UTF-8, and between head and tail a note on anything cut."""
+        kept = decode(bytes(self.head) + self._tail).encode()
+        if len(kept) <= max_bytes and len(self.head) + len(self._tail) == self.total_bytes:
+            return kept.decode()
+        half = min(max_bytes // 2, self._kept_bytes)
+        head, tail = kept[:half].decode(errors="ignore"), kept[len(kept) - half :].decode(errors="ignore")
+        return f"{head}\n[The middle of {self.total_bytes:,} bytes was cut. {advice}]\n{tail}"
+
+
+def allowed_environment(passed: Iterable[str]) -> dict[str, str]:
+    env = {name: os.environ[name] for name in (*ALLOWED_VARIABLES, *passed) if name in os.environ}
+    return env | {"PATH": absolute_search_path(env)}
+
+
+def absolute_search_path(env: Mapping[str, str]) -> str:
+    """PATH without its relative and empty entries, through which a project could supply any program."""
+    folders = map(os.path.expanduser, os.get_exec_path(env))
+    return os.pathsep.join(filter(os.path.isabs, folders)) or os.defpath
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    stdout: BoundedOutput
+    stderr: BoundedOutput
+    exit_code: int  # negative for a signal
+    ending: Ending
+
+
+class Shell:
+    def __init__(self, root: Path, env: Mapping[str, str]) -> None:
+        self._root = root
+        self.env = {**env, **_NO_INTERACTION, "PWD": str(root)}
+        self._lock = Lock()
+        self._sessions: set[int] = set()
+        self.is_closed = False
+
+    def arguments_for(self, command: str, timeout: float) -> list[str]:
+        """What to run for a command from the model, if the request is valid."""
+        if not command.strip():
+            raise ToolError("The command is empty.")
+        if not 0 < timeout <= MAX_TIMEOUT_SECONDS:
+            raise ToolError(f"timeout must be from 1 to {MAX_TIMEOUT_SECONDS} seconds.")
+        return [self.find("bash") or "/bin/sh", "-c", command]
+
+    def find(self, program: str) -> str | None:
+        return shutil.which(program, path=absolute_search_path(self.env))
+
+    def run(
+        self,
+        arguments: Sequence[str],
+        timeout: float,
+        cancelled: Event,
+        show: Show | None = None,
+        *,
+        env: Mapping[str, str] | None = None,
+        kept_bytes: int = KEPT_BYTES,
+        merged: bool = False,
+    ) -> CommandResult:
+        """Finish when the program exits, even if a child holds its pipes."""
+        stop_if(cancelled)
+        with self.start(arguments, env, merged=merged) as process, selectors.DefaultSelector() as selector:
+            pipes = _Pipes(process, selector, kept_bytes, show)
+            try:
+                ending = _watch(process, pipes, time.monotonic() + timeout, cancelled)
+            finally:
+                self.end(process.pid, pipes.read)
+            pipes.drain()
+        return CommandResult(pipes.stdout, pipes.stderr, process.returncode, ending)
+
+    def close(self) -> None:
+        with self._lock:
+            self.is_closed = True
+            sessions = list(self._sessions)
+        end_sessions(sessions)
+        for session in sessions:
+            WATCHER.discard(session)
+
+    def end(self, session: int, wait: Callable[[float], object] = time.sleep) -> None:
+        end_sessions([session], wait)
+        with self._lock:
+            self._sessions.discard(session)
+        WATCHER.discard(session)
+
+    def start(
+        self, arguments: Sequence[str], env: Mapping[str, str] | None = None, *, merged: bool
+    ) -> subprocess.Popen[bytes]:
+        """Start a session, whose id is the pid. The caller must `end` it."""
+        with self._lock:
+            if self.is_closed:
+                raise ToolError("The command was not run, because pycoded is closing.")
+            try:
+                process = subprocess.Popen(
+                    arguments,
+                    cwd=self._root,
+                    env={**self.env, **(env or {})},
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT if merged else subprocess.PIPE,
+                    start_new_session=True,
+                )
+            except (OSError, ValueError) as error:
+                raise ToolError(f"Cannot start {arguments[0]}: {error}") from error
+            WATCHER.add(process.pid)
+            self._sessions.add(process.pid)
+            return process
+
+
+class _Pipes:
+    def __init__(
+        self, process: subprocess.Popen[bytes], selector: selectors.BaseSelector, kept_bytes: int, show: Show | None
+    ) -> None:
+        self.stdout, self.stderr = BoundedOutput(kept_bytes), BoundedOutput(kept_bytes)
+        self._selector = selector
+        self._show = show
+        for pipe, output in ((process.stdout, self.stdout), (process.stderr, self.stderr)):
+            if pipe:
+                decoder = codecs.getincrementaldecoder("utf-8")("replace")
+                selector.register(pipe, selectors.EVENT_READ, (output, decoder))
+
+    @property
+    def are_open(self) -> bool:
+        return bool(self._selector.get_map())
+
+    def read(self, timeout: float) -> bool:
+        """Return whether any pipe was ready."""
+        ready = self._selector.select(timeout)
+        for key, _ in ready:
+            output, decoder = key.data
+            chunk = os.read(key.fd, PIPE_BYTES)
+            output.add(chunk)
+            if not chunk:
+                self._selector.unregister(key.fileobj)
+            if self._show and (text := decoder.decode(chunk, final=not chunk)):
+                self._show(text)
+        return bool(ready)
+
+    def drain(self) -> None:
+        """Take what is waiting. A daemon that left the session could write for ever."""
+        deadline = time.monotonic() + GRACE_SECONDS
+        while self.read(0) and time.monotonic() < deadline:
+            pass
+
+
+def _watch(process: subprocess.Popen[bytes], pipes: _Pipes, deadline: float, cancelled: Event) -> Ending:
+    while process.poll() is None:
+        if cancelled.is_set():
+            return "cancelled"
+        if time.monotonic() > deadline:
+            return "timeout"
+        if pipes.are_open:
+            pipes.read(TICK_SECONDS)
+        else:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(TICK_SECONDS)
+    return "exited"

@@ -1,0 +1,143 @@
+"""Finds the lines that match a pattern, in linear time and bounded memory.
+
+This thread reads files while others search them. RE2 releases the GIL, but handing it over is dear,
+so each thread gets many files at once.
+"""
+
+import os
+from bisect import bisect_right
+from codecs import BOM_UTF8
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from itertools import accumulate, islice
+from typing import NamedTuple
+
+from pycoded.secret_shapes import KEY_LABEL, mask_private_keys
+from pycoded.workspace.cancellation import TICK_SECONDS
+from pycoded.workspace.edit.text import decode, is_utf8
+from pycoded.workspace.search.patterns import Pattern, compile_pattern
+from pycoded.workspace.search.scan import Scan, Scanner
+from pycoded.workspace.secrets import holds_secret
+
+MAX_LINE_BYTES = 1000
+BYTES_BEFORE_HIT = 120
+BLOCK_BYTES = 256 * 1024
+BATCH_BYTES = 4 * 1024 * 1024
+BATCH_BLOCKS = 512
+MAX_SEARCHED_LINE_BYTES = 16 * 1024 * 1024  # a longer line is searched in pieces
+THREADS = 2
+FILES_PER_CHECK = 16  # between looks at the clock
+
+_Block = tuple[str, int, bytes]  # a path, a line number, and whole lines from there on
+
+
+class LineMatch(NamedTuple):
+    path: str
+    line: int  # 1-based
+    text: str
+    is_cut: bool
+    is_utf8: bool  # the whole line
+
+
+def grep(scanner: Scanner, scan: Scan, pattern: str, *, ignore_case: bool = False) -> Iterator[LineMatch]:
+    """One match per line, in order of path. The scan goes little further than the caller reads."""
+    compiled, batches = compile_pattern(pattern, ignore_case), _batches(scanner, scan)
+    pool = ThreadPoolExecutor(THREADS, "grep")
+    pending: deque[Future[list[_Block]]] = deque()
+    try:
+        while True:
+            pending.extend(pool.submit(_with_hits, compiled, b) for b in islice(batches, 2 * THREADS - len(pending)))
+            if not pending:
+                return
+            oldest = pending.popleft()
+            while not oldest.done() and not scan.must_stop():
+                wait([oldest], TICK_SECONDS)
+            if not oldest.done():
+                return
+            for block in oldest.result():
+                yield from _matches(compiled, scan, block)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _batches(scanner: Scanner, scan: Scan) -> Iterator[list[_Block]]:
+    batch: list[_Block] = []
+    size = 0
+    for block in _blocks(scanner, scan):
+        batch.append(block)
+        size += len(block[2])
+        if size >= BATCH_BYTES or len(batch) == BATCH_BLOCKS:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _blocks(scanner: Scanner, scan: Scan) -> Iterator[_Block]:
+    read = scanner.staging.read
+    for count, path in enumerate(scanner.files(scan)):
+        line, offset, rest = 1, 0, b""
+        while (not offset and count % FILES_PER_CHECK) or not scan.must_stop():
+            try:
+                chunk = read(path, offset, BLOCK_BYTES)
+            except OSError:
+                chunk = None
+            if chunk is None or 0 in chunk:
+                scan.skipped += 1
+                break
+            if not offset and holds_secret(chunk) and not _is_one_file(scanner, scan):
+                scan.withheld.append(path)
+                break
+            lines = rest + chunk if offset else chunk.removeprefix(BOM_UTF8)
+            if len(chunk) < BLOCK_BYTES:
+                yield path, line, lines
+                break
+            end = len(lines) if len(lines) > MAX_SEARCHED_LINE_BYTES else lines.rfind(b"\n") + 1
+            yield path, line, lines[:end]
+            line, offset, rest = line + lines.count(b"\n", 0, end), offset + BLOCK_BYTES, lines[end:]
+        else:
+            return
+
+
+def _is_one_file(scanner: Scanner, scan: Scan) -> bool:
+    """A search of one secret file has been approved."""
+    return os.path.isfile(scanner.root / os.path.expanduser(scan.path))
+
+
+def _without_keys(lines: bytes) -> bytes:
+    """A match is shown without the lines around it, by which a key that source quotes would be known."""
+    return mask_private_keys(lines.decode("latin-1")).encode("latin-1") if KEY_LABEL.encode() in lines else lines
+
+
+def _plain(lines: bytes) -> bytes:
+    return lines.replace(b"\r\n", b"\n") if ord("\r") in lines else lines
+
+
+def _with_hits(pattern: Pattern, batch: list[_Block]) -> list[_Block]:
+    texts = [_plain(lines) for _, _, lines in batch]
+    ends = list(accumulate(len(text) + 1 for text in texts))
+    joined, candidates = b"\n".join(texts), set()
+    for prefilter in pattern.prefilters:
+        position = 0
+        while position < len(joined) and (hit := prefilter.search(joined, position)):
+            index = bisect_right(ends, hit.start())
+            candidates.add(index)
+            position = ends[index]
+    return [(*batch[i][:2], texts[i]) for i in sorted(candidates) if pattern.expression.search(texts[i])]
+
+
+def _matches(pattern: Pattern, scan: Scan, block: _Block) -> Iterator[LineMatch]:
+    path, line, text = block
+    text = _without_keys(text)
+    position = counted = 0
+    while position < len(text) and not scan.must_stop() and (hit := pattern.expression.search(text, position)):
+        start = text.rfind(b"\n", 0, hit.start()) + 1
+        if start == len(text):
+            return
+        end = text.find(b"\n", hit.start())
+        end = len(text) if end < 0 else end
+        line, counted, position = line + text.count(b"\n", counted, start), start, end + 1
+        is_cut, is_readable = end - start > MAX_LINE_BYTES, is_utf8(text[start:end])
+        if is_cut:
+            start = max(start, hit.start() - BYTES_BEFORE_HIT)
+        yield LineMatch(path, line, decode(text[start : min(end, start + MAX_LINE_BYTES)]), is_cut, is_readable)

@@ -1,5 +1,0 @@
-"""Finds definitions by name. Source is parsed, never run."""
-
-from pycoded.workspace.symbols.finder import Symbol, SymbolSearch, find_symbols
-
-__all__ = ["Symbol", "SymbolSearch", "find_symbols"]
