@@ -1,5 +1,6 @@
 """Rough token counts, and cutting text to a size."""
 
+from pycoded.cutting import ends_of
 from pycoded.messages import AssistantMessage, Message, UserMessage
 
 BYTES_PER_TOKEN = 4
@@ -21,7 +22,5 @@ def tokens_of(message: Message) -> int:
 
 def clip(text: str, size: int) -> str:
     """Keep about `size` bytes, from both ends."""
-    data, half = text.encode(errors="replace"), max(size // 2, 1)
-    if len(data) <= size + len(_GAP):
-        return text
-    return data[:half].decode(errors="ignore") + _GAP + data[-half:].decode(errors="ignore")
+    data = text.encode(errors="replace")
+    return text if len(data) <= size + len(_GAP) else ends_of(data, max(size, 2), _GAP)

@@ -8,6 +8,7 @@ from threading import Event
 from msgspec import structs
 
 from pycoded.agent.conversation import Conversation
+from pycoded.cutting import shorten
 from pycoded.errors import PycodedError
 from pycoded.workspace.history.plan import UndoPlan
 from pycoded.workspace.history.preview import UndoItem, items_of, left_alone
@@ -155,4 +156,4 @@ def _counted(count: int, noun: str) -> str:
 
 def _quoted(text: str) -> str:
     words = " ".join(text.split())
-    return f"“{words[:MAX_QUOTED_CHARACTERS]}{'…' if len(words) > MAX_QUOTED_CHARACTERS else ''}”"
+    return f"“{shorten(words, MAX_QUOTED_CHARACTERS)}”"

@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from pycoded.cutting import start_of
 from pycoded.tools.tool import Toolbox
 
 DEFAULT_SECONDS = 60
@@ -32,7 +33,7 @@ class Budget:
 
     @property
     def logs(self) -> str:
-        return self._printed[:MAX_LOG_BYTES].decode(errors="ignore")
+        return start_of(self._printed, MAX_LOG_BYTES)
 
     def print(self, _stream: str, text: str) -> None:
         if self._has_printed_too_much:

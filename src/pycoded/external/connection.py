@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 from typing import Any, Literal
 
 from pycoded.codemode.values import BadValueError, as_json
+from pycoded.cutting import shorten
 from pycoded.errors import PycodedError, SourceLostError, ToolError
 from pycoded.external.declarations import Declaration, load_transport
 from pycoded.external.source import Source, first_error
@@ -110,4 +111,4 @@ class SourceConnection:
 def _cause(error: BaseException) -> str:
     error = first_error(error)
     text = str(error) if isinstance(error, PycodedError) else f"{type(error).__name__}: {error}"
-    return text[:MAX_ERROR_LENGTH] + "…" * (len(text) > MAX_ERROR_LENGTH)
+    return shorten(text, MAX_ERROR_LENGTH)

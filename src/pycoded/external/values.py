@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from pycoded.cutting import ends_of
 from pycoded.errors import ToolError
 from pycoded.external.utcp.replies import json_or_text
 
@@ -34,5 +35,4 @@ def structure_or_text(text: str) -> Any:
 
 
 def brief(text: str) -> str:
-    half = MAX_ERROR_CHARACTERS // 2
-    return text if len(text) <= MAX_ERROR_CHARACTERS else f"{text[:half]} […] {text[-half:]}"
+    return text if len(text) <= MAX_ERROR_CHARACTERS else ends_of(text, MAX_ERROR_CHARACTERS, " […] ")

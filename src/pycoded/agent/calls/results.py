@@ -6,6 +6,7 @@ from typing import Any
 
 from pycoded.agent.events import CallFinished, CallOutcome, Listener
 from pycoded.crash_log import report_crash
+from pycoded.cutting import start_of
 from pycoded.errors import PycodedError
 from pycoded.messages import Json, ToolCall, ToolResult
 from pycoded.workspace.edit.changes import ChangeSet, Hunk
@@ -63,7 +64,7 @@ def _cut(text: str) -> str:
     data = text.encode()
     if len(data) <= MAX_RESULT_BYTES + _SLACK_BYTES:
         return text
-    head = data[:MAX_RESULT_BYTES].decode(errors="ignore")
+    head = start_of(data, MAX_RESULT_BYTES)
     return f"{head}\n[Cut at {MAX_RESULT_BYTES:,} of {len(data):,} bytes. Ask for a smaller part.]"
 
 

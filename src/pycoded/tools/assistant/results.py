@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from pycoded.cutting import shorten
 from pycoded.workspace.edit.paging import PAGE_ROWS, take_rows
 from pycoded.workspace.process.shell import CommandResult
 
@@ -30,8 +31,7 @@ def unjudged_notes(reasons: Mapping[str, str]) -> str:
 
 
 def _named(paths: Sequence[str]) -> str:
-    names = ", ".join(paths)
-    return f"{names[:MAX_NAMED_CHARACTERS]}… ({len(paths)} in all)" if len(names) > MAX_NAMED_CHARACTERS else names
+    return shorten(", ".join(paths), MAX_NAMED_CHARACTERS, f"… ({len(paths)} in all)")
 
 
 def output_of(result: CommandResult, advice: str) -> str:

@@ -13,6 +13,7 @@ from pathlib import Path
 from threading import Event, Lock
 from typing import Literal
 
+from pycoded.cutting import ends_of
 from pycoded.errors import ToolError
 from pycoded.workspace.cancellation import TICK_SECONDS, stop_if
 from pycoded.workspace.edit.text import decode
@@ -52,9 +53,8 @@ class BoundedOutput:
         kept = decode(bytes(self.head) + self._tail).encode()
         if len(kept) <= max_bytes and len(self.head) + len(self._tail) == self.total_bytes:
             return kept.decode()
-        half = min(max_bytes // 2, self._kept_bytes)
-        head, tail = kept[:half].decode(errors="ignore"), kept[len(kept) - half :].decode(errors="ignore")
-        return f"{head}\n[The middle of {self.total_bytes:,} bytes was cut. {advice}]\n{tail}"
+        note = f"\n[The middle of {self.total_bytes:,} bytes was cut. {advice}]\n"
+        return ends_of(kept, min(max_bytes, 2 * self._kept_bytes), note)
 
 
 def allowed_environment(passed: Iterable[str]) -> dict[str, str]:
