@@ -4,11 +4,12 @@ import pytest
 from support.screen import Ui
 
 from pycoded import plugins
+from pycoded.app.assistant import assemble
 from pycoded.auth.manager import AuthManager
 from pycoded.config import UserConfig
 from pycoded.models.model import Model
 from pycoded.plugins import Command, Overlay, Plugin
-from pycoded.tui.launch import assemble
+from pycoded.tui.app import PycodedApp
 from pycoded.workspace.workspace import Workspace
 
 
@@ -18,9 +19,10 @@ def assistant(project, server, monkeypatch):
         monkeypatch.setenv(name, value)
     ui = Ui()
     model = Model.parse(server.model("openrouter"))
-    ui.app, ui.state, session, _ = assemble(Workspace(project, {}), AuthManager(UserConfig()), model)
+    built = assemble(Workspace(project, {}), AuthManager(UserConfig()), model)
+    ui.app, ui.state = PycodedApp(built.state, built.session, built.commands, built.plugins, project), built.state
     yield ui
-    session.close()
+    built.session.close()
 
 
 async def test_completion_wraps_closes_on_escape_and_leaves_history_alone(assistant):
@@ -47,7 +49,7 @@ async def test_completion_wraps_closes_on_escape_and_leaves_history_alone(assist
 )
 async def test_the_prompt_outlives_a_plugin_that_fails_on_screen(assistant, monkeypatch, hook):
     monkeypatch.setattr(
-        "pycoded.tui.launch.REGISTERED", [*plugins.REGISTERED, type("Bad", (Plugin,), {"name": "bad"} | hook)]
+        "pycoded.app.assistant.REGISTERED", [*plugins.REGISTERED, type("Bad", (Plugin,), {"name": "bad"} | hook)]
     )
     async with assistant.app.run_test() as assistant.pilot:
         await assistant.press(*"/bad", "enter", "x")

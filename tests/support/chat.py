@@ -3,11 +3,11 @@
 import threading
 
 from pycoded.agent.permissions.approval import Decision
+from pycoded.app.assistant import assemble
 from pycoded.app.state import CallEntry, NoticeEntry, ReplyEntry
 from pycoded.auth.manager import AuthManager
 from pycoded.config import UserConfig
 from pycoded.models.model import Model
-from pycoded.tui.launch import assemble
 from pycoded.workspace.workspace import Workspace
 
 PATIENCE = 60  # seconds; only a failing test waits this long
@@ -21,7 +21,7 @@ class Chat:
         self.state, self.session, self.commands = assistant.state, assistant.session, assistant.commands
         self.asked = []
         self._changed = threading.Condition(self.state.lock)
-        self.state.wake = self._changed.notify_all
+        self.state.subscribe(lambda is_urgent: self._changed.notify_all())
         self.session.start()
 
     def send(self, text):

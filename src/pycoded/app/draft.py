@@ -12,6 +12,10 @@ _TOKEN_END = re.compile(r"\s*\S*")
 
 class Draft:
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        """Start an empty draft, with nothing to undo."""
         self.text = ""
         self.cursor = 0
         self._undo: deque[tuple[str, int]] = deque(maxlen=UNDO_STEPS)

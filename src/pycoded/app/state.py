@@ -9,6 +9,7 @@ from typing import Literal
 from pycoded.agent.events import CallOutcome, Level, Status
 from pycoded.agent.mentions import Typed
 from pycoded.agent.permissions.approval import Approval
+from pycoded.app.draft import Draft
 from pycoded.app.questions import Dialog
 from pycoded.messages import Json
 from pycoded.workspace.edit.changes import ChangeSet
@@ -66,11 +67,16 @@ class State:
         self.queued: list[str] = []
         self.unsent: list[Typed] = []  # queued messages on their way back to the prompt
         self.to_copy: str | None = None  # on its way to the clipboard
-        self.wake: Callable[[], None] = lambda: None  # set by the App; called from any thread
-        self.hurry: Callable[[], None] = lambda: None  # likewise, for a change that must not wait for its frame
+        self.draft = Draft()  # the text in the prompt; only the front end's thread changes it
+        self.is_quitting = False
+        self._subscribers: list[Callable[[bool], object]] = []
         self._standing: list[Dialog] = []
         self._changed_from: int | None = None
         self._is_awake = False
+
+    def subscribe(self, wake: Callable[[bool], object]) -> None:
+        """`wake(is_urgent)` is called from any thread: on the first change since `take_changes`, and on `hurry`."""
+        self._subscribers.append(wake)
 
     @contextmanager
     def edit(self, entry_index: int | None = None) -> Iterator[None]:
@@ -81,10 +87,27 @@ class State:
             yield
             if not self._is_awake:
                 self._is_awake = True
-                self.wake()
+                for wake in self._subscribers:
+                    wake(False)
+
+    def hurry(self) -> None:
+        """Ask for a frame at once, however recent the last one is."""
+        with self.lock:
+            for wake in self._subscribers:
+                wake(True)
+
+    def redraw(self) -> None:
+        """Ask for a frame, because something that is drawn has changed outside State."""
+        with self.edit():
+            pass
+
+    def quit(self) -> None:
+        with self.edit():
+            self.is_quitting = True
+            self.hurry()
 
     def take_changes(self) -> int | None:
-        """Return the index from which entries may differ since the last call, and arm `wake` again."""
+        """Return the index from which entries may differ since the last call, and let the next change wake again."""
         with self.lock:
             changed_from, self._changed_from, self._is_awake = self._changed_from, None, False
             return changed_from

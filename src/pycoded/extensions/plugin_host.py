@@ -46,8 +46,9 @@ class PluginHost:
         registry: Registry,
         notify: Callable[[str, Level], None],
         spawn: Callable[[Coroutine[Any, Any, None]], Future[None]],
+        ui: Ui | None = None,
     ) -> None:
-        self.ui: Ui | None = None
+        self._ui = ui
         self._root = root
         self._registry = registry
         self._notify = notify
@@ -72,7 +73,7 @@ class PluginHost:
             return
         self._kinds[name] = kind
         with self._guard(name, "setting up"):
-            plugin = kind(PluginContext(self._root, self._notify, partial(self._set_tools, name), self.ui))
+            plugin = kind(PluginContext(self._root, self._notify, partial(self._set_tools, name), self._ui))
             plugin.init_state()
             running = _Running(plugin, [self._guarded_command(name, each) for each in plugin.commands()])
             if tools := list(plugin.tools()):
@@ -177,7 +178,7 @@ class PluginHost:
             running.task.cancel()
 
     def _publish_commands(self) -> None:
-        if self.ui:
-            self.ui.commands.replace(
+        if self._ui:
+            self._ui.commands.replace(
                 CommandSource.PLUGIN, [each for one in self._running.values() for each in one.commands]
             )

@@ -49,8 +49,7 @@ class PycodedApp(App[None], inherit_bindings=False):
                 asyncio.get_running_loop().add_signal_handler(number, self._exit_on, number)
 
     def on_mount(self) -> None:
-        pacer = FramePacer(self._draw_frame)
-        self._state.wake, self._state.hurry = pacer.wake, pacer.hurry
+        self._state.subscribe(FramePacer(self._draw_frame).wake)
         self.chat.sync()
 
     def on_ready(self) -> None:
@@ -91,6 +90,8 @@ class PycodedApp(App[None], inherit_bindings=False):
         self.chat.sync()
         self.chat.paint(*self.chat.children)
         self.alerts.sync(self._state)
+        if self._state.is_quitting:
+            self.exit()
 
     def _write(self, text: str) -> None:
         if self._driver:

@@ -18,14 +18,7 @@ class FramePacer:
         self._next_frame = 0.0
         self._waiting: asyncio.TimerHandle | None = None
 
-    def wake(self) -> None:
-        self._ask(is_urgent=False)
-
-    def hurry(self) -> None:
-        """Draw now, however recent the last frame is."""
-        self._ask(is_urgent=True)
-
-    def _ask(self, is_urgent: bool) -> None:
+    def wake(self, is_urgent: bool) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed, so there is no screen left
             self._loop.call_soon_threadsafe(self._schedule, is_urgent, context=self._context)
 

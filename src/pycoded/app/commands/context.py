@@ -20,7 +20,6 @@ class CommandContext:
     auth: AuthManager
     factory: BridgeFactory
     extensions: Extensions
-    quit: Callable[[], None]
 
 
 Handler = Callable[[CommandContext, str], None]

@@ -60,7 +60,7 @@ def _leave(context: CommandContext, arguments: str) -> None:
     if context.session.has_unsaved_plan and not is_warned:
         context.state.notify(UNSAVED_PLAN, "warning")
     else:
-        context.quit()
+        context.state.quit()
 
 
 exit_ = command("/exit", "Quit", during_turn=True)(_leave)

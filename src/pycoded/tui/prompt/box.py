@@ -3,6 +3,7 @@
 from textual.geometry import Offset
 from textual.strip import Strip
 
+from pycoded.app.draft import Draft
 from pycoded.tui import theme
 from pycoded.tui.panels.rows import FRAME_WIDTH, Rows, framed, line
 from pycoded.tui.prompt.editor import Editor
@@ -17,9 +18,9 @@ _MARK = "❯ "
 
 
 class PromptBox(Rows):
-    def __init__(self) -> None:
+    def __init__(self, draft: Draft) -> None:
         super().__init__()
-        self.editor = Editor()
+        self.editor = Editor(draft)
         self.hint = ""  # in the lower edge, until the next key
         self.has_keys = True
         self.is_covered = False  # by a dialog

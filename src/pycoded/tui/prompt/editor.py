@@ -91,8 +91,8 @@ CUTS = _by_key(
 
 
 class Editor:
-    def __init__(self) -> None:
-        self.draft = Draft()
+    def __init__(self, draft: Draft | None = None) -> None:
+        self.draft = draft or Draft()
         self.width = 80
         self._history = History()
         self._pastes = Pastes()
@@ -149,7 +149,7 @@ class Editor:
     def finish(self) -> None:
         """The draft was sent: remember it, and start another."""
         self._history.add(self.draft.text)
-        self.draft = Draft()
+        self.draft.reset()
 
     def _move_vertically(self, direction: int) -> None:
         wrapped = self.wrapped()

@@ -1,0 +1,110 @@
+"""The whole assistant but its screen. A front end draws its State, and acts through its Session and commands."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from pycoded.agent.active_model import ActiveModel
+from pycoded.agent.agent import Agent
+from pycoded.agent.events import Event, Listener, Status
+from pycoded.agent.permissions.policy import ExecutionPolicy
+from pycoded.agent.permissions.rules import Rules
+from pycoded.agent.prompts import PromptBuilder
+from pycoded.agent.session import Session, UserReviewer
+from pycoded.app.commands import CORE_COMMANDS
+from pycoded.app.commands.context import CommandContext
+from pycoded.app.commands.conversations import resume, saved_conversations
+from pycoded.app.consent import ask_consent
+from pycoded.app.listener import StateListener
+from pycoded.app.state import State
+from pycoded.auth.manager import AuthManager
+from pycoded.bridges.factory import BridgeFactory
+from pycoded.codemode.interpreter import Interpreter
+from pycoded.codemode.tool import brief_description, execute_code_tool
+from pycoded.extensions.commands import CommandCatalog, CommandHandler, CommandSource
+from pycoded.extensions.loader import Extensions
+from pycoded.extensions.markdown_commands import MarkdownCommands
+from pycoded.extensions.plugin import Ui
+from pycoded.extensions.plugin_host import PluginHost
+from pycoded.extensions.skills import SkillCatalog
+from pycoded.models.model import Model
+from pycoded.plugins import REGISTERED
+from pycoded.store.conversations import Conversations
+from pycoded.tools.assistant import ASSISTANT_TOOLS
+from pycoded.tools.programs import program_tools
+from pycoded.tools.registry import Registry
+from pycoded.workspace.workspace import Workspace
+
+
+class Broadcast:
+    """Passes each of the agent's events to every subscriber, on the thread that emits it."""
+
+    def __init__(self) -> None:
+        self._listeners: list[Listener] = []
+
+    def subscribe(self, listener: Listener) -> None:
+        self._listeners.append(listener)
+
+    def __call__(self, event: Event) -> None:
+        for listener in self._listeners:
+            listener(event)
+
+
+@dataclass(frozen=True)
+class Assistant:
+    """Nothing runs until `session.start()`."""
+
+    state: State
+    session: Session
+    commands: CommandHandler
+    plugins: PluginHost
+    events: Broadcast
+    saved: Conversations
+
+    def reopen(self, wanted: str | None, *, latest: bool = False) -> None:
+        """Open the conversation with this id, or let the user pick one if it is "", or else open the latest.
+
+        Call it before the session starts, so that a wrong id is raised here and no typed message comes first.
+        """
+        if wanted:
+            self.session.agent.open(self.saved.open(wanted))
+        elif wanted is not None:
+            resume(self.state, self.session, "")
+        elif latest and (conversation := self.saved.latest()):
+            self.session.agent.open(conversation)
+        elif latest:
+            self.state.notify("No conversation is saved in this directory yet, so this is a new one.")
+
+
+def assemble(workspace: Workspace, auth: AuthManager, model: Model, *, installed_plugins: bool = False) -> Assistant:
+    state = State(Status(model, auth.label(model.provider)))
+    emit = Broadcast()
+    reviewer = UserReviewer(emit)
+    interpreter, in_programs = Interpreter(), program_tools(allow_shell=True)
+    execute_code = execute_code_tool(interpreter, brief_description(in_programs))
+    registry = Registry((*ASSISTANT_TOOLS, execute_code, *in_programs))
+    policy = ExecutionPolicy(registry, reviewer, emit, Rules.guarding(auth.config, workspace))
+    factory, skills = BridgeFactory(auth), SkillCatalog(workspace.root)
+    saved = saved_conversations(state, workspace.root, auth)
+    prompts = PromptBuilder(workspace.root, auth.clean, skills)
+    agent = Agent(ActiveModel(factory, model), auth, workspace, policy, prompts, emit, saved.new)
+    session = Session(agent, reviewer, emit, interpreter.close)
+    emit.subscribe(StateListener(state, session.send_async))
+
+    catalog = CommandCatalog()
+    ui = Ui(session, catalog, lambda: state.draft, state.redraw, partial(ask_consent, state))
+    plugins = PluginHost(
+        workspace.root, registry, lambda text, level: state.notify(auth.clean(text), level), session.spawn, ui
+    )
+    markdown = MarkdownCommands(workspace.root, catalog, state.notify, session.send_async)
+    extensions = Extensions(markdown, skills, state.notify, lambda: plugins.load(REGISTERED, installed_plugins))
+    context = CommandContext(state, session, catalog, auth, factory, extensions)
+    catalog.replace(CommandSource.CORE, (declare(context) for declare in CORE_COMMANDS))
+
+    async def load_extensions() -> None:
+        for notice in workspace.notices:  # only now, as reopening a conversation clears the transcript
+            state.notify(notice, "warning")
+        extensions.load()
+        state.redraw()
+
+    session.spawn(load_extensions())  # the first work on the agent's loop, so every turn comes after it
+    return Assistant(state, session, CommandHandler(catalog, state.notify, extensions.load), plugins, emit, saved)
