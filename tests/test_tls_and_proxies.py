@@ -12,7 +12,7 @@ from support.server import Reply, ScriptedServer
 from support.server.transport import Listener
 
 from pycoded.bridges.bridge import Request
-from pycoded.bridges.chat.bridge import DirectBridge
+from pycoded.bridges.chat.bridge import ChatBridge
 from pycoded.errors import ConfigError
 from pycoded.messages import UserMessage
 from pycoded.models.model import Model
@@ -147,7 +147,7 @@ def test_an_external_tool_on_this_machine_is_reached_without_the_proxy(server, s
 def test_a_certificate_file_that_cannot_be_read_is_named(monkeypatch, tmp_path):
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing.pem"))
     with pytest.raises(ConfigError, match="SSL_CERT_FILE"):
-        DirectBridge("https://127.0.0.1/v1")
+        ChatBridge("https://127.0.0.1/v1")
 
 
 @pytest.mark.parametrize("others", [{}, {"ALL_PROXY": "socks5://SERVER"}, {"NO_PROXY": "fd00::/8,[::1]"}])
@@ -155,7 +155,7 @@ async def test_a_distant_server_is_reached_through_the_proxy_whatever_else_is_se
     for name, value in {"HTTP_PROXY": "SERVER", **others}.items():
         monkeypatch.setenv(name, value.replace("SERVER", server.origin.removeprefix("http://")))
     server.script(Reply("Hello"))
-    bridge = DirectBridge("http://models.invalid/v1")
+    bridge = ChatBridge("http://models.invalid/v1")
     deltas = [each async for each in bridge.stream(Request(Model("local", "mock"), "", [UserMessage("Hi")]))]
     await bridge.close()
     assert (deltas[-1].message.text, server.requests[0].path) == ("Hello", "http://models.invalid/v1/chat/completions")
@@ -165,5 +165,5 @@ async def test_a_distant_server_is_reached_through_the_proxy_whatever_else_is_se
 def test_a_proxy_that_cannot_be_used_is_explained_without_its_password(server, monkeypatch, proxy):
     monkeypatch.setenv("ALL_PROXY", proxy.replace("SERVER", server.origin.removeprefix("http://")))
     with pytest.raises(ConfigError, match="HTTPS_PROXY") as refused:
-        DirectBridge("https://models.invalid/v1")
+        ChatBridge("https://models.invalid/v1")
     assert "secret" not in str(refused.value)

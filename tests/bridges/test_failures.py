@@ -7,7 +7,7 @@ from support.server import KEY_ROUTES, Call, Failure, Reply
 
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.chat import reply as chat_reply
-from pycoded.bridges.chat.bridge import DirectBridge
+from pycoded.bridges.chat.bridge import ChatBridge
 from pycoded.bridges.codex.bridge import CodexBridge
 from pycoded.bridges.litellm_bridge import LiteLLMBridge
 from pycoded.config import UserConfig
@@ -97,7 +97,7 @@ async def test_an_account_that_may_not_have_reasoning_summaries_goes_without(con
 async def test_a_silent_stream_is_given_up(connect, server, route):
     def build():
         if route in ("local", "openrouter"):
-            return DirectBridge(server.url, idle_timeout=0.2)
+            return ChatBridge(server.url, idle_timeout=0.2)
         if route == "codex":
             return CodexBridge(server.base_url(route), AuthManager(UserConfig()).tokens(), idle_timeout=0.2)
         return LiteLLMBridge(server.key, idle_timeout=0.2)
@@ -139,10 +139,10 @@ async def test_an_endless_reply_stops_at_the_limit(client, server, monkeypatch):
 @pytest.mark.parametrize("url", ["localhost:8080", "ftp://localhost", "http://", "http://localhost:99999", "http://[x"])
 def test_a_malformed_address_is_explained(url):
     with pytest.raises(LoginError, match="not a server address"):
-        DirectBridge(url)
+        ChatBridge(url)
 
 
 @pytest.mark.parametrize("key", ["sk-one\nX-Other: two", "sk-ключ"])
 def test_a_key_that_cannot_be_a_header_is_refused(server, key):
     with pytest.raises(LoginError, match="/login"):
-        DirectBridge(server.url, key)
+        ChatBridge(server.url, key)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pycoded.bridges.bridge import Request
-from pycoded.bridges.chat.bridge import DirectBridge
+from pycoded.bridges.chat.bridge import ChatBridge
 from pycoded.bridges.chat.thinking import ThinkTags
 from pycoded.bridges.sse import LARGEST_EVENT, EventReader
 from pycoded.errors import ProviderError, TransientError
@@ -34,7 +34,7 @@ async def reply_to(body, head="200 OK", hangs_up=True):
         writer.close()
 
     async with await asyncio.start_server(answer, "127.0.0.1", 0) as listener:
-        bridge = DirectBridge(f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}/v1/")
+        bridge = ChatBridge(f"http://127.0.0.1:{listener.sockets[0].getsockname()[1]}/v1/")
         try:
             deltas = [delta async for delta in bridge.stream(Request(Model("local", "odd"), "", [UserMessage("Hi")]))]
         finally:

@@ -6,7 +6,7 @@ import pytest
 from support.llama import ALIAS
 
 from pycoded.bridges.bridge import Request
-from pycoded.bridges.chat.bridge import DirectBridge
+from pycoded.bridges.chat.bridge import ChatBridge
 from pycoded.messages import CallDelta, Completed, TextDelta, ToolResult, ToolSchema, UserMessage
 from pycoded.models.model import LOCAL, Model
 
@@ -23,7 +23,7 @@ WEATHER = ToolSchema(
 async def ask(request, llama_url):
     provider = request.param
     if provider == LOCAL:
-        bridge = DirectBridge(llama_url)
+        bridge = ChatBridge(llama_url)
     else:
         from pycoded.bridges.litellm_bridge import (
             LiteLLMBridge,

@@ -4,6 +4,9 @@ import asyncio
 import base64
 import hashlib
 import secrets
+import subprocess
+import sys
+import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
@@ -13,9 +16,7 @@ from urllib.parse import parse_qsl, urlencode
 import msgspec
 
 from pycoded.auth import issuer
-from pycoded.auth import sign_in as callback
 from pycoded.auth.logins import ChatGptLogin, HeaderText
-from pycoded.browser import open_in_browser
 from pycoded.errors import LoginError, TransientError
 
 BROWSER_MINUTES = 2
@@ -56,7 +57,7 @@ class _DeviceGrant(msgspec.Struct):
 async def in_browser(show: ShowProgress) -> ChatGptLogin:
     verifier, state = secrets.token_urlsafe(64), secrets.token_urlsafe(24)
     wrong_state = Progress("Ignored an answer from another sign-in (wrong state). Still waiting for this link.")
-    async with callback.listen(state, lambda: show(wrong_state)) as back, _time_limit(BROWSER_MINUTES):
+    async with _listen(state, lambda: show(wrong_state)) as back, _time_limit(BROWSER_MINUTES):
         link = _authorize_url(back.url, verifier, state)
         show(Progress("Sign in in your browser. If it did not open, copy this link into it.", link))
         open_in_browser(link)
@@ -124,7 +125,7 @@ class Callback(NamedTuple):
 
 
 @asynccontextmanager
-async def listen(state: str, on_wrong_state: Callable[[], None]) -> AsyncIterator[Callback]:
+async def _listen(state: str, on_wrong_state: Callable[[], None]) -> AsyncIterator[Callback]:
     query: asyncio.Future[dict[str, str]] = asyncio.get_running_loop().create_future()
     visitors: set[asyncio.StreamWriter] = set()
 
@@ -163,3 +164,19 @@ async def listen(state: str, on_wrong_state: Callable[[], None]) -> AsyncIterato
         server.close()
         for writer in visitors:  # browsers open spare connections and leave them silent
             writer.close()
+
+
+def open_in_browser(url: str) -> None:
+    """Best effort: callers always show the URL too."""
+    # With no terminal and no TERM, `webbrowser` passes over text browsers. -I keeps the project off sys.path.
+    script = "import os, sys, webbrowser; os.environ.pop('TERM', None); webbrowser.open(sys.argv[1])"
+    quiet = subprocess.DEVNULL
+    opener = subprocess.Popen(
+        [sys.executable, "-I", "-c", script, url],
+        cwd="/",  # or a relative PATH entry could find the project's own xdg-open
+        stdin=quiet,
+        stdout=quiet,
+        stderr=quiet,
+        start_new_session=True,
+    )
+    threading.Thread(target=opener.wait, daemon=True).start()

@@ -1,12 +1,15 @@
 """What every bridge is: a conversation goes in, typed deltas come out."""
 
 import hashlib
+import json
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
-from pycoded.bridges.wire import to_json
+import msgspec
+
+from pycoded.masking import encodable
 from pycoded.messages import AssistantMessage, Delta, Json, Message, ToolSchema
 from pycoded.models.model import Model
 
@@ -44,3 +47,18 @@ class Bridge(Protocol):
         """Try once. End with `Completed`, or raise a `ProviderError`."""
 
     async def close(self) -> None: ...
+
+
+def to_json(value: Any) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        return encodable(json.dumps(msgspec.to_builtins(value), ensure_ascii=False, separators=(",", ":"))).encode()
+
+
+def from_json(data: bytes | str) -> Any:
+    """The value, or None if it is not JSON. Unlike msgspec, this accepts half of a surrogate pair."""
+    try:
+        return json.loads(data if isinstance(data, str) else data.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None

@@ -11,13 +11,13 @@ from pycoded.auth.logins import ChatGptLogin, KeyLogin, Login, ServerLogin
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.bridge import Bridge
 from pycoded.bridges.images import ImageFilter
-from pycoded.bridges.loading import in_daemon_thread
+from pycoded.daemon_threads import in_daemon_thread
 from pycoded.errors import PycodedError
 from pycoded.models.model import OPENROUTER, Model, ModelInfo, find
 from pycoded.models.table import table_models
 
 if TYPE_CHECKING:
-    from pycoded.bridges.chat.bridge import DirectBridge
+    from pycoded.bridges.chat.bridge import ChatBridge
     from pycoded.bridges.codex.bridge import CodexBridge
 
 B = TypeVar("B", bound=Bridge)
@@ -96,15 +96,15 @@ class BridgeFactory:
                 return await codex.models()
         if isinstance(login, KeyLogin) and provider != OPENROUTER:
             return list(await in_daemon_thread(lambda: table_models(provider)))
-        async with _closing(await in_daemon_thread(lambda: _direct(login))) as direct:
-            return await direct.models(provider)
+        async with _closing(await in_daemon_thread(lambda: _chat(login))) as chat:
+            return await chat.models(provider)
 
     def _build(self, provider: str) -> Bridge:
         login = self._auth.login(provider)
         if isinstance(login, ChatGptLogin):
             return self._codex()
         if isinstance(login, ServerLogin) or provider == OPENROUTER:
-            return _direct(login)
+            return _chat(login)
         from pycoded.bridges.litellm_bridge import LiteLLMBridge
 
         return LiteLLMBridge(login.key)
@@ -115,12 +115,12 @@ class BridgeFactory:
         return CodexBridge(os.environ.get("PYCODED_CODEX_BASE_URL") or CODEX_URL, self._auth.tokens())
 
 
-def _direct(login: KeyLogin | ServerLogin) -> "DirectBridge":
-    from pycoded.bridges.chat.bridge import DirectBridge
+def _chat(login: KeyLogin | ServerLogin) -> "ChatBridge":
+    from pycoded.bridges.chat.bridge import ChatBridge
 
     if isinstance(login, ServerLogin):
-        return DirectBridge(login.base_url, login.key)
-    return DirectBridge(os.environ.get("OPENROUTER_API_BASE") or OPENROUTER_URL, login.key, openrouter=True)
+        return ChatBridge(login.base_url, login.key)
+    return ChatBridge(os.environ.get("OPENROUTER_API_BASE") or OPENROUTER_URL, login.key, openrouter=True)
 
 
 @asynccontextmanager

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from pycoded.bridges.bridge import Request
+from pycoded.bridges.bridge import Request, to_json
 from pycoded.bridges.chat.request import ChatMessages
-from pycoded.bridges.wire import to_json
 from pycoded.messages import Json, Message
 
 

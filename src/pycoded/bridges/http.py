@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
+from pycoded.bridges.bridge import from_json
 from pycoded.bridges.failures import Endpoint
-from pycoded.bridges.wire import from_json
 from pycoded.errors import ProviderError
 from pycoded.http_client import httpx, new_client, parse_url
 

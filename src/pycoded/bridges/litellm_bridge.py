@@ -17,15 +17,14 @@ from typing import Any
 
 import msgspec
 
-from pycoded.bridges.bridge import IDLE_TIMEOUT, Request
+from pycoded.bridges.bridge import IDLE_TIMEOUT, Request, from_json
 from pycoded.bridges.chat.chunk import Chunk
 from pycoded.bridges.chat.reply import ChatReply
 from pycoded.bridges.chat.request import CACHE_MARK, cache_points, chat_options
 from pycoded.bridges.codex.request import reasoning_options
 from pycoded.bridges.failures import NO_SUMMARIES, Endpoint, checked_key
 from pycoded.bridges.history import EncodedHistory, body_ending_with
-from pycoded.bridges.loading import start_daemon
-from pycoded.bridges.wire import from_json
+from pycoded.daemon_threads import start_daemon
 from pycoded.errors import ProviderError, TransientError
 from pycoded.messages import Delta, Json
 

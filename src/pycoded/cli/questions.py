@@ -14,8 +14,7 @@ from pycoded.app.model_choice import candidates
 from pycoded.auth.logins import Login, ServerLogin
 from pycoded.auth.manager import AuthManager
 from pycoded.auth.providers import PROVIDERS, Method, SignIn, TypedLogin
-from pycoded.auth.sign_in import Progress
-from pycoded.browser import open_in_browser
+from pycoded.auth.sign_in import Progress, open_in_browser
 from pycoded.config import UserConfig
 from pycoded.errors import LoginError, ProviderError
 from pycoded.models.model import Model

@@ -19,11 +19,11 @@ from pycoded.app.model_choice import unattended_model
 from pycoded.auth.manager import AuthManager
 from pycoded.auth.providers import parse_server
 from pycoded.bridges.factory import BridgeFactory
-from pycoded.bridges.loading import in_daemon_thread, loading_done
 from pycoded.codemode.interpreter import Interpreter
 from pycoded.codemode.tool import execute_code_tool
 from pycoded.config import UserConfig
 from pycoded.crash_log import report_crash
+from pycoded.daemon_threads import in_daemon_thread, loading_done
 from pycoded.errors import INTERRUPTED, PycodedError
 from pycoded.headless.output import Printer, Stream
 from pycoded.headless.prompt import SNAPSHOT_HEADING, system_prompt

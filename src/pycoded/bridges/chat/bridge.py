@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import msgspec
 
-from pycoded.bridges.bridge import IDLE_TIMEOUT, Request
+from pycoded.bridges.bridge import IDLE_TIMEOUT, Request, from_json, to_json
 from pycoded.bridges.chat.chunk import Chunk
 from pycoded.bridges.chat.reply import ChatReply
 from pycoded.bridges.chat.request import cache_points, chat_options, marked_for_cache
@@ -13,7 +13,6 @@ from pycoded.bridges.failures import Endpoint, checked_key
 from pycoded.bridges.history import EncodedHistory, body_ending_with
 from pycoded.bridges.http import HttpConnection, drain, listing_deadline, read_body
 from pycoded.bridges.sse import EventReader
-from pycoded.bridges.wire import from_json, to_json
 from pycoded.errors import ProviderError, TransientError
 from pycoded.messages import Delta, Json
 from pycoded.models.listing import read_listing, with_props
@@ -22,7 +21,7 @@ from pycoded.models.model import ModelInfo
 _CHUNK = msgspec.json.Decoder(Chunk)
 
 
-class DirectBridge:
+class ChatBridge:
     def __init__(
         self, base_url: str, key: str | None = None, openrouter: bool = False, idle_timeout: float = IDLE_TIMEOUT
     ) -> None:

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from pycoded.bridges.bridge import Request
+from pycoded.bridges.bridge import Request, to_json
 from pycoded.bridges.chat.chunk import CallPart, Chunk, ChunkDelta, Function
 from pycoded.bridges.chat.thinking import Piece, Thinking, ThinkTags
-from pycoded.bridges.wire import to_json
 from pycoded.errors import ProviderError
 from pycoded.masking import encodable
 from pycoded.messages import (

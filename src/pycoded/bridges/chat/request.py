@@ -6,8 +6,7 @@ import re
 
 import msgspec
 
-from pycoded.bridges.bridge import Request
-from pycoded.bridges.wire import to_json
+from pycoded.bridges.bridge import Request, to_json
 from pycoded.messages import AssistantMessage, Image, Json, Message, ToolCall, ToolResult, UserMessage
 
 CACHE_MARK = {"cache_control": {"type": "ephemeral"}}

@@ -6,12 +6,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from pycoded.bridges.bridge import Request
+from pycoded.bridges.bridge import Request, from_json
 from pycoded.bridges.chat.chunk import CallPart, ChunkDelta, Counts, Function, TokenDetails
 from pycoded.bridges.chat.reply import ChatReply
 from pycoded.bridges.codex.request import CALL, OUTPUT, reply_item
 from pycoded.bridges.failures import Endpoint
-from pycoded.bridges.wire import from_json
 from pycoded.errors import TransientError
 from pycoded.masking import encodable
 from pycoded.messages import CallDelta, Delta, Json, Stop

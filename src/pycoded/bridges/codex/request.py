@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 import msgspec
 
-from pycoded.bridges.bridge import Request
+from pycoded.bridges.bridge import Request, to_json
 from pycoded.bridges.chat.request import parts_of
 from pycoded.bridges.history import EncodedHistory, body_ending_with
-from pycoded.bridges.wire import to_json
 from pycoded.messages import Json
 
 OUTPUT = "codex_output"  # in a replay: the reply's items in order, with CALL where each of its calls stood
