@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from timing import Timing
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from support.installed import COMMAND, trust
 from support.server import Call, Reply, ScriptedServer

@@ -18,7 +18,7 @@ from timing import print_table, time_in_turns
 from pycoded.messages import AssistantMessage, UserMessage
 from pycoded.store.conversations import Conversations
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.headless import DONE, program
 from support.installed import COMMAND, trust
 from support.server import Call, Reply, ScriptedServer

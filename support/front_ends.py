@@ -1,12 +1,9 @@
 """One way to drive either front end, so that each behaviour is stated once and holds in both."""
 
 import json
-import subprocess
-from contextlib import closing
 
-import pytest
 from support.chat import YES
-from support.headless import DONE, Runner, program
+from support.headless import DONE, program
 from support.server import Call, Reply
 
 
@@ -46,20 +43,3 @@ class Headless:
         ended = self._run("--allow-shell", "--no-require-changes", "--json", "--quiet")
         assert ended.status == 0, ended.stderr
         return [json.dumps(step, ensure_ascii=False) for step in ended.steps]
-
-
-@pytest.fixture
-def run(project, server):
-    with closing(Runner(project, server)) as runner:
-        yield runner
-
-
-@pytest.fixture(params=["assistant", "headless"])
-def front_end(request, open_chat, run, server):
-    return Assistant(open_chat, server) if request.param == "assistant" else Headless(run, server)
-
-
-@pytest.fixture
-def shell(project):
-    """Runs a command in the project, as the user would."""
-    return lambda command: subprocess.check_output(command, shell=True, cwd=project, text=True)

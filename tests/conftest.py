@@ -1,12 +1,19 @@
+"""The fixtures that several folders use. Each imports pycoded only when it runs, which keeps collection cheap."""
+
 import os
-from contextlib import ExitStack
+import shlex
+import subprocess
+from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import settings
+from support import headless
+from support.caps import CAPS
 from support.installed import COMMAND, trust
 from support.server import ScriptedServer
 from support.terminal import Terminal
 
+pytest.register_assert_rewrite("support.front_ends")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 
@@ -65,7 +72,7 @@ def launch(home, project):
 @pytest.fixture
 def open_chat(project, server, monkeypatch):
     """Opens the assistant, without its screen, on one of the scripted server's routes."""
-    from support.chat import Chat  # loads the whole program, which most tests do not need
+    from support.chat import Chat
 
     with ExitStack() as sessions:
 
@@ -82,3 +89,107 @@ def open_chat(project, server, monkeypatch):
 @pytest.fixture
 def chat(open_chat):
     return open_chat()
+
+
+@pytest.fixture
+def run(project, server):
+    """Runs `pycoded run` through the installed command."""
+    with closing(headless.Runner(project, server)) as runner:
+        yield runner
+
+
+@pytest.fixture(params=["assistant", "headless"])
+def front_end(request, open_chat, run, server):
+    """Runs the test once in each front end."""
+    from support.front_ends import Assistant, Headless
+
+    return Assistant(open_chat, server) if request.param == "assistant" else Headless(run, server)
+
+
+@pytest.fixture
+def capped(tmp_path, monkeypatch):
+    """The installed command, ended if it takes too much memory or processor time. `run` uses it too."""
+    path = tmp_path / "pycoded"
+    path.write_text(f'#!/bin/sh\n{CAPS}\nexec {shlex.quote(str(COMMAND))} "$@"\n')
+    path.chmod(0o755)
+    monkeypatch.setattr(headless, "COMMAND", path)
+    return path
+
+
+@pytest.fixture
+def steps(capped, run, server):
+    """Runs each program in one capped headless run, and returns all that the model is told about each."""
+
+    def steps(*programs, options=()):
+        server.script(*map(headless.program, programs), headless.DONE)
+        ended = run("--quiet", "--no-require-changes", "--max-turns", "50", *options)
+        assert ended.status == 0, ended.stderr
+        return [request.user_texts[-1] for request in server.requests[1:]]
+
+    return steps
+
+
+@pytest.fixture
+def open_screen(capped, home, project, server):
+    """Starts the capped assistant in a pseudo-terminal."""
+
+    def open_screen():
+        trust(home, project)
+        argv = [capped, "--model", server.model("openrouter")]
+        return Terminal(argv, project, os.environ | server.env("openrouter"), (160, 50))
+
+    return open_screen
+
+
+@pytest.fixture
+def workspace(project, home):
+    from pycoded.workspace.workspace import Workspace
+
+    workspace = Workspace(project, os.environ)
+    yield workspace
+    workspace.close()
+
+
+@pytest.fixture
+def call(workspace):
+    """Call a tool as the model would. Every result must fit the 32 KiB limit by itself."""
+    from pycoded.tools.assistant import ASSISTANT_TOOLS
+    from pycoded.tools.tool import ToolContext
+
+    def call(name, context=None, **arguments):
+        (tool,) = (tool for tool in ASSISTANT_TOOLS if tool.name == name)
+        result = tool.function(ToolContext(workspace, **context or {}), **tool.validate(arguments))
+        assert len(result.encode(errors="surrogatepass")) <= 32 * 1024
+        return result
+
+    return call
+
+
+@pytest.fixture
+def accept(workspace):
+    return lambda: workspace.apply(workspace.staging.close())
+
+
+@pytest.fixture
+def make(project):
+    def make(files):
+        for name, content in files.items():
+            (project / name).parent.mkdir(parents=True, exist_ok=True)
+            (project / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+    return make
+
+
+@pytest.fixture
+def git(project, home):
+    def git(*arguments):
+        return subprocess.run(["git", *arguments], cwd=project, check=True, capture_output=True, text=True).stdout
+
+    git("init")
+    return git
+
+
+@pytest.fixture
+def shell(project):
+    """Runs a command in the project, as the user would."""
+    return lambda command: subprocess.check_output(command, shell=True, cwd=project, text=True)

@@ -1,7 +1,7 @@
 """A config written by hand means what a clean one means, and nothing in its place can hang a start."""
 
 import pytest
-from limits.forms import KINDS, forms, place, save
+from support.forms import KINDS, forms, place, save
 
 from pycoded.config import UserConfig
 from pycoded.errors import ConfigError
@@ -38,7 +38,7 @@ def test_a_second_section_cannot_hide_a_deny_rule(again, home):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_special_file_in_its_place_is_named(kind, run, home):
+def test_a_special_file_in_its_place_is_named(kind, capped, run, home):
     place(kind, home / ".ruby_coded/config.yaml")
     ended = run()
     assert ended.status == 1 and "config.yaml" in ended.stderr

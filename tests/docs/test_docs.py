@@ -27,7 +27,7 @@ from pycoded.external.declarations import Declarations
 from pycoded.tools.assistant import ASSISTANT_TOOLS
 from pycoded.tools.programs import program_tools
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 MANUAL = sorted(path.relative_to(ROOT).as_posix() for path in (ROOT / "docs").glob("*.md"))
 PAGES = {
     name: MarkdownIt("js-default", {"html": True}).parse((ROOT / name).read_text())

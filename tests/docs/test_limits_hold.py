@@ -2,11 +2,13 @@
 
 import json
 import os
+import subprocess
 
 import pytest
 from support.headless import DONE
 from support.server import Call, Reply
 
+pytestmark = pytest.mark.usefixtures("capped")
 MIB = 2**20
 NESTED = "value = 0\nfor _ in range({}): value = [value]\n"
 
@@ -107,6 +109,17 @@ def test_a_reply_is_stopped_at_its_limits(run, server, reply, cause):
 def test_an_endless_task_is_refused(run):
     with open("/dev/zero") as endless:
         assert "1,048,576 bytes" in run(task="-", stdin=endless).stderr
+
+
+@pytest.fixture
+def tools(capped, project):
+    def tools(*arguments, given=""):
+        argv = [capped, "tools", *arguments]
+        ended = subprocess.run(argv, cwd=project, input=given, capture_output=True, text=True, timeout=30)
+        assert ended.returncode in (0, 1) and "Traceback" not in ended.stderr, ended
+        return ended.stdout + ended.stderr
+
+    return tools
 
 
 def test_a_tools_file_is_refused_past_its_limits(tools, project):

@@ -5,7 +5,7 @@ from threading import Event
 from unicodedata import normalize
 
 import pytest
-from limits.forms import forms, save
+from support.forms import forms, save
 
 from pycoded.agent.permissions.approval import RuntimeMode
 from pycoded.agent.permissions.rules import Rule

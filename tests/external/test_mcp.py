@@ -13,7 +13,7 @@ from pycoded.errors import PycodedError, SourceLostError, ToolError
 from pycoded.external.mcp import client as mcp
 from pycoded.external.source import MAX_REPLY_BYTES, SourceEntry
 
-SERVER = str(Path(__file__).parents[1] / "support" / "mcp_server.py")
+SERVER = str(Path(__file__).parents[2] / "support" / "mcp_server.py")
 STDIO = {"command": sys.executable, "args": [SERVER, "stdio"]}
 SDK_SERVER = """
 import socket, sys, uvicorn

@@ -67,7 +67,7 @@ chat.session.close()
 print([name for name in sys.modules if name.startswith(("pycoded.external", "jsonschema", "mcp"))])"""
     environment = os.environ | server.env("openrouter")
     ended = subprocess.run(
-        [sys.executable, "-c", code], cwd=Path(__file__).parents[1], env=environment, capture_output=True
+        [sys.executable, "-c", code], cwd=Path(__file__).parents[2], env=environment, capture_output=True
     )
     assert ended.stdout == b"[]\n"
 

@@ -7,9 +7,9 @@ import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from soak.versions import NEW, OLD, edits, lay_out, strays, versions
 from support.chat import ALL, Chat
 from support.server import Reply, ScriptedServer
+from tests.soak.versions import NEW, OLD, edits, lay_out, strays, versions
 
 from pycoded.config import UserConfig
 from pycoded.store.conversations import Conversations

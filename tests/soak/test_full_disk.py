@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from soak.scale import count
+from tests.soak.scale import count
 
 ROUNDS = count(66, 3)  # 66 pairs each amount of room with each kind of work and each place of the small disk
 
@@ -24,9 +24,9 @@ def test_without_room_files_stay_whole_the_cause_is_told_and_all_works_again_wit
     small.mkdir()
     large.mkdir()
     prefix = on_a_small_disk(small) if way == "tmpfs" else []
-    argv = [*prefix, sys.executable, "-B", "-m", "soak.full_disk", way, small, large, str(ROUNDS)]
+    argv = [*prefix, sys.executable, "-B", "-m", "tests.soak.full_disk", way, small, large, str(ROUNDS)]
 
-    ended = subprocess.run(argv, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    ended = subprocess.run(argv, cwd=Path(__file__).parents[2], capture_output=True, text=True)
 
     assert ended.returncode == 0, ended.stderr[-4000:]
     assert int(ended.stdout) > 0

@@ -7,8 +7,8 @@ from pathlib import Path
 from random import Random
 
 import pytest
-from limits.caps import CAPS
-from limits.parsers import PARSERS
+from support.caps import CAPS
+from tests.soak.parsers import PARSERS
 
 INPUTS = int(os.environ.get("FUZZ_INPUTS", "300"))
 
@@ -29,7 +29,7 @@ def test_any_text_is_parsed_or_refused(name):
 def test_long_repetitive_text_stays_within_the_caps():
     """Each of these would take minutes, or gigabytes, in quadratic time or space."""
     code = r"""
-from limits.parsers import *
+from tests.soak.parsers import *
 reply('`' * 2**20 + '**FINAL' * 2**17 + '\n \t' * 2**18 + 'FINAL: a')
 clarification('<option>' * 2**17 + 'go ahead' + ', ' * 2**18)
 front_matter('x: 1' + ':1' * 2**17 + '.5')
@@ -43,4 +43,4 @@ markdown('> - ' * 2**16 + '\n' + '[' * 2**16 + '\n- a' * 2**14)
 events('data:' + 'a' * 2**19)
 """
     argv = ["sh", "-c", f'{CAPS}; exec "$@"', "-", sys.executable, "-c", code]
-    subprocess.run(argv, cwd=Path(__file__).parents[1], check=True)
+    subprocess.run(argv, cwd=Path(__file__).parents[2], check=True)

@@ -7,12 +7,12 @@ import time
 from contextlib import suppress
 
 import pytest
-from soak.scale import count
-from soak.versions import LINKED, NAMES, NEW, OLD, PLAIN, edits, lay_out, strays, versions
 from support.chat import PATIENCE, YES, Chat
 from support.headless import program
 from support.installed import COMMAND
 from support.server import Call, Reply, ScriptedServer
+from tests.soak.scale import count
+from tests.soak.versions import LINKED, NAMES, NEW, OLD, PLAIN, edits, lay_out, strays, versions
 
 from pycoded.config import UserConfig
 from pycoded.store.conversations import Conversations

@@ -5,9 +5,9 @@ import random
 from collections import Counter
 
 import pytest
-from soak.random_model import FILES, RandomModel
-from soak.random_user import RandomUser, contents
-from soak.scale import count
+from tests.soak.random_model import FILES, RandomModel
+from tests.soak.random_user import RandomUser, contents
+from tests.soak.scale import count
 
 from pycoded.bridges import failures as retry
 

@@ -1,10 +1,10 @@
 import subprocess
 from contextlib import ExitStack
 
-from soak.scale import count
 from support.headless import DONE, Runner, program
 from support.installed import COMMAND
 from support.server import ScriptedServer
+from tests.soak.scale import count
 
 from pycoded.store.conversations import Conversations
 

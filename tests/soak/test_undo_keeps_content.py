@@ -9,11 +9,12 @@ import sys
 import tarfile
 import zlib
 from contextlib import closing
+from pathlib import Path
 from threading import Event
 
 import pytest
-from soak.scale import count
 from support.random_changes import tree
+from tests.soak.scale import count
 
 from pycoded.workspace.disk import MAX_EDIT_BYTES
 from pycoded.workspace.history import capture
@@ -45,7 +46,7 @@ COMMANDS = [
 UNKEPT_BYTES = 50_000
 KILLED = """
 import os, pathlib, sys, threading
-from soak.test_undo_keeps_content import leave_huge_files_out
+from tests.soak.test_undo_keeps_content import leave_huge_files_out
 from pycoded.workspace.history.steps import Turn
 from pycoded.workspace.workspace import Workspace
 leave_huge_files_out(setattr)
@@ -145,7 +146,7 @@ def test_no_content_is_gone_from_both_the_disk_and_the_store(template, project, 
                 workspace.run_command(command, 60, Event(), lambda _: None)
             elif actor == "killed":
                 argv = [sys.executable, "-c", KILLED, project, turn, command]
-                assert subprocess.run(argv, cwd=os.path.dirname(os.path.dirname(__file__))).returncode == -9
+                assert subprocess.run(argv, cwd=Path(__file__).parents[2]).returncode == -9
             elif (target := project / chance.choice(FILES[:-2] + NEW)).parent.is_dir() and not target.is_dir():
                 story[-1] = actor, str(target.relative_to(project))
                 replaced = target.read_bytes() if target.exists() else None

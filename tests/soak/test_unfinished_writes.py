@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -20,7 +21,7 @@ import os, sys
 from pathlib import Path
 from pycoded.workspace.edit.write_recovery import Overwrite
 from pycoded.workspace.workspace import Workspace
-from soak.test_unfinished_writes import rewriting
+from tests.soak.test_unfinished_writes import rewriting
 
 def die(overwrite):
     os.write(os.open(overwrite.location, os.O_WRONLY), overwrite.new[: int(sys.argv[3])])
@@ -45,7 +46,7 @@ def linked(project):
 
 def kill_after(project, new, count):
     argv = [sys.executable, "-c", KILLED_IN_AN_OVERWRITE, project, new, str(count)]
-    assert subprocess.run(argv, cwd=os.path.dirname(os.path.dirname(__file__))).returncode == -9
+    assert subprocess.run(argv, cwd=Path(__file__).parents[2]).returncode == -9
 
 
 @pytest.mark.parametrize(("new", "count"), [("short", 5), ("long " * 20, 7), ("long " * 20, 60)])

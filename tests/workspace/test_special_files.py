@@ -3,11 +3,13 @@
 import subprocess
 
 import pytest
-from limits.forms import KINDS, place
+from support.forms import KINDS, place
 from support.headless import DONE
 from support.server import Call, Reply
 
 from pycoded.workspace.history.store import FORMAT, store_directory
+
+pytestmark = pytest.mark.usefixtures("capped")
 
 
 def test_no_tool_of_a_program_waits_on_one(steps, project):

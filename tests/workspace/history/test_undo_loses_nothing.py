@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from threading import Event
 
 import pytest
-from pitfalls.conftest import Assistant
+from support.front_ends import Assistant
 from support.headless import program
 from support.installed import COMMAND
 from support.random_changes import tree
