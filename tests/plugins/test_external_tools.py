@@ -222,7 +222,7 @@ def test_a_project_cannot_mark_tools_safe_or_take_a_name(open_chat, server, home
 
 
 def test_on_screen_an_external_tools_command_does_not_pass_for_a_shell_command():
-    rows = [ArgumentLines({"command": "ls"}, 40, tool)[0].text for tool in ("demo.reply", "workspace.run_command")]
+    rows = [ArgumentLines({"command": "ls"}, 40, shell)[0].text for shell in ("", "command")]
     assert rows == ["  command: ls", "$ ls"]
 
 

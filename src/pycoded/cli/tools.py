@@ -27,8 +27,7 @@ from pycoded.messages import Json
 from pycoded.terminal_text import printable
 from pycoded.tools.programs import program_tools
 from pycoded.tools.programs.commands import run_command
-from pycoded.tools.programs.common import PREFIX
-from pycoded.tools.tool import Reach, Tool
+from pycoded.tools.tool import PROGRAM_PREFIX, Reach, Tool
 
 MAX_INPUT_BYTES = 64 * 1024 * 1024
 _UNREADABLE = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
@@ -87,7 +86,7 @@ async def _list(options: argparse.Namespace, tools: Sequence[Tool], root: Path) 
 
 
 async def _call(options: argparse.Namespace, tools: Sequence[Tool], root: Path) -> int:
-    auth, name = AuthManager(UserConfig()), options.name if "." in options.name else PREFIX + options.name
+    auth, name = AuthManager(UserConfig()), options.name if "." in options.name else PROGRAM_PREFIX + options.name
     problems: list[str] = []
     async with _external_tools(options, root, auth.hide, problems, name.partition(".")[0]) as external:
         runner, workspace = direct_runner((*tools, *external), root, auth)
@@ -113,7 +112,7 @@ def _external_tools(
 ) -> AbstractAsyncContextManager[list[Tool]]:
     """Those of the named files and the user's own. A call starts `only` the source that it needs."""
     files = [*options.tools, *filter(os.path.lexists, [user_tools_file()])]
-    if not files or f"{only}." == PREFIX:
+    if not files or f"{only}." == PROGRAM_PREFIX:
         return nullcontext([])
     from pycoded.external.unattended import connected, read_files
 
@@ -176,7 +175,7 @@ def utcp_manual(tools: Sequence[Tool], root: Path) -> Json:
     descriptors = [
         {
             **descriptor(tool),
-            "name": tool.name.removeprefix(PREFIX),  # a client puts its own name for the manual in front
+            "name": tool.name.removeprefix(PROGRAM_PREFIX),  # a client puts its own name for the manual in front
             "tool_call_template": {"call_template_type": "cli", "commands": [{"command": _command_line(tool, root)}]},
         }
         for tool in tools

@@ -19,7 +19,7 @@ from pycoded.masking import encodable
 from pycoded.messages import Json, ToolSchema
 from pycoded.tools.external import are_few
 from pycoded.tools.registry import FUNCTION_NAME
-from pycoded.tools.tool import Reach, Risk, Tool
+from pycoded.tools.tool import Effect, Reach, Risk, Tool
 
 MAX_TOOLS = 2000  # for each source
 MAX_NAME_LENGTH = 128
@@ -82,6 +82,7 @@ def _declare(source: Declaration, name: str, remote: RemoteTool, call: Call) -> 
         tags=tuple(map(encodable, remote.tags)),
         source=source.name,
         names=(f"{source.name}.{name}", f"{source.name}__{name.replace('.', '_')}"),
+        effects=Effect.EXTERNAL,
         inputs=sound_inputs(remote.inputs),
     )
 

@@ -6,11 +6,12 @@ from pycoded.extensions.plugin import Overlay, Plugin, PluginContext
 from pycoded.extensions.plugin_host import check_plugin
 from pycoded.plugins.completion import CommandCompletion, Completion, FileCompletion
 from pycoded.plugins.external_tools import ExternalTools
-from pycoded.tools.tool import Risk, Tool, ToolContext, tool
+from pycoded.tools.tool import Effect, Risk, Tool, ToolContext, tool
 
 __all__ = [
     "Command",
     "Completion",
+    "Effect",
     "Overlay",
     "Plugin",
     "PluginContext",

@@ -2,7 +2,7 @@
 
 import inspect
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Flag, StrEnum, auto
 from functools import cached_property
@@ -14,11 +14,30 @@ from pycoded.errors import ToolError
 from pycoded.messages import Json, ToolSchema
 from pycoded.workspace.workspace import Workspace
 
+PROGRAM_MODULE = "workspace"  # through which programs call the built-in tools
+PROGRAM_PREFIX = f"{PROGRAM_MODULE}."
+
 
 class Risk(StrEnum):
     SAFE = "safe"
     CONFIRM = "confirm"
     DANGEROUS = "dangerous"
+
+
+class Effect(Flag):
+    """What a call does."""
+
+    UNDECLARED = 0
+    READ = auto()
+    EDIT = auto()
+    DELETE = auto()
+    SHELL = auto()  # runs its command in a shell at the project root
+    GIT = auto()  # changes the index or the history
+    NETWORK = auto()
+    EXTERNAL = auto()  # whatever an MCP or UTCP source does
+
+
+_CHANGING = Effect.EDIT | Effect.DELETE | Effect.SHELL | Effect.GIT
 
 
 class Reach(Flag):
@@ -71,6 +90,26 @@ class Tool:
     tags: tuple[str, ...] = ()  # further words that a search for tools should find it by
     source: str = ""  # the server or manual that an external tool comes from
     names: tuple[str, ...] = ()  # an external tool's name in programs, and as a function; a rule may use either
+    effects: Effect = Effect.UNDECLARED
+    paths: tuple[str, ...] = ()  # the arguments that hold paths; "files.path" is the `path` of each of `files`
+    command: str = ""  # the argument that holds a command line
+    does_work_of: tuple[str, ...] = ()  # built-in tools of either set; a rule that denies one denies this tool
+    shows_command_output: bool = False  # in its result
+
+    @property
+    def is_read_only(self) -> bool:
+        return self.risk is Risk.SAFE and not self.effects & _CHANGING
+
+    @property
+    def shell_argument(self) -> str:
+        return self.command if Effect.SHELL in self.effects else ""
+
+    def paths_in(self, arguments: Json) -> list[str]:
+        return [path for place in self.paths for path in _texts_at(arguments, place.split("."))]
+
+    def command_in(self, arguments: Json) -> str | None:
+        command = arguments.get(self.command) if self.command else None
+        return command if isinstance(command, str) else None
 
     @cached_property
     def _arguments(self) -> type[msgspec.Struct]:
@@ -94,15 +133,32 @@ class Tool:
 
 
 def tool(
-    risk: Risk, *, staged: bool = False, prefix: str = "", preview: Preview | None = None, tags: str = ""
+    risk: Risk,
+    effects: Effect = Effect.UNDECLARED,
+    *,
+    paths: str = "",
+    command: str = "",
+    does_work_of: str = "",
+    shows_command_output: bool = False,
+    staged: bool = False,
+    prefix: str = "",
+    preview: Preview | None = None,
+    tags: str = "",
 ) -> Callable[[Callable[..., Any]], Tool]:
-    """Declare a tool. Its docstring is what the model reads. One with a `prefix` is for programs."""
+    """Declare a tool. Its docstring is what the model reads. One with a `prefix` is for programs.
+
+    `paths`, `does_work_of` and `tags` are words with spaces between them.
+    """
 
     def declare(function: Callable[..., Any]) -> Tool:
-        description = " ".join((function.__doc__ or "").split())
+        named = {place.partition(".")[0] for place in (*paths.split(), *command.split())}
+        if unknown := named - function.__annotations__.keys():
+            raise ValueError(f"{function.__name__} has no argument named {min(unknown)!r}")
+        if Effect.SHELL in effects and not command:
+            raise ValueError(f"{function.__name__} is a shell, so `command` must name the argument that it runs")
         return Tool(
             prefix + function.__name__,
-            description,
+            " ".join((function.__doc__ or "").split()),
             risk,
             staged,
             function,
@@ -110,9 +166,26 @@ def tool(
             Reach.PROGRAM if prefix else Reach.REQUEST,
             _keys(function.__annotations__.get("return")),
             tuple(tags.split()),
+            effects=effects,
+            paths=tuple(paths.split()),
+            command=command,
+            does_work_of=tuple(does_work_of.split()),
+            shows_command_output=shows_command_output or Effect.SHELL in effects,
         )
 
     return declare
+
+
+def _texts_at(value: object, keys: Sequence[str]) -> Iterator[str]:
+    """Follow the keys into a value, and into each item of the lists on the way."""
+    if isinstance(value, list | tuple | set | frozenset):
+        for item in value:
+            yield from _texts_at(item, keys)
+    elif keys:
+        inner = value.get(keys[0]) if isinstance(value, dict) else getattr(value, keys[0], None)
+        yield from _texts_at(inner, keys[1:])
+    elif isinstance(value, str):
+        yield value
 
 
 def _keys(annotation: Any) -> str:

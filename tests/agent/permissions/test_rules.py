@@ -19,6 +19,7 @@ from pycoded.agent.permissions.rules import Rule, Rules
 from pycoded.agent.permissions.verdict import judge_call, judge_command
 from pycoded.config import UserConfig
 from pycoded.errors import ToolError
+from pycoded.tools.tool import Risk, Tool
 from pycoded.workspace.workspace import Workspace
 
 ALWAYS = Decision(True, always=True)
@@ -192,7 +193,8 @@ def test_a_rule_that_names_a_file_covers_that_file_for_that_program(judge, secre
 def test_a_tools_rule_does_not_cover_a_secret_file_or_a_path_outside(judge, secrets):
     judge.add("allow", "tool files.*")
     paths = ["README.md", "/users/1", ".env", "notes", "~/.ssh/id_ed25519", "../outside"]
-    verdicts = [judge_call(judge.rules, ["files.read"], {"path": path}, judge.workspace) for path in paths]
+    read = Tool("files.read", "", Risk.CONFIRM, False, print)
+    verdicts = [judge_call(judge.rules, read, {"path": path}, judge.workspace) for path in paths]
     assert [verdict.is_allowed for verdict in verdicts] == [True, True, False, False, False, False]
 
 

@@ -33,6 +33,7 @@ class Approval:
     changes: ChangeSet = ChangeSet()
     warning: str = ""  # why it is asked even under approve-all
     always: str = ""  # what "always allow" would allow from now on; empty if it is not offered
+    shell_argument: str = ""  # the argument that a shell would run
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from threading import Event
 from pycoded.agent.events import Listener, Notice
 from pycoded.agent.permissions.approval import Approval, Decision, Reviewer, RuntimeMode
 from pycoded.agent.permissions.rules import Rules
-from pycoded.agent.permissions.verdict import Verdict, judge_call, judge_changes, judge_command
+from pycoded.agent.permissions.verdict import Verdict, judge_call, judge_changes, judge_command, possible_command
 from pycoded.agent.workers import in_worker, stop_if_cancelled
 from pycoded.errors import ConfigError, ToolError
 from pycoded.messages import Json
 from pycoded.tools.registry import Registry
-from pycoded.tools.tool import Reach, Risk, Tool
+from pycoded.tools.tool import Effect, Reach, Risk, Tool
 from pycoded.workspace.workspace import Workspace
 
 MAX_CALLS = 200
@@ -91,15 +91,16 @@ class ExecutionPolicy:
     async def judge(self, tool: Tool, arguments: Json, workspace: Workspace, cancelled: Event) -> Verdict:
         """What the rules say of a call. One that they forbid raises a ToolError."""
         self._name_broken_rules()
-        verdict = judge_call(self.rules, tool.names or [tool.name], arguments, workspace) if self.rules else Verdict()
-        if isinstance(command := arguments.get("command"), str):
-            asks = self.is_attended and not self.approve_all and not tool.source
+        verdict = judge_call(self.rules, tool, arguments, workspace) if self.rules else Verdict()
+        if (command := possible_command(tool, arguments)) is not None:
+            is_shell = Effect.SHELL in tool.effects
+            asks = self.is_attended and not self.approve_all and is_shell
             as_command = await in_worker(
                 partial(judge_command, self.rules, command, workspace, cancelled, asks=asks), cancelled
             )
             stop_if_cancelled(cancelled)
-            # What an external tool does with a command is unknown, so the shell's rules can only hold it back.
-            verdict = replace(verdict, warning=as_command.warning) if tool.source else as_command
+            # What any other tool does with a command is unknown, so the shell's rules can only hold it back.
+            verdict = as_command if is_shell else replace(verdict, warning=as_command.warning)
         if verdict.warning and not self.is_attended:
             raise ToolError(f"{verdict.warning} It needs the user's approval, so it did not run.")
         return verdict
@@ -115,6 +116,8 @@ class ExecutionPolicy:
             return Decision(approved=True)
         if verdict.offer and not approval.warning:
             approval = replace(approval, always=verdict.offer_text)
+        if (tool := self._registry.find(approval.name)) and tool.shell_argument:
+            approval = replace(approval, shell_argument=tool.shell_argument)
         asked = time.monotonic()
         decision = await self._reviewer(approval)
         self.seconds_waited += time.monotonic() - asked
@@ -139,4 +142,4 @@ class ExecutionPolicy:
                 self._emit(Notice(entry.problem, "warning"))
 
     def _mode_allows(self, tool: Tool) -> bool:
-        return self.mode is RuntimeMode.AGENT or (self.mode is RuntimeMode.PLAN and tool.risk is Risk.SAFE)
+        return self.mode is RuntimeMode.AGENT or (self.mode is RuntimeMode.PLAN and tool.is_read_only)

@@ -15,6 +15,7 @@ from pycoded.agent.permissions import programs
 from pycoded.agent.permissions.script import PLAIN_WORD, Words, first_operands, has_option, is_option, program_of
 from pycoded.config import Effect, UserConfig
 from pycoded.errors import PycodedError
+from pycoded.tools.tool import PROGRAM_PREFIX, Tool
 from pycoded.workspace.search.globs import PatternSet, compile_glob
 from pycoded.workspace.workspace import Workspace
 
@@ -66,7 +67,14 @@ class Rule:
 
     def covers_tool(self, name: str) -> bool:
         """A built-in tool is the same tool in a program."""
-        return any(fnmatchcase(each.lower(), self.words[0].lower()) for each in (name, name.removeprefix("workspace.")))
+        spellings = (name, name.removeprefix(PROGRAM_PREFIX))
+        return any(fnmatchcase(each.lower(), self.words[0].lower()) for each in spellings)
+
+    def covers_work_of(self, tool: Tool) -> bool:
+        """Whether it names a built-in tool, of either set, whose work this one does. Only deny rules go so far."""
+        pattern = self.words[0].lower().removeprefix(PROGRAM_PREFIX)
+        is_whole_set = pattern == "*"  # denying programs their tools leaves the assistant its own
+        return not is_whole_set and any(fnmatchcase(name, pattern) for name in tool.does_work_of)
 
     def covers_path(self, path: str) -> bool:
         """A folder's rule covers all below it. Case and how accents are composed are ignored, as on macOS."""

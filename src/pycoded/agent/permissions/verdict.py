@@ -14,6 +14,7 @@ from pycoded.agent.permissions.script import PLAIN_WORD, Script, Words, program_
 from pycoded.errors import ToolError
 from pycoded.masking import encodable
 from pycoded.messages import Json
+from pycoded.tools.tool import Tool
 from pycoded.workspace.edit.changes import ChangeSet, FileChange
 from pycoded.workspace.workspace import Workspace
 
@@ -48,17 +49,19 @@ class Verdict:
         return ", ".join(forms[rule.kind].format(str(rule).partition(" ")[2]) for rule in self.offer)
 
 
-def judge_call(rules: Rules, names: Sequence[str], arguments: Json, workspace: Workspace) -> Verdict:
-    """By any name of its tool, and the paths that it names."""
+def judge_call(rules: Rules, tool: Tool, arguments: Json, workspace: Workspace) -> Verdict:
+    """By its tool, and the paths that it names."""
     for entry in rules.entries:
         if entry.problem and entry.effect == "deny":
             raise ToolError(f"{entry.problem} No tool runs until the user fixes it, or removes it with /permissions.")
+    names = tool.names or (tool.name,)
     for rule in rules.of("deny", "tool"):
-        if any(map(rule.covers_tool, names)):
+        if any(map(rule.covers_tool, names)) or rule.covers_work_of(tool):
             raise _denial(rule)
-    _check_paths(rules, _spellings(_named_paths(arguments), workspace))
+    paths = tool.paths_in(arguments) if tool.paths or tool.command else list(_possible_paths(arguments))
+    _check_paths(rules, _spellings(paths, workspace))
     if any(rule.covers_tool(name) for rule in rules.of("allow", "tool") for name in names):
-        return Verdict(is_allowed=not any(is_guarded(path, workspace.root) for path in _named_paths(arguments)))
+        return Verdict(is_allowed=not any(is_guarded(path, workspace.root) for path in paths))
     return Verdict(offer=(Rule("allow", "tool", (names[0],)),))
 
 
@@ -144,13 +147,20 @@ def _check_paths(rules: Rules, paths: Iterable[str]) -> None:
                     raise _denial(rule, f"this, as it reaches {encodable(path)}")
 
 
-def _named_paths(value: object, name: str = "") -> Iterator[str]:
+def possible_command(tool: Tool, arguments: Json) -> str | None:
+    """The declared command or, if the tool says nothing of its arguments, the one that is called `command`."""
+    command = tool.command_in(arguments) if tool.paths or tool.command else arguments.get("command")
+    return command if isinstance(command, str) else None
+
+
+def _possible_paths(value: object, name: str = "") -> Iterator[str]:
+    """For a tool that says nothing of its arguments. The guess can hold a call back, but never allows one."""
     if isinstance(value, dict):
         for key, inner in value.items():
-            yield from _named_paths(inner, str(key))
+            yield from _possible_paths(inner, str(key))
     elif isinstance(value, list | tuple):
         for inner in value:
-            yield from _named_paths(inner, name)
+            yield from _possible_paths(inner, name)
     elif isinstance(value, str) and name.lower().endswith(("path", "paths")):
         yield value
 

@@ -7,7 +7,7 @@ from pycoded.masking import encodable
 from pycoded.messages import Json
 from pycoded.tools.assistant.results import BODY_BYTES, output_of, unjudged_notes, withheld_note
 from pycoded.tools.programs.commands import beyond_undo
-from pycoded.tools.tool import Risk, ToolContext, tool
+from pycoded.tools.tool import Effect, Risk, ToolContext, tool
 from pycoded.workspace.git.commands import GitResult
 from pycoded.workspace.process.jobs import MAX_WAIT_SECONDS, Job
 
@@ -15,19 +15,19 @@ FIRST_MOMENT_SECONDS = 1.0  # long enough for most jobs that cannot start to say
 _REDIRECT_ADVICE = "To see it, send the command's output to a file, then grep or read that."
 
 
-@tool(Risk.SAFE)
+@tool(Risk.SAFE, Effect.READ)
 def git_status(context: ToolContext) -> str:
     """Show the branch and changed files."""
     return _describe(context.workspace.git.status(context.cancelled))
 
 
-@tool(Risk.SAFE)
+@tool(Risk.SAFE, Effect.READ, paths="path")
 def git_diff(context: ToolContext, staged: bool = False, path: str = ".") -> str:
     """Show unstaged changes to tracked files, or staged ones."""
     return _describe(context.workspace.git.diff(path, context.cancelled, staged=staged), "Ask for one path at a time.")
 
 
-@tool(Risk.CONFIRM)
+@tool(Risk.CONFIRM, Effect.GIT, paths="paths")
 def git_add(context: ToolContext, paths: Sequence[str] = (), all: bool = False) -> str:
     """Stage the given paths (literal, no globs), or all changes."""
     if not (all or paths):
@@ -40,13 +40,13 @@ def _files_to_commit(context: ToolContext, arguments: Json) -> Json:
     return {"files": encodable("\n".join(paths)) or "(none)"}
 
 
-@tool(Risk.CONFIRM, preview=_files_to_commit)
+@tool(Risk.CONFIRM, Effect.GIT, preview=_files_to_commit)
 def git_commit(context: ToolContext, message: str, add_all: bool = False) -> str:
     """Commit what is staged; add_all stages all changes first. Hooks run."""
     return _describe(context.workspace.commit(message, context.cancelled, context.show_output, add_all=add_all))
 
 
-@tool(Risk.DANGEROUS, preview=beyond_undo)
+@tool(Risk.DANGEROUS, Effect.SHELL, command="command", does_work_of="run_command", preview=beyond_undo)
 def run_command(context: ToolContext, command: str, timeout: int = 120, background: bool = False) -> str:
     """Run a command in a fresh shell at the project root, with no stdin or terminal. Its children end with it.
     timeout is in seconds, at most 600. Long output keeps its head and tail. For a server or watcher, set background
@@ -66,7 +66,7 @@ def run_command(context: ToolContext, command: str, timeout: int = 120, backgrou
     return f"{output_of(result, _REDIRECT_ADVICE)}\n{ending}".lstrip("\n")
 
 
-@tool(Risk.SAFE)
+@tool(Risk.SAFE, Effect.READ, shows_command_output=True)
 def job(context: ToolContext, id: int, wait: int = 0, stop: bool = False) -> str:
     """Read a background job's new output, waiting up to `wait` seconds (at most 60) for some, or stop it."""
     found = context.workspace.background.find(id)

@@ -3,7 +3,7 @@
 from pathlib import PurePosixPath
 
 from pycoded.tools.assistant.results import page_of, withheld_note
-from pycoded.tools.tool import Risk, ToolContext, tool
+from pycoded.tools.tool import Effect, Risk, ToolContext, tool
 from pycoded.workspace.search.grep import LineMatch
 from pycoded.workspace.search.scan import SCAN_SECONDS, Scan
 from pycoded.workspace.search.symbols import find_symbols
@@ -15,7 +15,7 @@ HIDDEN_NAMES = frozenset(
 )
 
 
-@tool(Risk.SAFE, staged=True)
+@tool(Risk.SAFE, Effect.READ, paths="path", does_work_of="list_files", staged=True)
 def list_directory(context: ToolContext, path: str = ".", include_hidden: bool = False, offset: int = 0) -> str:
     """List one directory. include_hidden adds .git, dependency, cache and build folders."""
     entries = context.workspace.files.list_directory(path)
@@ -26,7 +26,7 @@ def list_directory(context: ToolContext, path: str = ".", include_hidden: bool =
     return f"{listing}\n[Hidden: {', '.join(hidden)}]".lstrip() if hidden else listing
 
 
-@tool(Risk.SAFE, staged=True)
+@tool(Risk.SAFE, Effect.READ, paths="path", does_work_of="grep search_files", staged=True)
 def grep(
     context: ToolContext,
     pattern: str,
@@ -43,7 +43,7 @@ def grep(
     return page_of(rows, offset, "(no matches)") + _limits(scan)
 
 
-@tool(Risk.SAFE, staged=True)
+@tool(Risk.SAFE, Effect.READ, paths="path", does_work_of="find_files", staged=True)
 def find_files(
     context: ToolContext, glob: str = "", path: str = ".", offset: int = 0, include_ignored: bool = False
 ) -> str:
@@ -53,7 +53,7 @@ def find_files(
     return page_of(context.workspace.scanner.files(scan), offset, "(no files)") + _limits(scan)
 
 
-@tool(Risk.SAFE, staged=True)
+@tool(Risk.SAFE, Effect.READ, paths="path", does_work_of="symbols", staged=True)
 def symbols(context: ToolContext, query: str = "", path: str = ".", offset: int = 0) -> str:
     """Find definitions whose name (Class.method) contains query, in Python, JS/TS, Go, Rust, Java, C/C++, Ruby."""
     scan = Scan(path, cancelled=context.cancelled)

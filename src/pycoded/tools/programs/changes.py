@@ -3,7 +3,7 @@
 from typing import TypedDict
 
 from pycoded.tools.programs.common import check_range, workspace_tool
-from pycoded.tools.tool import Risk, ToolContext
+from pycoded.tools.tool import Effect, Risk, ToolContext
 from pycoded.workspace.disk import digest
 from pycoded.workspace.edit.changes import FileChange, Node
 from pycoded.workspace.edit.files import Edit
@@ -40,32 +40,43 @@ class Deleted(TypedDict):
     deleted: bool
 
 
-@workspace_tool(Risk.CONFIRM, staged=True, tags="create new draft")
+@workspace_tool(Risk.CONFIRM, Effect.EDIT, paths="path", staged=True, tags="create new draft")
 def write_file(context: ToolContext, path: str, content: str) -> Grown:
     """Create a file and its parents; never overwrites."""
     return _grown(context.workspace.files.create(path, content))
 
 
-@workspace_tool(Risk.CONFIRM, staged=True, tags="write add draft")
+@workspace_tool(Risk.CONFIRM, Effect.EDIT, paths="path", does_work_of="write_file", staged=True, tags="write add draft")
 def append_file(context: ToolContext, path: str, content: str, expected_bytes: int) -> Grown:
     """expected_bytes is the last total_bytes."""
     return _grown(context.workspace.files.append(path, content, expected_bytes))
 
 
-@workspace_tool(Risk.CONFIRM, staged=True, tags="rewrite replace")
+@workspace_tool(
+    Risk.CONFIRM,
+    Effect.EDIT | Effect.DELETE,
+    paths="path draft_path",
+    does_work_of="write_file rewrite_file move_file delete_path delete_file",
+    staged=True,
+    tags="rewrite replace",
+)
 def commit_file(context: ToolContext, path: str, draft_path: str, expected_sha256: str = "") -> Saved:
     """Move a draft over an existing, fully read file."""
     return _saved(context.workspace.files.commit(path, draft_path, expected_sha256))
 
 
-@workspace_tool(Risk.CONFIRM, staged=True, tags="change modify patch")
+@workspace_tool(
+    Risk.CONFIRM, Effect.EDIT, paths="path", does_work_of="edit_file_batch", staged=True, tags="change modify patch"
+)
 def edit_file(context: ToolContext, path: str, old_text: str, new_text: str, replace_all: bool = False) -> Replaced:
     """Replace literal text in a read file; one match unless replace_all."""
     change, count = context.workspace.files.edit(path, old_text, new_text, replace_all=replace_all)
     return {**_saved(change), "replacements": count}
 
 
-@workspace_tool(Risk.CONFIRM, staged=True, tags="change modify patch replace")
+@workspace_tool(
+    Risk.CONFIRM, Effect.EDIT, paths="path", does_work_of="edit_file", staged=True, tags="change modify patch replace"
+)
 def edit_file_batch(context: ToolContext, path: str, edits: list[Edit], expected_sha256: str = "") -> Batched:
     """1-50 edits to a read file, in order; all or none."""
     check_range("The number of edits", len(edits), MAX_EDITS)
@@ -73,20 +84,27 @@ def edit_file_batch(context: ToolContext, path: str, edits: list[Edit], expected
     return {**_saved(change), "edits_applied": len(edits)}
 
 
-@workspace_tool(Risk.CONFIRM, staged=True, tags="overwrite write")
+@workspace_tool(Risk.CONFIRM, Effect.EDIT, paths="path", does_work_of="write_file", staged=True, tags="overwrite write")
 def rewrite_file(context: ToolContext, path: str, content: str, expected_sha256: str = "") -> Saved:
     """Replace a fully read file."""
     return _saved(context.workspace.files.rewrite(path, content, expected_sha256))
 
 
-@workspace_tool(Risk.CONFIRM, staged=True, tags="rename")
+@workspace_tool(
+    Risk.CONFIRM,
+    Effect.EDIT | Effect.DELETE,
+    paths="path destination_path",
+    does_work_of="write_file delete_path delete_file",
+    staged=True,
+    tags="rename",
+)
 def move_file(context: ToolContext, path: str, destination_path: str, expected_sha256: str = "") -> Moved:
     """Move a read or binary file; makes parents, never overwrites."""
     removal, creation = context.workspace.files.move(path, destination_path, expected_sha256)
     return Moved(path=removal.path, destination_path=creation.path, sha256=digest(_content(creation.after)))
 
 
-@workspace_tool(Risk.DANGEROUS, staged=True, tags="remove")
+@workspace_tool(Risk.DANGEROUS, Effect.DELETE, paths="path", does_work_of="delete_path", staged=True, tags="remove")
 def delete_file(context: ToolContext, path: str, expected_sha256: str = "") -> Deleted:
     """Delete a read or binary file."""
     return Deleted(path=context.workspace.files.delete_file(path, expected_sha256), deleted=True)

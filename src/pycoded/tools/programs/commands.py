@@ -4,7 +4,7 @@ from typing import TypedDict
 
 from pycoded.messages import Json
 from pycoded.tools.programs.common import BODY_BYTES, workspace_tool
-from pycoded.tools.tool import Risk, ToolContext
+from pycoded.tools.tool import Effect, Risk, ToolContext
 from pycoded.workspace.edit.text import decode
 
 
@@ -22,7 +22,7 @@ def beyond_undo(context: ToolContext, arguments: Json) -> Json:
     return {"undo cannot bring back": unsaved} if unsaved else {}
 
 
-@workspace_tool(Risk.DANGEROUS, tags="execute bash test build", preview=beyond_undo)
+@workspace_tool(Risk.DANGEROUS, Effect.SHELL, command="command", tags="execute bash test build", preview=beyond_undo)
 def run_command(context: ToolContext, command: str, timeout: int = 60) -> Ran:
     """Shell at the root, no stdin; timeout up to 600 s; 32 KiB of merged output."""
     result = context.workspace.run_command(command, timeout, context.cancelled, context.show_output, merged=True)

@@ -3,12 +3,11 @@
 from functools import partial
 
 from pycoded.errors import ToolError
-from pycoded.tools.tool import tool
+from pycoded.tools.tool import PROGRAM_PREFIX, tool
 
-PREFIX = "workspace."
 BODY_BYTES = 32 * 1024
 
-workspace_tool = partial(tool, prefix=PREFIX)
+workspace_tool = partial(tool, prefix=PROGRAM_PREFIX)
 
 
 def check_range(what: str, number: int, most: int) -> None:

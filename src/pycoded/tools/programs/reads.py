@@ -6,7 +6,7 @@ from typing import TypedDict
 from pycoded.errors import ToolError
 from pycoded.messages import Json
 from pycoded.tools.programs.common import BODY_BYTES, check_range, workspace_tool
-from pycoded.tools.tool import Risk, ToolContext
+from pycoded.tools.tool import Effect, Risk, ToolContext
 from pycoded.workspace.edit.paging import NOT_UTF8
 
 MAX_LINES = 50_000
@@ -46,7 +46,7 @@ class FilePages(TypedDict):
     files: list[Json]
 
 
-@workspace_tool(Risk.SAFE, staged=True, tags="view open text")
+@workspace_tool(Risk.SAFE, Effect.READ, paths="path", does_work_of="read_files", staged=True, tags="view open text")
 def read_file(
     context: ToolContext, path: str, start_line: int = 1, max_lines: int = MAX_LINES, start_byte: int = 0
 ) -> FilePage:
@@ -54,7 +54,9 @@ def read_file(
     return _read(context, Wanted(path, start_line, max_lines), BODY_BYTES, start_byte)
 
 
-@workspace_tool(Risk.SAFE, staged=True, tags="view open text batch")
+@workspace_tool(
+    Risk.SAFE, Effect.READ, paths="files.path", does_work_of="read_file", staged=True, tags="view open text batch"
+)
 def read_files(context: ToolContext, files: list[Wanted]) -> FilePages:
     """1-8 read_file pages (or path,error) sharing 32 KiB."""
     check_range("The number of files", len(files), MAX_FILES)

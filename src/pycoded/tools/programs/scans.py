@@ -8,7 +8,7 @@ from typing import TypedDict, TypeVar
 from pycoded.errors import ToolError
 from pycoded.masking import encodable
 from pycoded.tools.programs.common import BODY_BYTES, workspace_tool
-from pycoded.tools.tool import Risk, ToolContext
+from pycoded.tools.tool import Effect, Risk, ToolContext
 from pycoded.workspace.edit.paging import NOT_UTF8, PAGE_ROWS, take_rows
 from pycoded.workspace.search import grep as search
 from pycoded.workspace.search.scan import Scan
@@ -66,7 +66,7 @@ class Definitions(Scanned):
     symbols: list[FoundSymbol]
 
 
-@workspace_tool(Risk.SAFE, staged=True, tags="folder ls")
+@workspace_tool(Risk.SAFE, Effect.READ, paths="path", does_work_of="list_directory", staged=True, tags="folder ls")
 def list_files(context: ToolContext, path: str = ".", offset: int = 0) -> Listing:
     """The names in one directory; subdirectories end in /."""
     entries = context.workspace.files.list_directory(path)
@@ -75,7 +75,7 @@ def list_files(context: ToolContext, path: str = ".", offset: int = 0) -> Listin
     return {**page, "entries": shown}
 
 
-@workspace_tool(Risk.SAFE, staged=True, tags="list search name")
+@workspace_tool(Risk.SAFE, Effect.READ, paths="path", staged=True, tags="list search name")
 def find_files(
     context: ToolContext, path: str = ".", glob: str = "", offset: int = 0, include_ignored: bool = False
 ) -> FoundFiles:
@@ -86,7 +86,7 @@ def find_files(
     return {**page, "files": shown}
 
 
-@workspace_tool(Risk.SAFE, staged=True, tags="find text string")
+@workspace_tool(Risk.SAFE, Effect.READ, paths="path", does_work_of="grep", staged=True, tags="find text string")
 def search_files(
     context: ToolContext, query: str, path: str = ".", glob: str = "", offset: int = 0, include_ignored: bool = False
 ) -> Matches:
@@ -96,7 +96,9 @@ def search_files(
     return _matches(context, Scan(path, glob, include_ignored, context.cancelled), re.escape(query), False, offset)
 
 
-@workspace_tool(Risk.SAFE, staged=True, tags="search find text references")
+@workspace_tool(
+    Risk.SAFE, Effect.READ, paths="path", does_work_of="search_files", staged=True, tags="search find text references"
+)
 def grep(
     context: ToolContext,
     pattern: str,
@@ -110,7 +112,7 @@ def grep(
     return _matches(context, Scan(path, glob, include_ignored, context.cancelled), pattern, ignore_case, offset)
 
 
-@workspace_tool(Risk.SAFE, staged=True, tags="search find class function method outline")
+@workspace_tool(Risk.SAFE, Effect.READ, paths="path", staged=True, tags="search find class function method outline")
 def symbols(
     context: ToolContext,
     query: str = "",

@@ -122,7 +122,9 @@ class ApprovalPanel(Rows):
             cursor = self._body.cursor if isinstance(self._body, HunkPicker) else 0
             return HunkPicker(approval.changes, self.selection, room, cursor)
         changes = approval.changes
-        body = Scroller(DiffLines(changes, room) if changes else ArgumentLines(approval.arguments, room, approval.name))
+        body = Scroller(
+            DiffLines(changes, room) if changes else ArgumentLines(approval.arguments, room, approval.shell_argument)
+        )
         body.top = self._body.top
         return body
 

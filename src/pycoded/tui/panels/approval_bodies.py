@@ -21,12 +21,11 @@ MARGIN = 3  # cells for the cursor and the mark
 class ArgumentLines:
     """Rows in which nothing is cut or hidden. `↪` tells a wrapped row from a new line."""
 
-    def __init__(self, arguments: Json, width: int, tool: str = "") -> None:
+    def __init__(self, arguments: Json, width: int, shell_argument: str = "") -> None:
         self._rows: list[tuple[str, str]] = []
-        is_shell = tool.removeprefix("workspace.") == "run_command"
         for name, value in arguments.items():
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-            mark, text = ("$ ", text) if name == "command" and is_shell else ("  ", f"{name}: {text}")
+            mark, text = ("$ ", text) if name and name == shell_argument else ("  ", f"{name}: {text}")
             for source_line in visible(text).split("\n"):
                 first, *rest = chop(source_line, max(width - len(mark), 2))
                 self._rows += [(mark, first), *(("↪ ", row) for row in rest)]
