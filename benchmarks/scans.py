@@ -12,6 +12,7 @@ from timing import SOURCE_FILES, print_table, source_tree, time_in_turns, time_o
 
 from pycoded.tools.assistant.scans import grep, symbols
 from pycoded.tools.tool import Tool, ToolContext
+from pycoded.workspace.project import Project
 from pycoded.workspace.workspace import Workspace
 
 # Each has less than a page of matches, so the tool searches the whole tree, as ripgrep does.
@@ -64,13 +65,13 @@ def symbols_rows(workspace: Workspace) -> Iterator[list[object]]:
 def main() -> None:
     with source_tree(SOURCE_FILES) as root, TemporaryDirectory() as home:
         os.environ["HOME"] = home
-        workspace = Workspace(root, os.environ)
+        workspace = Workspace(Project(root, os.environ))
         print(f"## {SOURCE_FILES:,} source files: wall time (CPU time)\n")
         print_table(["Pattern", "Matches (rg)", "grep", "rg", "Ratio"], grep_rows(workspace))
         print_table(["Symbols query", "Found", "First", "Repeated"], symbols_rows(workspace))
         command = partial(workspace.run_command, "true", 60, Event(), lambda _: None)
         print_table(["Checkpoints", "First", "Repeated"], [["`true`", time_once(command), *time_in_turns(command)]])
-        workspace.close()
+        workspace.project.close()
 
 
 if __name__ == "__main__":

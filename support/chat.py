@@ -8,7 +8,6 @@ from pycoded.app.state import CallEntry, NoticeEntry, ReplyEntry
 from pycoded.auth.manager import AuthManager
 from pycoded.config import UserConfig
 from pycoded.models.model import Model
-from pycoded.workspace.workspace import Workspace
 
 PATIENCE = 60  # seconds; only a failing test waits this long
 YES, NO, ALL = Decision(True), Decision(False), Decision(True, approve_all=True)
@@ -17,7 +16,7 @@ YES, NO, ALL = Decision(True), Decision(False), Decision(True, approve_all=True)
 class Chat:
     def __init__(self, root, model_name):
         auth, model = AuthManager(UserConfig()), Model.parse(model_name)
-        assistant = assemble(Workspace(root, auth.command_environment(model.provider, ())), auth, model)
+        assistant = assemble(root, auth, model)
         self.state, self.session, self.commands = assistant.state, assistant.session, assistant.commands
         self.asked = []
         self._changed = threading.Condition(self.state.lock)

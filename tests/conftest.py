@@ -143,11 +143,10 @@ def open_screen(capped, home, project, server):
 
 @pytest.fixture
 def workspace(project, home):
-    from pycoded.workspace.workspace import Workspace
+    from support.workspaces import open_workspace
 
-    workspace = Workspace(project, os.environ)
-    yield workspace
-    workspace.close()
+    with open_workspace(project) as workspace:
+        yield workspace
 
 
 @pytest.fixture

@@ -111,8 +111,8 @@ class CodeModeClient:
 
         tools, one_at_a_time = program_tools(allow_shell=False), asyncio.Lock()
         runner, workspace = direct_runner(tools, workspace_root(directory), AuthManager(UserConfig()))
-        self._resources.callback(workspace.close)
-        for notice in workspace.notices:
+        self._resources.callback(workspace.project.close)
+        for notice in workspace.project.notices:
             logging.getLogger("pycoded").warning("%s", notice)
 
         async def invoke(tool: Tool, arguments: Json) -> Any:

@@ -16,6 +16,7 @@ from support.server import Call, Reply, ScriptedServer
 from pycoded.config import UserConfig
 from pycoded.errors import SecretFileError, ToolError
 from pycoded.workspace.git.unsaved_work import Work
+from pycoded.workspace.project import Project
 from pycoded.workspace.workspace import Workspace
 
 PRIVATE = "words-from-outside-the-project"
@@ -174,7 +175,7 @@ def test_listing_stashes_checks_no_signature(traps):
     traps.git("stash", "store", traps.git("hash-object", "-wt", "commit", "--stdin", input=signed))
     traps.git("config", "log.showSignature", "true"), traps.git("config", "gpg.program", traps.script("gpg"))
 
-    work = Work(Workspace(traps.project, os.environ).git, traps.project, threading.Event())
+    work = Work(Project(traps.project, os.environ).git, traps.project, threading.Event())
     assert work.stashed(None) == ["a (stashed)"]
 
 
@@ -186,7 +187,7 @@ def test_a_repository_cannot_have_the_users_lfs_filter_run_a_program(traps):
     traps.git("config", "lfs.extension.x.clean", traps.script("extension"))
 
     assert (
-        b"+2" in Workspace(traps.project, os.environ).git.diff(".", threading.Event(), staged=False).command.stdout.head
+        b"+2" in Project(traps.project, os.environ).git.diff(".", threading.Event(), staged=False).command.stdout.head
     )
 
 
@@ -195,7 +196,7 @@ def test_a_file_of_logins_is_not_read_unasked(traps, name):
     traps.put(name, PRIVATE)
 
     with pytest.raises(SecretFileError):
-        Workspace(traps.project, os.environ).pipeline.for_reading(name)
+        Workspace(Project(traps.project, os.environ)).pipeline.for_reading(name)
 
 
 @pytest.fixture
@@ -227,7 +228,7 @@ def shell(project, other, script):
 )
 def test_a_ready_made_git_entry_cannot_show_or_change_another_repository(project, other, made):
     shell(project, other, made)
-    git, never = Workspace(project, os.environ).git, threading.Event()
+    git, never = Project(project, os.environ).git, threading.Event()
 
     for use in (
         lambda: git.status(never),
@@ -253,7 +254,7 @@ def test_a_git_directory_that_belongs_to_the_folder_is_used(project, other, made
     shell(project, other, made)
     (project / "in/a").write_text("changed")
 
-    diff = Workspace(project / "in", os.environ).git.diff(".", threading.Event(), staged=False)
+    diff = Project(project / "in", os.environ).git.diff(".", threading.Event(), staged=False)
 
     assert b"+changed" in diff.command.stdout.head
 

@@ -1,11 +1,11 @@
 """Files as people save them mean what their clean forms mean."""
 
-import os
 from threading import Event
 from unicodedata import normalize
 
 import pytest
 from support.forms import forms, save
+from support.workspaces import open_workspace
 
 from pycoded.agent.permissions.approval import RuntimeMode
 from pycoded.agent.permissions.rules import Rule
@@ -14,7 +14,6 @@ from pycoded.extensions.commands import CommandCatalog
 from pycoded.extensions.markdown_commands import MarkdownCommands
 from pycoded.extensions.skills import SkillCatalog
 from pycoded.external.declarations import Declarations
-from pycoded.workspace.workspace import Workspace
 
 
 def skills_in(project, fields):
@@ -32,9 +31,8 @@ def declared(project, text, name="tools.yaml"):
 
 @pytest.fixture
 def workspace(project):
-    workspace = Workspace(project, os.environ)
-    yield workspace
-    workspace.close()
+    with open_workspace(project) as workspace:
+        yield workspace
 
 
 def edit(workspace, path, old, new):

@@ -14,6 +14,7 @@ from threading import Event
 
 from support.chat import YES
 from support.server import Call, Reply
+from support.workspaces import open_workspace
 
 from pycoded import __version__
 from pycoded.config import UserConfig
@@ -21,7 +22,6 @@ from pycoded.external.consent import Consent
 from pycoded.external.declarations import Declarations
 from pycoded.models.chatgpt import ListingCache, read_plan_listing
 from pycoded.workspace.history.store import FORMAT
-from pycoded.workspace.workspace import Workspace
 
 SAMPLES = Path(__file__).with_name(__version__)
 PIXEL = b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==")
@@ -96,7 +96,7 @@ def test_write_the_checkpoint_sample(project, home):
     folder.mkdir()
     subprocess.run("echo '*.db' > .gitignore; mkdir api; echo 1 > api/a; touch log", shell=True, cwd=project)
     (project / "dev.db").write_bytes(bytes(9 << 20))
-    with closing(Workspace(project, os.environ)) as workspace:
+    with open_workspace(project) as workspace:
         workspace.record.begin_turn("Reorganise")
         workspace.run_command("mv api backend; echo 2 > dev.db", 60, Event(), print)
         workspace.start_job("echo 2 > log", Event(), print).wait(60, Event(), for_output=False)

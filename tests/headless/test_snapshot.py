@@ -7,6 +7,7 @@ import pytest
 from pycoded.errors import PycodedError
 from pycoded.headless import snapshot
 from pycoded.headless.snapshot import take_snapshot
+from pycoded.workspace.project import Project
 from pycoded.workspace.workspace import Workspace
 
 
@@ -42,7 +43,7 @@ def test_a_private_key_stays_out_whatever_its_name(workspace, make):
 
 def test_it_needs_no_git(project, make):
     make({"a": "x"})
-    assert paths(Workspace(project, {"PATH": "/nonexistent"})) == ["a"]
+    assert paths(Workspace(Project(project, {"PATH": "/nonexistent"}))) == ["a"]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +75,7 @@ def test_an_unreadable_file_is_skipped(workspace, project):
 
 def test_the_cap_is_on_serialized_bytes_and_a_refusal_credits_nothing(workspace, project, make):
     make({"a": 'é"' * 100})
-    size = len(take_snapshot(Workspace(project, {}), 1000, []).text.encode())
+    size = len(take_snapshot(Workspace(Project(project, {})), 1000, []).text.encode())
     with pytest.raises(PycodedError, match=r"--max-context-bytes.*--exclude-context.*--workspace.*--context tools"):
         take_snapshot(workspace, size - 1, [])
     assert not workspace.ledger.has_read

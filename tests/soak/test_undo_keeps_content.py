@@ -1,25 +1,23 @@
 """Random commands, the user's edits and kills, then an undo with the default ticks."""
 
 import io
-import os
 import random
 import shutil
 import subprocess
 import sys
 import tarfile
 import zlib
-from contextlib import closing
 from pathlib import Path
 from threading import Event
 
 import pytest
 from support.random_changes import tree
+from support.workspaces import open_workspace
 from tests.soak.scale import count
 
 from pycoded.workspace.disk import MAX_EDIT_BYTES
 from pycoded.workspace.history import capture
 from pycoded.workspace.history.restorer import Restorer
-from pycoded.workspace.workspace import Workspace
 
 CASES = count(2000, 30)
 FILES = ["a.py", "src/b.py", "src/deep/c.py", "dev.db", "data/photo", "api/main.py", "api/local.db", "big", "huge"]
@@ -48,9 +46,10 @@ KILLED = """
 import os, pathlib, sys, threading
 from tests.soak.test_undo_keeps_content import leave_huge_files_out
 from pycoded.workspace.history.steps import Turn
+from pycoded.workspace.project import Project
 from pycoded.workspace.workspace import Workspace
 leave_huge_files_out(setattr)
-workspace = Workspace(pathlib.Path(sys.argv[1]), os.environ)
+workspace = Workspace(Project(pathlib.Path(sys.argv[1]), os.environ))
 workspace.record.turn = Turn(sys.argv[2], "", 0)
 workspace.run_command(f"{sys.argv[3]}; kill -9 $PPID", 60, threading.Event(), print)
 """
@@ -108,10 +107,10 @@ def in_any_form(project):
 
 
 def recoverable(workspace):
-    with workspace.recorder.journal() as journal:
+    with workspace.project.recorder.journal() as journal:
         steps = [step for turn in journal.turns() for step in journal.steps(turn.id)]
     states = {change.before for step in steps for change in step.changes if change.before and change.before.sha256}
-    return {b"".join(workspace.recorder.node_of(state).pieces()) for state in states}
+    return {b"".join(workspace.project.recorder.node_of(state).pieces()) for state in states}
 
 
 def random_command(chance, number):
@@ -137,7 +136,7 @@ def test_no_content_is_gone_from_both_the_disk_and_the_store(template, project, 
         (project / "big").write_bytes(chance.randbytes(1000) * (MAX_EDIT_BYTES // 1000 + 1))
     start = on_disk(project)
     precious, by_user = {content for content in start.values() if not is_huge(len(content))}, set()
-    with closing(Workspace(project, os.environ)) as workspace:
+    with open_workspace(project) as workspace:
         turn = workspace.record.begin_turn("random")
         for number in range(chance.randint(1, 6)):
             actor = chance.choices(["command", "user", "killed"], [14, 5, 1])[0]

@@ -3,23 +3,24 @@
 import os
 import subprocess
 import sys
-from contextlib import closing
 from pathlib import Path
 
 import pytest
+from support.workspaces import open_workspace
 
 from pycoded.errors import ToolError
 from pycoded.workspace.disk import node_at
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
 from pycoded.workspace.edit.write_recovery import Overwrite
 from pycoded.workspace.history.recorder import Recorder
-from pycoded.workspace.workspace import Workspace
+from pycoded.workspace.project import Project
 
 OLD = b"old " * 10
 KILLED_IN_AN_OVERWRITE = """
 import os, sys
 from pathlib import Path
 from pycoded.workspace.edit.write_recovery import Overwrite
+from pycoded.workspace.project import Project
 from pycoded.workspace.workspace import Workspace
 from tests.soak.test_unfinished_writes import rewriting
 
@@ -28,7 +29,7 @@ def die(overwrite):
     os.kill(os.getpid(), 9)
 
 Overwrite.carry_out, root = die, Path(sys.argv[1])
-Workspace(root, {}).apply(rewriting(root, sys.argv[2].encode()))
+Workspace(Project(root, {})).apply(rewriting(root, sys.argv[2].encode()))
 """
 
 
@@ -53,14 +54,14 @@ def kill_after(project, new, count):
 def test_a_hard_linked_file_torn_by_a_kill_is_whole_after_the_next_start(project, linked, new, count):
     kill_after(project, new, count)
     assert linked.read_bytes() not in (OLD, new.encode())
-    Workspace(project, {}).close()
+    Project(project, {}).close()
     assert linked.read_bytes() == OLD and linked.samefile(project / "file")
 
 
 def test_what_the_user_saved_after_the_kill_is_left_alone(project, linked):
     kill_after(project, "short", 5)
     linked.write_text("mine")
-    Workspace(project, {}).close()
+    Project(project, {}).close()
     assert linked.read_text() == "mine"
 
 
@@ -70,7 +71,7 @@ def test_a_hard_linked_file_whose_write_fails_halfway_is_put_back(project, linke
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(Overwrite, "carry_out", run_out_of_room)
-    with closing(Workspace(project, {})) as workspace, pytest.raises(ToolError, match="No space"):
+    with open_workspace(project, {}) as workspace, pytest.raises(ToolError, match="No space"):
         workspace.apply(rewriting(project, b"long " * 20))
     assert linked.read_bytes() == OLD
 
@@ -82,8 +83,8 @@ def test_a_save_while_the_checkpoint_is_taken_is_kept_and_not_recorded_as_ours(p
         record(self, turn, changes, lambda: linked.write_text("mine") and write(), done)
 
     monkeypatch.setattr(Recorder, "write", save_first)
-    with closing(Workspace(project, {})) as workspace:
+    with open_workspace(project, {}) as workspace:
         with pytest.raises(ToolError, match="changed on disk"):
             workspace.apply(rewriting(project, b"ours"))
-        with workspace.recorder.journal() as journal:
+        with workspace.project.recorder.journal() as journal:
             assert linked.read_text() == "mine" and not journal.turns()

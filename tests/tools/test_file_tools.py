@@ -205,7 +205,7 @@ def test_a_secret_needs_approval_under_any_name(project, workspace, make, call, 
         with pytest.raises(SecretFileError) as refusal:
             call(tool, path="alias", **arguments)
         assert refusal.value.path == name
-    workspace.secrets.allowed.add(name)
+    workspace.approved_secrets.add(name)
     assert call("read_file", path="alias") == "token"
 
 

@@ -34,7 +34,7 @@ def test_a_cancel_keeps_the_output_and_ends_everything(call):
 
 
 def test_closing_ends_commands_and_starts_no_more(workspace, call):
-    assert_ends(call("run_command", {"show_output": lambda _: workspace.close()}, command=STUBBORN).split()[0])
+    assert_ends(call("run_command", {"show_output": lambda _: workspace.project.close()}, command=STUBBORN).split()[0])
     with pytest.raises(ToolError, match="closing"):
         call("run_command", command="true")
 

@@ -1,6 +1,7 @@
 import pytest
 
 from pycoded.errors import ToolError
+from pycoded.workspace.project import Project
 from pycoded.workspace.search import scan
 from pycoded.workspace.workspace import Workspace
 
@@ -81,7 +82,7 @@ def test_a_linked_worktree_obeys_its_repositorys_excludes(project, git, make):
     git("commit", "--allow-empty", "-m", "first")
     git("worktree", "add", "../linked")
     make({".git/info/exclude": "a\n", "../linked/a": "", "../linked/b": ""})
-    assert list(Workspace(project.parent / "linked", {}).scanner.files(scan.Scan())) == ["b"]
+    assert list(Workspace(Project(project.parent / "linked", {})).scanner.files(scan.Scan())) == ["b"]
 
 
 @pytest.mark.parametrize(

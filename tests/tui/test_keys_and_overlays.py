@@ -10,7 +10,6 @@ from pycoded.config import UserConfig
 from pycoded.models.model import Model
 from pycoded.plugins import Command, Overlay, Plugin
 from pycoded.tui.app import PycodedApp
-from pycoded.workspace.workspace import Workspace
 
 
 @pytest.fixture
@@ -19,7 +18,7 @@ def assistant(project, server, monkeypatch):
         monkeypatch.setenv(name, value)
     ui = Ui()
     model = Model.parse(server.model("openrouter"))
-    built = assemble(Workspace(project, {}), AuthManager(UserConfig()), model)
+    built = assemble(project, AuthManager(UserConfig()), model)
     ui.app, ui.state = PycodedApp(built.state, built.session, built.commands, built.plugins, project), built.state
     yield ui
     built.session.close()

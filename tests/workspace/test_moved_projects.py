@@ -5,11 +5,12 @@ import os
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import pytest
 from support.headless import DONE
 from support.installed import COMMAND
+from support.workspaces import open_workspace
 
 from pycoded.agent.conversation import Said
 from pycoded.client import CodeModeClient
@@ -20,14 +21,13 @@ from pycoded.store.conversations import Conversations
 from pycoded.workspace import identity
 from pycoded.workspace import identity as traits
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
-from pycoded.workspace.workspace import Workspace
 
 MOVED = "has moved from"
 NOTHING = set()
 
 
 def stored_turns(workspace):
-    with workspace.recorder.journal() as journal:
+    with workspace.project.recorder.journal() as journal:
         return journal.turns()
 
 
@@ -40,14 +40,14 @@ def everything(name):
 
 
 def start(root):
-    with closing(Workspace(root, {})) as workspace:
-        return "\n".join(workspace.notices)
+    with open_workspace(root, {}) as workspace:
+        return "\n".join(workspace.project.notices)
 
 
 def work_in(root, name="shop"):
     """One session that leaves something of every kind."""
     root.mkdir(parents=True, exist_ok=True)
-    with closing(Workspace(root, {})) as workspace:
+    with open_workspace(root, {}) as workspace:
         workspace.record.begin_turn(name)
         workspace.apply(ChangeSet((FileChange(f"{name}/key", None, Node("file", b"made up")),)))
         log = Conversations(root).new().log
@@ -61,7 +61,7 @@ def work_in(root, name="shop"):
 
 
 def found_in(root):
-    with closing(Workspace(root, {})) as workspace:
+    with open_workspace(root, {}) as workspace:
         config = UserConfig()
         return {
             *(f"checkpoint {turn.label}" for turn in stored_turns(workspace)),

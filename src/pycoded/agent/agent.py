@@ -70,13 +70,12 @@ class Agent:
             accounting.context_percent(model),
             accounting.cost(model),
             self.connection.effort,
-            self.workspace.background.running,
         )
 
     async def run_turn(self, text: str) -> Outcome:
         """Cancelling the task stops whatever is running and leaves the conversation valid."""
         self.policy.reset_counters()
-        self.auth.learn(self.workspace.credentials.nearby())  # before any attachment is masked
+        self.auth.learn(self.workspace.project.credentials.nearby())  # before any attachment is masked
         turn = self.workspace.record.begin_turn(self.auth.clean(text))
         if self.plan and self.plan.awaits_go_ahead and is_go_ahead(text):
             self.set_mode(RuntimeMode.AGENT)

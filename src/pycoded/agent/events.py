@@ -36,7 +36,14 @@ class Status:
     context_percent: int | None = None
     cost: float | None = None
     effort: str | None = None
-    background: tuple[str, ...] = ()  # the commands that are running
+    background: tuple[str, ...] = ()  # the commands that are running; the listener fills it in from JobsChanged
+
+
+@dataclass(frozen=True)
+class JobsChanged:
+    """A background command has started or ended."""
+
+    running: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -158,6 +165,7 @@ class HistoryReplaced:
 
 Event = (
     Status
+    | JobsChanged
     | TurnStarted
     | WorkStarted
     | MessageQueued

@@ -108,7 +108,6 @@ class Session:
         self._is_busy = False
         self._handover = threading.RLock()  # keeps one turn's end ahead of the next one's start
         self._turn: asyncio.Task[Outcome] | None = None
-        agent.workspace.background.on_change = lambda: self._then_report(lambda: None)
 
     def start(self) -> None:
         self._thread.start()
@@ -184,7 +183,7 @@ class Session:
     def close(self) -> None:
         """Stop the turn and all that it started. This one waits."""
         self._thread.close(lambda: asyncio.gather(self.agent.connection.close(), self._close_tools()))
-        self.agent.workspace.close()
+        self.agent.workspace.project.close()
 
     def _then_report(self, change: Callable[[], None]) -> None:
         self._thread.call_soon(change)

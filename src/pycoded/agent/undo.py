@@ -46,7 +46,7 @@ class Undoing:
     """Every method blocks, and is for use between turns."""
 
     def __init__(self, workspace: Workspace, conversation: Conversation) -> None:
-        self._journal = workspace.recorder.journal
+        self._journal = workspace.project.recorder.journal
         self._restorer = Restorer(workspace)
         self._conversation = conversation
 

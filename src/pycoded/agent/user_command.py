@@ -17,9 +17,9 @@ CALL_ID = "user-command"
 
 async def run_user_command(agent: Agent, emit: Listener, command: str) -> None:
     """It has no time limit and no checkpoint: the user can stop it, and what it changes is their own work."""
-    shell, clean, cancelled = agent.workspace.shell, agent.auth.clean, threading.Event()
+    shell, clean, cancelled = agent.workspace.project.shell, agent.auth.clean, threading.Event()
     arguments = shell.arguments_for(command, MAX_TIMEOUT_SECONDS)
-    look = partial(agent.workspace.credentials.in_reach_of, command)
+    look = partial(agent.workspace.project.credentials.in_reach_of, command)
     live = MaskedStream(agent.auth.known, lambda text: emit(CallOutput(CALL_ID, text)))
     emit(UserCommandStarted(CALL_ID, clean(command)))
     outcome: CallOutcome

@@ -1,19 +1,21 @@
 """The whole assistant but its screen. A front end draws its State, and acts through its Session and commands."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from pycoded.agent.active_model import ActiveModel
 from pycoded.agent.agent import Agent
 from pycoded.agent.events import Event, Listener, Status
 from pycoded.agent.permissions.policy import ExecutionPolicy
-from pycoded.agent.permissions.rules import Rules
 from pycoded.agent.prompts import PromptBuilder
 from pycoded.agent.session import Session, UserReviewer
 from pycoded.app.commands import CORE_COMMANDS
 from pycoded.app.commands.context import CommandContext
 from pycoded.app.commands.conversations import resume, saved_conversations
 from pycoded.app.consent import ask_consent
+from pycoded.app.direct import open_project
 from pycoded.app.listener import StateListener
 from pycoded.app.state import State
 from pycoded.auth.manager import AuthManager
@@ -75,14 +77,24 @@ class Assistant:
             self.state.notify("No conversation is saved in this directory yet, so this is a new one.")
 
 
-def assemble(workspace: Workspace, auth: AuthManager, model: Model, *, installed_plugins: bool = False) -> Assistant:
+def assemble(
+    root: Path,
+    auth: AuthManager,
+    model: Model,
+    pass_env: Sequence[str] = (),
+    notices: Sequence[str] = (),
+    *,
+    installed_plugins: bool = False,
+) -> Assistant:
     state = State(Status(model, auth.label(model.provider)))
     emit = Broadcast()
+    project, rules = open_project(root, auth, auth.command_environment(model.provider, pass_env), emit)
+    workspace = Workspace(project)
     reviewer = UserReviewer(emit)
     interpreter, in_programs = Interpreter(), program_tools(allow_shell=True)
     execute_code = execute_code_tool(interpreter, brief_description(in_programs))
     registry = Registry((*ASSISTANT_TOOLS, execute_code, *in_programs))
-    policy = ExecutionPolicy(registry, reviewer, emit, Rules.guarding(auth.config, workspace))
+    policy = ExecutionPolicy(registry, reviewer, emit, rules)
     factory, skills = BridgeFactory(auth), SkillCatalog(workspace.root)
     saved = saved_conversations(state, workspace.root, auth)
     prompts = PromptBuilder(workspace.root, auth.clean, skills)
@@ -101,7 +113,7 @@ def assemble(workspace: Workspace, auth: AuthManager, model: Model, *, installed
     catalog.replace(CommandSource.CORE, (declare(context) for declare in CORE_COMMANDS))
 
     async def load_extensions() -> None:
-        for notice in workspace.notices:  # only now, as reopening a conversation clears the transcript
+        for notice in (*notices, *project.notices):  # only now, as reopening a conversation clears the transcript
             state.notify(notice, "warning")
         extensions.load()
         state.redraw()

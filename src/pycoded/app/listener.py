@@ -35,7 +35,9 @@ class StateListener:
                 case CallDelta(name):
                     state.activity = f"preparing {name}"
                 case events.Status():
-                    state.status = event
+                    state.status = replace(event, background=state.status.background)
+                case events.JobsChanged(running):
+                    state.status = replace(state.status, background=running)
                 case events.TurnStarted(text):
                     state.turn_start, state.activity = len(state.entries), "waiting"
                     state.entries.append(UserEntry(text))

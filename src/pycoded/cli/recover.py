@@ -16,6 +16,7 @@ from pycoded.terminal_text import visible
 from pycoded.workspace.history.report import name_some
 from pycoded.workspace.history.steps import PathChange, PathState, RecordedStep, runs_of
 from pycoded.workspace.process.shell import allowed_environment
+from pycoded.workspace.project import Project
 from pycoded.workspace.workspace import Workspace
 
 LISTED_TURNS = 20
@@ -30,7 +31,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(options: Namespace) -> int:
     gc.enable()
-    with closing(Workspace(Path.cwd(), allowed_environment(()))) as workspace:
+    with closing(Project(Path.cwd(), allowed_environment(()))) as project:
+        workspace = Workspace(project)
         within = workspace.pipeline.resolve(options.path, follow=False) if options.path else ""
         if options.id:
             _copy_out(workspace, options.id.lower(), within, options.to)
@@ -41,7 +43,7 @@ def main(options: Namespace) -> int:
 
 def _list(workspace: Workspace, within: str) -> None:
     rows: list[str] = []
-    with workspace.recorder.journal() as journal:
+    with workspace.project.recorder.journal() as journal:
         for turn in reversed(journal.turns()):
             if len(rows) == LISTED_TURNS and not within:
                 rows.append("There are older ones. --path lists all for one file or folder.")
@@ -56,7 +58,7 @@ def _list(workspace: Workspace, within: str) -> None:
 
 
 def _copy_out(workspace: Workspace, wanted: str, within: str, destination: str | None) -> None:
-    with workspace.recorder.journal() as journal:
+    with workspace.project.recorder.journal() as journal:
         turns = [turn for turn in journal.turns() if turn.short_id.startswith(wanted)]
         if len(turns) != 1:
             count = "More than one" if turns else "No"
@@ -100,7 +102,7 @@ def _names(path: str, *, is_taken: bool) -> Iterator[str]:
 
 
 def _write(workspace: Workspace, target: Path, state: PathState) -> None:
-    node = workspace.recorder.node_of(state)
+    node = workspace.project.recorder.node_of(state)
     assert node
     target.parent.mkdir(parents=True, exist_ok=True)
     if node.kind == "link":

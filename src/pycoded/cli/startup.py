@@ -32,11 +32,9 @@ def start_assistant(options: Namespace) -> int:
     model, notice = _choose_model(options, config, auth)
 
     from pycoded.tui.launch import Opening, run_assistant
-    from pycoded.workspace.workspace import Workspace
 
-    workspace = Workspace(root, auth.command_environment(model.provider, options.pass_env))
-    workspace.notices[:0] = notices
-    return run_assistant(workspace, auth, model, Opening(notice, _typed_ahead(), options.continues, options.resume))
+    opening = Opening(notices, notice, _typed_ahead(), options.continues, options.resume)
+    return run_assistant(root, auth, model, options.pass_env, opening)
 
 
 def _launch_directory() -> Path:

@@ -90,7 +90,7 @@ async def _call(options: argparse.Namespace, tools: Sequence[Tool], root: Path) 
     problems: list[str] = []
     async with _external_tools(options, root, auth.hide, problems, name.partition(".")[0]) as external:
         runner, workspace = direct_runner((*tools, *external), root, auth)
-        _warn(workspace.notices)
+        _warn(workspace.project.notices)
         try:
             if name == run_command.name and not options.allow_shell:
                 raise ToolError(f"{name} needs --allow-shell.")
@@ -102,7 +102,7 @@ async def _call(options: argparse.Namespace, tools: Sequence[Tool], root: Path) 
         except Exception as error:
             result = {"error": runner.results.explain(error)}
         finally:
-            workspace.close()
+            workspace.project.close()
     has_failed = isinstance(result, dict) and "error" in result
     return _print(json.dumps(each_text(result, auth.clean), ensure_ascii=sys.stdout.isatty())) or int(has_failed)
 

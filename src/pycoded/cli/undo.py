@@ -16,6 +16,7 @@ from pycoded.store.conversations import Conversations
 from pycoded.terminal_text import visible
 from pycoded.workspace.history.preview import cautions
 from pycoded.workspace.process.shell import allowed_environment
+from pycoded.workspace.project import Project
 from pycoded.workspace.workspace import Workspace
 
 
@@ -28,8 +29,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def main(options: Namespace) -> int:
     gc.enable()
-    with closing(Workspace(Path.cwd(), allowed_environment(()))) as workspace:
-        _say(*workspace.notices)
+    with closing(Project(Path.cwd(), allowed_environment(()))) as project:
+        workspace = Workspace(project)
+        _say(*workspace.project.notices)
         undoing, proposal = (options.all and _rest_of_last_undo(workspace)) or _last(workspace)
         if options.all:
             proposal = replace(proposal, plan=replace(proposal.plan, doubts={}))
@@ -48,7 +50,7 @@ def main(options: Namespace) -> int:
 
 def _rest_of_last_undo(workspace: Workspace) -> tuple[Undoing, Proposal] | None:
     """If it left some files unticked, and no turn has come since."""
-    with workspace.recorder.journal() as journal:
+    with workspace.project.recorder.journal() as journal:
         undos, turns, reverted = journal.undos(), journal.turns(), journal.reverted_turns()
     if not (undos and undos[-1].has_left_doubts):
         return None
@@ -60,7 +62,7 @@ def _rest_of_last_undo(workspace: Workspace) -> tuple[Undoing, Proposal] | None:
 
 
 def _last(workspace: Workspace) -> tuple[Undoing, Proposal]:
-    with workspace.recorder.journal() as journal:
+    with workspace.project.recorder.journal() as journal:
         reverted = journal.reverted_turns()
         standing = [turn for turn in journal.turns() if not turn.is_restore and turn.id not in reverted]
     conversations = Conversations(workspace.root, warn=_say)

@@ -15,6 +15,7 @@ from pycoded.agent.instructions import read_instructions
 from pycoded.agent.permissions.policy import ExecutionPolicy
 from pycoded.agent.permissions.rules import Rules
 from pycoded.agent.prompts import PromptBuilder
+from pycoded.app.direct import open_project
 from pycoded.app.model_choice import unattended_model
 from pycoded.auth.manager import AuthManager
 from pycoded.auth.providers import parse_server
@@ -46,17 +47,20 @@ PRICE_WAIT = 3.0  # seconds
 def run_task(task: str, root: Path, options: Namespace) -> int:
     auth = AuthManager(UserConfig(), parse_server(options.base_url) if options.base_url else None)
     printer = Printer(Stream(sys.stdout), Stream(sys.stderr), as_json=options.json, is_quiet=options.quiet)
-    workspace = Workspace(root, allowed_environment(options.pass_env))
-    for notice in workspace.notices:
+    project, rules = open_project(root, auth, allowed_environment(options.pass_env), lambda event: None)
+    for notice in project.notices:
         printer.warn(notice)
-    return asyncio.run(Run(options, auth, workspace, printer).perform(task))
+    return asyncio.run(Run(options, auth, Workspace(project), rules, printer).perform(task))
 
 
 class Run:
-    def __init__(self, options: Namespace, auth: AuthManager, workspace: Workspace, printer: Printer) -> None:
+    def __init__(
+        self, options: Namespace, auth: AuthManager, workspace: Workspace, rules: Rules, printer: Printer
+    ) -> None:
         self._options = options
         self._auth = auth
         self._workspace = workspace
+        self._rules = rules
         self._printer = printer
         self._recorder = RunRecorder(printer.show, options.max_turns)
         self._interpreter = Interpreter()
@@ -79,7 +83,7 @@ class Run:
             resources.push_async_callback(self._interpreter.close)
             error = await self._supervise(asyncio.create_task(self._work(task, resources)))
             self._recorder.stop_waiting()
-            self._workspace.close()  # first, so that no command changes a file after the report
+            self._workspace.project.close()  # first, so that no command changes a file after the report
             self._printer.finish(result := self._result(error))
         if result.status == "interrupted":
             return INTERRUPTED
@@ -146,7 +150,7 @@ class Run:
         prompt = system_prompt(self._protocol.form.instruction, described, requires_changes=options.require_changes)
         connection, policy = (
             ActiveModel(BridgeFactory(self._auth), model),
-            ExecutionPolicy(registry, None, emit, Rules.guarding(self._auth.config, workspace)),
+            ExecutionPolicy(registry, None, emit, self._rules),
         )
         saved = Conversations(workspace.root, self._auth.clean, lambda text: emit(Notice(text, "warning")))
         for problem in read_instructions(workspace.root).problems:
@@ -166,7 +170,7 @@ class Run:
 
         size, excluded = self._options.max_context_bytes, self._options.exclude_context
         snapshot = await in_daemon_thread(lambda: take_snapshot(self._workspace, size, excluded))
-        self._auth.learn(self._workspace.credentials.nearby())
+        self._auth.learn(self._workspace.project.credentials.nearby())
         text = self._auth.clean(snapshot.text)
         self._recorder(Notice(f"Snapshot: {snapshot.file_count:,} files, {len(text.encode()):,} bytes"))
         for path, reason in snapshot.skipped:

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pycoded.extensions.plugin import LIST_KEYS, Overlay, Plugin
-from pycoded.workspace.edit.staging import Staging
-from pycoded.workspace.paths import ExecutionPipeline
-from pycoded.workspace.search.scan import Scan, Scanner
+from pycoded.workspace.search.scan import Scan
+from pycoded.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from pycoded.plugins.file_index import FileIndex
@@ -115,10 +114,8 @@ class FileCompletion(Completion):
     def _build_index(self) -> None:
         from pycoded.plugins.file_index import FileIndex
 
-        workspace = self.ui.session.agent.workspace
-        staging = Staging(workspace.root)  # not the workspace's own, which a running turn changes
-        pipeline = ExecutionPipeline(workspace.root, staging, workspace.secrets)
-        scanner = Scanner(pipeline, staging, workspace.secrets, workspace.inventory)
+        # Not the agent's own workspace, whose staged edits a running turn changes.
+        scanner = Workspace(self.ui.session.agent.workspace.project).scanner
         with self._building:
             self._index = FileIndex(scanner.files(Scan(cancelled=self._closed)))
         self.ui.redraw()

@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from pycoded.app.assistant import assemble
@@ -11,20 +13,22 @@ from pycoded.errors import PycodedError
 from pycoded.models.model import Model
 from pycoded.terminal_text import printable
 from pycoded.tui.app import PycodedApp
-from pycoded.workspace.workspace import Workspace
 
 
 class Opening(NamedTuple):
     """How the screen starts."""
 
+    project_notices: Sequence[str]
     notice: str | None
     draft: str
     continues: bool
     resume: str | None  # an id, or "" to pick one
 
 
-def run_assistant(workspace: Workspace, auth: AuthManager, model: Model, opening: Opening) -> int:
-    assistant = assemble(workspace, auth, model, installed_plugins=not os.environ.get("PYCODED_NO_PLUGINS"))
+def run_assistant(root: Path, auth: AuthManager, model: Model, pass_env: Sequence[str], opening: Opening) -> int:
+    assistant = assemble(
+        root, auth, model, pass_env, opening.project_notices, installed_plugins=not os.environ.get("PYCODED_NO_PLUGINS")
+    )
     state, session = assistant.state, assistant.session
     state.draft.set(opening.draft)
     try:
@@ -34,7 +38,7 @@ def run_assistant(workspace: Workspace, auth: AuthManager, model: Model, opening
         raise
     if opening.notice:
         state.notify(opening.notice, "warning")
-    app = PycodedApp(state, session, assistant.commands, assistant.plugins, workspace.root)
+    app = PycodedApp(state, session, assistant.commands, assistant.plugins, root)
     sys.setswitchinterval(0.001)  # a key crosses three threads, and waits this long behind a busy one at each
     try:
         app.run()

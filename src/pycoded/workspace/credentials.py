@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from pycoded.masking import SHORTEST_SECRET, Credentials, Setting, name_words, names_a_credential
 from pycoded.secret_shapes import SHORTEST_DISTINCTIVE, is_distinctive, is_stand_in, private_key_lines
 from pycoded.workspace.disk import clock_tick_ns
-from pycoded.workspace.secrets import Secrets, head_of, is_secret_name, secret_files_among
+from pycoded.workspace.secrets import head_of, is_secret_name, secret_files_among
 
 if TYPE_CHECKING:
     from pycoded.workspace.history.tree import Tree
@@ -56,11 +56,11 @@ class _Folder(NamedTuple):
 
 
 class CredentialFinder:
-    def __init__(self, root: Path, env: Mapping[str, str], secrets: Secrets) -> None:
-        self.tell: Callable[[Credentials], None] = lambda found: None  # gets what each `look_…` finds
+    def __init__(self, root: Path, env: Mapping[str, str], tell: Callable[[Credentials], None]) -> None:
+        self.linked: set[str] = set()  # the locations that links with secret names lead to
+        self._tell = tell  # gets what each `look_…` finds
         self._root = os.path.join(root, "")
         self._env = env
-        self._linked = secrets.linked
         self._has_found_links = False
         self._folders: dict[str, tuple[object, _Folder]] = {}
         self._checkpointed: dict[
@@ -89,10 +89,10 @@ class CredentialFinder:
                 self._checkpointed[prefix] = known
             found += known[1]
         nearest = sorted(found, key=lambda location: location.count("/"))[:MAX_FILES]
-        self.tell(self._with_files([*self._named_by(command), *nearest]))
+        self._tell(self._with_files([*self._named_by(command), *nearest]))
 
     def look_on_disk(self, command: str) -> None:
-        self.tell(self.in_reach_of(command))
+        self._tell(self.in_reach_of(command))
 
     def find_links(self) -> None:
         """Once. A link that is made later is found if it is near the root, or by the next command."""
@@ -101,7 +101,7 @@ class CredentialFinder:
             self._has_found_links = True
 
     def _note_links(self, locations: Iterable[str]) -> None:
-        self._linked.update(
+        self.linked.update(
             os.path.realpath(each) for each in locations if os.path.islink(each) and is_secret_name(each)
         )
 

@@ -1,6 +1,7 @@
 """The checks that every path from the model passes before a tool touches it."""
 
 import os
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from pathlib import Path
 from unicodedata import normalize
@@ -18,11 +19,12 @@ MAX_NAME_BYTES = 255
 class ExecutionPipeline:
     """Each method returns the path with links resolved, relative to the root, which is itself ""."""
 
-    def __init__(self, root: Path, staging: Staging, secrets: Secrets) -> None:
+    def __init__(self, root: Path, staging: Staging, secrets: Secrets, approved: Container[str]) -> None:
         self.root = root
         self._prefix = os.path.join(root, "")
         self._staging = staging
         self._secrets = secrets
+        self._approved = approved
 
     def resolve(self, path: str, *, follow: bool = True) -> str:
         """Without `follow`, a link in the last place stands for itself."""
@@ -35,6 +37,18 @@ class ExecutionPipeline:
         if relative is None:
             raise ToolError(f"{path} is outside the project root, {self.root}.")
         return relative
+
+    def resolve_all(self, paths: Sequence[str]) -> list[str]:
+        """A link in the last place stands for itself. The error names every bad path."""
+        resolved, problems = [], []
+        for path in paths:
+            try:
+                resolved.append(self.resolve(path, follow=False))
+            except ToolError as error:
+                problems.append(str(error))
+        if problems:
+            raise ToolError("\n".join(problems))
+        return resolved
 
     def for_reading(self, path: str) -> str:
         resolved = self.resolve(path)
@@ -50,7 +64,7 @@ class ExecutionPipeline:
     def _guard_secret(self, written: str, path: str) -> None:
         """A link named .env makes a secret of what it leads to."""
         is_secret = self._secrets.has_secret_name(os.path.normpath(written)) or self._secrets.is_secret(path)
-        if is_secret and path not in self._secrets.allowed and self._staging.kind(path) != "directory":
+        if is_secret and path not in self._approved and self._staging.kind(path) != "directory":
             raise SecretFileError(path)
 
     def _inside(self, location: str) -> str | None:

@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 
-from pycoded.errors import SecretFileError
-
 HEAD_BYTES = 64 * 1024  # how much of a file is judged
+
+Denials = Callable[[], Sequence[Callable[[str], bool]]]  # gives a test for each deny rule on paths, as they are now
 
 _NAMES = frozenset(
     {".netrc", "_netrc", ".authinfo", ".git-credentials", ".gitcookies", ".htpasswd", ".vault-token", ".vault_pass"}
@@ -168,12 +168,17 @@ def head_of(location: str | Path) -> bytes:
 class Secrets:
     """Paths are relative to the root."""
 
-    def __init__(self, root: Path | None = None) -> None:
+    def __init__(
+        self,
+        root: Path | None = None,
+        linked: Container[str] = (),
+        find_links: Callable[[], None] = lambda: None,
+        denials: Denials = tuple,
+    ) -> None:
         self._prefix = os.path.join(root, "") if root else ""
-        self.allowed: set[str] = set()  # paths that the user has just approved
-        self.linked: set[str] = set()  # the locations that links with secret names lead to
-        self.find_links: Callable[[], None] = lambda: None  # adds those of the whole project
-        self.denials: Callable[[], Sequence[Callable[[str], bool]]] = tuple  # a test for each deny rule on paths
+        self.linked = linked  # the locations that links with secret names lead to
+        self.find_links = find_links  # adds those of the whole project to `linked`
+        self.denials = denials
 
     def withholding(self) -> Callable[[str], bool]:
         """The test for the names that scans leave out: secret ones, and those that the user's rules deny now."""
@@ -194,10 +199,6 @@ class Secrets:
     def is_secret(self, path: str) -> bool:
         """By its name, or by what is on the disk now."""
         return self.has_secret_name(path) or self._has_secret_content(path)
-
-    def guard(self, path: str) -> None:
-        if path not in self.allowed and self.is_secret(path):
-            raise SecretFileError(path)
 
     def _has_secret_content(self, path: str) -> bool:
         return bool(self._prefix) and holds_secret(head_of(self._located(path)))

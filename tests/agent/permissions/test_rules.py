@@ -11,6 +11,7 @@ import pytest
 from support.chat import NO
 from support.headless import DONE, Runner, program
 from support.server import Call, Reply
+from support.workspaces import open_workspace
 
 from pycoded.agent.permissions.approval import Decision
 from pycoded.agent.permissions.parsing import parse
@@ -20,7 +21,6 @@ from pycoded.agent.permissions.verdict import judge_call, judge_command
 from pycoded.config import UserConfig
 from pycoded.errors import ToolError
 from pycoded.tools.tool import Risk, Tool
-from pycoded.workspace.workspace import Workspace
 
 ALWAYS = Decision(True, always=True)
 KEY = f"-----BEGIN OPENSSH PRIVATE KEY-----\n{'hush' * 16}\n-----END OPENSSH PRIVATE KEY-----\n"
@@ -66,7 +66,7 @@ class Judge:
 
 @pytest.fixture
 def judge(project):
-    with closing(Workspace(project, os.environ)) as workspace:
+    with open_workspace(project) as workspace:
         yield Judge(workspace)
 
 

@@ -3,17 +3,18 @@
 import asyncio
 import os
 import subprocess
-from contextlib import closing
 
 import pytest
 from support.headless import DONE
 from support.installed import COMMAND
+from support.workspaces import open_workspace
 
 from pycoded.client import CodeModeClient
 from pycoded.errors import ToolError
 from pycoded.workspace.disk import node_at
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
 from pycoded.workspace.edit.write_recovery import Intent, SoleWriter
+from pycoded.workspace.project import Project
 from pycoded.workspace.workspace import Workspace
 
 FINISHED, TAKEN_BACK = "It has now been finished", "It has been taken back"
@@ -51,7 +52,7 @@ def kill_after(project, count, wanted):
         Intent.carry_out = counted
         if count is None:
             SoleWriter.mark_ready = die
-        workspace = Workspace(project, {})
+        workspace = Workspace(Project(project, {}))
         workspace.record.begin_turn("Change them")
         workspace.apply(ChangeSet(tuple(FileChange(path, node_at(project, path), new) for path, new in wanted.items())))
     finally:
@@ -71,8 +72,8 @@ def kill(project):
 
 
 def start(project):
-    with closing(Workspace(project, {})) as workspace:
-        return "\n".join(workspace.notices)
+    with open_workspace(project, {}) as workspace:
+        return "\n".join(workspace.project.notices)
 
 
 def undo(project):
@@ -123,7 +124,7 @@ def test_nothing_is_finished_through_a_link_that_took_a_folders_place(project, k
 
 
 def test_an_instance_that_was_already_open_finishes_it_before_it_writes(project, kill):
-    with closing(Workspace(project, {})) as workspace:
+    with open_workspace(project, {}) as workspace:
         kill(4)
         with pytest.raises(ToolError, match=FINISHED):
             workspace.apply(ChangeSet((FileChange("other", None, Node("file")),)))

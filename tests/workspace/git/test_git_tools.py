@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from pycoded.errors import SecretFileError, ToolError
-from pycoded.workspace.workspace import Workspace
+from pycoded.workspace.project import Project
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def test_untracked_secrets_are_staged_only_by_name_and_with_approval(workspace, 
     assert git("ls-files") == "a\n"
     with pytest.raises(SecretFileError):
         call("git_add", paths=["d/.env"])
-    workspace.secrets.allowed.add("d/.env")
+    workspace.approved_secrets.add("d/.env")
     call("git_add", paths=["d/.env"])
     assert git("ls-files") == "a\nd/.env\n"
 
@@ -73,7 +73,7 @@ def test_a_commit_obeys_hooks(project, make, git, call):
 def test_a_subdirectory_of_a_worktree_sees_and_stages_only_itself(committed, tmp_path, make, git):
     git("worktree", "add", "../tree")
     make({"../tree/a": "outside\n", "../tree/sub/b": "inside\n"})
-    tool, cancelled = Workspace(tmp_path / "tree/sub", os.environ).git, threading.Event()
+    tool, cancelled = Project(tmp_path / "tree/sub", os.environ).git, threading.Event()
     diff = tool.diff(".", cancelled, staged=False).command.stdout.head
     assert b"+inside" in diff
     assert b"outside" not in diff
@@ -103,7 +103,7 @@ def test_a_folder_that_is_no_repository_is_explained(call):
 def test_settings_in_the_users_environment_still_apply(project, make, git):
     make({"a": ""})
     env = {**os.environ, "GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "user.name", "GIT_CONFIG_VALUE_0": "Other"}
-    Workspace(project, env).git.commit("x", threading.Event(), print, add_all=True)
+    Project(project, env).git.commit("x", threading.Event(), print, add_all=True)
     assert git("log", "--format=%an") == "Other\n"
 
 

@@ -13,6 +13,7 @@ from pycoded.workspace.disk import MAX_KEPT_FILE_BYTES, digest
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
 from pycoded.workspace.history import capture, contents, journal, store, walk
 from pycoded.workspace.history.store import store_directory
+from pycoded.workspace.project import Project
 from pycoded.workspace.workspace import Workspace
 
 
@@ -21,8 +22,8 @@ def reopen(project):
     with ExitStack() as stack:
 
         def start(root=project):
-            workspace = Workspace(root, os.environ)
-            stack.callback(workspace.close)
+            workspace = Workspace(Project(root, os.environ))
+            stack.callback(workspace.project.close)
             return workspace
 
         yield start
@@ -62,22 +63,22 @@ def limits(workspace):
 
 
 def turns(workspace):
-    with workspace.recorder.journal() as opened:
+    with workspace.project.recorder.journal() as opened:
         return opened.turns()
 
 
 def last_step(workspace):
-    with workspace.recorder.journal() as opened:
+    with workspace.project.recorder.journal() as opened:
         return [step for step in opened.steps(opened.turns()[-1].id) if step.changes or not step.git][-1]
 
 
 def write_recorded(workspace, changes, write):
-    workspace.recorder.write(workspace.record.turn, changes, write, workspace.record.add)
+    workspace.project.recorder.write(workspace.record.turn, changes, write, workspace.record.add)
 
 
 def originals(workspace):
     kept = (change for change in last_step(workspace).changes if change.before and change.before.sha256)
-    return {change.path: workspace.recorder.node_of(change.before).content for change in kept}
+    return {change.path: workspace.project.recorder.node_of(change.before).content for change in kept}
 
 
 def test_turns_and_reads_open_no_store(workspace, home):
@@ -98,7 +99,7 @@ def test_originals_and_head_survive_a_restart_in_a_private_store(workspace, reop
     turn = workspace.record.begin_turn("tidy")
     run(workspace, "rm a .env; git commit -qam second")
     assert {stat.S_IMODE(path.stat().st_mode) for path in (home / ".ruby_coded").rglob("*")} == {0o700, 0o600}
-    workspace.close()
+    workspace.project.close()
     later = reopen()
     assert [(each.id, each.label, each.head) for each in turns(later)] == [(turn, "tidy", head)]
     assert originals(later) == {"a": b"one\n", ".env": b"key\n"}
@@ -192,7 +193,7 @@ def test_a_data_set_too_large_to_check_costs_nothing_else_its_place(workspace, p
     monkeypatch.setattr(walk, "MAX_DATA_ENTRIES", 5)
     user(project, "printf 'set\nuploads\n' > .gitignore; mkdir set uploads; cd set; seq 9 | xargs touch")
     user(project, "echo mine > uploads/photo")
-    assert workspace.recorder.unsaved(Event(), print) == "set/ (too many files to check)"
+    assert workspace.project.recorder.unsaved(Event(), print) == "set/ (too many files to check)"
     run(workspace, "rm -r set uploads")
     assert originals(workspace) == {"uploads/photo": b"mine\n"}
     assert "No original was kept of set (not looked into)" in limits(workspace)
@@ -201,7 +202,7 @@ def test_a_data_set_too_large_to_check_costs_nothing_else_its_place(workspace, p
 def test_a_small_change_to_a_large_file_stores_little(workspace, project):
     (project / "big").write_bytes(os.urandom(20 << 20))
     run(workspace, "true")
-    with workspace.recorder.journal() as opened:
+    with workspace.project.recorder.journal() as opened:
         used = opened.store.used_bytes()
         run(workspace, "printf x | dd of=big bs=1 seek=5000000 conv=notrunc; echo more >> big")
         assert changes(workspace) == {"big": "modified"}
@@ -213,7 +214,7 @@ def test_in_the_home_folder_no_secret_is_copied(reopen, home):
     (home / "deploy").write_text(f"-----BEGIN OPENSSH PRIVATE KEY-----\n{'hush' * 20}\n")
     workspace = reopen(home)
     run(workspace, "echo hi")
-    with workspace.recorder.journal() as opened:
+    with workspace.project.recorder.journal() as opened:
         kept = [opened.contents.get(row[0]) for row in opened.store.connection.execute("SELECT sha256 FROM contents")]
     assert b"plain\n" in kept and not [content for content in kept if b"hush" in content]
 
@@ -246,7 +247,8 @@ def test_the_store_does_not_track_itself_in_the_home_folder(reopen, home):
 def test_a_command_cut_short_by_a_kill_is_marked_and_keeps_its_originals(workspace, project):
     program = (
         "import os, pathlib, threading; from pycoded.workspace.workspace import Workspace;"
-        "workspace = Workspace(pathlib.Path(), os.environ);"
+        "from pycoded.workspace.project import Project;"
+        "workspace = Workspace(Project(pathlib.Path(), os.environ));"
         "workspace.run_command(f'rm a; kill -9 {os.getpid()}', 20, threading.Event(), print)"
     )
     assert subprocess.run([sys.executable, "-c", program], cwd=project, check=False).returncode == -9
@@ -346,5 +348,5 @@ def test_contents_that_fill_many_batches_are_all_kept(workspace, project, monkey
     for number, text in enumerate(texts):
         (project / f"file{number}").write_bytes(text)
     run(workspace, "rm file*")
-    with workspace.recorder.journal() as opened:
+    with workspace.project.recorder.journal() as opened:
         assert [opened.contents.get(digest(text)) for text in texts] == texts

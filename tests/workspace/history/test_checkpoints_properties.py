@@ -1,13 +1,10 @@
-import os
 import random
 import subprocess
-from contextlib import closing
 from threading import Event
 
 import pytest
 from support.random_changes import COMMANDS, PATHS, tree, use_tool
-
-from pycoded.workspace.workspace import Workspace
+from support.workspaces import open_workspace
 
 
 def expected_status(moves):
@@ -27,7 +24,7 @@ def expected_status(moves):
 @pytest.mark.parametrize("seed", range(12))
 def test_the_record_holds_exactly_the_agents_changes_among_the_users(project, seed):
     chance, made = random.Random(seed), []
-    with closing(Workspace(project, os.environ)) as workspace:
+    with open_workspace(project) as workspace:
         turn = workspace.record.begin_turn("random")
         for _ in range(30):
             actor, before = chance.choice(["user", "tool", "command"]), tree(project)
@@ -52,12 +49,12 @@ def test_the_record_holds_exactly_the_agents_changes_among_the_users(project, se
     }
     assert [(each.path, each.status) for each in report.changes] == [pair for pair in statuses.items() if pair[1]]
     assert not report.limits
-    with closing(Workspace(project, {})) as later:
+    with open_workspace(project, {}) as later:
 
         def node(state):
-            return state and (state.kind, state.mode, state.sha256 and later.recorder.node_of(state).content)
+            return state and (state.kind, state.mode, state.sha256 and later.project.recorder.node_of(state).content)
 
-        with later.recorder.journal() as journal:
+        with later.project.recorder.journal() as journal:
             steps = journal.steps(turn)
         stored = [{each.path: (node(each.before), node(each.after)) for each in step.changes} for step in steps]
     assert stored == [step for step in made if step]

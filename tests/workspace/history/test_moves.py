@@ -4,6 +4,7 @@ import os
 import pytest
 
 from pycoded.errors import ToolError
+from pycoded.workspace.project import Project
 from pycoded.workspace.workspace import Workspace
 
 
@@ -12,7 +13,7 @@ def test_a_move_that_fails_halfway_keeps_its_source(project, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     (project / "a").write_bytes(b"\0x")
-    workspace = Workspace(project, {})
+    workspace = Workspace(Project(project, {}))
     workspace.files.move("a", "b")
     monkeypatch.setattr(os, "replace", disk_is_full)
     with pytest.raises(ToolError, match="No space"):

@@ -13,9 +13,9 @@ from support.front_ends import Assistant
 from support.headless import program
 from support.installed import COMMAND
 from support.random_changes import tree
+from support.workspaces import open_workspace
 
 from pycoded.workspace.disk import MAX_KEPT_FILE_BYTES
-from pycoded.workspace.workspace import Workspace
 
 DROP = f"{sys.executable} -c \"import sqlite3; sqlite3.connect('db.sqlite3').executescript('DROP TABLE t')\""
 # Holds the database open, as a development server does, and runs one statement for each line.
@@ -225,7 +225,7 @@ def test_after_a_kill_nothing_is_taken_for_the_agents(project, shell, run, serve
 
 
 def test_what_another_instance_writes_during_a_command_stays(project, undo):
-    with closing(Workspace(project, os.environ)) as one, closing(Workspace(project, os.environ)) as other:
+    with open_workspace(project) as one, open_workspace(project) as other:
 
         def meanwhile(output):
             other.files.write("by_tool", "theirs")
@@ -295,7 +295,7 @@ def test_all_finishes_an_undo_that_left_files_and_spares_the_turn_before(project
 
 def test_what_another_instance_stages_during_a_command_stays_staged(repository, project, shell, undo):
     shell("echo 2 > a")
-    with closing(Workspace(project, os.environ)) as one, closing(Workspace(project, os.environ)) as other:
+    with open_workspace(project) as one, open_workspace(project) as other:
 
         def meanwhile(output):
             other.stage_in_git(["a"], Event())
@@ -310,7 +310,7 @@ def test_what_another_instance_stages_during_a_command_stays_staged(repository, 
 def test_a_folder_that_a_job_moved_goes_back_whole(project, shell, undo):
     shell("git init -q api; echo x > api/m.py")
     before = tree(project)
-    with closing(Workspace(project, os.environ)) as workspace:
+    with open_workspace(project) as workspace:
         workspace.start_job("mv api backend", Event(), print).wait(20, Event(), for_output=False)
     undo("--all")
     assert tree(project) == before

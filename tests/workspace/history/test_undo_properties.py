@@ -1,17 +1,15 @@
-import os
 import random
 import subprocess
-from contextlib import closing
 from threading import Event
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.random_changes import COMMANDS, PATHS, tree, use_tool
+from support.workspaces import open_workspace
 
 from pycoded.workspace.history.plan import merge
 from pycoded.workspace.history.restorer import Restorer
-from pycoded.workspace.workspace import Workspace
 
 MORE_COMMANDS = [
     "[ -d {0} ] && chmod 750 {0}",
@@ -37,7 +35,7 @@ def act(workspace, chance, templates):
 
 def take_back(project, turn):
     """In a workspace of its own, as after a restart."""
-    with closing(Workspace(project, os.environ)) as workspace:
+    with open_workspace(project) as workspace:
         restorer = Restorer(workspace)
         plan = restorer.plan([turn], Event())
         return restorer.apply(plan, set(plan.doubts), "Undo")
@@ -47,7 +45,7 @@ def take_back(project, turn):
 def test_undoing_turn_by_turn_restores_every_byte_and_mode_and_so_does_redoing(project, seed):
     chance, turns, trees = random.Random(seed), [], []
     subprocess.run(random_command(chance, COMMANDS), shell=True, cwd=project, check=False, capture_output=True)
-    with closing(Workspace(project, os.environ)) as workspace:
+    with open_workspace(project) as workspace:
         for _ in range(4):
             trees.append(tree(project))
             turns.append(workspace.record.begin_turn("random"))
@@ -71,7 +69,7 @@ def test_no_line_that_the_user_wrote_among_the_agents_changes_is_lost(project, s
         return {line for content in contents for line in content.splitlines() if line.startswith(b"user")}
 
     chance = random.Random(seed)
-    with closing(Workspace(project, os.environ)) as workspace:
+    with open_workspace(project) as workspace:
         turn = workspace.record.begin_turn("random")
         for number in range(12):
             act(workspace, chance, COMMANDS)

@@ -32,7 +32,7 @@ def test_stopping_or_closing_ends_every_process_of_a_job(workspace, call):
     assert call("job", id=1, stop=True).endswith("Job 1 was stopped.")
     assert_ends(first)
     assert psutil.pid_exists(int(second))
-    workspace.close()
+    workspace.project.close()
     assert_ends(second)
 
 

@@ -4,6 +4,7 @@ import subprocess
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pycoded.workspace.project import Project
 from pycoded.workspace.search.grep import grep
 from pycoded.workspace.search.scan import Scan
 from pycoded.workspace.workspace import Workspace
@@ -35,7 +36,7 @@ def test_scans_find_what_git_tracks_and_skip_what_it_ignores(project):
         (project / ".gitignore").write_text(outer)
         (project / "a/.gitignore").write_text(inner)
         listed = subprocess.check_output(["git", "ls-files", "-coz", "--exclude-standard"], cwd=project, text=True)
-        assert set(Workspace(project, {}).scanner.files(Scan())) == set(listed.split("\0")[:-1])
+        assert set(Workspace(Project(project, {})).scanner.files(Scan())) == set(listed.split("\0")[:-1])
 
     check()
 
@@ -54,6 +55,6 @@ def test_grep_finds_what_a_line_by_line_search_finds(project):
         for name, text in zip("123", texts, strict=True):
             (project / name).write_text(text)
             expected += [(name, n, line) for n, line in enumerate(text.splitlines(), 1) if re.search(pattern, line)]
-        assert [match[:3] for match in grep(Workspace(project, {}).scanner, Scan(), pattern)] == expected
+        assert [match[:3] for match in grep(Workspace(Project(project, {})).scanner, Scan(), pattern)] == expected
 
     check()

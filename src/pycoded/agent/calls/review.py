@@ -137,7 +137,7 @@ class ChangeReview:
         stop_if_cancelled(self._cancelled)
         tools = {tool.name: tool for call in calls for tool in call.staged.values()}
         risk = Risk.DANGEROUS if any(tool.risk is Risk.DANGEROUS for tool in tools.values()) else Risk.CONFIRM
-        secrets = ", ".join(change.path for change in changes if self._workspace.secrets.is_secret(change.path))
+        secrets = ", ".join(change.path for change in changes if self._workspace.project.secrets.is_secret(change.path))
         warning = secrets and f"{secrets} may hold secrets."
         call_ids = tuple(call.id for call in calls)
         decision = await self.ask(Approval(call_ids, ", ".join(tools), risk, {}, changes, warning))

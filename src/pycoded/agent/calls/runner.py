@@ -34,8 +34,7 @@ class CallRunner:
         auth: AuthManager,
         emit: Listener,
     ) -> None:
-        auth.learn(workspace.credentials.nearby())
-        workspace.credentials.tell = auth.learn
+        auth.learn(workspace.project.credentials.nearby())
         self.results = Results(calls, auth.clean, emit)
         self.policy = policy
         self.cancelled = threading.Event()
@@ -86,7 +85,7 @@ class CallRunner:
         call.has_begun = True
         if inspect.iscoroutinefunction(tool.function):
             return await tool.function(context, **keywords)
-        allowed = self._workspace.secrets.allowed
+        allowed = self._workspace.approved_secrets
         try:
             while True:
                 try:
@@ -98,7 +97,7 @@ class CallRunner:
                     warning = f"{secret.path} may hold secrets, which the model's provider would see."
                     await self._review.ask(Approval((call.id,), tool.name, Risk.DANGEROUS, arguments, warning=warning))
                     allowed.add(secret.path)
-                    self._auth.learn(self._workspace.credentials.in_file(secret.path))
+                    self._auth.learn(self._workspace.project.credentials.in_file(secret.path))
                 else:
                     if tool.name in _COMMAND_TOOLS:
                         result = each_text(result, self._auth.known().mask_output)

@@ -282,7 +282,7 @@ def loss_warning(
             is_unknown = True
         elif os.path.isdir(command.folder):
             try:
-                work = Work(workspace.git, command.folder, cancelled)
+                work = Work(workspace.project.git, command.folder, cancelled)
                 known = _lost(command, earlier, work)
                 lost |= dict.fromkeys(known or ())
                 at_risk |= dict.fromkeys(work.everything() if known is None else _moved(command, earlier, work))

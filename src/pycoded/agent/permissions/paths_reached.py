@@ -192,7 +192,7 @@ class PathsReached:
 
     def stays_within(self, rules: Sequence[Sequence[str]], *, may_name_secrets: bool = True) -> bool:
         """Whether it reaches no secret file and nothing outside the project, but for what one of `rules` names."""
-        secrets = self._workspace.secrets
+        secrets = self._workspace.project.secrets
         if any(step.program in programs.PRINTERS for step in self._script.steps):
             secrets.find_links()
         for found in self._found(programs.TREE_READERS):
@@ -286,13 +286,13 @@ class PathsReached:
         """With None if git cannot tell."""
         command = GitCommand(None, [*map(as_git_sees, past_global_options(step.globs, None)[1])])
         try:
-            return files_shown(command, partial(Work, self._workspace.git, Path(folder), self._cancelled))
+            return files_shown(command, partial(Work, self._workspace.project.git, Path(folder), self._cancelled))
         except ToolError as error:
             return [] if _NOTHING_TO_SHOW.search(str(error)) else [None]
 
     def _ignored(self, top: str) -> set[str]:
         with suppress(ToolError):  # no repository
-            work = Work(self._workspace.git, Path(top), self._cancelled)
+            work = Work(self._workspace.project.git, Path(top), self._cancelled)
             return {os.path.normpath(os.path.join(top, path)) for path in work.ignored()}
         return set()
 

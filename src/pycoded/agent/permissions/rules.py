@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -17,7 +17,6 @@ from pycoded.config import Effect, UserConfig
 from pycoded.errors import PycodedError
 from pycoded.tools.tool import PROGRAM_PREFIX, Tool
 from pycoded.workspace.search.globs import PatternSet, compile_glob
-from pycoded.workspace.workspace import Workspace
 
 _FORMS: dict[Effect, str] = {
     "allow": "edits, command PREFIX, exactly COMMAND or tool NAME",
@@ -111,14 +110,6 @@ class Rules:
         self._root = root
         self._read: tuple[list[tuple[Path, Effect, object]], list[RuleEntry]] = [], []
 
-    @classmethod
-    def guarding(cls, config: UserConfig, workspace: Workspace) -> "Rules":
-        """The workspace's rules, whose denied paths it leaves out from now on."""
-        config.refresh()  # opening the workspace brings along the rules of a project that has moved
-        rules = cls(config, workspace.root)
-        workspace.secrets.denials = lambda: [rule.covers_path for rule in rules.of("deny", "path")]
-        return rules
-
     @property
     def entries(self) -> list[RuleEntry]:
         """The project's own, then the deny rules of the folders above it."""
@@ -131,6 +122,10 @@ class Rules:
     def of(self, effect: Effect, *kinds: str) -> list[Rule]:
         rules = (entry.rule for entry in self.entries if entry.rule)
         return [rule for rule in rules if rule.effect == effect and rule.kind in kinds]
+
+    def denials(self) -> list[Callable[[str], bool]]:
+        """A test for each deny rule on paths."""
+        return [rule.covers_path for rule in self.of("deny", "path")]
 
     def add(self, rule: Rule) -> None:
         self._config.add_permission(self._root, rule.effect, str(rule))

@@ -72,7 +72,7 @@ def judge_command(rules: Rules | None, command: str, workspace: Workspace, cance
         return Verdict()
     script = read_script(command)
     reach = PathsReached(script, workspace, cancelled)
-    git_commands = find_git_commands(reach.placed, workspace.git, cancelled)
+    git_commands = find_git_commands(reach.placed, workspace.project.git, cancelled)
     is_unsure = rules is not None and has_denials and _check_script(rules, script, git_commands, reach)
     warning = loss_warning(command, script, git_commands, workspace, cancelled) or (_UNSURE if is_unsure else "")
     if warning or not asks or rules is None or not script.is_plain or not script.written:

@@ -90,7 +90,7 @@ def init(context: CommandContext, arguments: str) -> None:
 
 @command("/jobs [stop N|all]", "List or stop background commands", during_turn=True)
 def jobs(context: CommandContext, arguments: str) -> None:
-    background = context.session.agent.workspace.background
+    background = context.session.agent.workspace.project.jobs
     match arguments.lower().split():
         case [] if background.jobs:
             rows = [(f"{job.number}  {_state(job)}", one_line(job.command, COMMAND_WIDTH)) for job in background.jobs]

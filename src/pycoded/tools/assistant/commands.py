@@ -18,13 +18,15 @@ _REDIRECT_ADVICE = "To see it, send the command's output to a file, then grep or
 @tool(Risk.SAFE, Effect.READ)
 def git_status(context: ToolContext) -> str:
     """Show the branch and changed files."""
-    return _describe(context.workspace.git.status(context.cancelled))
+    return _describe(context.workspace.project.git.status(context.cancelled))
 
 
 @tool(Risk.SAFE, Effect.READ, paths="path")
 def git_diff(context: ToolContext, staged: bool = False, path: str = ".") -> str:
     """Show unstaged changes to tracked files, or staged ones."""
-    return _describe(context.workspace.git.diff(path, context.cancelled, staged=staged), "Ask for one path at a time.")
+    return _describe(
+        context.workspace.diff_in_git(path, context.cancelled, staged=staged), "Ask for one path at a time."
+    )
 
 
 @tool(Risk.CONFIRM, Effect.GIT, paths="paths")
@@ -36,7 +38,7 @@ def git_add(context: ToolContext, paths: Sequence[str] = (), all: bool = False) 
 
 
 def _files_to_commit(context: ToolContext, arguments: Json) -> Json:
-    paths = context.workspace.git.files_to_commit(context.cancelled, add_all=arguments["add_all"])
+    paths = context.workspace.project.git.files_to_commit(context.cancelled, add_all=arguments["add_all"])
     return {"files": encodable("\n".join(paths)) or "(none)"}
 
 
@@ -69,7 +71,7 @@ def run_command(context: ToolContext, command: str, timeout: int = 120, backgrou
 @tool(Risk.SAFE, Effect.READ, shows_command_output=True)
 def job(context: ToolContext, id: int, wait: int = 0, stop: bool = False) -> str:
     """Read a background job's new output, waiting up to `wait` seconds (at most 60) for some, or stop it."""
-    found = context.workspace.background.find(id)
+    found = context.workspace.project.jobs.find(id)
     if stop:
         found.stop()
     found.wait(min(wait, MAX_WAIT_SECONDS), context.cancelled, for_output=True)
@@ -80,7 +82,7 @@ def _news_of(context: ToolContext, job: Job) -> str:
     code = job.exit_code  # first, so that no output can follow a reported end
     state = "is running." if code is None else "was stopped." if job.was_stopped else f"ended. {_exit(code)}"
     output = job.take_output().text(BODY_BYTES, _REDIRECT_ADVICE).rstrip() or "(no new output)"
-    context.workspace.credentials.look_on_disk(job.command)  # it may have written a secret file
+    context.workspace.project.credentials.look_on_disk(job.command)  # it may have written a secret file
     return f"{output}\nJob {job.number} {state}"
 
 

@@ -18,7 +18,7 @@ class Ran(TypedDict):
 
 def beyond_undo(context: ToolContext, arguments: Json) -> Json:
     """For a command's approval."""
-    unsaved = context.workspace.recorder.unsaved(context.cancelled, context.show_output)
+    unsaved = context.workspace.project.recorder.unsaved(context.cancelled, context.show_output)
     return {"undo cannot bring back": unsaved} if unsaved else {}
 
 

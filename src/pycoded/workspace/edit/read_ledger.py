@@ -47,8 +47,8 @@ class Seen:
 
 
 class ReadLedger:
-    def __init__(self) -> None:
-        self.is_enforced = True  # off where each call is a process of its own, which remembers no read
+    def __init__(self, *, is_enforced: bool = True) -> None:
+        self._is_enforced = is_enforced
         self._versions: dict[str, dict[str, Seen]] = {}
         self._read: set[tuple[str, str]] = set()  # paths and hashes, those since replaced included
         self._garbled_words: set[str] = set()  # as they were shown, from files that are not UTF-8
@@ -89,7 +89,7 @@ class ReadLedger:
     def record_fetched(self, page: Page, *, on_disk: bool) -> None:
         """`page` has numbered lines, and went to a program."""
         seen = self._note_page(page, on_disk)
-        if self.is_enforced and not seen.is_whole:
+        if self._is_enforced and not seen.is_whole:
             self._fetched[page] = seen
             self._in_program.setdefault(seen, Seen(spans=set(seen.spans))).add(_span(page), page.total_lines)
 
@@ -137,7 +137,7 @@ class ReadLedger:
 
     def require_any(self, path: str, content: bytes) -> Seen:
         """Refuse unless some of this content was read."""
-        if not (content and self.is_enforced):
+        if not (content and self._is_enforced):
             return Seen(is_whole=True)
         if path not in self._versions:
             raise ToolError(f"Read {path} before changing it.")

@@ -3,7 +3,7 @@
 import operator
 import os
 import subprocess
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -11,10 +11,9 @@ from itertools import chain
 from pathlib import Path
 from threading import Event
 
-from pycoded.errors import ToolError
+from pycoded.errors import SecretFileError, ToolError
 from pycoded.workspace.cancellation import stop_if
 from pycoded.workspace.disk import repository_top
-from pycoded.workspace.paths import ExecutionPipeline
 from pycoded.workspace.process.shell import MAX_TIMEOUT_SECONDS, CommandResult, Shell, Show, absolute_search_path
 from pycoded.workspace.secrets import Secrets
 
@@ -54,10 +53,11 @@ class GitResult:
 
 
 class Git:
-    def __init__(self, shell: Shell, pipeline: ExecutionPipeline, secrets: Secrets) -> None:
+    """Paths are given resolved and relative to the root, which is itself ""."""
+
+    def __init__(self, shell: Shell, secrets: Secrets) -> None:
         self._shell = shell
         self._folder = Path(shell.env["PWD"])
-        self._pipeline = pipeline
         self._secrets = secrets
 
     def status(self, cancelled: Event) -> GitResult:
@@ -70,7 +70,7 @@ class Git:
         return GitResult(result, (), unjudged)
 
     def diff(self, path: str, cancelled: Event, *, staged: bool) -> GitResult:
-        env, path = self._looking_env(cancelled), self._pipeline.resolve(path)
+        env = self._looking_env(cancelled)
         diff, secret = self._diff_without_secrets(["--cached"] if staged else [], "", path, env, cancelled)
         result = self._run(diff, env, cancelled)
         if staged:  # no filter or submodule has a say in it
@@ -88,16 +88,15 @@ class Git:
                 unjudged[prefix] = _CLOSED
         return GitResult(result, secret, unjudged)
 
-    def add(self, paths: Sequence[str], cancelled: Event) -> GitResult:
+    def add(self, paths: Sequence[str], cancelled: Event, approved: Container[str] = ()) -> GitResult:
         """Stage changes at or below `paths`. An untracked secret file is staged only if named and approved."""
-        named = self._resolve_all(paths)
-        scope = [_literal(path) for path in named]
+        scope = [_literal(path) for path in paths]
         listing = [*_UNTRACKED, "--", *scope]
         untracked = self._secret_files(listing, self._looking_env(cancelled), cancelled)
         for path in untracked:
-            if path in named:
-                self._secrets.guard(path)
-        secret = [path for path in untracked if path not in named]
+            if path in paths and path not in approved and self._secrets.is_secret(path):
+                raise SecretFileError(path)
+        secret = [path for path in untracked if path not in paths]
         arguments = ["add", "--all", "--verbose", "--", *scope, *map(_excluded, secret)]
         return GitResult(self._run(arguments, self._env({}), cancelled, MAX_TIMEOUT_SECONDS), secret)
 
@@ -108,14 +107,14 @@ class Git:
         if not message.strip():
             raise ToolError("The commit message is blank.")
         self._checked_settings(cancelled)
-        withheld = self.add(["."], cancelled).withheld if add_all else ()
+        withheld = self.add([""], cancelled).withheld if add_all else ()
         arguments = ["commit", f"--message={message}"]
         commit = partial(self._run, arguments, self._env({}), cancelled, MAX_TIMEOUT_SECONDS, show)
         return GitResult(track(commit), withheld)
 
     def head(self) -> str | None:
         """None outside a repository, and before its first commit."""
-        if repository_top(self._pipeline.root):
+        if repository_top(self._folder):
             with suppress(ToolError):
                 found = self._run(["rev-parse", "--verify", "HEAD"], _LOOKING_ENV, Event(), SETTING_TIMEOUT_SECONDS)
                 return found.stdout.head.decode().strip()
@@ -151,7 +150,7 @@ class Git:
 
     def at(self, folder: Path) -> "Git":
         """For looking at the repository that a command names, which may be another."""
-        return Git(Shell(folder, self._shell.env), self._pipeline, self._secrets)
+        return Git(Shell(folder, self._shell.env), self._secrets)
 
     def looker(self, cancelled: Event) -> Callable[..., str]:
         """A function from git's arguments to its output, for commands that only look."""
@@ -239,17 +238,6 @@ class Git:
         )
         secret = self._secrets.withheld(prefix + name for name in names)
         return [*_DIFF, *options, "--", _literal(path), *(_excluded(it.removeprefix(prefix)) for it in secret)], secret
-
-    def _resolve_all(self, paths: Sequence[str]) -> list[str]:
-        resolved, problems = [], []
-        for path in paths:
-            try:
-                resolved.append(self._pipeline.resolve(path, follow=False))
-            except ToolError as error:
-                problems.append(str(error))
-        if problems:
-            raise ToolError("\n".join(problems))
-        return resolved
 
     def _checked_settings(self, cancelled: Event) -> list[str]:
         """The keys that the repository sets. Raises ToolError unless the repository is this folder's."""

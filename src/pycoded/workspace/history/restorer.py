@@ -27,8 +27,8 @@ _STILL_OPEN = "A command or a job is still running, so it may change more."
 class Restorer:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._recorder = workspace.recorder
-        self._planner = Planner(workspace.inventory, self._recorder)
+        self._recorder = workspace.project.recorder
+        self._planner = Planner(workspace.project.inventory, self._recorder)
         self._root = workspace.root
 
     def plan(self, turn_ids: Collection[str], cancelled: Event, *, redone: Collection[str] = ()) -> UndoPlan:
@@ -41,7 +41,7 @@ class Restorer:
         warnings += (_STILL_OPEN for step in originals if step.outcome == "open" and step.source != "tool")
         with self._recorder.journal() as journal:
             warnings += (_PRUNED for turn_id in turn_ids if journal.was_pruned(turn_id))
-        head = self._workspace.git.head() if turns else None
+        head = self._workspace.project.git.head() if turns else None
         by_commands = {change.path for step in originals if step.source != "tool" for change in step.changes}
         return replace(
             plan,
@@ -121,9 +121,9 @@ class Restorer:
                     problems[rename.key] = f"something is in the way at {os.fsdecode(rename.move.source)}"
         finally:
             self._recorder.note(turn, RecordedStep("tool", "", "done", moves=tuple(made)))
-        if (repository := self._workspace.inventory.top().repository) and any(made):
+        if (repository := self._workspace.project.inventory.top().repository) and any(made):
             moved = [self._root / os.fsdecode(move.destination) for move in made]
-            relink_submodules(repository, moved, self._workspace.inventory.repository)
+            relink_submodules(repository, moved, self._workspace.project.inventory.repository)
         folders = {made.now(path) for path in emptied}
         removable: set[str] = set()
         for path in sorted(folders, reverse=True):
@@ -135,7 +135,7 @@ class Restorer:
     def _secret_paths(self, steps: Sequence[RecordedStep], plan: UndoPlan) -> set[str]:
         """A secret file that was moved or copied is no less secret."""
         paths = {change.path for step in steps for change in step.changes} | {change.path for change in plan.changes}
-        secret = set(filter(self._workspace.secrets.has_secret_name, paths))
+        secret = set(filter(self._workspace.project.secrets.has_secret_name, paths))
         contents: set[str | None] = set()
         for step in steps:
             states = (state for each in step.changes if each.path in secret for state in (each.before, each.after))

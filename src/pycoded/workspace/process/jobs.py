@@ -74,10 +74,10 @@ class Job:
 
 
 class Jobs:
-    def __init__(self, shell: Shell) -> None:
-        self.on_change: Callable[[], None] = lambda: None  # from any thread, when one starts or ends
+    def __init__(self, shell: Shell, on_change: Callable[[tuple[str, ...]], None]) -> None:
         self.jobs: tuple[Job, ...] = ()  # oldest first
         self._shell = shell
+        self._on_change = on_change  # called under the lock, so that the last call tells the truth
         self._numbers = itertools.count(1)
         self._lock = Lock()
 
@@ -87,7 +87,8 @@ class Jobs:
 
     def start(self, command: str, on_end: Callable[[], None]) -> Job:
         def ended() -> None:
-            self.on_change()
+            with self._lock:
+                self._on_change(self.running)
             on_end()
 
         with self._lock:
@@ -96,7 +97,7 @@ class Jobs:
             job = Job(next(self._numbers), command, self._shell, ended)
             forgotten = [each for each in self.jobs if not each.is_running][:-MAX_ENDED]
             self.jobs = (*(each for each in self.jobs if each not in forgotten), job)
-        self.on_change()
+            self._on_change(self.running)
         return job
 
     def find(self, number: int) -> Job:

@@ -1,0 +1,59 @@
+"""What all the agents in one project folder share. Each agent's own work is in its `Workspace`."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pycoded.masking import Credentials
+from pycoded.workspace.credentials import CredentialFinder
+from pycoded.workspace.edit.write_recovery import recover_from_kill
+from pycoded.workspace.git.commands import Git
+from pycoded.workspace.identity import recognise, remember
+from pycoded.workspace.inventory import Inventory
+from pycoded.workspace.process.jobs import Jobs
+from pycoded.workspace.process.shell import Shell
+from pycoded.workspace.secrets import Denials, Secrets
+
+if TYPE_CHECKING:
+    from pycoded.workspace.history.recorder import Recorder
+
+
+class Project:
+    """Opening one moves a renamed project's settings in the config file, so refresh the config afterwards.
+
+    `on_credentials` gets those found around each command, and `on_jobs_change` the background commands now running.
+    Both may be called from any thread.
+    """
+
+    def __init__(
+        self,
+        root: Path,
+        command_env: Mapping[str, str],
+        *,
+        denials: Denials = tuple,
+        on_credentials: Callable[[Credentials], None] = lambda found: None,
+        on_jobs_change: Callable[[tuple[str, ...]], None] = lambda running: None,
+    ) -> None:
+        self.root = root.resolve()
+        self.notices = [*recognise(self.root), *recover_from_kill(self.root)]  # for the front end to show
+        self.shell = Shell(self.root, command_env)
+        self.credentials = CredentialFinder(self.root, self.shell.env, on_credentials)
+        self.secrets = Secrets(self.root, self.credentials.linked, self.credentials.find_links, denials)
+        self.git = Git(self.shell, self.secrets)
+        self.inventory = Inventory(self.root, self.git)
+        self.jobs = Jobs(self.shell, on_jobs_change)
+
+    @cached_property
+    def recorder(self) -> "Recorder":
+        """Loaded, and its store opened, only when something may change."""
+        from pycoded.workspace.history.recorder import Recorder
+
+        return Recorder(self.inventory, self.git)
+
+    def close(self) -> None:
+        """End every running command."""
+        self.shell.close()
+        if "recorder" in vars(self):
+            self.recorder.close()
+        remember(self.root)

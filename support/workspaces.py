@@ -1,0 +1,13 @@
+"""A Workspace on a Project of its own, with no rules and no agent."""
+
+import os
+from contextlib import closing, contextmanager
+
+from pycoded.workspace.project import Project
+from pycoded.workspace.workspace import Workspace
+
+
+@contextmanager
+def open_workspace(root, env=os.environ):
+    with closing(Project(root, env)) as project:
+        yield Workspace(project)
