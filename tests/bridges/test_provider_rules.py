@@ -6,7 +6,7 @@ import pytest
 from support.chat import Chat
 from support.server import ROUTES, Call, Failure, Reply
 
-from pycoded.bridges.failures import stream_with_retries
+from pycoded.bridges.failures import with_retries
 from pycoded.bridges.litellm_bridge import LiteLLMBridge
 from pycoded.config import UserConfig
 from pycoded.errors import ContextOverflowError, ModelRefusedError, ProviderError, TransientError
@@ -68,8 +68,7 @@ async def test_a_model_that_refuses_reasoning_summaries_is_asked_again_without(c
     message = "Unsupported parameter: 'reasoning.summary' is not supported with this model."
     server.script(Failure(400, message, "unsupported_parameter"), Reply("One"), Reply("Two"))
     for text in ("One", "Two"):
-        deltas = [each async for each in stream_with_retries(client.bridge, client.request(), lambda *_: None)]
-        assert deltas[-1].message.text == text
+        assert (await with_retries(client.reply, lambda *_: None)).text == text
     assert [b"summary" in request.raw for request in server.requests] == [True, False, False]
 
 

@@ -5,7 +5,7 @@ from email.utils import formatdate
 import pytest
 from support.server import Failure, Reply
 
-from pycoded.bridges.failures import stream_with_retries
+from pycoded.bridges.failures import with_retries
 from pycoded.errors import ProviderError, TransientError
 
 
@@ -15,8 +15,7 @@ def route():
 
 
 async def reply_with_retries(client, on_retry, **options):
-    deltas = [delta async for delta in stream_with_retries(client.bridge, client.request(), on_retry, **options)]
-    return deltas[-1].message
+    return await with_retries(client.reply, on_retry, **options)
 
 
 async def test_the_same_request_is_sent_again_and_the_partial_reply_is_dropped(client, server):

@@ -50,7 +50,7 @@ def test_whatever_happens_requests_stay_valid_turns_end_and_nothing_outside_the_
     for route in routes:
         for name, value in server.env(route).items():
             monkeypatch.setenv(name, value)
-    monkeypatch.setattr(retry.stream_with_retries, "__defaults__", ((0,) * len(retry.DELAYS),))
+    monkeypatch.setattr(retry.with_retries, "__defaults__", ((0,) * len(retry.DELAYS),))
     server.script(*[lambda request: model(request)] * MOST_REQUESTS)
 
     for seed in range(batch * BATCH, (batch + 1) * BATCH):

@@ -2,11 +2,18 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 
-from pycoded.bridges.bridge import Bridge
+from msgspec import structs
+
+from pycoded.bridges.bridge import Bridge, Request
 from pycoded.bridges.factory import BridgeFactory
 from pycoded.errors import PycodedError
+from pycoded.messages import UserMessage
 from pycoded.models.model import Model, ModelInfo, find
+
+MAX_REQUEST_IMAGE_BYTES = 14_000_000  # under 20 MB as base64
+LEFT_OUT = "[The image is left out of this request.]"
 
 
 class ActiveModel:
@@ -24,6 +31,24 @@ class ActiveModel:
                 self._match_info_to_login()
                 self._bridge = await self._factory.create(self.model)
             return self._bridge
+
+    async def takes_images(self) -> bool:
+        await self.bridge()  # so that a missing login is reported as that
+        return await self._factory.takes_images(self.model)
+
+    async def fit_images(self, request: Request) -> Request:
+        """Send only the newest images that the model can take. History keeps them all, for a later model."""
+        if not any(isinstance(message, UserMessage) and message.images for message in request.messages):
+            return request
+        room = MAX_REQUEST_IMAGE_BYTES if await self.takes_images() else 0
+        kept = []
+        for message in reversed(request.messages):
+            if isinstance(message, UserMessage) and message.images:
+                room -= sum(len(image.data) for image in message.images)
+                if room < 0:
+                    message = structs.replace(message, text=message.text + LEFT_OUT, images=())
+            kept.append(message)
+        return replace(request, messages=kept[::-1])
 
     async def look_up(self, on_unlisted: Callable[[Model], None]) -> None:
         """Load the bridge, then the model's window and prices. A failure is left for a request to report."""

@@ -95,7 +95,7 @@ class Compactor:
         model = self._connection.model
         request = Request(model, cut.instruction(focus), [UserMessage(cut.older_text())], (), conversation.id)
         stream = ReplyStream(self._tell_retries, self._clean, seconds)
-        completed = await stream.receive(await self._connection.bridge(), request)
+        completed = await stream.receive(self._connection, request)
         if usage := completed.message.usage:
             conversation.add(self._accounting.record(model, usage))
         if completed.stop == "refusal" or not completed.message.text.strip():

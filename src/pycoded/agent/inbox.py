@@ -11,7 +11,6 @@ from pycoded.agent.events import Listener, MessageQueued, Notice, QueuedMessageH
 from pycoded.agent.mentions import Typed, mentioned_paths
 from pycoded.agent.workers import in_worker, stop_if_cancelled
 from pycoded.auth.manager import AuthManager
-from pycoded.bridges.images import takes_images
 from pycoded.errors import ToolError
 from pycoded.messages import UserMessage
 from pycoded.workspace.workspace import Workspace
@@ -79,7 +78,7 @@ class Inbox:
             attachment = await in_worker(read, cancelled)
         finally:
             stop_if_cancelled(cancelled)
-        if attachment.images and not await takes_images(await self._connection.bridge()):
+        if attachment.images and not await self._connection.takes_images():
             raise ToolError(f"{self._connection.model} is not known to take images.")
         return attachment
 

@@ -79,12 +79,12 @@ class Requester:
         request = protocol.prepare(self._request(conversation))
         self.emit(RequestStarted())
         try:
-            return await stream.receive(await self.connection.bridge(), request)
+            return await stream.receive(self.connection, request)
         except ModelRefusedError as refused:
             self.emit(Notice(f"{self.clean(str(refused))}\nUsing {refused.fallback} instead.", "warning"))
             await self.connection.switch(refused.fallback)
             request = replace(request, model=refused.fallback, effort=None)
-            return await stream.receive(await self.connection.bridge(), request)
+            return await stream.receive(self.connection, request)
         except (PycodedError, asyncio.CancelledError):
             # The user has read this much, and may refer to it.
             conversation.add_reply(AssistantMessage(stream.partial_text))

@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import Callable
 from contextlib import aclosing
 
+from pycoded.agent.active_model import ActiveModel
 from pycoded.agent.events import Listener, Retrying
 from pycoded.bridges.bridge import Bridge, Request
-from pycoded.bridges.failures import stream_with_retries
+from pycoded.bridges.failures import with_retries
 from pycoded.errors import ProviderError
 from pycoded.masking import encodable
 from pycoded.messages import Completed, TextDelta
@@ -23,15 +24,17 @@ class ReplyStream:
     def partial_text(self) -> str:
         return encodable("".join(self._shown))
 
-    async def receive(self, bridge: Bridge, request: Request) -> Completed:
+    async def receive(self, model: ActiveModel, request: Request) -> Completed:
+        bridge = await model.bridge()
         try:
             async with asyncio.timeout(self._seconds):
-                return await self._stream(bridge, request)
+                sent = await model.fit_images(request)
+                return await with_retries(lambda: self._stream(bridge, sent), self._on_retry)
         except TimeoutError:
             raise ProviderError(f"The request timed out: no complete reply within {self._seconds:g} s.") from None
 
     async def _stream(self, bridge: Bridge, request: Request) -> Completed:
-        async with aclosing(stream_with_retries(bridge, request, self._on_retry)) as deltas:
+        async with aclosing(bridge.stream(request)) as deltas:
             async for delta in deltas:
                 if isinstance(delta, Completed):
                     return delta

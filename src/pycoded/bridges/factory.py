@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, TypeVar
 from pycoded.auth.logins import ChatGptLogin, KeyLogin, Login, ServerLogin
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.bridge import Bridge
-from pycoded.bridges.images import ImageFilter
 from pycoded.daemon_threads import in_daemon_thread
 from pycoded.errors import PycodedError
 from pycoded.models.model import OPENROUTER, Model, ModelInfo, find
@@ -39,8 +38,7 @@ class BridgeFactory:
 
     async def create(self, model: Model) -> Bridge:
         """Raises LoginError if there is no login for the model's provider."""
-        bridge = await in_daemon_thread(lambda: self._build(model.provider))
-        return ImageFilter(bridge, lambda: self._takes_images(model))
+        return await in_daemon_thread(lambda: self._build(model.provider))
 
     def is_subscription(self, provider: str) -> bool:
         return self._auth.is_subscription(provider)
@@ -65,7 +63,7 @@ class BridgeFactory:
                 listing.problems.append(f"Cannot list the models of {provider}. {error}")
         return listing
 
-    async def _takes_images(self, model: Model) -> bool:
+    async def takes_images(self, model: Model) -> bool:
         """A plan's models are newer than the table may be, and take images unless it says otherwise."""
         if self.is_subscription(model.provider):
             info = find(await in_daemon_thread(lambda: table_models(model.provider)), model)

@@ -3,18 +3,18 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from contextlib import aclosing, suppress
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
-from typing import Any
+from typing import Any, TypeVar
 
 from pycoded.auth.providers import is_sendable
-from pycoded.bridges.bridge import Bridge, Request
 from pycoded.errors import ContextOverflowError, LoginError, ProviderError, TransientError
 from pycoded.masking import encodable, mask
-from pycoded.messages import Delta, Json
+from pycoded.messages import Json
 
+T = TypeVar("T")
 LONGEST_DETAIL = 1000
 TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504, 520, 522, 524, 529}
 _BAD_KEY = re.compile(r"invalid_api_key|authentication_error|API key not valid")
@@ -123,26 +123,23 @@ def _retry_after(headers: Mapping[str, str], detail: str) -> float | None:
     return float(delay[1]) / (1000 if delay[2].lower() == "ms" else 1) if delay else None
 
 
-async def stream_with_retries(
-    bridge: Bridge,
-    request: Request,
+async def with_retries(
+    attempt: Callable[[], Awaitable[T]],
     on_retry: Callable[[int, int, float, str], None],
     delays: Sequence[float] = DELAYS,
-) -> AsyncGenerator[Delta, None]:
-    """Stream a reply, starting again after each transient failure.
+) -> T:
+    """Make the attempt again after each transient failure.
 
-    `on_retry(attempt, attempts, delay, reason)` comes before each wait and voids the deltas so far.
-    It counts retries: 1 of 2, then 2 of 2.
+    `on_retry(retry, retries, delay, reason)` is called before each wait: with 1 of 2, then 2 of 2.
     """
-    for failures in range(len(delays) + 1):
+    retries = 0
+    while True:
         try:
-            async with aclosing(bridge.stream(request)) as deltas:
-                async for delta in deltas:
-                    yield delta
-            return
+            return await attempt()
         except TransientError as error:
-            if failures == len(delays):
-                raise ProviderError(f"{error}\nGave up after {failures + 1} tries. {ADVICE}") from error
-            delay = delays[failures] if error.retry_after is None else min(error.retry_after, LONGEST_DELAY)
-            on_retry(failures + 1, len(delays), delay, str(error))
+            if retries == len(delays):
+                raise ProviderError(f"{error}\nGave up after {retries + 1} tries. {ADVICE}") from error
+            delay = delays[retries] if error.retry_after is None else min(error.retry_after, LONGEST_DELAY)
+            retries += 1
+            on_retry(retries, len(delays), delay, str(error))
         await asyncio.sleep(delay)
