@@ -120,10 +120,10 @@ async def test_a_server_gets_only_its_own_environment_and_session_and_ends_with_
 def test_a_server_ends_when_pycoded_is_killed(project):
     code = f"""
 import asyncio, os, pathlib
-from pycoded.external.source import Entry
+from pycoded.external.source import SourceEntry
 from pycoded.external.mcp.client import connect
 async def main():
-    async with connect(Entry("test", "mcp", {STDIO!r}, pathlib.Path.cwd(), {{}})) as source:
+    async with connect(SourceEntry("test", "mcp", {STDIO!r}, pathlib.Path.cwd(), {{}})) as source:
         print((await source.call("about", {{}}))["pid"], flush=True)
         os.kill(os.getpid(), 9)
 asyncio.run(main())

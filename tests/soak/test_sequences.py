@@ -9,7 +9,7 @@ from tests.soak.random_model import FILES, RandomModel
 from tests.soak.random_user import RandomUser, contents
 from tests.soak.scale import count
 
-from pycoded.bridges import failures as retry
+from pycoded.bridges import failures
 
 BATCH = count(20, 4)
 BATCHES = count(100, 3)
@@ -50,7 +50,7 @@ def test_whatever_happens_requests_stay_valid_turns_end_and_nothing_outside_the_
     for route in routes:
         for name, value in server.env(route).items():
             monkeypatch.setenv(name, value)
-    monkeypatch.setattr(retry.with_retries, "__defaults__", ((0,) * len(retry.DELAYS),))
+    monkeypatch.setattr(failures.with_retries, "__defaults__", ((0,) * len(failures.DELAYS),))
     server.script(*[lambda request: model(request)] * MOST_REQUESTS)
 
     for seed in range(batch * BATCH, (batch + 1) * BATCH):

@@ -45,12 +45,12 @@ UNKEPT_BYTES = 50_000
 KILLED = """
 import os, pathlib, sys, threading
 from tests.soak.test_undo_keeps_content import leave_huge_files_out
-from pycoded.workspace.history.steps import Turn
+from pycoded.workspace.history.steps import RecordedTurn
 from pycoded.workspace.project import Project
 from pycoded.workspace.workspace import Workspace
 leave_huge_files_out(setattr)
 workspace = Workspace(Project(pathlib.Path(sys.argv[1]), os.environ))
-workspace.record.turn = Turn(sys.argv[2], "", 0)
+workspace.record.turn = RecordedTurn(sys.argv[2], "", 0)
 workspace.run_command(f"{sys.argv[3]}; kill -9 $PPID", 60, threading.Event(), print)
 """
 

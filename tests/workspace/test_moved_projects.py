@@ -19,7 +19,6 @@ from pycoded.errors import ConfigError, ToolError
 from pycoded.messages import UserMessage
 from pycoded.store.conversations import Conversations
 from pycoded.workspace import identity
-from pycoded.workspace import identity as traits
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
 
 MOVED = "has moved from"
@@ -208,7 +207,7 @@ def test_entries_written_by_hand_for_a_path_keep_working(project, elsewhere):
 
 
 def test_where_a_reused_inode_cannot_be_told_apart_it_proves_no_move(project, elsewhere, monkeypatch):
-    monkeypatch.setattr(traits.Fingerprint, "of", lambda folder: traits.Fingerprint(folder.stat().st_ino, 0, 0))
+    monkeypatch.setattr(identity.Fingerprint, "of", lambda folder: identity.Fingerprint(folder.stat().st_ino, 0, 0))
     work_in(project)
     assert found_in(project.rename(elsewhere)) == kept("shop")
 
