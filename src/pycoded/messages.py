@@ -6,6 +6,7 @@ from msgspec import Struct
 
 Json = dict[str, Any]
 Stop = Literal["done", "length", "refusal"]
+CallOutcome = Literal["done", "failed", "rejected", "cancelled"]
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
@@ -47,11 +48,22 @@ class Image(Struct, frozen=True):
     data: bytes
 
 
+class UserCommand(Struct, frozen=True, omit_defaults=True):
+    """A `!command` that the user ran from the prompt."""
+
+    command: str
+    outcome: CallOutcome
+    output: str = ""
+
+
 class UserMessage(Struct, frozen=True, tag="user", omit_defaults=True):
     text: str
     is_note: bool = False  # written by pycoded for the model, not typed by the user
     images: tuple[Image, ...] = ()
     turn: str = ""  # the id of the turn that it begins, which checkpoints share
+    # What a note is about. These are for the transcript, and are never sent.
+    attached: str = ""  # a name and a summary, as in "a.py (3 lines)"
+    ran: UserCommand | None = None
 
 
 class AssistantMessage(Struct, frozen=True, tag="assistant", omit_defaults=True):
@@ -67,7 +79,13 @@ class ToolResult(Struct, frozen=True, tag="result", omit_defaults=True):
     call_id: str
     text: str
     is_error: bool = False
-    outcome: Literal["done", "failed", "rejected", "cancelled"] = "done"  # for display
+    # The rest is for the transcript, and is never sent.
+    outcome: CallOutcome = "done"
+    shown: str | None = None  # what the user saw, if that is not `text`
+    was_started: bool = True
+    was_approved: bool = False
+    steps: int = 0  # the calls that a program made
+    changed_lines: tuple[int, int] | None = None  # added and removed; None if it wrote nothing
 
 
 Message = UserMessage | AssistantMessage | ToolResult

@@ -89,6 +89,20 @@ def test_write_the_samples(open_chat, server, project, home):
     assert not [path for path in SAMPLES.glob("*.*") if bytes(project.parent) in path.read_bytes()]
 
 
+def test_write_the_transcript_sample(chat, server, project, home):
+    """Each fact that the transcript is drawn from."""
+    sample = Path(__file__).with_name("transcripts") / "with-facts.jsonl"
+    assert not sample.exists()
+    (project / "a.txt").write_text("one\n")
+    chat.session.run_command("echo 456; exit 3")
+    chat.finish()
+    edit = Call("edit_file", {"path": "a.txt", "old_text": "one", "new_text": "two\nthree"})
+    program = Call("execute_code", {"code": "codemode.call_tool('workspace.read_file', path='a.txt')\nprint(7)\n1 / 0"})
+    server.script(Reply(calls=[edit]), Reply(calls=[program]), Reply("Done."))
+    chat.say("Change @a.txt", YES)
+    shutil.copyfile(*home.glob(".ruby_coded/conversations/*/*.jsonl"), sample)
+
+
 def test_write_the_checkpoint_sample(project, home):
     """Each thing that format 2 added: data, a file in pieces, a moved folder and a job."""
     os.umask(0o022)

@@ -10,7 +10,16 @@ from pycoded.agent.active_model import ActiveModel
 from pycoded.agent.calls.runner import CallRunner
 from pycoded.agent.compaction import Compactor
 from pycoded.agent.conversation import CUT_SHORT, Conversation, Running
-from pycoded.agent.events import HistoryReplaced, Listener, Notice, Outcome, QueueEmptied, ReplyFinished, Status
+from pycoded.agent.events import (
+    CallTally,
+    HistoryReplaced,
+    Listener,
+    Notice,
+    Outcome,
+    QueueEmptied,
+    ReplyFinished,
+    Status,
+)
 from pycoded.agent.inbox import Inbox
 from pycoded.agent.permissions.approval import RuntimeMode
 from pycoded.agent.permissions.policy import ExecutionPolicy
@@ -124,7 +133,8 @@ class Agent:
 
     async def _run_calls(self, reply: AssistantMessage, refusal: str | None) -> Outcome | None:
         """Return an outcome if the turn must end. However this ends, the reply enters history with its results."""
-        runner = CallRunner(reply.calls, self.policy, self.workspace, self.auth, self._emit)
+        tally = CallTally(self._emit)
+        runner = CallRunner(reply.calls, self.policy, self.workspace, self.auth, tally)
         record = self.workspace.record
         first_step = len(record.steps)
         if reply.calls:
@@ -133,7 +143,9 @@ class Agent:
             return await runner.run(refusal)
         finally:
             changed = tuple(change.path for step in record.steps[first_step:] for change in step.changes)
-            self.conversation.add_reply(structs.replace(reply, changed=changed), runner.results.in_order())
+            noted = partial(tally.added_to, approved=self.policy.take_approved(), counts_lines=self.policy.is_attended)
+            results = [noted(result) for result in runner.results.in_order()]
+            self.conversation.add_reply(structs.replace(reply, changed=changed), results)
 
     async def _hear_first(self, text: str, turn: str) -> None:
         """The message is on screen already, so it enters history even if its attachments never do."""

@@ -38,7 +38,7 @@ class Target:
     written: str
     location: Path  # with links resolved
     relative: str | None  # None outside the root
-    seems_inside: bool  # going by what was written
+    seems_inside: bool  # whether it is under the root before links are resolved
 
     @property
     def name(self) -> str:
@@ -46,7 +46,7 @@ class Target:
 
 
 def locate(root: Path, mention: str) -> Target | None:
-    """None if it names nothing. A sentence's punctuation may follow a name."""
+    """The path that a mention names, with or without the punctuation that ends it; None if there is none."""
     for written in filter(None, (mention, mention.rstrip(_PUNCTUATION))):
         if os.path.exists(path := root / (os.path.expanduser(written) if written.startswith("~/") else written)):
             location = path.resolve()
@@ -86,7 +86,7 @@ def _check_size(size: int, limit: int) -> None:
 
 def _text(target: Target, file: BinaryIO, cancelled: Event) -> Attachment:
     page = read_page(target.name, file, 1, MAX_LINES, BODY_BYTES, cancelled)
-    total = f"{page.total_lines:,} line{'s' * (page.total_lines != 1)}"
+    total = "1 line" if page.total_lines == 1 else f"{page.total_lines:,} lines"
     if page.is_cut:
         summary = f"cut to the first {page.next_byte:,} bytes of {total}"
     elif len(page.lines) < page.total_lines:
@@ -100,6 +100,7 @@ def _text(target: Target, file: BinaryIO, cancelled: Event) -> Attachment:
 
 def _listing(folder: Path) -> Attachment:
     with os.scandir(folder) as entries:
-        names = sorted(entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries)
+        names = sorted(f"{entry.name}/" if entry.is_dir(follow_symlinks=False) else entry.name for entry in entries)
     cut = f"cut to the first {PAGE_ROWS} of " if len(names) > PAGE_ROWS else ""
-    return Attachment(f"folder, {cut}{len(names):,} name{'s' * (len(names) != 1)}", "\n".join(names[:PAGE_ROWS]))
+    total = "1 name" if len(names) == 1 else f"{len(names):,} names"
+    return Attachment(f"folder, {cut}{total}", "\n".join(names[:PAGE_ROWS]))

@@ -1,19 +1,22 @@
 """All that the agent tells a front end. A listener may be called from the agent's thread or a tool's."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
 
+from msgspec import structs
+
 from pycoded.agent.mentions import Typed
 from pycoded.agent.permissions.approval import Approval, Decision, RuntimeMode
 from pycoded.agent.plans import Clarification
-from pycoded.messages import AssistantMessage, CallDelta, Json, Message, ReasoningDelta, TextDelta, Usage
+from pycoded.messages import AssistantMessage, CallDelta, Json, Message, ReasoningDelta, TextDelta, ToolResult, Usage
+from pycoded.messages import CallOutcome as CallOutcome
 from pycoded.models.model import Model
 from pycoded.workspace.edit.changes import ChangeSet
 
 Level = Literal["info", "warning", "error"]
-CallOutcome = Literal["done", "failed", "rejected", "cancelled"]
 
 
 class Outcome(StrEnum):
@@ -190,3 +193,35 @@ Event = (
     | HistoryReplaced
 )
 Listener = Callable[[Event], None]
+
+
+class CallTally:
+    """Passes on the events of one reply's calls, and keeps what the transcript needs to draw those calls again."""
+
+    def __init__(self, emit: Listener) -> None:
+        self._emit = emit
+        self._started: set[str] = set()
+        self._steps: Counter[str] = Counter()
+        self._finished: dict[str, CallFinished] = {}
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case CallStarted(call_id):
+                self._started.add(call_id)
+            case StepFinished(call_id):
+                self._steps[call_id] += 1
+            case CallFinished(call_id):
+                self._finished[call_id] = event
+        self._emit(event)
+
+    def added_to(self, result: ToolResult, approved: Container[str], *, counts_lines: bool) -> ToolResult:
+        """Counting lines takes a diff, which is free only where one was made for review."""
+        finished = self._finished[result.call_id]
+        return structs.replace(
+            result,
+            shown=None if finished.result == result.text else finished.result,
+            was_started=result.call_id in self._started,
+            was_approved=result.call_id in approved,
+            steps=self._steps[result.call_id],
+            changed_lines=finished.changes.line_counts() if counts_lines else None,
+        )

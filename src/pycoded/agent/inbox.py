@@ -1,4 +1,4 @@
-"""What the user says reaches the model through here."""
+"""Queues the messages that are sent during a turn, and attaches the paths that a message mentions."""
 
 import threading
 from functools import partial
@@ -85,5 +85,6 @@ class Inbox:
     def _note(self, target: Target, attachment: Attachment) -> UserMessage:
         if page := attachment.page:
             self._workspace.ledger.record_shown(page, on_disk=True)
-        text = f"[Attached: {target.name} ({attachment.summary})]\n{attachment.body}"
-        return UserMessage(self._clean(text), is_note=True, images=tuple(attachment.images))
+        label = f"{target.name} ({attachment.summary})"
+        text = self._clean(f"[Attached: {label}]\n{attachment.body}")
+        return UserMessage(text, is_note=True, images=tuple(attachment.images), attached=self._clean(label))

@@ -9,6 +9,7 @@ from pycoded.agent.events import CallFinished, CallOutcome, CallOutput, Listener
 from pycoded.agent.workers import in_worker, stop_if_cancelled
 from pycoded.errors import ToolError
 from pycoded.masking import MaskedStream
+from pycoded.messages import UserCommand, UserMessage
 from pycoded.tools.assistant.results import output_of
 from pycoded.workspace.process.shell import MAX_TIMEOUT_SECONDS
 
@@ -36,6 +37,7 @@ async def run_user_command(agent: Agent, emit: Listener, command: str) -> None:
         agent.auth.learn(await in_worker(look, cancelled))  # the command may have written a secret file
         output = agent.auth.known().mask_output(output_of(result, "Send the output to a file to keep it all."))
         report = "\n".join(filter(None, (ending, output))) or "(no output)"
-    emit(CallFinished(CALL_ID, outcome, clean(report)))
-    agent.conversation.add_note(clean(f"[The user ran: {command}]\n{report}"))
+    ran = UserCommand(clean(command), outcome, clean(report))
+    emit(CallFinished(CALL_ID, outcome, ran.output))
+    agent.conversation.add_user(UserMessage(clean(f"[The user ran: {command}]\n{report}"), is_note=True, ran=ran))
     stop_if_cancelled(cancelled)

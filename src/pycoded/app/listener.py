@@ -1,19 +1,32 @@
-"""Writes the agent's events into State."""
+"""Writes the agent's events into State, and the transcript of a saved conversation too."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+
+import msgspec
 
 from pycoded.agent import events
 from pycoded.agent.permissions.approval import Approval, Decision
 from pycoded.agent.plans import Clarification
 from pycoded.app.questions import Choice, Dialog
-from pycoded.app.saved_entries import entries_of
-from pycoded.app.state import CallEntry, NoticeEntry, ReasoningEntry, ReplyEntry, State, UserEntry
-from pycoded.messages import CallDelta, ReasoningDelta, TextDelta
+from pycoded.app.state import CallEntry, Entry, NoticeEntry, ReasoningEntry, ReplyEntry, State, UserEntry
+from pycoded.messages import (
+    AssistantMessage,
+    CallDelta,
+    Json,
+    Message,
+    ReasoningDelta,
+    TextDelta,
+    ToolCall,
+    ToolResult,
+    UserCommand,
+    UserMessage,
+)
 
 LIVE_OUTPUT_CHARACTERS = 4000
 STEP_CHARACTERS = 200
+_YOU_RAN = "you ran"
 
 
 class StateListener:
@@ -53,7 +66,7 @@ class StateListener:
                     state.queued.clear()
                     state.unsent += unsent
                 case events.UserCommandStarted(call_id, command):
-                    self._start_call(call_id, CallEntry("you ran", {"command": command}, is_users=True))
+                    self._start_call(call_id, CallEntry(_YOU_RAN, {"command": command}, is_users=True))
                 case events.RequestStarted():
                     self._reply_start, self._streaming, state.activity = len(state.entries), None, "waiting"
                     self._calls.clear()
@@ -88,7 +101,7 @@ class StateListener:
                     state.hurry()
                 case events.HistoryReplaced(transcript):
                     with state.edit(0):
-                        state.entries[:] = entries_of(transcript)
+                        state.entries[:] = _saved_entries(transcript)
                         state.turn_start = len(state.entries)
 
     def _start_call(self, call_id: str, entry: CallEntry) -> None:
@@ -135,3 +148,40 @@ class StateListener:
         for index, entry in (self._calls[call_id] for call_id in call_ids if call_id in self._calls):
             with self._state.edit(index):
                 yield entry
+
+
+def _saved_entries(messages: Sequence[Message]) -> Iterator[Entry]:
+    calls: dict[str, ToolCall] = {}
+    for message in messages:
+        match message:
+            case UserMessage(text, is_note=False):
+                yield UserEntry(text)
+            case UserMessage(attached=attached) if attached:
+                yield NoticeEntry(f"Attached {attached}.")
+            case UserMessage(ran=UserCommand(command, outcome, output)):
+                yield CallEntry(_YOU_RAN, {"command": command}, outcome, output=output, is_users=True)
+            case AssistantMessage(text, reasoning):
+                if reasoning:
+                    yield ReasoningEntry([reasoning])
+                if text:
+                    yield ReplyEntry([text])
+                calls = {call.id: call for call in message.calls}
+            case ToolResult(call_id, was_started=True):
+                yield _saved_call(calls[call_id], message)
+
+
+def _saved_call(call: ToolCall, result: ToolResult) -> CallEntry:
+    try:
+        arguments = msgspec.json.decode(call.arguments, type=Json)
+    except (ValueError, RecursionError):
+        arguments = {}
+    output = result.text if result.shown is None else result.shown
+    return CallEntry(
+        call.name,
+        arguments,
+        result.outcome,
+        result.steps,
+        result.was_approved,
+        output,
+        saved_lines=result.changed_lines,
+    )

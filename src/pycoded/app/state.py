@@ -48,6 +48,7 @@ class CallEntry:
     output: str = ""  # the tail of live output while it runs, then the result
     changes: ChangeSet = ChangeSet()
     is_users: bool = False  # a command run from the prompt, whose output stays in view
+    saved_lines: tuple[int, int] | None = None  # added and removed: all that a saved call keeps of `changes`
 
 
 Entry = UserEntry | ReplyEntry | ReasoningEntry | NoticeEntry | CallEntry

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import threading
 import uuid
 import weakref
@@ -16,12 +17,14 @@ from msgspec import Struct, structs
 
 from pycoded.agent.conversation import ConversationRecord, Said
 from pycoded.errors import PycodedError
-from pycoded.messages import AssistantMessage, ToolCall, UserMessage
+from pycoded.messages import AssistantMessage, CallOutcome, Json, ToolCall, ToolResult, UserCommand, UserMessage
 
 VERSION = 1
 TITLE_CHARACTERS = 200
 MAX_HEADER_BYTES = 4096
 _UNREADABLE = (ValueError, RecursionError)
+_ATTACHED = re.compile(r"\[Attached: (.*)\]\n")
+_USER_RAN = re.compile(r"\[The user ran: (.*?)\]\n", re.DOTALL)
 _RECORDS: msgspec.json.Decoder[ConversationRecord] = msgspec.json.Decoder(ConversationRecord)
 
 
@@ -44,10 +47,17 @@ class LineWriter:
     def line(self, record: ConversationRecord) -> bytes:
         match record:
             case Said(UserMessage() as message):
-                record = Said(structs.replace(message, text=self._mask(message.text)))
+                record = Said(self._mask_message(message))
             case Said(AssistantMessage() as reply, results):
-                record = Said(self._mask_reply(reply), results)
+                record = Said(self._mask_reply(reply), tuple(map(_without_repeated_error, results)))
         return msgspec.json.encode(record) + b"\n"
+
+    def _mask_message(self, message: UserMessage) -> UserMessage:
+        text, ran = self._mask(message.text), message.ran
+        if ran:
+            command, output = self._clean(ran.command), self._clean(ran.output)
+            ran = UserCommand(command, ran.outcome, "" if output == _output_in(text, command) else output)
+        return structs.replace(message, text=text, ran=ran, attached=message.attached and self._clean(message.attached))
 
     def _mask_reply(self, reply: AssistantMessage) -> AssistantMessage:
         mask = self._mask
@@ -81,10 +91,62 @@ def read_records(data: bytes, path: Path) -> tuple[list[ConversationRecord], int
     records, damaged = [], 0
     for line in lines[bool(header) :]:
         try:
-            records.append(_RECORDS.decode(line.strip(b"\0")))  # a power cut can leave zeros before a good record
+            record = _RECORDS.decode(line.strip(b"\0"))  # a power cut can leave zeros before a good record
         except _UNREADABLE:
             damaged += 1
+        else:
+            records.append(_with_facts(record))
     return ([_unsigned(record) for record in records] if damaged else records), damaged
+
+
+def _with_facts(record: ConversationRecord) -> ConversationRecord:
+    """Fill in what a line leaves out: facts that 0.1.0 saved only as text, and long ones that repeat the text."""
+    match record:
+        case Said(UserMessage(is_note=True) as note):
+            return Said(_note_with_facts(note))
+        case Said(reply, results) if any(result.is_error for result in results):
+            return Said(reply, tuple(map(_with_shown_error, results)))
+    return record
+
+
+def _note_with_facts(note: UserMessage) -> UserMessage:
+    if ran := note.ran or _command_saved_by_0_1_0(note.text):
+        output = ran.output or _output_in(note.text, ran.command)
+        return structs.replace(note, ran=structs.replace(ran, output=output))
+    if not note.attached and (heading := _ATTACHED.match(note.text)):
+        return structs.replace(note, attached=heading[1])
+    return note
+
+
+def _command_saved_by_0_1_0(note: str) -> UserCommand | None:
+    if not (heading := _USER_RAN.match(note)):
+        return None
+    outcome: CallOutcome = "done"
+    if note.startswith("Exit code: ", heading.end()):
+        outcome = "failed"
+    elif note.startswith("Stopped by the user.", heading.end()):
+        outcome = "cancelled"
+    return UserCommand(heading[1], outcome)
+
+
+def _output_in(note: str, command: str) -> str:
+    return note.removeprefix(f"[The user ran: {command}]\n")
+
+
+def _with_shown_error(result: ToolResult) -> ToolResult:
+    return structs.replace(result, shown=_error_in(result)) if result.shown is None else result
+
+
+def _without_repeated_error(result: ToolResult) -> ToolResult:
+    return structs.replace(result, shown=None) if result.is_error and result.shown == _error_in(result) else result
+
+
+def _error_in(result: ToolResult) -> str | None:
+    """An error reaches the model as a JSON object of texts, and the user as those texts, one after another."""
+    if result.is_error:
+        with suppress(*_UNREADABLE):
+            return "\n".join(map(str, msgspec.json.decode(result.text, type=Json).values()))
+    return None
 
 
 def _unsigned(record: ConversationRecord) -> ConversationRecord:

@@ -35,6 +35,7 @@ class ExecutionPolicy:
         """With no reviewer, the run is unattended: all that no rule denies is allowed, and nothing is asked."""
         self._registry = registry
         self._reviewer = reviewer
+        self._approved: set[str] = set()
         self._emit = emit
         self.rules = rules
         self.is_attended = reviewer is not None
@@ -121,10 +122,18 @@ class ExecutionPolicy:
         asked = time.monotonic()
         decision = await self._reviewer(approval)
         self.seconds_waited += time.monotonic() - asked
+        self._approved.difference_update(approval.call_ids)  # of a program's several answers, the last counts
+        if decision.approved:
+            self._approved.update(approval.call_ids)
         self.approve_all |= decision.approve_all and self.mode is RuntimeMode.AGENT
         if decision.approved and decision.always and approval.always:
             await self._remember(verdict)
         return decision
+
+    def take_approved(self) -> set[str]:
+        """The ids of the calls that the user has approved since this was last asked."""
+        approved, self._approved = self._approved, set()
+        return approved
 
     async def _remember(self, verdict: Verdict) -> None:
         assert self.rules is not None

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
 from rich.segment import Segment
 
@@ -31,7 +30,6 @@ _MARKS = {
 }
 _FILE_TEXT = ("content", "old_text", "new_text")  # arguments that the diff shows better
 _VERDICTS = {"pending": "waiting for approval", "rejected": "rejected", "cancelled": "cancelled"}
-_SIGNS: tuple[Literal["+", "-"], ...] = ("+", "-")
 _GUTTER = (Segment("  │ ", theme.MUTED),)
 
 
@@ -121,7 +119,7 @@ def _summary(entry: CallEntry) -> tuple[str, str]:
 
 
 def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def _as_text(value: object) -> str:
@@ -133,12 +131,12 @@ def _brief(text: str) -> str:
 
 
 def _outcome(entry: CallEntry) -> Iterator[Segment]:
-    if entry.status in ("done", "pending") and entry.changes:
-        added, removed = (sum(change.count(sign) for change in entry.changes) for sign in _SIGNS)
-        yield from count_spans(added, removed)
+    changed_lines = entry.changes.line_counts() or entry.saved_lines
+    if entry.status in ("done", "pending") and changed_lines:
+        yield from count_spans(*changed_lines)
     elif entry.status == "done" and not _program(entry) and (lines := entry.output.strip().count("\n")):
         yield Segment(f" · {lines + 1:,} lines", theme.MUTED)
-    if entry.status == "rejected" and entry.changes:
+    if entry.status == "rejected" and changed_lines:
         yield Segment(" · partly applied", theme.WARNING)
     elif verdict := _VERDICTS.get(entry.status):
         yield Segment(f" · {verdict}", theme.WARNING)

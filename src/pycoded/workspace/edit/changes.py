@@ -166,6 +166,12 @@ class ChangeSet:
     def __len__(self) -> int:
         return len(self.changes)
 
+    def line_counts(self) -> tuple[int, int] | None:
+        """The lines added and removed, or None if the set is empty."""
+        if not self.changes:
+            return None
+        return sum(change.count("+") for change in self), sum(change.count("-") for change in self)
+
 
 def is_directory(node: Node | None) -> bool:
     return node is not None and node.kind == "directory"

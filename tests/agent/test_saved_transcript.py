@@ -1,0 +1,91 @@
+"""A transcript that is drawn from a saved conversation looks as it did."""
+
+import pytest
+from support.chat import NO, YES
+from support.server import Call, Reply
+
+from pycoded.agent.permissions.approval import Decision
+from pycoded.tui.render.calls import CallLine
+from pycoded.tui.render.rows import text_of
+from pycoded.workspace.edit.selection import Selection
+
+TOKEN = "ghp_" + "a1B2c3D4e5" * 3 + "a1B2c3"
+
+
+def rows(chat):
+    return [(text_of(CallLine(call).render(200)[0].body), call.status, call.output) for call in chat.calls]
+
+
+def reopen(chat):
+    wanted = chat.session.agent.conversation.id
+    chat.say("/new")
+    chat.wait(lambda: not chat.calls)
+    chat.say(f"/resume {wanted}")
+
+
+def run(chat, command):
+    chat.session.run_command(command)
+    chat.finish()
+
+
+@pytest.fixture
+def saved(home):
+    return lambda: "".join(path.read_text() for path in home.glob(".ruby_coded/conversations/*/*.jsonl"))
+
+
+def test_every_kind_of_row_is_the_same_after_a_resume(chat, server, project):
+    (project / "a.txt").write_text("one\n")
+    read = "codemode.call_tool('workspace.read_file', path='a.txt')\n"
+    calls = [
+        Call("edit_file", {"path": "a.txt", "old_text": "one", "new_text": "two\nthree"}),
+        Call("execute_code", {"code": read * 3}),
+        Call("execute_code", {"code": read + "print('so far')\n1 / 0"}),
+        Call("read_file", {"path": "missing"}),
+    ]
+    refused = [Call("run_command", {"command": "touch b"}), Call("read_file", {"path": "never started"})]
+    server.script(*(Reply(calls=[call]) for call in calls), Reply(calls=refused))
+    run(chat, "echo 'Exit code: 1'")
+    run(chat, "echo '[a]\nb'; exit 2")
+    chat.say("Change @a.txt", YES, NO)
+    before = rows(chat)
+    assert [status for _, status, _ in before] == ["done", "failed", "done", "done", "failed", "failed", "rejected"]
+    assert before[2][0].endswith("+2 −1 · approved") and "3 steps" in before[3][0]
+    reopen(chat)
+    assert rows(chat) == before
+    assert "Attached a.txt (1 line)." in chat.notices
+
+
+def test_a_partly_applied_edit_still_says_so_after_a_later_turn_is_undone(chat, server, project):
+    code = "for name in 'ab':\n    codemode.call_tool('workspace.write_file', path=name, content='1')"
+    server.script(Reply(calls=[Call("execute_code", {"code": code})]), Reply("Done."), Reply("Later."))
+    chat.send("write")
+    approval = chat.next_approval()
+    chat.session.decide(approval, Decision(True, rejected=frozenset(Selection(approval.changes).parts[1:])))
+    chat.finish()
+    before = rows(chat)
+    chat.say("more")
+    chat.say("/undo")
+    chat.state.dialog.choices[0].choose()
+    chat.finish()
+    assert "Later." not in chat.replies
+    assert rows(chat) == before and "partly applied" in before[0][0]
+
+
+def test_facts_are_masked_and_long_ones_are_saved_once(chat, server, project, saved):
+    (project / TOKEN).write_text("one\n")
+    server.script(Reply(calls=[Call("execute_code", {"code": "print('pr' + 'inted')\n1 / 0"})]), Reply("Done."))
+    run(chat, f"echo {TOKEN} $((123000 + 456))")
+    chat.say(f"See @{TOKEN}")
+    assert '"attached"' in saved() and '"ran"' in saved() and TOKEN not in saved()
+    assert saved().count("123456") == saved().count("printed") == 1
+
+
+@pytest.mark.parametrize("route", ["anthropic", "openrouter", "codex"])
+def test_facts_are_not_sent(open_chat, server, project, route):
+    chat = open_chat(route)
+    (project / "a.txt").write_text("one\n")
+    server.script(Reply(calls=[Call("write_file", {"path": "b", "content": "1"})]), Reply("Done."))
+    run(chat, "true")
+    chat.say("See @a.txt", YES)
+    sent = server.requests[-1].raw.decode()
+    assert not [name for name in ("attached", "ran", "outcome", "was_approved", "changed_lines") if f'"{name}"' in sent]
