@@ -14,7 +14,7 @@ from pycoded.errors import ConfigError
 from pycoded.messages import Json
 from pycoded.yaml_text import YamlError, dump_settings, lower_keys, parse_settings, read_settings_file
 
-Effect = Literal["allow", "deny"]
+Ruling = Literal["allow", "deny"]
 PROJECT_TOOLS_FILES = (".ruby_coded/tools.yaml", ".mcp.json")
 _TEXT_KEYS = ("model", "key")  # text, even if all digits
 
@@ -46,7 +46,7 @@ class _Settings(msgspec.Struct):
 class _Shape(msgspec.Struct):
     user_config: _Settings | None = None
     providers: dict[str, Json | None] | None = None
-    permissions: dict[str, dict[Effect, list[Any] | None] | None] | None = None
+    permissions: dict[str, dict[Ruling, list[Any] | None] | None] | None = None
     tool_consents: dict[str, dict[str, str] | None] | None = None
 
 
@@ -94,11 +94,11 @@ class UserConfig:
         with self.edit() as data:
             _section_to_edit(data, "user_config")["model"] = name
 
-    def permissions(self, project: Path) -> list[tuple[Effect, object]]:
+    def permissions(self, project: Path) -> list[tuple[Ruling, object]]:
         return [
-            (effect, entry)
+            (ruling, entry)
             for lists in _permission_lists(self._section("permissions"), project)
-            for effect, entries in lists.items()
+            for ruling, entries in lists.items()
             for entry in entries or ()
         ]
 
@@ -111,14 +111,14 @@ class UserConfig:
             for entry in lists["deny"]
         ]
 
-    def add_permission(self, project: Path, effect: Effect, entry: str) -> None:
+    def add_permission(self, project: Path, ruling: Ruling, entry: str) -> None:
         with self.edit() as data:
-            _extend(_section_to_edit(_section_to_edit(data, "permissions"), str(project)), effect, [entry])
+            _extend(_section_to_edit(_section_to_edit(data, "permissions"), str(project)), ruling, [entry])
 
-    def remove_permission(self, project: Path, effect: Effect, entry: object) -> None:
+    def remove_permission(self, project: Path, ruling: Ruling, entry: object) -> None:
         with self.edit() as data:
             for lists in _permission_lists(_section_to_edit(data, "permissions"), project):
-                lists[effect] = [each for each in lists.get(effect) or () if each != entry]
+                lists[ruling] = [each for each in lists.get(ruling) or () if each != entry]
 
     def tool_consent(self, project: Path, source: str) -> str:
         return str((self._section("tool_consents").get(str(project)) or {}).get(source, ""))
@@ -134,7 +134,7 @@ class UserConfig:
         """
         name = str(project)
         own = self._section("permissions").get(name) or {}
-        denied = [*(own.get("deny") or ()), *(rule for effect, rule in self.permissions(project) if effect == "deny")]
+        denied = [*(own.get("deny") or ()), *(rule for ruling, rule in self.permissions(project) if ruling == "deny")]
         return ProjectSettings(
             name in (self._section("user_config").get("trusted_directories") or ()),
             own.get("allow") or [],
@@ -148,9 +148,9 @@ class UserConfig:
         with self.edit() as data:
             if settings.is_trusted:
                 _extend(_section_to_edit(data, "user_config"), "trusted_directories", [str(project)])
-            for effect, rules in (("allow", settings.allow), ("deny", settings.deny)):
+            for ruling, rules in (("allow", settings.allow), ("deny", settings.deny)):
                 if rules:
-                    _extend(_section_to_edit(_section_to_edit(data, "permissions"), str(project)), effect, rules)
+                    _extend(_section_to_edit(_section_to_edit(data, "permissions"), str(project)), ruling, rules)
             if settings.consents:
                 _section_to_edit(_section_to_edit(data, "tool_consents"), str(project)).update(settings.consents)
 

@@ -15,7 +15,7 @@ from pycoded.agent.streaming import ReplyStream
 from pycoded.bridges.bridge import Request
 from pycoded.errors import ContextOverflowError, ModelRefusedError, ProviderError, PycodedError
 from pycoded.messages import AssistantMessage, Completed
-from pycoded.tools.external import sources_note
+from pycoded.tools.registry import sources_note
 from pycoded.tools.tool import Reach
 
 

@@ -25,7 +25,7 @@ _NAMES_WORKSPACE = re.compile(r"""(?<!["'])\bworkspace\b""")  # as a variable, n
 _COMPILE_ONLY = "if __name__: return\n"
 
 
-class Sandbox:
+class WorkerPool:
     """Workers get an empty environment, and end when their pipe to this process closes."""
 
     def __init__(self) -> None:

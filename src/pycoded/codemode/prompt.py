@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from pycoded.messages import Json
-from pycoded.tools.external import are_few, sources_note
+from pycoded.tools.registry import are_few, sources_note
 from pycoded.tools.tool import Tool
 
 MODULES = "json re math collections itertools functools hashlib fnmatch os.path"

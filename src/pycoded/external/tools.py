@@ -17,8 +17,7 @@ from pycoded.external.declarations import Declaration
 from pycoded.external.source import RemoteTool
 from pycoded.masking import encodable
 from pycoded.messages import Json, ToolSchema
-from pycoded.tools.external import are_few
-from pycoded.tools.registry import FUNCTION_NAME
+from pycoded.tools.registry import FUNCTION_NAME, are_few
 from pycoded.tools.tool import Effect, Reach, Risk, Tool
 
 MAX_TOOLS = 2000  # for each source

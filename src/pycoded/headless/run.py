@@ -33,9 +33,8 @@ from pycoded.headless.records import Change, Result, RunRecorder, Start, counts
 from pycoded.messages import Usage
 from pycoded.models.model import Model
 from pycoded.store.conversations import Conversations
-from pycoded.tools.external import are_few
 from pycoded.tools.programs import program_tools
-from pycoded.tools.registry import Registry
+from pycoded.tools.registry import Registry, are_few
 from pycoded.tools.tool import Tool
 from pycoded.workspace.process.shell import allowed_environment
 from pycoded.workspace.workspace import Workspace

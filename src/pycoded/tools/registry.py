@@ -1,11 +1,16 @@
-"""The tools that a model can be offered, by name."""
+"""The tools by name, and how much a request says of the external ones."""
 
+import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pycoded.tools.tool import Tool
 
 FUNCTION_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")  # what every provider takes
+MAX_OFFERED_TOOLS = 16
+MAX_OFFERED_BYTES = 8 * 1024
+NAMED_SOURCES = 12
 
 
 class Registry:
@@ -41,3 +46,24 @@ def _find(tools: Mapping[str, Tool], name: str) -> Tool | None:
     """Also take a name that a model dressed up, as in `tools--read_file_tool`."""
     plain = name.rpartition("--")[2]
     return tools.get(name) or tools.get(plain) or tools.get(plain.removesuffix("_tool"))
+
+
+def are_few(tools: Sequence[Tool]) -> bool:
+    """Whether they are worth describing in full."""
+    return len(tools) <= MAX_OFFERED_TOOLS and (
+        sum(len(json.dumps([tool.name, tool.description, tool.schema.parameters])) for tool in tools)
+        <= MAX_OFFERED_BYTES
+    )
+
+
+def sources_note(tools: Iterable[Tool]) -> str:
+    """A line to append, or nothing if no tool is external."""
+    counts = sorted(Counter(tool.source for tool in tools if tool.source).items())
+    if not counts:
+        return ""
+    names = [f"{source} ({count})" for source, count in counts[:NAMED_SOURCES]]
+    names += [f"{len(counts) - NAMED_SOURCES} more sources"] * (len(counts) > NAMED_SOURCES)
+    return (
+        f"\nExternal tools, by source: {', '.join(names)}. In a program, codemode.search_tools(query) gives their "
+        'names and inputs, and codemode.call_tool("source.tool",…) calls one. Filter big results there.'
+    )

@@ -9,7 +9,6 @@ from itertools import pairwise
 from pathlib import Path
 from threading import Event
 
-from pycoded.agent.permissions.programs import EVALUATORS, OPAQUE, SHELLS
 from pycoded.agent.permissions.script import (
     Folders,
     Script,
@@ -22,6 +21,7 @@ from pycoded.agent.permissions.script import (
     is_option,
     read_script,
 )
+from pycoded.agent.permissions.shell_rules import EVALUATORS, OPAQUE, SHELLS
 from pycoded.errors import ToolError
 from pycoded.workspace.git.commands import Git
 from pycoded.workspace.git.unsaved_work import Work

@@ -7,8 +7,8 @@ import msgspec
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from pycoded.agent.permissions.programs import started_by
 from pycoded.agent.permissions.script import Script, ScriptStep, as_glob
+from pycoded.agent.permissions.shell_rules import started_by
 from pycoded.workspace.process.parser_process import serve
 
 MAX_NESTING = 100  # of the tree, in which each `&&` is a level

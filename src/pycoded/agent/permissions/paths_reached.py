@@ -11,7 +11,7 @@ from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
-from pycoded.agent.permissions import programs
+from pycoded.agent.permissions import shell_rules
 from pycoded.agent.permissions.git_rules import GitCommand, as_git_sees, files_shown, past_global_options
 from pycoded.agent.permissions.script import (
     Folders,
@@ -33,7 +33,7 @@ from pycoded.workspace.workspace import Workspace
 
 MAX_ENTRIES = 50_000
 _BRACES = re.compile(r"(?<!\[)\{([^{},]*+,[^{}]*+)\}")
-Filter = Callable[[os.DirEntry[str]], bool]
+EntryFilter = Callable[[os.DirEntry[str]], bool]
 MAX_FOLDERS = 16
 _LOGIN_IN_GIT_CONFIG = re.compile(rb"https?://[^/\s]*@|extraheader|token|pass", re.IGNORECASE)
 _NOTHING_TO_SHOW = re.compile("not a git repository|does not have any commits", re.IGNORECASE)
@@ -42,7 +42,7 @@ _TAKES_VALUE = re.compile(r"--[^=]+|-\w*[ABCDMTdefgjmt]")  # of a search program
 Descending = Mapping[str, Sequence[str]]  # the programs whose folders are walked, as in TREE_READERS
 
 
-class TooMany(Exception):
+class TooManyPathsError(Exception):
     """The command reaches more paths than are worth looking at."""
 
 
@@ -66,7 +66,7 @@ class Expander:
             found += places
         return found
 
-    def walk(self, top: str, is_searched: Filter) -> Iterator[tuple[str, str]]:
+    def walk(self, top: str, is_searched: EntryFilter) -> Iterator[tuple[str, str]]:
         """Each path, and where its links lead. Those to folders are followed, since many programs can be told to."""
         pending, seen = [top], set()
         while pending:
@@ -103,10 +103,10 @@ class Expander:
     def _spend(self) -> None:
         self.left -= 1
         if self.left < 0:
-            raise TooMany
+            raise TooManyPathsError
 
 
-def search_filter(program: str, words: Words, ignored: Callable[[], set[str]]) -> Filter:
+def search_filter(program: str, words: Words, ignored: Callable[[], set[str]]) -> EntryFilter:
     """Which entries a program visits. In doubt, it does. `ignored` gives the absolute paths that git ignores."""
     if program in ("grep", "egrep", "fgrep", "rgrep"):
         return _grep_filter(words)
@@ -118,7 +118,7 @@ def search_filter(program: str, words: Words, ignored: Callable[[], set[str]]) -
     return lambda entry: True
 
 
-def _grep_filter(words: Words) -> Filter:
+def _grep_filter(words: Words) -> EntryFilter:
     wanted, unwanted, folders = (_values(words, option) for option in ("--include", "--exclude", "--exclude-dir"))
     follows_links = has_option(words, "-R", "-S", "--dereference-recursive")
 
@@ -136,7 +136,7 @@ def _grep_filter(words: Words) -> Filter:
     return is_searched
 
 
-def _ripgrep_filter(words: Words, ignored: Callable[[], set[str]]) -> Filter:
+def _ripgrep_filter(words: Words, ignored: Callable[[], set[str]]) -> EntryFilter:
     globs = [glob for glob in _values(words, "-g", "--glob") if not glob.startswith("!")]
     if has_option(words, "-u", "--unrestricted", "--iglob") or any("--no-ignore" in (word or "") for word in words):
         return lambda entry: True
@@ -174,7 +174,7 @@ def _values(words: Words, *options: str) -> list[str]:
     return found
 
 
-class Found(NamedTuple):
+class ReachedPath(NamedTuple):
     step: ScriptStep | None
     word: str | None  # that names it, if one does from the root
     path: str | None  # absolute; None if there is no telling
@@ -193,9 +193,9 @@ class PathsReached:
     def stays_within(self, rules: Sequence[Sequence[str]], *, may_name_secrets: bool = True) -> bool:
         """Whether it reaches no secret file and nothing outside the project, but for what one of `rules` names."""
         secrets = self._workspace.project.secrets
-        if any(step.program in programs.PRINTERS for step in self._script.steps):
+        if any(step.program in shell_rules.PRINTERS for step in self._script.steps):
             secrets.find_links()
-        for found in self._found(programs.TREE_READERS):
+        for found in self._found(shell_rules.TREE_READERS):
             if found.path is None:
                 return False
             names = {found.word, found.step.words[0]} if found.step and found.word else None
@@ -212,38 +212,38 @@ class PathsReached:
     def paths(self) -> tuple[set[str], bool]:
         """From the root, as written and as resolved; and whether no program that reads files is given others."""
         paths, is_complete = set(), True
-        for found in self._found(programs.TREE_READERS | programs.TREE_CHANGERS):
+        for found in self._found(shell_rules.TREE_READERS | shell_rules.TREE_CHANGERS):
             if found.path is not None:
                 for path in {os.path.normpath(found.path), found.real or os.path.realpath(found.path)}:
                     is_inside = path.startswith(f"{self._root}/")
                     paths.add(path[len(self._root) + 1 :] if is_inside else os.path.relpath(path, self._root))
-            elif found.step is None or found.step.program in programs.PRINTERS:
+            elif found.step is None or found.step.program in shell_rules.PRINTERS:
                 is_complete = False
         return paths, is_complete
 
-    def _found(self, descending: Descending) -> Iterator[Found]:
+    def _found(self, descending: Descending) -> Iterator[ReachedPath]:
         expander = Expander(self._cancelled)
         try:
             for step, folders in self.placed:
-                if step.program not in programs.PATHLESS:
+                if step.program not in shell_rules.PATHLESS:
                     for folder in _folders_of_operands(step, folders):
                         yield from self._from(folder, step, expander, descending)
             for folder in dict.fromkeys(each for _, folders in self.placed for each in folders):
                 for glob in self._script.files:
                     paths = expander.expand(glob, str(folder)) if folder else [None]
-                    yield from (Found(None, None, path, must_exist=False) for path in paths)
-        except TooMany:
-            yield Found(None, None, None)
+                    yield from (ReachedPath(None, None, path, must_exist=False) for path in paths)
+        except TooManyPathsError:
+            yield ReachedPath(None, None, None)
 
     def _from(
         self, folder: Path | None, step: ScriptStep, expander: Expander, descending: Descending
-    ) -> Iterator[Found]:
+    ) -> Iterator[ReachedPath]:
         if folder is None or None in step.globs:
-            yield Found(step, None, None)
+            yield ReachedPath(step, None, None)
         if step.program == "cd" and all(map(is_option, step.words[1:])):
-            yield Found(step, None, None)
+            yield ReachedPath(step, None, None)
         start = str(folder or self._root)  # with no folder, absolute paths are still known
-        makes_no_file, pattern = _action_of(step)[0] in programs.MAKING_NO_FILE, _place_of_pattern(step)
+        makes_no_file, pattern = _action_of(step)[0] in shell_rules.MAKING_NO_FILE, _place_of_pattern(step)
         tops: list[str] = []
         for place, (word, glob) in enumerate(zip(step.words[1:], step.globs[1:], strict=True), 1):
             if place == pattern or (glob and glob.startswith(_EXCLUSIONS)):
@@ -252,24 +252,24 @@ class PathsReached:
                 for path in expander.expand(spelling, start):
                     is_plain = start == self._root or spelling.startswith(("/", "~"))
                     may_create = not makes_no_file and _is_outside(os.path.realpath(path), self._root)
-                    yield Found(step, word if is_plain else None, path, must_exist=not may_create)
+                    yield ReachedPath(step, word if is_plain else None, path, must_exist=not may_create)
                     tops += [path] if os.path.isdir(path) else []
             if (
                 step.program == "git" and word and (stored := re.fullmatch(r"(?::\d|[^\s:]*):(?![!^(])(\S+)", word))
             ):  # HEAD:.env
-                yield Found(step, word, os.path.join(start, stored[1].lstrip("/")), must_exist=False)
+                yield ReachedPath(step, word, os.path.join(start, stored[1].lstrip("/")), must_exist=False)
         yield from self._below(tops, start, step, expander, descending)
 
     def _below(
         self, tops: list[str], start: str, step: ScriptStep, expander: Expander, descending: Descending
-    ) -> Iterator[Found]:
+    ) -> Iterator[ReachedPath]:
         """What the program reaches in the folders that it is given."""
         program, words = _action_of(step)
         if step.program == "git":
-            yield from (Found(step, None, path, must_exist=False) for path in self._shown_by_git(step, start))
+            yield from (ReachedPath(step, None, path, must_exist=False) for path in self._shown_by_git(step, start))
         if program not in descending or (descending[program] and not has_option(words, *descending[program])):
             return
-        if program in programs.SEARCHERS and not _names_where_to_search(words, start, expander):
+        if program in shell_rules.SEARCHERS and not _names_where_to_search(words, start, expander):
             tops = [*tops, start]
         elif program in ("cp", "mv") and not has_option(words, "-t", "--target-directory"):
             tops = [top for top in tops if top not in expander.expand(words[-1] or "", start)]  # the destination
@@ -278,9 +278,9 @@ class PathsReached:
         for top in dict.fromkeys(tops):
             for path, real in expander.walk(top, search_filter(program, given, partial(self._ignored, top))):
                 if not path.endswith("/.git"):
-                    yield Found(step, None, path, must_exist=False, real=real)
+                    yield ReachedPath(step, None, path, must_exist=False, real=real)
                 elif _LOGIN_IN_GIT_CONFIG.search(head_of(config := os.path.join(path, "config"))):
-                    yield Found(step, None, config)
+                    yield ReachedPath(step, None, config)
 
     def _shown_by_git(self, step: ScriptStep, folder: str) -> Sequence[str | None]:
         """With None if git cannot tell."""
@@ -348,7 +348,7 @@ def _action_of(step: ScriptStep) -> tuple[str, Words]:
 
 def _place_of_pattern(step: ScriptStep) -> int | None:
     """A search's first operand is its pattern or an option's value, and so no file that it prints."""
-    if step.program not in programs.SEARCHERS or has_option(step.globs, "-e", "-f", "--regexp", "--files"):
+    if step.program not in shell_rules.SEARCHERS or has_option(step.globs, "-e", "-f", "--regexp", "--files"):
         return None
     place = next((place for place, glob in enumerate(step.globs) if place and not is_option(glob)), None)
     return place if place and step.words[place] and "--" not in step.words[:place] else None

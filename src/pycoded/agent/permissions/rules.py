@@ -11,14 +11,14 @@ from itertools import accumulate
 from pathlib import Path
 from unicodedata import normalize
 
-from pycoded.agent.permissions import programs
+from pycoded.agent.permissions import shell_rules
 from pycoded.agent.permissions.script import PLAIN_WORD, Words, first_operands, has_option, is_option, program_of
-from pycoded.config import Effect, UserConfig
+from pycoded.config import Ruling, UserConfig
 from pycoded.errors import PycodedError
 from pycoded.tools.tool import PROGRAM_PREFIX, Tool
 from pycoded.workspace.search.globs import PatternSet, compile_glob
 
-_FORMS: dict[Effect, str] = {
+_FORMS: dict[Ruling, str] = {
     "allow": "edits, command PREFIX, exactly COMMAND or tool NAME",
     "deny": "command PREFIX, tool NAME or path GLOB",
 }
@@ -29,19 +29,19 @@ _MAX_ACTION_WORDS = 4
 
 @dataclass(frozen=True)
 class Rule:
-    effect: Effect
+    ruling: Ruling
     kind: str
     words: tuple[str, ...] = ()
     start: str = ""  # for a rule of a folder above, the way from there to the project
 
     @classmethod
-    def parse(cls, effect: Effect, entry: object) -> "Rule":
+    def parse(cls, ruling: Ruling, entry: object) -> "Rule":
         try:
             kind, *words = shlex.split(entry) if isinstance(entry, str) else [""]
         except ValueError:
             kind, words = "", []
-        rule = cls(effect, kind.lower(), tuple(words))
-        match effect, rule.kind, words:
+        rule = cls(ruling, kind.lower(), tuple(words))
+        match ruling, rule.kind, words:
             case ("allow", "edits", []) | (_, "tool", [_]) if all(words):
                 return rule
             case "allow", "exactly", [program, *_] if program and " " not in program:
@@ -55,7 +55,7 @@ class Rule:
                     raise PycodedError("A path is a glob inside the project, such as secrets/ or ./notes/*.md.")
                 rule.covers_path("")  # a glob that is too complex is refused now
                 return rule
-        raise PycodedError(f"After {effect}, write {_FORMS[effect]}.")
+        raise PycodedError(f"After {ruling}, write {_FORMS[ruling]}.")
 
     def __str__(self) -> str:
         quoted = (word if re.fullmatch(r"[^\s'\"\\]+", word) else shlex.quote(word) for word in self.words)
@@ -98,7 +98,7 @@ class RuleEntry:
     """One item in the config, sound or broken."""
 
     folder: Path  # the project, or one above it
-    effect: Effect
+    ruling: Ruling
     stored: object
     rule: Rule | None
     problem: str = ""
@@ -108,7 +108,7 @@ class Rules:
     def __init__(self, config: UserConfig, root: Path) -> None:
         self._config = config
         self._root = root
-        self._read: tuple[list[tuple[Path, Effect, object]], list[RuleEntry]] = [], []
+        self._read: tuple[list[tuple[Path, Ruling, object]], list[RuleEntry]] = [], []
 
     @property
     def entries(self) -> list[RuleEntry]:
@@ -119,29 +119,29 @@ class Rules:
             self._read = stored, [self._entry(*each) for each in stored]
         return self._read[1]
 
-    def of(self, effect: Effect, *kinds: str) -> list[Rule]:
+    def of(self, ruling: Ruling, *kinds: str) -> list[Rule]:
         rules = (entry.rule for entry in self.entries if entry.rule)
-        return [rule for rule in rules if rule.effect == effect and rule.kind in kinds]
+        return [rule for rule in rules if rule.ruling == ruling and rule.kind in kinds]
 
     def denials(self) -> list[Callable[[str], bool]]:
         """A test for each deny rule on paths."""
         return [rule.covers_path for rule in self.of("deny", "path")]
 
     def add(self, rule: Rule) -> None:
-        self._config.add_permission(self._root, rule.effect, str(rule))
+        self._config.add_permission(self._root, rule.ruling, str(rule))
 
     def remove(self, entry: RuleEntry) -> None:
-        self._config.remove_permission(entry.folder, entry.effect, entry.stored)
+        self._config.remove_permission(entry.folder, entry.ruling, entry.stored)
 
-    def _entry(self, folder: Path, effect: Effect, stored: object) -> RuleEntry:
+    def _entry(self, folder: Path, ruling: Ruling, stored: object) -> RuleEntry:
         try:
-            rule = Rule.parse(effect, stored)
+            rule = Rule.parse(ruling, stored)
         except PycodedError as error:
-            problem = f"The {effect} rule {stored!r} in {self._config.path} is broken. {error}"
-            return RuleEntry(folder, effect, stored, None, problem)
+            problem = f"The {ruling} rule {stored!r} in {self._config.path} is broken. {error}"
+            return RuleEntry(folder, ruling, stored, None, problem)
         if folder != self._root:
             rule = replace(rule, start=str(self._root.relative_to(folder)))
-        return RuleEntry(folder, effect, stored, rule)
+        return RuleEntry(folder, ruling, stored, rule)
 
 
 def covers(words: Words, prefix: Sequence[str]) -> bool:
@@ -149,7 +149,7 @@ def covers(words: Words, prefix: Sequence[str]) -> bool:
     if not starts_with(words, prefix):
         return False
     named = _past_runners(list(prefix))
-    risky = programs.RISKY_OPTIONS.get(" ".join([program_of(named[0]), *filter(None, named[1:])]), "").split()
+    risky = shell_rules.RISKY_OPTIONS.get(" ".join([program_of(named[0]), *filter(None, named[1:])]), "").split()
     return not any(_has_risky_option(words[len(prefix) :], option) for option in risky)
 
 
@@ -200,7 +200,7 @@ def _past_runners(words: Words) -> Words:
     """`pytest -q`, of `uv run pytest -q` or `python -m pytest -q`."""
     for _ in range(_MAX_RUNNERS):
         program = _PYTHON.sub("python", program_of(words[0]))
-        if len(words) < 3 or f"{program} {words[1]}" not in programs.RUNNING:
+        if len(words) < 3 or f"{program} {words[1]}" not in shell_rules.RUNNING:
             break
         words = words[2:]
     return words
@@ -209,16 +209,16 @@ def _past_runners(words: Words) -> Words:
 def _action_length(head: list[str]) -> int:
     """How many of these words name a known action; 0 if none do."""
     program, second, third = [*head, "", ""][:3]
-    if program in programs.READERS or program in programs.WORKERS:
+    if program in shell_rules.READERS or program in shell_rules.WORKERS:
         return 1
-    if f"{program} {second}" in programs.SCRIPT_RUNNERS and third and not is_option(third):
+    if f"{program} {second}" in shell_rules.SCRIPT_RUNNERS and third and not is_option(third):
         return 3 if _is_routine(third) else 0
-    if program == "aws" and not is_option(second) and third.startswith(programs.AWS_READING):
+    if program == "aws" and not is_option(second) and third.startswith(shell_rules.AWS_READING):
         return 3 if second else 0
-    actions = programs.ACTIONS.get(program, "").split(", ")
+    actions = shell_rules.ACTIONS.get(program, "").split(", ")
     return next((length for length in range(2, len(head) + 1) if " ".join(head[1:length]) in actions and second), 0)
 
 
 def _is_routine(script: str) -> bool:
     """`test:unit` is. A script such as `db` may do anything, depending on its arguments."""
-    return re.split(r"[:_-]", script)[0] in programs.ROUTINE_SCRIPTS
+    return re.split(r"[:_-]", script)[0] in shell_rules.ROUTINE_SCRIPTS

@@ -8,9 +8,9 @@ from threading import Event
 
 from pycoded.agent.permissions.git_rules import GitCommand, find_git_commands, loss_warning, mentions_git
 from pycoded.agent.permissions.paths_reached import PathsReached, is_guarded
-from pycoded.agent.permissions.programs import NEVER_OFFERED
 from pycoded.agent.permissions.rules import Rule, Rules, resembles, suggest
 from pycoded.agent.permissions.script import PLAIN_WORD, Script, Words, program_of, read_script
+from pycoded.agent.permissions.shell_rules import NEVER_OFFERED
 from pycoded.errors import ToolError
 from pycoded.masking import encodable
 from pycoded.messages import Json
@@ -52,7 +52,7 @@ class Verdict:
 def judge_call(rules: Rules, tool: Tool, arguments: Json, workspace: Workspace) -> Verdict:
     """By its tool, and the paths that it names."""
     for entry in rules.entries:
-        if entry.problem and entry.effect == "deny":
+        if entry.problem and entry.ruling == "deny":
             raise ToolError(f"{entry.problem} No tool runs until the user fixes it, or removes it with /permissions.")
     names = tool.names or (tool.name,)
     for rule in rules.of("deny", "tool"):
@@ -71,27 +71,27 @@ def judge_command(rules: Rules | None, command: str, workspace: Workspace, cance
     if not (asks or has_denials or mentions_git(command)):
         return Verdict()
     script = read_script(command)
-    reach = PathsReached(script, workspace, cancelled)
-    git_commands = find_git_commands(reach.placed, workspace.project.git, cancelled)
-    is_unsure = rules is not None and has_denials and _check_script(rules, script, git_commands, reach)
+    reached = PathsReached(script, workspace, cancelled)
+    git_commands = find_git_commands(reached.placed, workspace.project.git, cancelled)
+    is_unsure = rules is not None and has_denials and _check_script(rules, script, git_commands, reached)
     warning = loss_warning(command, script, git_commands, workspace, cancelled) or (_UNSURE if is_unsure else "")
     if warning or not asks or rules is None or not script.is_plain or not script.written:
         return Verdict(warning=warning)
-    return _allowance(rules.of("allow", "command", "exactly"), script, reach)
+    return _allowance(rules.of("allow", "command", "exactly"), script, reached)
 
 
-def _allowance(allowed: Sequence[Rule], script: Script, reach: PathsReached) -> Verdict:
+def _allowance(allowed: Sequence[Rule], script: Script, reached: PathsReached) -> Verdict:
     """Whether the rules cover the script, or else the narrowest ones that would."""
     holding = [rule for rule in allowed if any(map(rule.covers_command, script.written))]
     missing = [words for words in script.written if not any(rule.covers_command(words) for rule in holding)]
     if not missing:
-        return Verdict(is_allowed=reach.stays_within([rule.words for rule in holding]))
+        return Verdict(is_allowed=reached.stays_within([rule.words for rule in holding]))
     for narrow in (_usual_rule, _exact_rule):
         offer = tuple(dict.fromkeys(filter(None, map(narrow, missing))))
         if (
             len(offer) <= MAX_OFFERED_RULES
             and all(any(rule.covers_command(words) for rule in offer) for words in missing)
-            and reach.stays_within([rule.words for rule in (*holding, *offer)], may_name_secrets=False)
+            and reached.stays_within([rule.words for rule in (*holding, *offer)], may_name_secrets=False)
         ):
             return Verdict(offer=offer)
     return Verdict()
@@ -123,7 +123,7 @@ def _is_ordinary_edit(change: FileChange) -> bool:
     return change.after is not None and change.after.kind != "link" and not is_powerful
 
 
-def _check_script(rules: Rules, script: Script, git_commands: Sequence[GitCommand], reach: PathsReached) -> bool:
+def _check_script(rules: Rules, script: Script, git_commands: Sequence[GitCommand], reached: PathsReached) -> bool:
     """Return whether a deny rule might cover it, though none is known to."""
     is_unsure = not script.is_understood
     commands: list[Words] = [*script.commands, *(["git", *each.words] for each in git_commands)]  # aliases spelled out
@@ -133,7 +133,7 @@ def _check_script(rules: Rules, script: Script, git_commands: Sequence[GitComman
             raise _denial(rule)
         is_unsure |= None in answers
     if rules.of("deny", "path"):
-        paths, is_complete = reach.paths()
+        paths, is_complete = reached.paths()
         _check_paths(rules, paths)
         is_unsure |= not is_complete
     return is_unsure

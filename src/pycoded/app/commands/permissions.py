@@ -74,12 +74,12 @@ def permissions(context: CommandContext, arguments: str) -> None:
     if not arguments:
         context.auth.config.reload()
         return _show(context, rules)
-    effect, *rest = arguments.split(maxsplit=1)
-    if effect.lower() not in ("allow", "deny"):
+    ruling, *rest = arguments.split(maxsplit=1)
+    if ruling.lower() not in ("allow", "deny"):
         raise UsageError
-    rule = Rule.parse("allow" if effect.lower() == "allow" else "deny", "".join(rest))
+    rule = Rule.parse("allow" if ruling.lower() == "allow" else "deny", "".join(rest))
     rules.add(rule)
-    return context.state.notify(f"Added for this project: {rule.effect} {rule}")
+    return context.state.notify(f"Added for this project: {rule.ruling} {rule}")
 
 
 def _show(context: CommandContext, rules: Rules) -> None:
@@ -100,5 +100,5 @@ def _remove(context: CommandContext, rules: Rules, entry: RuleEntry) -> None:
 
 
 def _label(context: CommandContext, entry: RuleEntry) -> str:
-    label = f"{entry.effect} {entry.stored}"
+    label = f"{entry.ruling} {entry.stored}"
     return label if entry.folder == context.session.agent.workspace.root else f"{label} (set in {entry.folder})"

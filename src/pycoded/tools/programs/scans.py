@@ -13,7 +13,7 @@ from pycoded.workspace.edit.paging import NOT_UTF8, PAGE_ROWS, take_rows
 from pycoded.workspace.search import grep as search
 from pycoded.workspace.search.scan import Scan
 
-Row = TypeVar("Row")
+T = TypeVar("T")
 
 
 class Paged(TypedDict):
@@ -145,7 +145,7 @@ def _row(found: search.LineMatch) -> Match:
     return row if found.is_utf8 else _NotedMatch(**row, note=NOT_UTF8)
 
 
-def _page(rows: Iterable[Row], offset: int) -> tuple[Paged, list[Row]]:
+def _page(rows: Iterable[T], offset: int) -> tuple[Paged, list[T]]:
     shown, more = take_rows(rows, offset, _json_bytes, PAGE_ROWS, BODY_BYTES)
     return Paged(truncated=more is not None, next_offset=more), shown
 
@@ -154,7 +154,7 @@ def _json_bytes(row: object) -> int:
     return len(json.dumps(row, ensure_ascii=False).encode()) + 1
 
 
-def _scan_page(context: ToolContext, scan: Scan, rows: Iterable[Row], offset: int) -> tuple[Scanned, list[Row]]:
+def _scan_page(context: ToolContext, scan: Scan, rows: Iterable[T], offset: int) -> tuple[Scanned, list[T]]:
     """`rows` must be lazy: the scan happens as they are taken."""
     staging = context.workspace.staging
     listed = staging.entries_listed
