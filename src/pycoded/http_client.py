@@ -1,4 +1,4 @@
-"""httpx, imported cheaply and set up one way. Still slow to load: import this module where it is first used."""
+"""The HTTP client's set-up, and a reader of server-sent events. httpx is slow to load, so import this late."""
 
 import ssl
 import sys
@@ -6,16 +6,17 @@ from collections.abc import Mapping
 from urllib.request import getproxies, proxy_bypass
 
 from pycoded import __version__
-from pycoded.errors import ConfigError, LoginError
+from pycoded.errors import ConfigError, LoginError, ProviderError
 
 # httpx loads its command-line client, with click and much of rich, unless that import fails.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 import httpx  # noqa: E402
 
-__all__ = ["LOOPBACK", "httpx", "new_client", "parse_url", "proxy_for"]
+__all__ = ["LOOPBACK", "EventReader", "httpx", "new_client", "parse_url", "proxy_for"]
 
 CONNECT_TIMEOUT = 15.0
 KEEP_ALIVE = 300.0  # outlasts a slow command or a long look at a diff
+LARGEST_EVENT = 32 * 2**20
 LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 
 
@@ -32,7 +33,7 @@ def new_client(url: httpx.URL, headers: Mapping[str, str], idle_timeout: float) 
 
 
 def proxy_for(scheme: str, host: str) -> str | None:
-    """Not the libraries' own choice: httpx fails on variables that do not apply, and aiohttp also reads ~/.netrc."""
+    """Chosen here, since httpx fails on proxy variables that do not apply, and aiohttp would also read ~/.netrc."""
     proxies = getproxies()
     proxy = proxies.get(scheme) or proxies.get("all")
     if not proxy or host in LOOPBACK or proxy_bypass(host):  # a proxy cannot reach this machine's own server
@@ -60,3 +61,52 @@ def parse_url(address: str) -> httpx.URL:
     except (httpx.InvalidURL, UnicodeError):
         pass
     raise LoginError(f"{address!r} is not a server address. It should look like http://localhost:8080/v1.")
+
+
+class EventReader:
+    """Reads server-sent events from a stream that arrives in pieces of any size."""
+
+    def __init__(self) -> None:
+        self._open_line: list[bytes] = []
+        self._ended_with_cr = False
+        self._kind = b""
+        self._data: list[bytes] = []
+        self._size = 0
+
+    @property
+    def is_inside_event(self) -> bool:
+        return bool(self._data) or b"".join(self._open_line).partition(b":")[0] == b"data"
+
+    def feed(self, piece: bytes) -> list[tuple[bytes, bytes]]:
+        """The type and the data of each event that this piece finishes."""
+        self._size += len(piece)
+        if self._size > LARGEST_EVENT:
+            raise ProviderError(f"The server sent more than {LARGEST_EVENT // 2**20} MiB without ending an event.")
+        events = []
+        for line in self._finished_lines(piece):
+            name, _, value = line.partition(b":")
+            if name == b"data":
+                self._data.append(value.removeprefix(b" "))
+            elif name == b"event":
+                self._kind = value.removeprefix(b" ")
+            elif not line:
+                if self._data:
+                    events.append((self._kind or b"message", b"\n".join(self._data)))
+                    self._data.clear()
+                    self._size = 0
+                self._kind = b""
+        return events
+
+    def _finished_lines(self, piece: bytes) -> list[bytes]:
+        """A line ends with CR, LF or CRLF, and a piece may end between the CR and the LF."""
+        if not piece:
+            return []
+        lines = (piece.removeprefix(b"\n") if self._ended_with_cr else piece).splitlines()
+        self._ended_with_cr = piece.endswith(b"\r")
+        rest = b"" if piece.endswith((b"\n", b"\r")) else lines.pop()
+        if lines and self._open_line:
+            lines[0] = b"".join([*self._open_line, lines[0]])
+            self._open_line.clear()
+        if rest:
+            self._open_line.append(rest)
+        return lines

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from pycoded.bridges.bridge import Request
 from pycoded.bridges.chat.bridge import ChatBridge
 from pycoded.bridges.chat.thinking import ThinkTags
-from pycoded.bridges.sse import LARGEST_EVENT, EventReader
 from pycoded.errors import ProviderError, TransientError
+from pycoded.http_client import LARGEST_EVENT, EventReader
 from pycoded.messages import ReasoningDelta, TextDelta, UserMessage
 from pycoded.models.model import Model
 
@@ -90,12 +90,12 @@ def pieces(whole, cuts):
 CUTS = st.lists(st.integers(0, 80), max_size=30)
 
 
-@given(st.lists(st.text()), st.sampled_from(["\n", "\r\n"]), CUTS)
+@given(st.lists(st.text()), st.sampled_from(["\n", "\r\n", "\r"]), CUTS)
 def test_events_survive_any_split(texts, newline, cuts):
     stream = "".join(f": note\nevent: x\ndata: {json.dumps(text, ensure_ascii=False)}\n\n" for text in texts)
     reader = EventReader()
-    events = [data for piece in pieces(stream.replace("\n", newline).encode(), cuts) for data in reader.feed(piece)]
-    assert [json.loads(data) for data in events] == texts
+    events = [each for piece in pieces(stream.replace("\n", newline).encode(), cuts) for each in reader.feed(piece)]
+    assert [(kind, json.loads(data)) for kind, data in events] == [(b"x", text) for text in texts]
 
 
 def test_an_endless_event_is_refused():

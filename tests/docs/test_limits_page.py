@@ -36,7 +36,7 @@ CONSTANTS = {
     "An attached text": "agent.attachments.MAX_LINES,BODY_BYTES",
     "Images in a request": "agent.active_model.MAX_REQUEST_IMAGE_BYTES",
     "A task on standard input": "headless.command.MAX_TASK_BYTES",
-    "A reply": "bridges.chat.reply.LONGEST_REPLY,MOST_CALLS bridges.sse.LARGEST_EVENT bridges.bridge.IDLE_TIMEOUT",
+    "A reply": "bridges.chat.reply.LONGEST_REPLY,MOST_CALLS http_client.LARGEST_EVENT bridges.bridge.IDLE_TIMEOUT",
     "Nested lists and quotes in a reply": "tui.render.scanner.MAX_DEPTH",
     "A program": "codemode.limits.MAX_SOURCE_BYTES,DEFAULT_SECONDS,MAX_MEMORY_BYTES,MAX_HOST_CALLS,MAX_LOG_BYTES",
     "Arguments, or a result": "codemode.limits.MAX_VALUE_BYTES,MAX_VALUE_ITEMS,MAX_VALUE_DEPTH",

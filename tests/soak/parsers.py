@@ -10,11 +10,11 @@ from pycoded.agent.conversation import Conversation
 from pycoded.agent.permissions import parsing
 from pycoded.agent.permissions.rules import Rule, resembles, starts_with, suggest
 from pycoded.agent.plans import find_clarification, is_go_ahead
-from pycoded.bridges.sse import EventReader
 from pycoded.errors import PycodedError
 from pycoded.extensions.front_matter import parse_document
 from pycoded.extensions.skills import Skill
 from pycoded.headless.replies import parse_reply
+from pycoded.http_client import EventReader
 from pycoded.messages import AssistantMessage, ToolResult
 from pycoded.store.log import read_records
 from pycoded.tui.render.markdown import Markdown

@@ -6,7 +6,6 @@ import msgspec
 
 from pycoded.cutting import ends_of
 from pycoded.errors import ToolError
-from pycoded.external.utcp.replies import json_or_text
 
 MAX_ERROR_CHARACTERS = 2000
 
@@ -27,6 +26,20 @@ def variables(given: dict[str, str | int | float | bool] | None) -> dict[str, st
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def parse_json(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ToolError(f"The reply is not valid JSON ({error}).") from None
+
+
+def json_or_text(text: str) -> Any:
+    try:
+        return parse_json(text)
+    except ToolError:
+        return text
 
 
 def structure_or_text(text: str) -> Any:

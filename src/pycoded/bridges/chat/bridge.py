@@ -12,8 +12,8 @@ from pycoded.bridges.chat.request import cache_points, chat_options, marked_for_
 from pycoded.bridges.failures import Endpoint, checked_key
 from pycoded.bridges.history import EncodedHistory, body_ending_with
 from pycoded.bridges.http import HttpConnection, drain, listing_deadline, read_body
-from pycoded.bridges.sse import EventReader
 from pycoded.errors import ProviderError, TransientError
+from pycoded.http_client import EventReader
 from pycoded.messages import Delta, Json
 from pycoded.models.listing import read_listing, with_props
 from pycoded.models.model import ModelInfo
@@ -43,8 +43,8 @@ class ChatBridge:
                     raise _not_a_stream(await read_body(response), endpoint, headers)
                 pieces = response.aiter_bytes()
                 async for piece in pieces:
-                    for data in events.feed(piece):
-                        if data == b"[DONE]":
+                    for _, data in events.feed(piece):
+                        if data.strip() == b"[DONE]":
                             is_done = True
                         else:
                             for delta in reply.add(_read_chunk(data, endpoint, headers)):

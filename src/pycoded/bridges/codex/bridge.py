@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pycoded.auth.tokens import ChatGptAccess, ChatGptTokens
 from pycoded.bridges.bridge import IDLE_TIMEOUT, Request
@@ -15,14 +15,11 @@ from pycoded.bridges.codex.request import codex_body, encode_items
 from pycoded.bridges.failures import NO_SUMMARIES, Endpoint, error_object
 from pycoded.bridges.history import EncodedHistory
 from pycoded.bridges.http import HttpConnection, drain, listing_deadline, read_body
-from pycoded.bridges.sse import EventReader
 from pycoded.errors import ModelRefusedError, ProviderError, TransientError
+from pycoded.http_client import EventReader, httpx
 from pycoded.messages import Delta, Json
 from pycoded.models.chatgpt import FALLBACK, ListingCache, plan_default, read_plan_listing
 from pycoded.models.model import Model, ModelInfo
-
-if TYPE_CHECKING:
-    import httpx
 
 LONGEST_WAIT = 366 * 24 * 3600  # seconds; a later reset is taken for a fault in the answer
 _UNSUPPORTED_MODEL = re.compile(r"not supported when using Codex|requires a newer version of Codex|Model not found")
@@ -99,7 +96,7 @@ class CodexBridge:
                 reply = CodexReply(request, endpoint, response.headers)
                 pieces = response.aiter_bytes()
                 async for piece in pieces:
-                    for data in events.feed(piece):
+                    for _, data in events.feed(piece):
                         for delta in reply.add(data):
                             yield delta
                     if reply.is_finished:
@@ -148,11 +145,11 @@ class CodexBridge:
         headers: dict[str, str],
         body: bytes | None = None,
         model: Model | None = None,
-    ) -> AsyncIterator[tuple["httpx.Response", CodexEndpoint]]:
+    ) -> AsyncIterator[tuple[httpx.Response, CodexEndpoint]]:
         """A token that is rejected is renewed, once."""
         async with AsyncExitStack() as stack:
 
-            async def send(credentials: ChatGptAccess) -> tuple["httpx.Response", CodexEndpoint]:
+            async def send(credentials: ChatGptAccess) -> tuple[httpx.Response, CodexEndpoint]:
                 token = credentials.access_token
                 endpoint = CodexEndpoint(self._connection.name, token, model.id if model else None)
                 signed = headers | {"Authorization": f"Bearer {token}"}

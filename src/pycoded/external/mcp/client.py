@@ -15,8 +15,7 @@ from pycoded.errors import PycodedError, SourceLostError, ToolError
 from pycoded.external.mcp.http import HttpLink
 from pycoded.external.mcp.stdio import StdioLink
 from pycoded.external.source import MAX_REPLY_BYTES, RemoteTool, Source, SourceEntry, first_error
-from pycoded.external.utcp.replies import json_or_text
-from pycoded.external.values import as_text, brief, structure_or_text
+from pycoded.external.values import as_text, brief, json_or_text, structure_or_text
 from pycoded.messages import Json
 
 MAX_PAGES = 1000

@@ -6,8 +6,8 @@ import time
 
 import msgspec
 
-from pycoded.external.utcp.exchange import MAX_TIMEOUT, Name, StatusError, post
-from pycoded.external.utcp.templates import ApiKey, Auth, Basic, OAuth2
+from pycoded.external.utcp.replies import StatusError, post
+from pycoded.external.utcp.templates import MAX_TIMEOUT, ApiKey, Auth, Basic, NonEmpty, OAuth2
 from pycoded.http_client import parse_url
 
 TOKEN_SECONDS = 300  # for a token that does not say how long it lasts
@@ -15,7 +15,7 @@ USED_SHARE = 0.9  # of a token's life, so that it does not expire on its way
 
 
 class _Token(msgspec.Struct):
-    access_token: Name
+    access_token: NonEmpty
     expires_in: float | None = None
 
 

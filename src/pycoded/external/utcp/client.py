@@ -17,12 +17,11 @@ from pycoded.errors import PycodedError, ToolError
 from pycoded.external.source import RemoteTool, Source, SourceEntry
 from pycoded.external.utcp import sockets as utcp_sockets
 from pycoded.external.utcp.manual import ManualTool, read_manual
-from pycoded.external.utcp.replies import json_or_text
 from pycoded.external.utcp.templates import GraphQl, Http, Tcp, Template, Text, Udp, WebSocket, read_template
 from pycoded.external.utcp.web import WebClient
+from pycoded.external.values import MAX_ERROR_CHARACTERS, json_or_text
 from pycoded.messages import Json
 
-MAX_ERROR_CHARACTERS = 2000
 _FAILURES = (PycodedError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError, RecursionError)
 _DISCOVERY = json.dumps({"type": "utcp"})
 

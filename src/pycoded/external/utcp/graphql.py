@@ -7,9 +7,9 @@ import graphql
 from yarl import URL
 
 from pycoded.errors import ToolError
-from pycoded.external.utcp.replies import parse_json
 from pycoded.external.utcp.templates import GraphQl
 from pycoded.external.utcp.web import WebClient, take_headers
+from pycoded.external.values import parse_json
 from pycoded.messages import Json
 
 DEPTH = 2  # how many levels of objects a result, or an argument's schema, spells out

@@ -13,9 +13,9 @@ from yarl import URL
 from pycoded.errors import ToolError
 from pycoded.external.source import RemoteTool
 from pycoded.external.utcp.declared import Manual
-from pycoded.external.utcp.replies import parse_json
 from pycoded.external.utcp.templates import Auth, OAuth2, Socket, Template, Text, Web, read_template
 from pycoded.external.utcp.web import origin
+from pycoded.external.values import parse_json
 from pycoded.http_client import LOOPBACK
 from pycoded.messages import Json
 from pycoded.yaml_text import parse_yaml

@@ -2,14 +2,20 @@
 
 import json
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
 
-from pycoded.errors import ToolError
+from pycoded.errors import PycodedError, ToolError
+from pycoded.external.source import SourceEntry
 from pycoded.messages import Json
 
+MAX_TIMEOUT = 24 * 60 * 60
+
+Shape = TypeVar("Shape")
+NonEmpty = Annotated[str, Meta(min_length=1)]
+Seconds = Annotated[float, Meta(gt=0, le=MAX_TIMEOUT)]
 Positive = Annotated[int, Meta(gt=0)]
 _PLACEHOLDER = re.compile(r"UTCP_ARG_([\w.-]{1,100}?)_UTCP_ARG")
 
@@ -108,7 +114,7 @@ class Tcp(Socket, tag="tcp", kw_only=True):
     framing_strategy: Literal["length_prefix", "delimiter", "fixed_length", "stream"] = "stream"
     length_prefix_bytes: Literal[1, 2, 4, 8] = 4
     length_prefix_endian: Literal["big", "little"] = "big"
-    message_delimiter: Annotated[str, Meta(min_length=1)] = "\0"
+    message_delimiter: NonEmpty = "\0"
     interpret_escape_sequences: bool = True
     fixed_message_length: Positive | None = None
 
@@ -128,6 +134,17 @@ def read_template(settings: Json) -> Template:
     except msgspec.ValidationError as error:
         raise ToolError(f"Invalid call template: {error}") from None
     return template
+
+
+def read_settings(entry: SourceEntry, shape: type[Shape]) -> Shape:
+    """The template of a gRPC or WebRTC source, less the keys that any source may have."""
+    fields = {key: value for key, value in entry.settings.items() if value is not None}
+    for common in ("name", "call_template_type", "env", "allowed_communication_protocols"):
+        fields.pop(common, None)
+    try:
+        return msgspec.convert(fields, shape, strict=False)  # a filled-in variable is always text
+    except msgspec.ValidationError as error:
+        raise PycodedError(f"Bad {entry.kind} template: {error}") from None
 
 
 def as_text(value: Any) -> str:

@@ -27,6 +27,7 @@ from pycoded.external.utcp.templates import (
     fill,
     fill_message,
 )
+from pycoded.external.values import json_or_text, parse_json
 from pycoded.http_client import proxy_for
 from pycoded.messages import Json
 
@@ -92,8 +93,8 @@ class WebClient:
             message = json.dumps(rest if template.message is None else fill(template.message, arguments))
         text = await self.exchange(template, message, headers)
         if template.response_format == "json":
-            return replies.parse_json(text)
-        return text if template.response_format else replies.json_or_text(text)
+            return parse_json(text)
+        return text if template.response_format else json_or_text(text)
 
     async def exchange(self, template: WebSocket, message: str, headers: dict[str, str]) -> str:
         """Replies carry no id, so each exchange has its own connection."""
@@ -172,5 +173,5 @@ def _value(template: Http, reply: WebReply) -> Any:
         raise ToolError(f"The reply is {reply.media_type}, not an event stream.")
     if reply.media_type.endswith(("ndjson", "jsonl")):
         return replies.json_lines(reply.text)
-    value = replies.parse_json(reply.text) if reply.text and reply.media_type.endswith("json") else reply.text
+    value = parse_json(reply.text) if reply.text and reply.media_type.endswith("json") else reply.text
     return [value] if isinstance(template, StreamableHttp) else value

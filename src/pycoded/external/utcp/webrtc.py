@@ -16,7 +16,8 @@ from aiortc import RTCConfiguration, RTCDataChannel, RTCIceServer, RTCPeerConnec
 from pycoded.errors import PycodedError, SourceLostError, ToolError
 from pycoded.external.source import RemoteTool, SourceEntry
 from pycoded.external.utcp.declared import DeclaredTool
-from pycoded.external.utcp.exchange import Name, Seconds, post, read_settings
+from pycoded.external.utcp.replies import post
+from pycoded.external.utcp.templates import NonEmpty, Seconds, read_settings
 from pycoded.http_client import LOOPBACK, parse_url
 from pycoded.messages import Json
 
@@ -46,9 +47,9 @@ class IceServer(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class WebRtcTemplate(msgspec.Struct, forbid_unknown_fields=True):
-    signaling_server: Name
-    peer_id: Name
-    data_channel_name: Name
+    signaling_server: NonEmpty
+    peer_id: NonEmpty
+    data_channel_name: NonEmpty
     timeout: Seconds = 30.0
     ice_servers: list[IceUrl | IceServer] = []
 

@@ -15,15 +15,13 @@ from google.protobuf.message import DecodeError, Message
 from pycoded.errors import ToolError
 from pycoded.external.source import MAX_REPLY_BYTES, RemoteTool, SourceEntry
 from pycoded.external.utcp.auth import AuthHeaders
-from pycoded.external.utcp.exchange import Seconds, read_settings
 from pycoded.external.utcp.grpc.utcp_pb2 import Empty, Manual, ToolCallRequest, ToolCallResponse
-from pycoded.external.utcp.replies import json_or_text
-from pycoded.external.utcp.templates import Auth
+from pycoded.external.utcp.templates import Auth, Seconds, read_settings
+from pycoded.external.values import MAX_ERROR_CHARACTERS, json_or_text
 from pycoded.http_client import LOOPBACK
 from pycoded.messages import Json
 
 MAX_CHUNKS = 100_000
-MAX_DETAIL_CHARACTERS = 2000
 
 Reply = TypeVar("Reply", bound=Message)
 Identifier = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_.]*\Z")]
@@ -79,7 +77,7 @@ class GrpcSource:
             if error.code() is grpc.StatusCode.UNAUTHENTICATED:
                 self._credentials.forget_token(template.auth)
             if error.code() is not grpc.StatusCode.DEADLINE_EXCEEDED:
-                details = (error.details() or "")[:MAX_DETAIL_CHARACTERS]
+                details = (error.details() or "")[:MAX_ERROR_CHARACTERS]
                 raise ToolError(f"{method} at {template.address} failed with {error.code().name}: {details}") from None
         except DecodeError:
             raise ToolError(f"The reply to {method} is not a {shape.__name__} message.") from None
