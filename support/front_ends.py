@@ -2,9 +2,19 @@
 
 import json
 
-from support.chat import YES
+from support.chat import NO, YES
 from support.headless import DONE, program
 from support.server import Call, Reply
+
+
+def command(text, **options):
+    return "run_command", {"command": text, **options}
+
+
+def ask(chat, server, text, *answers):
+    """A turn of the assistant in which the model calls one command, and the user gives these answers."""
+    server.script(Reply(calls=[Call(*command(text))]), *([] if NO in answers else [DONE]))
+    chat.say("go", *answers)
 
 
 class Assistant:

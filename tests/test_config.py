@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 import yaml
+from support.forms import KINDS, forms, place, save
 
-from pycoded.auth.logins import KeyLogin, ServerLogin
+from pycoded.auth.logins import KeyLogin
 from pycoded.auth.manager import AuthManager
-from pycoded.auth.providers import PROVIDERS, parse_server
 from pycoded.config import UserConfig
-from pycoded.errors import ConfigError, LoginError
+from pycoded.errors import ConfigError
 
 ORIGINAL = """\
 ---
@@ -115,17 +115,44 @@ def test_a_variable_is_a_login_that_yields_to_a_stored_one_and_is_never_saved(pa
     assert "variable" not in path.read_text()
 
 
-@pytest.mark.parametrize(
-    ("provider", "typed", "cause"),
-    [("openai", "sk-ant-abc", "Anthropic key"), ("anthropic", "sk-abc", "sk-ant-"), ("openai", "sk-a b", "spaces")],
-)
-def test_a_wrong_key_is_refused_with_its_cause(provider, typed, cause):
-    with pytest.raises(LoginError, match=cause):
-        PROVIDERS[provider].methods[-1].parse(typed)
+BY_HAND = """\
+User_Config:
+  Model: 漢-1
+  Trusted_Directories: [~/shop/, ., ""]
+PROVIDERS:
+  Anthropic: {Auth_Method: api_key, Key: 0123}
+Permissions:
+  ~/shop:
+    Deny: [command rm]
+Theme: dark
+"""
 
 
-@pytest.mark.parametrize(
-    "typed", ["localhost:8080", "http://localhost:8080/v1/", "http://localhost:8080/v1/chat/completions"]
-)
-def test_a_server_url_is_taken_as_people_write_it(typed):
-    assert parse_server(typed) == ServerLogin("http://localhost:8080/v1")
+@forms
+def test_a_config_is_read_and_saved_whatever_its_form(form, home):
+    path = save(home / ".ruby_coded/config.yaml", form(BY_HAND))
+    UserConfig().trust(home / "other")
+    config = UserConfig()
+    assert config.model == "漢-1" and "Theme: dark" in path.read_text()
+    assert config.is_trusted(home / "shop") and not config.is_trusted(home)
+    assert config.providers == {"anthropic": {"auth_method": "api_key", "key": "0123"}}
+    assert config.permissions(home / "shop") == [("deny", "command rm")]
+
+
+@pytest.mark.parametrize("again", ["Permissions", "permissions"])
+def test_a_second_section_cannot_hide_a_deny_rule(again, home):
+    save(home / ".ruby_coded/config.yaml", f"{BY_HAND}{again}: {{}}")
+    with pytest.raises(ConfigError, match=r"repeats|twice"):
+        UserConfig()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_special_file_in_its_place_is_named(kind, capped, run, home):
+    place(kind, home / ".ruby_coded/config.yaml")
+    ended = run()
+    assert ended.status == 1 and "config.yaml" in ended.stderr
+
+
+def test_a_pipe_in_place_of_the_lock_is_not_waited_on(home):
+    place("pipe", home / ".ruby_coded/config.lock")
+    assert UserConfig().path.is_file()

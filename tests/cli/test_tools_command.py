@@ -5,6 +5,7 @@ import subprocess
 from hashlib import sha256
 
 import pytest
+from support.external import MCP, REPLY, text_source, write_tools
 from support.installed import COMMAND
 
 from pycoded.masking import MASK
@@ -99,3 +100,17 @@ def test_an_option_may_stand_between_the_name_and_the_arguments(tools, project, 
     done = tools("call", "read_file", "--workspace", project, '{"path": "a"}', cwd=home)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["total_lines"] == 1
+
+
+def test_the_tools_command_lists_and_calls_the_users_tools_but_not_the_projects(home, project):
+    write_tools(home / ".ruby_coded/tools.yaml", templates=[text_source("mine", {"error_log": {}})])
+    write_tools(project / ".mcp.json", {"demo": MCP})
+
+    def tools(*arguments):
+        return subprocess.run([COMMAND, "tools", *arguments], cwd=project, capture_output=True, text=True, check=True)
+
+    listed = tools("list").stdout
+    assert "mine.error_log()" in listed
+    assert "demo." not in listed
+    assert tools("call", "mine.error_log").stdout == '"error_log"\n'
+    assert tools("call", "demo.reply", json.dumps(REPLY), "--tools", ".mcp.json").stdout == '"hello"\n'

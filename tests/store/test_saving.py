@@ -1,3 +1,5 @@
+import os
+import queue
 import resource
 import signal
 import stat
@@ -215,3 +217,12 @@ def test_after_a_kill_during_a_tool_the_conversation_resumes_and_the_model_is_to
 def test_an_unknown_id_is_an_error_in_the_shell(launch, server):
     terminal = launch("--model", server.model("openrouter"), "--resume", "abc", env=server.env("openrouter"))
     assert terminal.wait_for_exit() == 1 and "No conversation saved" in terminal.screen
+
+
+def test_a_finished_turn_is_synced_to_disk(chat, server, home, monkeypatch):
+    synced = queue.Queue()
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.put(os.fstat(descriptor).st_ino))
+    server.script(Reply("ok"))
+    chat.say("hi")
+    [log] = home.glob(".ruby_coded/conversations/*/*")
+    assert log.stat().st_ino in iter(lambda: synced.get(timeout=5), None)

@@ -249,3 +249,26 @@ def test_a_stand_in_for_a_password_in_a_url_stays_readable(front_end, project, l
     write(project, {"test_auth.py": f"URL = 'https://{login}@example.com/simple'\n"})
     (read,) = front_end.work([("read_file", {"path": "test_auth.py"})])
     assert login in read
+
+
+def test_a_command_sends_no_credential_from_env_files_but_shows_their_names(front_end, server, project):
+    (project / "api").mkdir()
+    (project / ".env").write_bytes(
+        b"\xef\xbb\xbfexport STRIPE_KEY='hush-0123456789abcdef' # live\r\nnot a setting\r\n"
+        b"SITE=https://shop.example.invalid\r\nDB=postgres://me:hush-1123456789abcdef@db/shop\r\n"
+    )
+    (project / "api/.env").write_text('signing_secret="hush-2123456789abcdef\nhush-3123456789abcdef"')
+
+    front_end.work(command("cat .env api/.env"))
+
+    assert b"SITE=" in server.requests[-1].raw
+    assert b"hush" not in server.requests[-1].raw
+
+
+def test_a_token_in_the_environment_is_masked_in_the_users_own_command(open_chat, server, monkeypatch):
+    monkeypatch.setenv("GITHUB_TOKEN", "hush-0123456789abcdef")
+    server.script(DONE)
+    (chat := open_chat()).session.run_command("env")
+    chat.wait(lambda: chat.calls and chat.state.activity is None)
+    chat.say("go")
+    assert b"GITHUB_TOKEN=[masked" in server.requests[0].raw

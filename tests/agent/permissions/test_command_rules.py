@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from pycoded.agent.permissions.parsing import parse
-from pycoded.agent.permissions.rules import resembles, starts_with, suggest
+from pycoded.agent.permissions.rules import Rule, resembles, starts_with, suggest
 from pycoded.agent.permissions.script import MAX_COMMAND_LENGTH, read_script
 
 PIECES = [
@@ -126,3 +126,8 @@ def test_commands_share_one_parser_which_is_replaced_if_it_dies():
     first.kill()
     os.waitid(os.P_PID, first.pid, os.WEXITED | os.WNOWAIT)
     assert read_script("date").written == [["date"]]
+
+
+@pytest.mark.parametrize("entry", ["command git commit -m ''", "command echo 'a\tb'"])
+def test_a_rule_is_saved_as_it_was_given(entry):
+    assert str(Rule.parse("allow", entry)) == entry

@@ -2,6 +2,9 @@ import os
 import threading
 
 import pytest
+from support.chat import ALL
+from support.headless import DONE, program
+from support.server import Call, Reply
 
 from pycoded.errors import SecretFileError, ToolError
 from pycoded.workspace.project import Project
@@ -162,3 +165,19 @@ def test_files_that_need_the_repositorys_filter_are_named_as_not_judged(committe
 
     assert all("[Could not judge n.ipynb: they need a filter" in call(name) for name in ("git_status", "git_diff"))
     assert "Could not judge" not in call("git_diff", path="a")
+
+
+@pytest.mark.parametrize("is_tool", [True, False])
+def test_a_commit_follows_the_repositorys_hooks_and_identity(chat, run, server, project, shell, is_tool):
+    shell("git init -q; mkdir hooks; git config core.hooksPath hooks; git config user.name Local; git add .")
+    (project / "hooks/commit-msg").write_text('#!/bin/sh\necho "Checked: yes" >> "$1"\n')
+    shell("chmod +x hooks/commit-msg; git add .")
+
+    if is_tool:
+        server.script(Reply(calls=[Call("git_commit", {"message": "One"})]), DONE)
+        chat.say("commit", ALL)
+    else:
+        server.script(program("tool('run_command', command='git commit -m One')"), DONE)
+        run("--allow-shell", "--no-require-changes")
+
+    assert shell("git log --format='%an %B'").split() == ["Local", "One", "Checked:", "yes"]

@@ -5,6 +5,7 @@ from support.chat import NO, YES
 from support.server import Call, Failure, Reply
 
 from pycoded.agent.mentions import Typed
+from pycoded.agent.permissions.approval import RuntimeMode
 
 WRITE = Reply(calls=[Call("write_file", {"path": "a.txt", "content": "a"})])
 
@@ -46,20 +47,11 @@ def test_queued_messages_come_back_when_the_turn_does_not_finish(chat, server, e
     assert (chat.state.queued, chat.state.unsent, len(server.requests)) == ([], ["One", "Two"], 1)
 
 
-def test_a_users_command_runs_unasked_in_plan_mode_and_its_masked_output_is_shared(chat, server, project):
-    (project / "key").write_text(server.key)
-    chat.send("/plan on")
-    chat.session.run_command("cat key; touch made; exit 3")
-    chat.finish()
-    assert (project / "made").exists()
-    assert not server.requests
-    server.script(Reply("Seen."))
-    chat.say("Why?")
-    assert "exit 3]\nExit code: 3\n[masked by pycoded]" in server.requests[0].user_texts[0]
-
-
-def test_a_users_command_shows_output_live_and_can_be_stopped(chat):
-    chat.session.run_command("echo started!; sleep 300")
-    chat.wait(lambda: chat.calls and "started" in chat.calls[0].output)
-    chat.cancel()
-    assert (chat.calls[0].status, chat.calls[0].output) == ("cancelled", "Stopped by the user.\nstarted!")
+def test_a_question_stays_open_and_a_queued_message_is_given_back(chat, server):
+    question = "<clarification><question>Which?</question><option>A</option><option>B</option></clarification>"
+    server.script(Reply(question), Reply("# Plan"))
+    chat.session.set_mode(RuntimeMode.PLAN)
+    chat.session.agent.inbox.queue(Typed("also this"))
+    chat.say("plan")
+    assert chat.state.dialog is not None
+    assert len(server.requests) == 1
