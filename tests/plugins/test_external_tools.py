@@ -15,7 +15,7 @@ from support.server import Call, Reply
 
 from pycoded.agent.permissions.approval import Decision, RuntimeMode
 from pycoded.config import UserConfig
-from pycoded.tui.panels.approval_bodies import ArgumentLines
+from pycoded.tui.panels.panes import ArgumentLines
 
 SECRET = "a-token-of-many-characters"
 

@@ -5,10 +5,9 @@ from rich.cells import cell_len
 from support.screen import open_ui
 from textual.events import Key, Paste
 
-from pycoded.tui.driver import InputReader
 from pycoded.tui.prompt.box import MAX_ROWS
-from pycoded.tui.prompt.editor import CUTS, DELETES, MOVES, Editor
-from pycoded.tui.prompt.pastes import MAX_MESSAGE
+from pycoded.tui.prompt.editor import CUTS, DELETES, MAX_MESSAGE, MOVES, Editor
+from pycoded.tui.textual_private import InputReader
 
 
 async def test_enter_sends_a_message_or_runs_a_command_but_ignores_a_blank():

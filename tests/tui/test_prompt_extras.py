@@ -5,8 +5,8 @@ from support.screen import command_approval, open_ui
 from support.server import Call, Reply
 
 from pycoded.agent.mentions import Typed
-from pycoded.tui.alerts import LONG_TURN_SECONDS, Alerts
 from pycoded.tui.prompt.box import PLACEHOLDER
+from pycoded.tui.screen import LONG_TURN_SECONDS, Alerts
 
 WAITING = b"\x1b]9;pycoded: An approval is waiting"
 

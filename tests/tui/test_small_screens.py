@@ -1,5 +1,5 @@
 from pycoded.tui import theme
-from pycoded.tui.panels.diff_pane import DiffPane
+from pycoded.tui.panels.panes import DiffPane
 from pycoded.tui.render.plain import plain_blocks
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
 

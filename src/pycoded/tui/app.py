@@ -13,12 +13,11 @@ from pycoded.agent.session import Session
 from pycoded.app.state import State
 from pycoded.extensions.commands import CommandHandler
 from pycoded.extensions.plugin_host import PluginHost
-from pycoded.tui.alerts import Alerts
-from pycoded.tui.driver import TerminalDriver
 from pycoded.tui.frames import FramePacer
 from pycoded.tui.keys import KeyRouter
 from pycoded.tui.render.markdown import warm_up
-from pycoded.tui.screen import ChatScreen
+from pycoded.tui.screen import Alerts, ChatScreen
+from pycoded.tui.textual_private import TerminalDriver
 from pycoded.tui.theme import apply_theme
 
 EXIT_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)

@@ -8,8 +8,7 @@ from pycoded.agent.session import Session
 from pycoded.app.state import State
 from pycoded.extensions.commands import CommandHandler
 from pycoded.tui.prompt.box import APPROVAL_OPEN, SHELL_MARK, TURN_RUNNING
-from pycoded.tui.prompt.external_editor import edit_externally
-from pycoded.tui.prompt.pastes import MAX_MESSAGE
+from pycoded.tui.prompt.editor import MAX_MESSAGE, edit_externally
 from pycoded.tui.screen import ChatScreen
 
 _MODIFIERS = ("shift", "control", "alt", "super", "hyper", "meta", "_lock")  # some terminals report these as keys

@@ -1,5 +1,6 @@
-"""The main screen: its widgets, and their drawing from State."""
+"""The main screen: its widgets, their drawing from State, and alerts for a user who is looking elsewhere."""
 
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,12 +14,13 @@ from pycoded.app.state import State
 from pycoded.extensions.plugin import LIST_KEYS, Overlay
 from pycoded.tui.panels.approval import Review
 from pycoded.tui.panels.bars import StatusBar, TitleBar
-from pycoded.tui.panels.dialog import DialogPanel
-from pycoded.tui.panels.overlay import OverlayPanel, OverlaySource
+from pycoded.tui.panels.dialog import DialogPanel, OverlayPanel, OverlaySource
 from pycoded.tui.panels.rows import Rows
 from pycoded.tui.panels.turn import PinnedPrompt, QueuePanel, ThinkingPanel
 from pycoded.tui.prompt.box import APPROVAL_OPEN, TURN_RUNNING, PromptBox
 from pycoded.tui.transcript.view import TranscriptView
+
+LONG_TURN_SECONDS = 20
 
 
 class ChatScreen(Screen[None], inherit_bindings=False):
@@ -120,3 +122,29 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             self.prompt.is_covered = self.dialog.has_keys
             self.prompt.redraw()
             self.dialog.redraw()
+
+
+class Alerts:
+    def __init__(self, write: Callable[[str], None]) -> None:
+        self.has_focus = False  # until the terminal reports it, which some never do
+        self.clock = time.monotonic
+        self._write = write
+        self._asked: object = None
+        self._busy_since: float | None = None
+
+    def sync(self, state: State) -> None:
+        approval, dialog, is_busy = state.approval, state.dialog, state.activity is not None
+        asked = approval or (dialog if dialog and dialog.is_unasked else None)
+        if asked and asked is not self._asked:
+            self._alert("An approval is waiting" if approval else "A question is waiting")
+        self._asked = asked
+        if is_busy and self._busy_since is None:
+            self._busy_since = self.clock()
+        elif not is_busy and self._busy_since is not None:
+            if not asked and self.clock() - self._busy_since >= LONG_TURN_SECONDS:
+                self._alert("The turn has ended")
+            self._busy_since = None
+
+    def _alert(self, text: str) -> None:
+        if not self.has_focus:
+            self._write(f"\x1b]9;pycoded: {text}\x1b\\\a")

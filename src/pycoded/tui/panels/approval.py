@@ -14,7 +14,7 @@ from pycoded.app.cells import one_line, wrap
 from pycoded.terminal_text import visible
 from pycoded.tools.tool import Risk
 from pycoded.tui import theme
-from pycoded.tui.panels.approval_bodies import STEP_ROWS, ArgumentLines, HunkPicker, Scroller
+from pycoded.tui.panels.panes import STEP_ROWS, ArgumentLines, HunkPicker, Scroller
 from pycoded.tui.panels.rows import FRAME_HEIGHT, FRAME_WIDTH, Rows, Span, framed, line
 from pycoded.tui.panels.typing_gate import GRANT_PAUSE, LETTER_PAUSE, KeyGate
 from pycoded.tui.prompt.box import PromptBox

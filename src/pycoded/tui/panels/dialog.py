@@ -1,8 +1,8 @@
-"""Draws State's dialog above the prompt, and gives it the keys."""
+"""What opens above the prompt: State's dialog, which takes the keys, and plugins' overlays, such as completions."""
 
 from collections.abc import Callable, Sequence
 
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 from textual.events import Key
 from textual.strip import Strip
 
@@ -10,9 +10,10 @@ from pycoded.app.cells import one_line, wrap_text
 from pycoded.app.questions import Choice, Dialog
 from pycoded.app.state import State
 from pycoded.errors import PycodedError
+from pycoded.extensions.plugin import Overlay
 from pycoded.terminal_text import visible
 from pycoded.tui import theme
-from pycoded.tui.panels.diff_pane import DiffPane
+from pycoded.tui.panels.panes import DiffPane
 from pycoded.tui.panels.rows import FRAME_WIDTH, Rows, framed, line
 from pycoded.tui.panels.typing_gate import KeyGate
 from pycoded.tui.prompt.box import with_cursor
@@ -23,6 +24,9 @@ MAX_FIELD = 4000  # characters
 PAUSING = "One moment: keys still go to the prompt"
 HAS_DRAFT = "Keys go to the prompt: send or clear your draft to answer"
 _ROWS_KEPT_FREE = 11  # for the frame, the field, the status bar, the prompt and a little transcript
+MAX_ROWS = 8
+_MARK = "❯ "
+OverlaySource = Callable[[Callable[[Overlay], None]], None]  # hands over each overlay that is open
 
 
 class DialogPanel(Rows):
@@ -213,3 +217,33 @@ def _key_help(dialog: Dialog, scrolls: bool, is_on_tick: bool) -> str:
         "Esc close": True,
     }
     return " · ".join(key for key, applies in keys.items() if applies)
+
+
+class OverlayPanel(Rows):
+    def __init__(self, source: OverlaySource) -> None:
+        super().__init__()
+        self._source = source
+
+    def draw(self, width: int) -> list[Strip]:
+        rows: list[Strip] = []
+        height = max(min(MAX_ROWS, self.app.size.height // 3), 1)
+        self._source(lambda overlay: rows.extend(_draw(overlay, width, height)))
+        return rows[: self.app.size.height // 2 + 1]
+
+
+def _draw(overlay: Overlay, width: int, height: int) -> list[Strip]:
+    room, count, selected = width - FRAME_WIDTH - len(_MARK), len(overlay.rows), overlay.selected
+    top = max(min((selected or 0) - height // 2, count - height), 0)
+    shown = [
+        (one_line(label, room * 2 // 3 if description else room), description)
+        for label, description in overlay.rows[top : top + height]
+    ]
+    column = max((cell_len(label) for label, _ in shown), default=0) + 2
+    body = []
+    for index, (label, description) in enumerate(shown, top):
+        mark, style = (_MARK, theme.ACCENT + theme.STRONG) if index == selected else (" " * len(_MARK), theme.PLAIN)
+        about = one_line(description, room - column)
+        body.append(line((mark + set_cell_size(label, column), style), (about, theme.MUTED)))
+    position = f"{(selected or 0) + 1} of {count}" if count > height else ""
+    title, hint = one_line(f"{overlay.title} {position}", room), one_line(overlay.hint, room)
+    return framed(body, width, theme.MUTED, [(title, theme.PLAIN)] * bool(title), [(hint, theme.MUTED)] * bool(hint))

@@ -1,18 +1,64 @@
-"""What each key does to the draft, which depends on where its rows wrap and on what was sent before."""
+"""Editing the draft: keys, pastes, the history of sent messages, and the user's own editor."""
 
+import os
+import signal
+import subprocess
+import tempfile
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection
+from contextlib import ExitStack
 from functools import lru_cache
+from pathlib import Path
+from typing import Any
 
 from rich.cells import cell_len
+from textual.app import App, SuspendNotSupported
 
 from pycoded.agent.mentions import MENTION, Typed, mentioned_paths
 from pycoded.app.cells import wrap
 from pycoded.app.draft import Draft
-from pycoded.terminal_text import visible
-from pycoded.tui.prompt.pastes import PASTED_AT, Pastes
+from pycoded.masking import encodable
+from pycoded.terminal_text import TAB_WIDTH, visible
 
+FOLD_ABOVE = 4_000  # characters
+MAX_MESSAGE = 8_000_000  # characters
+# Lone surrogates stand for the pastes: no keyboard or decoded paste can produce one.
+_MARKS = range(0xD800, 0xDFFF)
+PASTED_AT = "\udfff"  # an @ that the user did not type
 _wrap = lru_cache(maxsize=256)(wrap)
+_NOT_FOUND = 127
+# The editor shares our terminal, so its Ctrl+C, Ctrl+\ and Ctrl+Z reach us too.
+_WHILE_EDITING = {signal.SIGINT: signal.SIG_IGN, signal.SIGQUIT: signal.SIG_IGN, signal.SIGTSTP: signal.SIG_DFL}
+
+
+class Pastes:
+    def __init__(self) -> None:
+        self._labels: dict[int, str] = {ord("\t"): " " * TAB_WIDTH, ord(PASTED_AT): "@"}
+        self._texts: dict[int, str] = {}
+        self._own_paths: dict[str, Collection[str]] = {}
+
+    def fold(self, text: str, own_paths: Collection[str] = ()) -> str:
+        """Return what the draft should hold for this paste. The user did type `own_paths`, which it mentions."""
+        if "\r" in text:
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
+        if len(text) <= FOLD_ABOVE or len(self._texts) == len(_MARKS):
+            return text
+        mark = _MARKS[len(self._texts)]
+        lines = text.count("\n", 0, -1) + 1
+        self._texts[mark] = text.replace(PASTED_AT, "@")
+        self._own_paths[chr(mark)] = own_paths
+        self._labels[mark] = f"[pasted {lines:,} lines]" if lines > 1 else f"[pasted {len(text):,} characters]"
+        return chr(mark)
+
+    def unfold(self, draft: str) -> str:
+        return draft.translate(self._texts)
+
+    def own_paths(self, draft: str) -> list[str]:
+        return [path for mark, paths in self._own_paths.items() if mark in draft for path in paths]
+
+    def label(self, draft: str) -> str:
+        """The draft as it is shown."""
+        return draft.translate(self._labels)
 
 
 class History:
@@ -160,3 +206,41 @@ class Editor:
             self.draft.cursor = position if position != self.draft.cursor else self.draft.right()
         elif (recalled := self._history.step(direction, self.draft.text)) is not None:
             self.draft.set(recalled)
+
+
+def edit_externally(app: App[Any], editor: Editor) -> str:
+    """Return what went wrong, if anything did."""
+    if not (command := os.environ.get("VISUAL", "").strip() or os.environ.get("EDITOR", "").strip()):
+        return "Set VISUAL or EDITOR to edit the draft outside"
+    before = editor.typed()
+    try:
+        with tempfile.TemporaryDirectory(prefix="pycoded-") as folder, ExitStack() as suspension:
+            path = Path(folder, "message.md")
+            path.write_text(encodable(before), "utf-8")
+            # Not `with app.suspend()`, which stays suspended if an exception passes through it.
+            suspended = app.suspend()
+            suspended.__enter__()
+            suspension.callback(suspended.__exit__, None, None, None)
+            status = _run(command, path)
+            with path.open(encoding="utf-8-sig", errors="replace") as file:
+                text = file.read(MAX_MESSAGE + 1)
+    except (OSError, SuspendNotSupported) as error:
+        return f"The draft is unchanged: {error}"
+    if len(text) > MAX_MESSAGE:
+        return f"The draft is unchanged: the limit is {MAX_MESSAGE:,} characters"
+    if is_changed := text.rstrip("\n") != before:
+        editor.draft.set(editor.as_draft(text.rstrip("\n"), before.own_paths))
+    if status and is_changed:
+        editor.draft.undo()
+        return f"The editor failed (status {status}): Ctrl+R takes what it saved"
+    if status == _NOT_FOUND:
+        return "The editor in VISUAL or EDITOR was not found"
+    return f"The editor failed (status {status})" if status else ""
+
+
+def _run(command: str, path: Path) -> int:
+    """Through a shell, as git does, so that the variable may hold arguments and quotes."""
+    with subprocess.Popen(["/bin/sh", "-c", f'{command} "$1"', "editor", path]) as process, ExitStack() as handlers:
+        for number, handler in _WHILE_EDITING.items():
+            handlers.callback(signal.signal, number, signal.signal(number, handler))
+        return process.wait()

@@ -1,4 +1,4 @@
-"""Textual's terminal driver, with an input thread that sleeps while idle and reads a paste in bulk."""
+"""Every use of Textual's private names, so that an upgrade of Textual has one file to check."""
 
 import os
 import select
