@@ -28,7 +28,7 @@ class Claims(msgspec.Struct, frozen=True):
     account: Account = msgspec.field(default=Account(), name="https://api.openai.com/auth")
 
 
-class Tokens(msgspec.Struct):
+class IssuedTokens(msgspec.Struct):
     access_token: HeaderText | None = None
     refresh_token: HeaderText | None = None
     id_token: HeaderText | None = None
@@ -44,7 +44,7 @@ class _Refusal(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Answer:
+class IssuerAnswer:
     status: int
     body: bytes
 
@@ -73,7 +73,7 @@ def issuer_url() -> str:
     return os.environ.get("PYCODED_OPENAI_ISSUER", "").strip().rstrip("/") or "https://auth.openai.com"
 
 
-async def post(path: str, **content: Any) -> Answer:
+async def post(path: str, **content: Any) -> IssuerAnswer:
     """Send `json=` or, as a form, `data=`."""
     from pycoded.http_client import httpx, new_client, parse_url
 
@@ -83,13 +83,13 @@ async def post(path: str, **content: Any) -> Answer:
             response = await client.post(issuer + path, **content)
     except (httpx.RequestError, OSError) as error:
         raise TransientError(f"Cannot reach {issuer}: {str(error).rstrip('.') or 'timed out'}.") from error
-    return Answer(response.status_code, response.content)
+    return IssuerAnswer(response.status_code, response.content)
 
 
 async def exchange(code: str, verifier: str, redirect_uri: str) -> ChatGptLogin:
     form = {"grant_type": "authorization_code", "client_id": CLIENT_ID}
     form |= {"code": code, "code_verifier": verifier, "redirect_uri": redirect_uri}
-    tokens = (await post(TOKEN_PATH, data=form)).read(Tokens)
+    tokens = (await post(TOKEN_PATH, data=form)).read(IssuedTokens)
     if not tokens.access_token:
         raise LoginError("OpenAI's answer holds no access token.")
     return ChatGptLogin(tokens.access_token, tokens.refresh_token, expiry(tokens.access_token), tokens.id_token)

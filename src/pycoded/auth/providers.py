@@ -38,14 +38,14 @@ class SignIn:
     run: Callable[[sign_in.ShowProgress], Coroutine[Any, Any, Login]]
 
 
-Method = TypedLogin | SignIn
+LoginMethod = TypedLogin | SignIn
 
 
 @dataclass(frozen=True)
 class Provider:
     name: str
     title: str
-    methods: tuple[Method, ...]
+    methods: tuple[LoginMethod, ...]
 
 
 def key_variable(provider: str) -> str:

@@ -32,14 +32,14 @@ PATH = "/auth/callback"
 _STATE_SUFFIX = ".onboarding_entrypoint=life_sciences"  # OpenAI adds it for some accounts
 
 
-class Progress(NamedTuple):
+class SignInProgress(NamedTuple):
     """What the user should do now."""
 
     text: str
     link: str = ""
 
 
-ShowProgress = Callable[[Progress], None]
+ShowProgress = Callable[[SignInProgress], None]
 
 
 class _DeviceCode(msgspec.Struct):
@@ -56,10 +56,10 @@ class _DeviceGrant(msgspec.Struct):
 
 async def in_browser(show: ShowProgress) -> ChatGptLogin:
     verifier, state = secrets.token_urlsafe(64), secrets.token_urlsafe(24)
-    wrong_state = Progress("Ignored an answer from another sign-in (wrong state). Still waiting for this link.")
+    wrong_state = SignInProgress("Ignored an answer from another sign-in (wrong state). Still waiting for this link.")
     async with _listen(state, lambda: show(wrong_state)) as back, _time_limit(BROWSER_MINUTES):
         link = _authorize_url(back.url, verifier, state)
-        show(Progress("Sign in in your browser. If it did not open, copy this link into it.", link))
+        show(SignInProgress("Sign in in your browser. If it did not open, copy this link into it.", link))
         open_in_browser(link)
         query = await back.query
     if "error" in query or "code" not in query:
@@ -72,7 +72,11 @@ async def by_device_code(show: ShowProgress) -> ChatGptLogin:
     device = answer.read(_DeviceCode)
     if not (code := device.user_code or device.usercode):
         raise LoginError("OpenAI's answer holds no device code.")
-    show(Progress(f"Open this link on any device, and enter the code {code}", f"{issuer.issuer_url()}/codex/device"))
+    show(
+        SignInProgress(
+            f"Open this link on any device, and enter the code {code}", f"{issuer.issuer_url()}/codex/device"
+        )
+    )
     async with _time_limit(DEVICE_MINUTES):
         grant = await _poll({"device_auth_id": device.device_auth_id, "user_code": code}, device.interval)
     redirect_uri = f"{issuer.issuer_url()}/deviceauth/callback"

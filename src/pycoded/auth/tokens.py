@@ -86,7 +86,7 @@ async def _refresh(login: ChatGptLogin) -> ChatGptLogin:
     if answer.status == 401 or answer.code in _FINAL_CODES:
         raise LoginError(f"The ChatGPT sign-in has expired ({answer.reason}). Use /login to sign in again.")
     try:
-        tokens = answer.read(issuer.Tokens)
+        tokens = answer.read(issuer.IssuedTokens)
     except LoginError as error:
         raise TransientError(f"Cannot refresh the ChatGPT sign-in. {error}") from None
     return ChatGptLogin(

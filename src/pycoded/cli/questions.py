@@ -13,8 +13,8 @@ from prompt_toolkit.input.typeahead import get_typeahead
 from pycoded.app.model_choice import candidates
 from pycoded.auth.logins import Login, ServerLogin
 from pycoded.auth.manager import AuthManager
-from pycoded.auth.providers import PROVIDERS, Method, SignIn, TypedLogin
-from pycoded.auth.sign_in import Progress, open_in_browser
+from pycoded.auth.providers import PROVIDERS, LoginMethod, SignIn, TypedLogin
+from pycoded.auth.sign_in import SignInProgress, open_in_browser
 from pycoded.config import UserConfig
 from pycoded.errors import LoginError, ProviderError
 from pycoded.models.model import Model
@@ -69,8 +69,8 @@ def _select(question: str, choices: dict[str, T]) -> T:
     return choices[questionary.select(question, list(choices)).unsafe_ask()]
 
 
-def _obtain(method: Method) -> Login:
-    def show(progress: Progress) -> None:
+def _obtain(method: LoginMethod) -> Login:
+    def show(progress: SignInProgress) -> None:
         print(progress.text + (f"\n\n{progress.link}\n" if progress.link else ""))
 
     return asyncio.run(method.run(show)) if isinstance(method, SignIn) else _ask_login(method)

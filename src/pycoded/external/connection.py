@@ -9,7 +9,7 @@ from pycoded.codemode.values import BadValueError, as_json
 from pycoded.cutting import shorten
 from pycoded.errors import PycodedError, SourceLostError, ToolError
 from pycoded.external.declarations import Declaration, load_transport
-from pycoded.external.source import Source, first_error
+from pycoded.external.source import ToolSource, first_error
 from pycoded.external.tools import declare_tools
 from pycoded.external.variables import filled_entry
 from pycoded.messages import Json
@@ -22,14 +22,14 @@ class SourceConnection:
     """Belongs to one event loop. A lost source keeps its tools, since calling one is what reconnects it."""
 
     def __init__(
-        self, declaration: Declaration, on_settled: Callable[["SourceConnection"], None] = lambda link: None
+        self, declaration: Declaration, on_settled: Callable[["SourceConnection"], None] = lambda connection: None
     ) -> None:
         self.declaration = declaration
         self.state: Literal["connecting", "ready", "failed", "lost", "closed"] = "connecting"
         self.error = ""
         self.tools: list[Tool] = []
         self._on_settled = on_settled
-        self._source: Source | None = None
+        self._source: ToolSource | None = None
         self._life: asyncio.Task[None] | None = None
         self._settled = asyncio.Event()
         self._ending = asyncio.Event()
@@ -70,7 +70,7 @@ class SourceConnection:
                 raise ToolError(f"{label} gave no answer in {seconds:g} s. It may still have run.") from None
             raise ToolError(_cause(error)) from None
 
-    async def _connected(self) -> Source:
+    async def _connected(self) -> ToolSource:
         if self.state in ("lost", "failed") and (life := self._life):
             await asyncio.wait([life])
             if self._life is life and self.state in ("lost", "failed"):

@@ -43,7 +43,7 @@ class RemoteTool:
     tags: tuple[str, ...] = ()
 
 
-class Source(Protocol):
+class ToolSource(Protocol):
     @property
     def tools(self) -> Sequence[RemoteTool]: ...
 
@@ -56,7 +56,7 @@ class Source(Protocol):
 
 # Each transport module has such a `connect`. It is entered and left in one task, raises PycodedError if it
 # cannot connect, and leaves no process or socket behind however it is left.
-Connect = Callable[[SourceEntry], AbstractAsyncContextManager[Source]]
+Connect = Callable[[SourceEntry], AbstractAsyncContextManager[ToolSource]]
 
 
 def first_error(error: BaseException) -> BaseException:

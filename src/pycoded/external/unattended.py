@@ -31,14 +31,14 @@ async def connected(
 ) -> AsyncIterator[list[Tool]]:
     """`hide` is told the secrets that the sources are given. A `report` that returns lets the sound ones go on."""
     report(declared.problems)
-    links = [SourceConnection(source) for source in declared.sources if not source.is_disabled]
+    connections = [SourceConnection(source) for source in declared.sources if not source.is_disabled]
     try:
-        for link in links:
-            hide(secret_values(link.declaration))
-            link.start()
-        for link in links:
-            await link.settled()
-        report([link.problem for link in links if link.error])
-        yield [tool for link in links for tool in link.tools]
+        for each in connections:
+            hide(secret_values(each.declaration))
+            each.start()
+        for each in connections:
+            await each.settled()
+        report([each.problem for each in connections if each.error])
+        yield [tool for each in connections for tool in each.tools]
     finally:
-        await asyncio.gather(*(link.close() for link in links))
+        await asyncio.gather(*(each.close() for each in connections))

@@ -20,7 +20,7 @@ class _Level(Struct):
     effort: str
 
 
-class _Row(Struct):
+class _PlanModel(Struct):
     slug: str
     visibility: str = "list"
     priority: int | None = None
@@ -34,11 +34,11 @@ def read_plan_listing(listing: Any) -> list[ModelInfo]:
     rows = []
     for entry in entries if isinstance(entries, list) else ():
         with suppress(ValueError):
-            rows.append(msgspec.convert(entry, _Row, strict=False))
+            rows.append(msgspec.convert(entry, _PlanModel, strict=False))
     return [_info(row) for row in sorted(rows, key=lambda row: row.priority or 0) if row.visibility == "list"]
 
 
-def _info(row: _Row) -> ModelInfo:
+def _info(row: _PlanModel) -> ModelInfo:
     efforts = tuple(each.effort for each in row.supported_reasoning_levels or () if each.effort not in _REFUSED_EFFORTS)
     return ModelInfo(Model("openai", row.slug), row.context_window, efforts=efforts, is_subscription=True)
 

@@ -25,7 +25,7 @@ class _Meta(Struct):
     n_ctx: int | None = None
 
 
-class _Row(Struct):
+class _ListedModel(Struct):
     id: str
     created: float | None = None
     context_length: int | None = None
@@ -56,14 +56,14 @@ def with_props(info: ModelInfo, answer: Any) -> ModelInfo:
     return msgspec.structs.replace(info, ignores_tools=ignores_tools, takes_images=bool(props.modalities.get("vision")))
 
 
-def _row(entry: dict[str, Any]) -> _Row:
+def _row(entry: dict[str, Any]) -> _ListedModel:
     try:
-        return msgspec.convert(entry, _Row, strict=False)
+        return msgspec.convert(entry, _ListedModel, strict=False)
     except msgspec.ValidationError:
-        return _Row(entry["id"])  # the model can be used without its details
+        return _ListedModel(entry["id"])  # the model can be used without its details
 
 
-def _info(provider: str, row: _Row) -> ModelInfo:
+def _info(provider: str, row: _ListedModel) -> ModelInfo:
     return ModelInfo(
         Model(provider, row.id),
         window=(row.meta and row.meta.n_ctx) or row.max_model_len or row.context_length,

@@ -12,7 +12,7 @@ from pycoded.models.model import USUAL_EFFORTS, Model, ModelInfo, Prices
 TABLE_FILE = "model_prices_and_context_window_backup.json"
 
 
-class _Row(msgspec.Struct, gc=False):
+class _TableRow(msgspec.Struct, gc=False):
     alias_of: str | None = None
     litellm_provider: str | None = None
     mode: str | None = None
@@ -46,11 +46,11 @@ def table_models(provider: str) -> tuple[ModelInfo, ...]:
     return tuple(infos.values())
 
 
-def _read_rows() -> dict[str, _Row]:
+def _read_rows() -> dict[str, _TableRow]:
     package = find_spec("litellm")
     assert package and package.origin, "litellm is a dependency"
     entries = msgspec.json.decode(Path(package.origin).with_name(TABLE_FILE).read_bytes(), type=dict[str, msgspec.Raw])
-    decoder, rows = msgspec.json.Decoder(_Row, strict=False), {}
+    decoder, rows = msgspec.json.Decoder(_TableRow, strict=False), {}
     for name, entry in entries.items():
         try:
             rows[name] = decoder.decode(entry)
@@ -59,7 +59,7 @@ def _read_rows() -> dict[str, _Row]:
     return rows
 
 
-def _info(model: Model, row: _Row) -> ModelInfo:
+def _info(model: Model, row: _TableRow) -> ModelInfo:
     return ModelInfo(
         model,
         window=row.max_input_tokens,
@@ -70,7 +70,7 @@ def _info(model: Model, row: _Row) -> ModelInfo:
     )
 
 
-def _prices(row: _Row) -> Prices | None:
+def _prices(row: _TableRow) -> Prices | None:
     if row.input_cost_per_token is None or row.output_cost_per_token is None:
         return None
     return Prices(
@@ -82,7 +82,7 @@ def _prices(row: _Row) -> Prices | None:
     )
 
 
-def _efforts(row: _Row) -> tuple[str, ...]:
+def _efforts(row: _TableRow) -> tuple[str, ...]:
     if row.reasoning_effort_levels or not row.supports_reasoning:
         return row.reasoning_effort_levels or ()
     stated = {

@@ -9,8 +9,8 @@ from pycoded.app.questions import Choice, Dialog
 from pycoded.app.waiting import WaitingDialog
 from pycoded.auth.logins import Login, ServerLogin
 from pycoded.auth.manager import AuthManager
-from pycoded.auth.providers import PROVIDERS, Method, Provider, SignIn, key_variable
-from pycoded.auth.sign_in import Progress
+from pycoded.auth.providers import PROVIDERS, LoginMethod, Provider, SignIn, key_variable
+from pycoded.auth.sign_in import SignInProgress
 from pycoded.errors import LoginError
 from pycoded.extensions.commands import UsageError
 from pycoded.models.model import Model
@@ -68,7 +68,7 @@ def _choose_method(context: CommandContext, provider: Provider) -> None:
     _ask(context, f"Log in to {provider.title} with", choices)
 
 
-def _ask_login(context: CommandContext, provider: Provider, method: Method) -> None:
+def _ask_login(context: CommandContext, provider: Provider, method: LoginMethod) -> None:
     accept = partial(_accept, context, provider, method)
     if isinstance(method, SignIn):
         _sign_in(context, method, accept)
@@ -86,7 +86,7 @@ def _ask_login(context: CommandContext, provider: Provider, method: Method) -> N
 def _sign_in(context: CommandContext, method: SignIn, accept: Callable[[Login], None]) -> None:
     waiting = WaitingDialog(context.state, context.session, "ChatGPT sign-in")
 
-    def show(progress: Progress) -> None:
+    def show(progress: SignInProgress) -> None:
         if progress.link:
             # In the transcript it has no frame around it, and is never cut.
             context.state.notify(f"{progress.text}\n{progress.link}")
@@ -95,7 +95,7 @@ def _sign_in(context: CommandContext, method: SignIn, accept: Callable[[Login], 
     waiting.start("Starting…", partial(method.run, show), accept)
 
 
-def _accept(context: CommandContext, provider: Provider, method: Method, new: Login) -> None:
+def _accept(context: CommandContext, provider: Provider, method: LoginMethod, new: Login) -> None:
     current = context.state.status.model
 
     def finish(model: Model) -> None:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from pycoded.messages import Json, Usage
 
 
-class Function(Struct):
+class CalledFunction(Struct):
     name: str | None = None
     arguments: str | Json | None = None
 
@@ -15,7 +15,7 @@ class Function(Struct):
 class CallPart(Struct):
     index: int | None = None
     id: str | None = None
-    function: Function | None = None
+    function: CalledFunction | None = None
     provider_specific_fields: Json | None = None  # Gemini's signature, from LiteLLM
     extra_content: Json | None = None  # the same, from Google's own chat endpoint
 
@@ -45,7 +45,7 @@ class TokenDetails(Struct):
     reasoning_tokens: int | None = None
 
 
-class Counts(Struct):
+class TokenCounts(Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     prompt_tokens_details: TokenDetails | None = None
@@ -70,7 +70,7 @@ class Counts(Struct):
 
 class Chunk(Struct):
     choices: list[ChunkChoice] | None = None
-    usage: Counts | None = None
+    usage: TokenCounts | None = None
     error: Any = None
     id: Any = None
     provider: Any = None

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import msgspec
 
 from pycoded.bridges.bridge import Request, to_json
-from pycoded.bridges.chat.chunk import CallPart, Chunk, ChunkDelta, Function
-from pycoded.bridges.chat.thinking import Piece, Thinking, ThinkTags
+from pycoded.bridges.chat.chunk import CalledFunction, CallPart, Chunk, ChunkDelta
+from pycoded.bridges.chat.thinking import TextPiece, Thinking, ThinkTags
 from pycoded.errors import ProviderError
 from pycoded.masking import encodable
 from pycoded.messages import (
@@ -51,7 +51,7 @@ class ChatReply:
         self._request = request
         self._tags = ThinkTags()
         self._thinking = Thinking()
-        self._texts: dict[type[Piece], list[str]] = {TextDelta: [], ReasoningDelta: []}
+        self._texts: dict[type[TextPiece], list[str]] = {TextDelta: [], ReasoningDelta: []}
         self._calls: list[_OpenCall] = []
         self._call_at: dict[int | None, _OpenCall] = {}
         self._reasoning_field = ""
@@ -96,7 +96,7 @@ class ChatReply:
             deltas += self._add_to_call(part)
         return deltas
 
-    def _record(self, pieces: Iterable[Piece]) -> list[Delta]:
+    def _record(self, pieces: Iterable[TextPiece]) -> list[Delta]:
         deltas: list[Delta] = []
         for piece in pieces:
             self._append(self._texts[type(piece)], piece.text)
@@ -114,7 +114,7 @@ class ChatReply:
             raise ProviderError(f"The reply was stopped at the limit of {LONGEST_REPLY:,} characters.")
 
     def _add_to_call(self, part: CallPart) -> list[Delta]:
-        function = part.function or Function()
+        function = part.function or CalledFunction()
         call = self._call_for(part.index, (part.id or "").partition(_SIGNATURE_IN_ID)[0], function.name)
         if (arguments := function.arguments) is not None:
             self._append(call.arguments, arguments if isinstance(arguments, str) else to_json(arguments).decode())

@@ -7,7 +7,7 @@ _TEXT_FIELD = {"reasoning.text": "text", "reasoning.summary": "summary", "thinki
 _LAYOUT_FIELDS = ("phase", "openai_responses_replay")
 OPEN, CLOSE = "<think>", "</think>"
 LONGEST_LEAD = 64  # blank characters that may come before the opening tag
-Piece = TextDelta | ReasoningDelta
+TextPiece = TextDelta | ReasoningDelta
 
 
 class _Blocks:
@@ -70,15 +70,15 @@ class ThinkTags:
         self._state = self._start
         self._held = ""  # may yet turn out to be part of a tag
 
-    def feed(self, text: str) -> list[Piece]:
+    def feed(self, text: str) -> list[TextPiece]:
         text, self._held = self._held + text, ""
         return self._state(text)
 
-    def flush(self) -> list[Piece]:
+    def flush(self) -> list[TextPiece]:
         kind = ReasoningDelta if self._state == self._thinking else TextDelta
         return [kind(self._held)] if self._held else []
 
-    def _start(self, text: str) -> list[Piece]:
+    def _start(self, text: str) -> list[TextPiece]:
         start = text.lstrip()
         if len(text) - len(start) <= LONGEST_LEAD:
             if start.startswith(OPEN):
@@ -90,20 +90,20 @@ class ThinkTags:
         self._state = self._answering
         return self._answering(text)
 
-    def _thinking(self, text: str) -> list[Piece]:
+    def _thinking(self, text: str) -> list[TextPiece]:
         thought, closed, rest = text.partition(CLOSE)
         if closed:
             self._state = self._after_thinking
         elif (start := text.rfind("<")) >= 0 and CLOSE.startswith(text[start:]):
             thought, self._held = text[:start], text[start:]
-        pieces: list[Piece] = [ReasoningDelta(thought)] if thought else []
+        pieces: list[TextPiece] = [ReasoningDelta(thought)] if thought else []
         return pieces + self._after_thinking(rest)
 
-    def _after_thinking(self, text: str) -> list[Piece]:
+    def _after_thinking(self, text: str) -> list[TextPiece]:
         if not (text := text.lstrip()):
             return []
         self._state = self._answering
         return self._answering(text)
 
-    def _answering(self, text: str) -> list[Piece]:
+    def _answering(self, text: str) -> list[TextPiece]:
         return [TextDelta(text)]

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from pycoded.bridges.bridge import Request, from_json
-from pycoded.bridges.chat.chunk import CallPart, ChunkDelta, Counts, Function, TokenDetails
+from pycoded.bridges.chat.chunk import CalledFunction, CallPart, ChunkDelta, TokenCounts, TokenDetails
 from pycoded.bridges.chat.reply import ChatReply
 from pycoded.bridges.codex.request import CALL, OUTPUT, reply_item
 from pycoded.bridges.failures import Endpoint
@@ -114,7 +114,7 @@ class CodexReply:
         output: list[Json] = []
         for index, (_, item) in enumerate(sorted(self._items, key=lambda placed: placed[0])):
             if item.type == "function_call":
-                call = CallPart(index, item.call_id, Function(item.name, item.arguments))
+                call = CallPart(index, item.call_id, CalledFunction(item.name, item.arguments))
                 self._reply.apply(ChunkDelta(tool_calls=[call]))
                 output.append(CALL)
             elif item.type == "reasoning" and (content := item.encrypted_content):
@@ -141,7 +141,7 @@ class CodexReply:
             raise self._endpoint.failure(None, f"the reply is incomplete: {reason or 'no reason given'}", self._headers)
         self._reply.stop = _STOPS.get(reason, "done")
         if usage := response.usage:
-            self._reply.usage = Counts(*msgspec.structs.astuple(usage)).usage()
+            self._reply.usage = TokenCounts(*msgspec.structs.astuple(usage)).usage()
 
     def _read(self, data: bytes) -> _Event:
         """Skip what is not an event of ours, but never drop a finished item unnoticed."""

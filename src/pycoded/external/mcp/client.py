@@ -12,9 +12,9 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from pycoded import __version__
 from pycoded.errors import PycodedError, SourceLostError, ToolError
-from pycoded.external.mcp.http import HttpLink
-from pycoded.external.mcp.stdio import StdioLink
-from pycoded.external.source import MAX_REPLY_BYTES, RemoteTool, Source, SourceEntry, first_error
+from pycoded.external.mcp.http import HttpTransport
+from pycoded.external.mcp.stdio import StdioTransport
+from pycoded.external.source import MAX_REPLY_BYTES, RemoteTool, SourceEntry, ToolSource, first_error
 from pycoded.external.values import as_text, brief, json_or_text, structure_or_text
 from pycoded.messages import Json
 
@@ -28,12 +28,12 @@ for _name in ("mcp", "client", "httpx2", "httpcore2"):  # the SDK's session logs
 
 
 @asynccontextmanager
-async def connect(entry: SourceEntry) -> AsyncIterator[Source]:
+async def connect(entry: SourceEntry) -> AsyncIterator[ToolSource]:
     if ("command" in entry.settings) == ("url" in entry.settings):
         raise PycodedError("An MCP server needs either a command or a url.")
-    opening = StdioLink.open(entry) if "command" in entry.settings else HttpLink.open(entry)
-    async with opening as link:
-        server = _Server(link)
+    opening = StdioTransport.open(entry) if "command" in entry.settings else HttpTransport.open(entry)
+    async with opening as transport:
+        server = _Server(transport)
         try:
             await server.wait_until_ready()
             yield server
@@ -44,9 +44,9 @@ async def connect(entry: SourceEntry) -> AsyncIterator[Source]:
 class _Server:
     """The SDK runs in a task of its own, because a failure in its task groups cancels the task that entered them."""
 
-    def __init__(self, link: StdioLink | HttpLink) -> None:
+    def __init__(self, transport: StdioTransport | HttpTransport) -> None:
         self.tools: Sequence[RemoteTool] = ()
-        self._link = link
+        self._transport = transport
         self._client: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
         self._closing = asyncio.Event()
         self._task = asyncio.create_task(self._hold())
@@ -83,8 +83,8 @@ class _Server:
         try:
             # Unchecked, or a tool that has run is reported as failed when its result strays from its own schema.
             async with Client(
-                self._link.streams(),
-                mode=self._link.mode,
+                self._transport.streams(),
+                mode=self._transport.mode,
                 client_info=identity,
                 cache=None,
                 validate_tool_results=False,
@@ -100,7 +100,7 @@ class _Server:
         error = first_error(error)
         if isinstance(error, ConnectionClosedError) and error.__cause__ and str(error.__cause__):
             error = error.__cause__
-        return self._link.explain(brief(str(error) or type(error).__name__))
+        return self._transport.explain(brief(str(error) or type(error).__name__))
 
 
 async def _list_tools(client: Client) -> list[RemoteTool]:

@@ -16,22 +16,22 @@ from pycoded.http_client import proxy_for
 CONNECT_SECONDS = 30
 
 
-class _Settings(msgspec.Struct):
+class _HttpSettings(msgspec.Struct):
     url: str
     type: Literal["http", "streamable-http", "streamable_http", "streamableHttp", "sse"] = "http"
     headers: dict[str, str | int | float | bool] | None = None
 
 
-class HttpLink:
-    def __init__(self, settings: _Settings) -> None:
+class HttpTransport:
+    def __init__(self, settings: _HttpSettings) -> None:
         self._settings = settings
         self._refusal = ""
         self.mode = "legacy" if settings.type == "sse" else "auto"
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, entry: SourceEntry) -> AsyncIterator["HttpLink"]:
-        yield cls(checked(entry.settings, _Settings, "The server's entry"))
+    async def open(cls, entry: SourceEntry) -> AsyncIterator["HttpTransport"]:
+        yield cls(checked(entry.settings, _HttpSettings, "The server's entry"))
 
     def explain(self, reason: str) -> str:
         return reason + self._refusal

@@ -23,7 +23,7 @@ TAIL_BYTES = 1500
 MAX_STRAY_LINES = 1000  # in a row; many servers print a banner or a log line among their messages
 
 
-class _Settings(msgspec.Struct):
+class _StdioSettings(msgspec.Struct):
     command: str
     type: Literal["stdio"] = "stdio"
     args: list[str | int | float | bool] | None = None
@@ -31,7 +31,7 @@ class _Settings(msgspec.Struct):
     cwd: str | None = None
 
 
-class StdioLink(SubprocessStreamProtocol):
+class StdioTransport(SubprocessStreamProtocol):
     mode = "auto"
 
     def __init__(self) -> None:
@@ -43,12 +43,12 @@ class StdioLink(SubprocessStreamProtocol):
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, entry: SourceEntry) -> AsyncIterator["StdioLink"]:
-        settings = checked(entry.settings, _Settings, "The server's entry")
-        link = cls()
+    async def open(cls, entry: SourceEntry) -> AsyncIterator["StdioTransport"]:
+        settings = checked(entry.settings, _StdioSettings, "The server's entry")
+        transport = cls()
         try:
             await asyncio.get_running_loop().subprocess_exec(
-                lambda: link,
+                lambda: transport,
                 settings.command,
                 *map(as_text, settings.args or ()),
                 cwd=entry.working_folder(settings.cwd),
@@ -58,9 +58,9 @@ class StdioLink(SubprocessStreamProtocol):
         except (OSError, ValueError) as error:
             raise PycodedError(f"Cannot start {settings.command}: {error}") from error
         try:
-            yield link
+            yield transport
         finally:
-            await link._stop()
+            await transport._stop()
 
     def explain(self, reason: str) -> str:
         tail = decode(self._tail).strip() if self._fault else ""

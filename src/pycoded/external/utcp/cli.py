@@ -16,7 +16,7 @@ from tree_sitter import Language, Node, Parser
 
 from pycoded.agent.workers import in_worker, stop_if_cancelled
 from pycoded.errors import ToolError
-from pycoded.external.source import MAX_REPLY_BYTES, Source, SourceEntry
+from pycoded.external.source import MAX_REPLY_BYTES, SourceEntry, ToolSource
 from pycoded.external.utcp.declared import DeclaredTool, Manual
 from pycoded.external.values import as_text, brief, checked, structure_or_text, variables
 from pycoded.messages import Json
@@ -36,7 +36,7 @@ class _Step(msgspec.Struct):
     append_to_final_output: bool | None = None
 
 
-class _Template(msgspec.Struct):
+class _CliTemplate(msgspec.Struct):
     commands: Annotated[list[_Step], msgspec.Meta(min_length=1)]
     env_vars: dict[str, str | int | float | bool] | None = None
     inherit_env_vars: list[str] | None = None
@@ -56,7 +56,7 @@ class _Commands:
 
 
 @asynccontextmanager
-async def connect(entry: SourceEntry) -> AsyncIterator[Source]:
+async def connect(entry: SourceEntry) -> AsyncIterator[ToolSource]:
     printed = await call_template(entry.settings, None, entry)
     if isinstance(printed, str):
         raise ToolError(f"The commands must print a UTCP manual as JSON, but printed: {brief(printed) or 'nothing'}")
@@ -68,7 +68,7 @@ async def connect(entry: SourceEntry) -> AsyncIterator[Source]:
 
 
 async def call_template(template: Json, arguments: Json | None, entry: SourceEntry) -> Any:
-    settings = checked(template, _Template, "The cli template")
+    settings = checked(template, _CliTemplate, "The cli template")
     stop = Event()
     try:
         return await in_worker(lambda: _run(settings, arguments, entry, stop), stop)
@@ -76,7 +76,7 @@ async def call_template(template: Json, arguments: Json | None, entry: SourceEnt
         stop_if_cancelled(stop)
 
 
-def _run(template: _Template, arguments: Json | None, entry: SourceEntry, stop: Event) -> Any:
+def _run(template: _CliTemplate, arguments: Json | None, entry: SourceEntry, stop: Event) -> Any:
     allowed = template.inherit_env_vars
     inherited = {name: value for name, value in entry.environment.items() if allowed is None or name in allowed}
     folder = entry.working_folder(template.working_dir)

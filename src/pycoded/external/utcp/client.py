@@ -14,10 +14,10 @@ import aiohttp
 from yarl import URL
 
 from pycoded.errors import PycodedError, ToolError
-from pycoded.external.source import RemoteTool, Source, SourceEntry
+from pycoded.external.source import RemoteTool, SourceEntry, ToolSource
 from pycoded.external.utcp import sockets as utcp_sockets
 from pycoded.external.utcp.manual import ManualTool, read_manual
-from pycoded.external.utcp.templates import GraphQl, Http, Tcp, Template, Text, Udp, WebSocket, read_template
+from pycoded.external.utcp.templates import CallTemplate, GraphQl, Http, Tcp, Text, Udp, WebSocket, read_template
 from pycoded.external.utcp.web import WebClient
 from pycoded.external.values import MAX_ERROR_CHARACTERS, json_or_text
 from pycoded.messages import Json
@@ -27,7 +27,7 @@ _DISCOVERY = json.dumps({"type": "utcp"})
 
 
 @asynccontextmanager
-async def connect(entry: SourceEntry) -> AsyncIterator[Source]:
+async def connect(entry: SourceEntry) -> AsyncIterator[ToolSource]:
     home = read_template({**entry.settings, "call_template_type": entry.kind})
     async with aiohttp.TCPConnector() as connector:
         web = WebClient(connector)
@@ -50,7 +50,7 @@ class _Manual:
         if name not in self._tools:
             raise ToolError(f"{self._entry.name} has no tool named {name}.")
         template = self._tools[name].template
-        if not isinstance(template, Template):
+        if not isinstance(template, CallTemplate):
             from pycoded.external.utcp.cli import call_template
 
             return await call_template(template, arguments, self._entry)
@@ -71,7 +71,7 @@ class _Manual:
                     return template.content
 
 
-async def _discover(web: WebClient, home: Template) -> Any:
+async def _discover(web: WebClient, home: CallTemplate) -> Any:
     match home:
         case Http():
             return (await web.request(home, home.http_method, URL(home.url), {})).text
@@ -88,7 +88,7 @@ async def _discover(web: WebClient, home: Template) -> Any:
 
 
 @asynccontextmanager
-async def _bounded(template: Template) -> AsyncIterator[None]:
+async def _bounded(template: CallTemplate) -> AsyncIterator[None]:
     """Applies the template's deadline, and makes each failure a short ToolError."""
     deadline = asyncio.timeout(template.seconds)
     try:

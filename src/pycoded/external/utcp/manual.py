@@ -13,7 +13,7 @@ from yarl import URL
 from pycoded.errors import ToolError
 from pycoded.external.source import RemoteTool
 from pycoded.external.utcp.declared import Manual
-from pycoded.external.utcp.templates import Auth, OAuth2, Socket, Template, Text, Web, read_template
+from pycoded.external.utcp.templates import Auth, CallTemplate, OAuth2, Socket, Text, Web, read_template
 from pycoded.external.utcp.web import origin
 from pycoded.external.values import parse_json
 from pycoded.http_client import LOOPBACK
@@ -25,10 +25,10 @@ _VARIABLE = re.compile(r"\$\{?[A-Za-z_]")
 
 class ManualTool(NamedTuple):
     tool: RemoteTool
-    template: Template | Json  # a cli template stays as written, for that transport to read
+    template: CallTemplate | Json  # a cli template stays as written, for that transport to read
 
 
-def read_manual(document: Any, home: Template) -> dict[str, ManualTool]:
+def read_manual(document: Any, home: CallTemplate) -> dict[str, ManualTool]:
     """`home` is the template that the user wrote, which led to this document."""
     if isinstance(document, str):
         document = _parse(document)
@@ -57,7 +57,7 @@ def _parse(text: str) -> Any:
         return parse_yaml(text)
 
 
-def _template(settings: Json | None, home: Template) -> Template | Json:
+def _template(settings: Json | None, home: CallTemplate) -> CallTemplate | Json:
     if settings is None:
         if isinstance(home, Text):
             raise ToolError("it has no tool_call_template.")
@@ -79,7 +79,7 @@ def _host(template: Web | Socket) -> str | None:
     return URL(template.url).host if isinstance(template, Web) else template.host
 
 
-def _check_reach(template: Template, home: str | None) -> None:
+def _check_reach(template: CallTemplate, home: str | None) -> None:
     """Another host must prove its name by TLS, which keeps a manual away from this machine and its network."""
     if not isinstance(template, Web | Socket):
         return
@@ -91,7 +91,7 @@ def _check_reach(template: Template, home: str | None) -> None:
         _check_reach(Web(url=template.auth.token_url), home)
 
 
-def _with_credentials(template: Web, home: Template) -> Web:
+def _with_credentials(template: Web, home: CallTemplate) -> Web:
     """`auth` and `headers` go only to the server they were written for; `auth_tools`, to a tool there that asks."""
     auth = template.auth
     if auth and not isinstance(home, Text) and _names_variable(auth):
@@ -104,7 +104,7 @@ def _with_credentials(template: Web, home: Template) -> Web:
     return replace(template, auth=auth, headers=headers)
 
 
-def _is_users_choice(url: str, home: Template) -> bool:
+def _is_users_choice(url: str, home: CallTemplate) -> bool:
     """An inline manual is the user's own text, and so is every address in it."""
     named = (home.url if isinstance(home, Web) else None, home.base_url)
     return isinstance(home, Text) or any(each and origin(URL(each)) == origin(URL(url)) for each in named)

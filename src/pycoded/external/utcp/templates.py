@@ -41,7 +41,7 @@ class OAuth2(Struct, tag_field="auth_type", tag="oauth2", frozen=True):
 Auth = ApiKey | Basic | OAuth2
 
 
-class Template(Struct, tag_field="call_template_type", kw_only=True):
+class CallTemplate(Struct, tag_field="call_template_type", kw_only=True):
     auth_tools: Auth | None = None
     base_url: str | None = None
     allowed_communication_protocols: list[str] | None = None
@@ -52,7 +52,7 @@ class Template(Struct, tag_field="call_template_type", kw_only=True):
         return None
 
 
-class Web(Template, kw_only=True):
+class Web(CallTemplate, kw_only=True):
     url: str
     auth: Auth | None = None
     headers: dict[str, str] | None = None
@@ -97,7 +97,7 @@ class GraphQl(Web, tag="graphql", kw_only=True):
     variable_types: dict[str, str] | None = None
 
 
-class Socket(Template, kw_only=True):
+class Socket(CallTemplate, kw_only=True):
     host: str
     port: Annotated[int, Meta(gt=0, lt=2**16)]
     request_data_format: Literal["json", "text"] = "json"
@@ -123,14 +123,14 @@ class Udp(Socket, tag="udp", kw_only=True):
     number_of_response_datagrams: Annotated[int, Meta(ge=0)] = 1
 
 
-class Text(Template, tag="text", kw_only=True):
+class Text(CallTemplate, tag="text", kw_only=True):
     content: str | dict[str, Any]
 
 
-def read_template(settings: Json) -> Template:
+def read_template(settings: Json) -> CallTemplate:
     kinds: Any = Http | Sse | StreamableHttp | WebSocket | GraphQl | Tcp | Udp | Text
     try:
-        template: Template = msgspec.convert(settings, kinds, strict=False)  # a port from a variable is text
+        template: CallTemplate = msgspec.convert(settings, kinds, strict=False)  # a port from a variable is text
     except msgspec.ValidationError as error:
         raise ToolError(f"Invalid call template: {error}") from None
     return template
