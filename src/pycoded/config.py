@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from pycoded.atomic import write_atomically
 from pycoded.errors import ConfigError
+from pycoded.file_io import write_atomically
 from pycoded.messages import Json
 from pycoded.yaml_text import YamlError, dump_settings, lower_keys, parse_settings, read_settings_file
 
@@ -38,13 +38,13 @@ def as_saved(base: Path, wanted: str) -> Path:
     return base
 
 
-class _Settings(msgspec.Struct):
+class _UserSection(msgspec.Struct):
     trusted_directories: list[str | None] | None = None
     model: str | None = None
 
 
 class _Shape(msgspec.Struct):
-    user_config: _Settings | None = None
+    user_config: _UserSection | None = None
     providers: dict[str, Json | None] | None = None
     permissions: dict[str, dict[Ruling, list[Any] | None] | None] | None = None
     tool_consents: dict[str, dict[str, str] | None] | None = None
@@ -243,7 +243,7 @@ def _in_lower_case(data: Any) -> Any:
     if not isinstance(data, dict):
         return data
     if "user_config" in data:
-        data["user_config"] = _with_known_keys(data["user_config"], _Settings.__struct_fields__)
+        data["user_config"] = _with_known_keys(data["user_config"], _UserSection.__struct_fields__)
     for name in ("providers", "permissions"):
         if isinstance(section := data.get(name), dict):
             data[name] = {key: lower_keys(each) if isinstance(each, dict) else each for key, each in section.items()}

@@ -50,9 +50,11 @@ CONSTANTS = {
     "External sources": "external.declarations.MAX_SOURCES external.tools.MAX_TOOLS external.declarations.MAX_SECONDS",
     "A reply from a source": "external.source.MAX_REPLY_BYTES",
     "A file in a checkpoint": "workspace.disk.MAX_KEPT_FILE_BYTES",
-    "A checkpoint's size": "workspace.history.capture.ROOM_FOR_DATA,ROOM_FOR_SOURCE,ROOM_FOR_TEXT,SPARE_DISK_BYTES",
-    "A checkpoint's entries": "workspace.history.walk.MAX_ENTRIES,MAX_DATA_ENTRIES,WALK_SECONDS,READ_SECONDS",
-    "A preview's diff": "workspace.history.preview.MAX_DRAWN_LINES,MAX_DRAWN_BYTES",
+    "A checkpoint's size": (
+        "workspace.history.recording.capture.ROOM_FOR_DATA,ROOM_FOR_SOURCE,ROOM_FOR_TEXT,SPARE_DISK_BYTES"
+    ),
+    "A checkpoint's entries": "workspace.history.recording.walk.MAX_ENTRIES,MAX_DATA_ENTRIES,WALK_SECONDS,READ_SECONDS",
+    "A preview's diff": "workspace.history.undoing.preview.MAX_DRAWN_LINES,MAX_DRAWN_BYTES",
     "A project's store": "workspace.history.journal.PRUNE_ABOVE_BYTES workspace.history.store.MAX_IDLE_DAYS",
 }
 

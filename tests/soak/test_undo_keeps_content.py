@@ -16,8 +16,8 @@ from support.workspaces import open_workspace
 from tests.soak.scale import count
 
 from pycoded.workspace.disk import MAX_EDIT_BYTES
-from pycoded.workspace.history import capture
-from pycoded.workspace.history.restorer import Restorer
+from pycoded.workspace.history.recording import capture
+from pycoded.workspace.history.undoing.restorer import Restorer
 
 CASES = count(2000, 30)
 FILES = ["a.py", "src/b.py", "src/deep/c.py", "dev.db", "data/photo", "api/main.py", "api/local.db", "big", "huge"]

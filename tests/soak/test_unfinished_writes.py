@@ -12,7 +12,7 @@ from pycoded.errors import ToolError
 from pycoded.workspace.disk import node_at
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
 from pycoded.workspace.edit.write_recovery import Overwrite
-from pycoded.workspace.history.recorder import Recorder
+from pycoded.workspace.history.recording.recorder import Recorder
 from pycoded.workspace.project import Project
 
 OLD = b"old " * 10

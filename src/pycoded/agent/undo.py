@@ -10,11 +10,11 @@ from msgspec import structs
 from pycoded.agent.conversation import Conversation
 from pycoded.cutting import shorten
 from pycoded.errors import PycodedError
-from pycoded.workspace.history.plan import UndoPlan
-from pycoded.workspace.history.preview import UndoItem, items_of, left_alone
 from pycoded.workspace.history.report import name_some
-from pycoded.workspace.history.restorer import Restorer
 from pycoded.workspace.history.steps import Undo
+from pycoded.workspace.history.undoing.plan import UndoPlan
+from pycoded.workspace.history.undoing.preview import UndoItem, items_of, left_alone
+from pycoded.workspace.history.undoing.restorer import Restorer
 from pycoded.workspace.workspace import Workspace
 
 MAX_QUOTED_CHARACTERS = 60

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from pycoded.atomic import write_new
 from pycoded.errors import PycodedError
+from pycoded.file_io import write_new
 from pycoded.terminal_text import visible
 from pycoded.workspace.history.report import name_some
 from pycoded.workspace.history.steps import PathChange, PathState, RecordedStep, runs_of

@@ -14,7 +14,7 @@ from pycoded.agent.undo import Proposal, Undoing
 from pycoded.errors import PycodedError
 from pycoded.store.conversations import Conversations
 from pycoded.terminal_text import visible
-from pycoded.workspace.history.preview import cautions
+from pycoded.workspace.history.undoing.preview import cautions
 from pycoded.workspace.process.shell import allowed_environment
 from pycoded.workspace.project import Project
 from pycoded.workspace.workspace import Workspace

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from pycoded.atomic import write_atomically
 from pycoded.config import user_directory
+from pycoded.file_io import write_atomically
 from pycoded.models.model import DEFAULT_MODELS, USUAL_EFFORTS, Model, ModelInfo
 
 FRESH_SECONDS = 3600

@@ -15,15 +15,13 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from pycoded.masking import SHORTEST_SECRET, Credentials, Setting, name_words, names_a_credential
 from pycoded.secret_shapes import SHORTEST_DISTINCTIVE, is_distinctive, is_stand_in, private_key_lines
 from pycoded.workspace.disk import clock_tick_ns
+from pycoded.workspace.history.steps import Tree
 from pycoded.workspace.secrets import head_of, is_secret_name, secret_files_among
-
-if TYPE_CHECKING:
-    from pycoded.workspace.history.tree import Tree
 
 MAX_FOLDERS = 2000  # where no checkpoint lists them
 NEAREST_FOLDERS = 32  # before each reply's calls
@@ -79,7 +77,7 @@ class CredentialFinder:
     def in_file(self, path: str) -> Credentials:
         return self._with_files([os.path.join(self._root, path)])
 
-    def look_in_checkpoint(self, tree: "Tree", command: str) -> None:
+    def look_in_checkpoint(self, tree: Tree, command: str) -> None:
         """Like `in_reach_of`, with no walk of its own."""
         found: list[str] = []
         for prefix, folder in tree.items():

@@ -21,9 +21,9 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from pycoded.atomic import write_atomically
 from pycoded.config import ProjectSettings, UserConfig, user_directory
 from pycoded.errors import ConfigError
+from pycoded.file_io import write_atomically
 from pycoded.workspace.disk import digest
 
 SAMPLED_ENTRIES = 32
@@ -34,8 +34,8 @@ _AT_FDCWD, _STATX_BTIME, _STATX_BYTES, _BTIME_OFFSET = -100, 0x800, 256, 80
 _ORIGIN = re.compile(rb'^\[remote "origin"\][^\[]*?^\s*url\s*=\s*(.+?)(?:\.git)?/?\s*$', re.MULTILINE)
 FORMAT = 1  # part of each card's name
 MIN_SHARE_KEPT = 0.5  # of a project's sampled entries, for another folder to be taken as that project
-Store = Literal["conversations", "checkpoints", "writing"]
-_HISTORY: tuple[Store, ...] = ("conversations", "checkpoints")
+StoreName = Literal["conversations", "checkpoints", "writing"]
+_HISTORY: tuple[StoreName, ...] = ("conversations", "checkpoints")
 
 
 class Fingerprint(msgspec.Struct, frozen=True):
@@ -139,7 +139,7 @@ class Card(msgspec.Struct, frozen=True):
         return _has_history(self.key)
 
 
-def stored_at(store: Store, root: Path) -> Path:
+def stored_at(store: StoreName, root: Path) -> Path:
     """Where this project's part of a store is. Call `recognise` first."""
     card = _read(_card_file(str(root)))
     return user_directory() / store / (card.key if card else _hashed(str(root)))

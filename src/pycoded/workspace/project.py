@@ -16,7 +16,7 @@ from pycoded.workspace.process.shell import Shell
 from pycoded.workspace.secrets import Denials, Secrets
 
 if TYPE_CHECKING:
-    from pycoded.workspace.history.recorder import Recorder
+    from pycoded.workspace.history.recording.recorder import Recorder
 
 
 class Project:
@@ -47,7 +47,7 @@ class Project:
     @cached_property
     def recorder(self) -> "Recorder":
         """Loaded, and its store opened, only when something may change."""
-        from pycoded.workspace.history.recorder import Recorder
+        from pycoded.workspace.history.recording.recorder import Recorder
 
         return Recorder(self.inventory, self.git)
 

@@ -11,7 +11,8 @@ import pytest
 from pycoded.errors import ToolError
 from pycoded.workspace.disk import MAX_KEPT_FILE_BYTES, digest
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
-from pycoded.workspace.history import capture, contents, journal, store, walk
+from pycoded.workspace.history import journal, store
+from pycoded.workspace.history.recording import capture, walk
 from pycoded.workspace.history.store import store_directory
 from pycoded.workspace.project import Project
 from pycoded.workspace.workspace import Workspace
@@ -343,7 +344,7 @@ def test_a_command_completes_a_task_only_on_a_file_read_beforehand(workspace):
 
 
 def test_contents_that_fill_many_batches_are_all_kept(workspace, project, monkeypatch):
-    monkeypatch.setattr(contents, "BATCH_BYTES", 1000)
+    monkeypatch.setattr(store, "BATCH_BYTES", 1000)
     texts = [f"line {number}\n".encode() * 100 for number in range(40)]
     for number, text in enumerate(texts):
         (project / f"file{number}").write_bytes(text)

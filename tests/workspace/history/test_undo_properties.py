@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from support.random_changes import COMMANDS, PATHS, tree, use_tool
 from support.workspaces import open_workspace
 
-from pycoded.workspace.history.plan import merge
-from pycoded.workspace.history.restorer import Restorer
+from pycoded.workspace.history.undoing.plan import merge
+from pycoded.workspace.history.undoing.restorer import Restorer
 
 MORE_COMMANDS = [
     "[ -d {0} ] && chmod 750 {0}",

@@ -45,7 +45,7 @@ def rewind(context: CommandContext, arguments: str) -> None:
 @command("/diff", "Show what the agent has changed in this conversation")
 def diff(context: CommandContext, arguments: str) -> None:
     def look(undoing: "Undoing", cancelled: Event) -> Dialog | None:
-        from pycoded.workspace.history.preview import drawable
+        from pycoded.workspace.history.undoing.preview import drawable
 
         plan = undoing.changes_so_far(cancelled)
         drawn, others = drawable(plan)
@@ -85,7 +85,7 @@ def _preview(context: CommandContext, propose: "Callable[[Undoing, Event], Propo
 
 
 def _question(context: CommandContext, proposal: "Proposal") -> Dialog:
-    from pycoded.workspace.history.preview import cautions, drawable
+    from pycoded.workspace.history.undoing.preview import cautions, drawable
 
     plan, verb = proposal.plan, "Redo" if proposal.is_redo else "Undo"
     offered = [item for item in proposal.items if item.heading]

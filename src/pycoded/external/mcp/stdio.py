@@ -17,7 +17,7 @@ from pycoded.errors import PycodedError
 from pycoded.external.source import MAX_REPLY_BYTES, SourceEntry
 from pycoded.external.values import as_text, checked, variables
 from pycoded.workspace.edit.text import decode
-from pycoded.workspace.process.reaper import GRACE_SECONDS, WATCHER, end_sessions
+from pycoded.workspace.process.reaper import GRACE_SECONDS, REAPER, end_sessions
 
 TAIL_BYTES = 1500
 MAX_STRAY_LINES = 1000  # in a row; many servers print a banner or a log line among their messages
@@ -82,7 +82,7 @@ class StdioTransport(SubprocessStreamProtocol):
         assert isinstance(transport, asyncio.SubprocessTransport)
         super().connection_made(transport)
         self._child = transport
-        WATCHER.add(transport.get_pid())
+        REAPER.add(transport.get_pid())
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
         if fd == 2 and isinstance(data, bytes):
@@ -160,4 +160,4 @@ class StdioTransport(SubprocessStreamProtocol):
 
 def _end(session: int) -> None:
     end_sessions([session])
-    WATCHER.discard(session)
+    REAPER.discard(session)

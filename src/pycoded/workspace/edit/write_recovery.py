@@ -15,13 +15,13 @@ from pycoded.workspace.disk import first_missing_parent, kind_at
 from pycoded.workspace.history.report import name_some
 from pycoded.workspace.identity import stored_at
 
-Mark = tuple[int, int, int]  # mode, size and time of change: what a save alters, and a move of the project keeps
+FileMark = tuple[int, int, int]  # mode, size and time of change: what a save alters, and a move of the project keeps
 ActionProgress = Literal["pending", "done", "blocked"]
-_FOLDER: Mark = (stat.S_IFDIR, 0, 0)
+_FOLDER: FileMark = (stat.S_IFDIR, 0, 0)
 _STOPPED = "pycoded was stopped while it wrote a change."
 
 
-def mark_at(root: Path, path: str) -> Mark | None:
+def mark_at(root: Path, path: str) -> FileMark | None:
     """Never through a link that has taken a folder's place."""
     if first_missing_parent(root, path) or not os.path.lexists(root / path):
         return None
@@ -61,12 +61,12 @@ class Overwrite(msgspec.Struct, frozen=True):
                 os.fsync(file.fileno())
 
 
-class Action(msgspec.Struct, frozen=True):
+class WriteAction(msgspec.Struct, frozen=True):
     """One step of a write. Paths are relative to the root, and are bytes because a name need not be UTF-8."""
 
     verb: Literal["remove", "mkdir", "link", "replace", "overwrite", "chmod"]
     name: bytes
-    expected: Mark | None = None  # what is at the path until then
+    expected: FileMark | None = None  # what is at the path until then
     source: bytes = b""  # the temporary file, or a link's target
     mode: int = 0o777
     overwrite: int = 0  # its place among the Intent's
@@ -82,11 +82,11 @@ class Intent(msgspec.Struct, frozen=True):
 
     temporaries: list[bytes]
     overwrites: list[Overwrite]
-    actions: list[Action] = []
+    actions: list[WriteAction] = []
     root: bytes = b""  # where the project was
     is_ready: bool = False  # every temporary file is whole
 
-    def carry_out(self, root: Path, action: Action) -> None:
+    def carry_out(self, root: Path, action: WriteAction) -> None:
         target, source = root / action.path, os.fsdecode(action.source)
         if action.verb != "remove":
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -150,7 +150,7 @@ class Intent(msgspec.Struct, frozen=True):
                 keeps_sources |= action.may_be_moved
         return list(left)
 
-    def _progress(self, root: Path, action: Action) -> ActionProgress:
+    def _progress(self, root: Path, action: WriteAction) -> ActionProgress:
         try:
             found, parent = mark_at(root, action.path), first_missing_parent(root, action.path)
             if action.verb == "remove":

@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from pycoded.atomic import temporary_beside, write_atomically, write_new
 from pycoded.errors import PycodedError, ToolError
+from pycoded.file_io import temporary_beside, write_atomically, write_new
 from pycoded.workspace.disk import exact_node_at, first_missing_parent, kind_at, node_at, parents
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node, is_directory
-from pycoded.workspace.edit.write_recovery import Action, Intent, Overwrite, mark_at, sole_writer
+from pycoded.workspace.edit.write_recovery import Intent, Overwrite, WriteAction, mark_at, sole_writer
 from pycoded.workspace.paths import ExecutionPipeline, check_writable
 
 SYNCING_THREADS = 16  # a disk syncs many files together in little more time than one
@@ -133,22 +133,22 @@ def _overwrites(root: Path, changes: ChangeSet, parted: Set[str]) -> dict[str, O
 
 def _actions(
     root: Path, changes: ChangeSet, temporaries: Mapping[str, bytes], overwritten: Mapping[str, int]
-) -> Iterator[Action]:
+) -> Iterator[WriteAction]:
     ordered = sorted(changes, key=lambda change: change.path)
     removals = [change for change in reversed(ordered) if _is_removal(change)]
     replaced, removed = {each.path for each in removals if each.after}, {each.before for each in removals}
     # Only what is in the way goes first, so a move that fails halfway still has its source.
     in_the_way = {each.path for each in removals if not replaced.isdisjoint([each.path, *parents(each.path)])}
 
-    def removing(paths: Set[str]) -> Iterator[Action]:
-        return (Action("remove", os.fsencode(path), mark_at(root, path)) for path in sorted(paths, reverse=True))
+    def removing(paths: Set[str]) -> Iterator[WriteAction]:
+        return (WriteAction("remove", os.fsencode(path), mark_at(root, path)) for path in sorted(paths, reverse=True))
 
     yield from removing(in_the_way)
     for change in ordered:
         path, name, after = change.path, os.fsencode(change.path), change.after
         if after and after.kind == "file":
             expected = mark_at(root, path) if _is_rewrite(change) else None
-            yield Action(
+            yield WriteAction(
                 "overwrite" if path in overwritten else "replace",
                 name,
                 expected,
@@ -157,13 +157,13 @@ def _actions(
                 may_be_moved=expected is None or after in removed,
             )
         elif after and after.kind == "link":
-            yield Action("link", name, source=after.content, may_be_moved=True)
+            yield WriteAction("link", name, source=after.content, may_be_moved=True)
         elif after and (path in replaced or mark_at(root, path) is None):
-            yield Action("mkdir", name, mode=0o777 if after.mode is None else 0o700)
+            yield WriteAction("mkdir", name, mode=0o777 if after.mode is None else 0o700)
     yield from removing({change.path for change in removals} - in_the_way)
     for change in reversed(ordered):
         if change.after and change.after.mode is not None and is_directory(change.after):
-            yield Action("chmod", os.fsencode(change.path), mode=change.after.mode)
+            yield WriteAction("chmod", os.fsencode(change.path), mode=change.after.mode)
 
 
 def _open_folders(root: Path, changes: ChangeSet) -> None:

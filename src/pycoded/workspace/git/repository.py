@@ -11,6 +11,9 @@ from pycoded.errors import ToolError
 from pycoded.workspace.disk import Stamp, read_small, stamp_at
 from pycoded.workspace.git.commands import Git
 
+# In a git directory while a merge, a rebase or the like is unfinished.
+OPERATION_MARKS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+
 
 class Index:
     """Git's index at one moment. Paths run from the top of the repository."""
@@ -71,6 +74,12 @@ class Repository:
 
     def run(self, arguments: Sequence[str], given: bytes = b"") -> bytes:
         return self._git.plumbing(self.top, self.directory, arguments, given)
+
+    def output(self, *arguments: str) -> bytes:
+        """Empty if git fails."""
+        with suppress(ToolError):
+            return self.run(arguments)
+        return b""
 
 
 def _path_in(file: Path) -> str:

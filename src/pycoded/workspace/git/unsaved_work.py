@@ -10,8 +10,7 @@ from threading import Event
 
 from pycoded.errors import ToolError
 from pycoded.workspace.git.commands import SKIP_SUBMODULES, Git
-
-_STOP_MARKS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+from pycoded.workspace.git.repository import OPERATION_MARKS
 
 
 class Work:
@@ -93,7 +92,7 @@ class Work:
     def edited_since_conflict(self) -> list[str]:
         """What was changed after a merge, a rebase or the like stopped, and so would go with an abort."""
         directory, top = Path(self._look("rev-parse", "--absolute-git-dir").removesuffix("\n")), self.top()
-        stopped = max(_written_at(directory / mark) for mark in _STOP_MARKS)
+        stopped = max(_written_at(directory / mark) for mark in OPERATION_MARKS)
         return [path for path in self.changed([]) if _written_at(top / path) > stopped] if stopped else []
 
     def only_on(self, patterns: Sequence[str], gone: Sequence[str], *, counts_head: bool) -> list[str]:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec.msgpack import Decoder, encode
 
 from pycoded.masking import encodable
-from pycoded.workspace.history.contents import Contents
 from pycoded.workspace.history.steps import (
+    Folder,
     GitChange,
     Move,
     PathChange,
@@ -16,10 +16,10 @@ from pycoded.workspace.history.steps import (
     RecordedStep,
     RecordedTurn,
     StepSource,
+    Tree,
     Undo,
 )
-from pycoded.workspace.history.store import CheckpointStore
-from pycoded.workspace.history.tree import Folder, Tree
+from pycoded.workspace.history.store import CheckpointStore, Contents
 
 PRUNE_ABOVE_BYTES = 6 * 1024**3  # twice what one checkpoint may hold, so that all of it can be deleted and undone
 SWEEP_EVERY_MIB = 512  # of growth; a sweep drops the contents that nothing names any more

@@ -1,6 +1,11 @@
-"""What history holds: turns, made of steps, made of changes from one state of a path to another."""
+"""What history holds: turns, made of steps, made of changes from one state of a path to another.
 
-from collections.abc import Iterable
+It also holds the last checkpoint, as a Tree of Folders, whose paths are bytes because that is faster.
+"""
+
+import os
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -66,6 +71,49 @@ class Move(msgspec.Struct, frozen=True):
     inode: int
 
 
+class Moves:
+    """Renames in the order in which they happened."""
+
+    def __init__(self, moves: Iterable[Move] = ()) -> None:
+        self.clashes: set[int] = set()  # those that landed where a followed path had been, so cannot simply go back
+        self._moves: list[Move] = []
+        self._by_source: dict[bytes, list[int]] = {}
+        self._by_destination: dict[bytes, list[int]] = {}
+        for move in moves:
+            self.add(move)
+
+    def __iter__(self) -> Iterator[Move]:
+        return iter(self._moves)
+
+    def add(self, move: Move) -> None:
+        self._by_source.setdefault(move.source, []).append(len(self._moves))
+        self._by_destination.setdefault(move.destination, []).append(len(self._moves))
+        self._moves.append(move)
+
+    def forward(self, path: bytes, start: int = 0) -> bytes:
+        """Where a path is in the end, if it had this name just before move number `start`."""
+        while start < len(self._moves):
+            number = self._next(self._by_source, path, start)
+            if (landing := self._next(self._by_destination, path, start)) < number:
+                self.clashes.add(landing)
+            if number < len(self._moves):
+                path = self._moves[number].destination + path[len(self._moves[number].source) :]
+            start = number + 1
+        return path
+
+    def now(self, path: str, start: int = 0) -> str:
+        return os.fsdecode(self.forward(os.fsencode(path), start)) if self._moves else path
+
+    def is_landed_on(self, path: bytes, start: int) -> bool:
+        return self._next(self._by_destination, path, start) < self._next(self._by_source, path, start)
+
+    def _next(self, numbers: Mapping[bytes, list[int]], path: bytes, start: int) -> int:
+        parts = path.split(b"/")
+        folders = (b"/".join(parts[:length]) for length in range(1, len(parts) + 1))
+        later = (number for folder in folders for number in numbers.get(folder, ()) if number >= start)
+        return min(later, default=len(self._moves))
+
+
 class GitChange(msgspec.Struct, frozen=True):
     """What a step did to one repository's index and stashes."""
 
@@ -123,3 +171,46 @@ class Undo(msgspec.Struct, frozen=True):
     checkpoint: str = ""  # the id of the turn that holds what it replaced
     last_turn: str = ""  # of the conversation afterwards; a newer one ends redo
     has_left_doubts: bool = False  # some of what started unticked stayed so
+
+
+class Folder(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """It holds tuples because the garbage collector stops visiting them, and would visit lists on every collection."""
+
+    stamp: Stamp | None = None  # None if it was too recent to prove that no name has come or gone since
+    names: tuple[bytes, ...] = ()  # sorted
+    stamps: tuple[Stamp | None, ...] = ()  # one for each name
+    states: dict[bytes, PathState] = {}
+    subfolders: tuple[bytes, ...] = ()
+    kept_bytes: int = 0
+    recent: tuple[bytes, ...] = ()  # names that could change again and keep their stamps
+
+    def stamp_of(self, name: bytes) -> Stamp | None:
+        place = bisect_left(self.names, name)
+        return self.stamps[place] if self.names[place : place + 1] == (name,) else None
+
+    def stamps_by_name(self) -> dict[bytes, Stamp | None]:
+        return dict(zip(self.names, self.stamps, strict=True))
+
+
+Tree = dict[bytes, Folder]  # by prefix: b"" is the root, and the others end in a slash
+
+
+EMPTY = Folder()
+
+
+def known_folder(tree: Tree, prefix: bytes) -> Folder | None:
+    """Empty for a folder that did not exist, and None for one that was not looked into."""
+    if prefix in tree:
+        return tree[prefix]
+    while prefix:
+        prefix, name = split(prefix)
+        if prefix in tree:
+            state = tree[prefix].states.get(name)
+            return None if state and state.kind == "directory" else EMPTY
+    return None
+
+
+def split(prefix: bytes) -> tuple[bytes, bytes]:
+    """A folder's parent's prefix, and its own name."""
+    parent, slash, name = prefix[:-1].rpartition(b"/")
+    return parent + slash, name

@@ -16,7 +16,7 @@ GRACE_SECONDS = 0.5  # between TERM and KILL
 _WATCH = 'while read -r line; do live=$line; done; [ -z "$live" ] || exec "$@" $live'
 
 
-class Watcher:
+class SessionReaper:
     """One sleeping shell, started with the first command."""
 
     def __init__(self) -> None:
@@ -50,7 +50,7 @@ class Watcher:
             self._process.stdin.write(" ".join(map(str, self._sessions)).encode() + b"\n")
 
 
-WATCHER = Watcher()
+REAPER = SessionReaper()
 
 
 def end_sessions(sessions: Collection[int], wait: Callable[[float], object] = time.sleep) -> None:

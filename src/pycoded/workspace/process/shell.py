@@ -17,7 +17,7 @@ from pycoded.cutting import ends_of
 from pycoded.errors import ToolError
 from pycoded.workspace.cancellation import TICK_SECONDS, stop_if
 from pycoded.workspace.edit.text import decode
-from pycoded.workspace.process.reaper import GRACE_SECONDS, WATCHER, end_sessions
+from pycoded.workspace.process.reaper import GRACE_SECONDS, REAPER, end_sessions
 
 KEPT_BYTES = 32 * 1024  # at each end
 ALLOWED_VARIABLES = ("PATH", "HOME", "LANG", "LC_ALL", "LC_CTYPE", "TMPDIR", "TEMP", "TMP", "VIRTUAL_ENV")
@@ -123,13 +123,13 @@ class Shell:
             sessions = list(self._sessions)
         end_sessions(sessions)
         for session in sessions:
-            WATCHER.discard(session)
+            REAPER.discard(session)
 
     def end(self, session: int, wait: Callable[[float], object] = time.sleep) -> None:
         end_sessions([session], wait)
         with self._lock:
             self._sessions.discard(session)
-        WATCHER.discard(session)
+        REAPER.discard(session)
 
     def start(
         self, arguments: Sequence[str], env: Mapping[str, str] | None = None, *, merged: bool
@@ -150,7 +150,7 @@ class Shell:
                 )
             except (OSError, ValueError) as error:
                 raise ToolError(f"Cannot start {arguments[0]}: {error}") from error
-            WATCHER.add(process.pid)
+            REAPER.add(process.pid)
             self._sessions.add(process.pid)
             return process
 

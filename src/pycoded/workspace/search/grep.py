@@ -16,7 +16,7 @@ from typing import NamedTuple
 from pycoded.secret_shapes import KEY_LABEL, mask_private_keys
 from pycoded.workspace.cancellation import TICK_SECONDS
 from pycoded.workspace.edit.text import decode, is_utf8
-from pycoded.workspace.search.patterns import Pattern, compile_pattern
+from pycoded.workspace.search.patterns import LinePattern, compile_pattern
 from pycoded.workspace.search.scan import Scan, Scanner
 from pycoded.workspace.secrets import holds_secret
 
@@ -113,7 +113,7 @@ def _plain(lines: bytes) -> bytes:
     return lines.replace(b"\r\n", b"\n") if ord("\r") in lines else lines
 
 
-def _with_hits(pattern: Pattern, batch: list[_Block]) -> list[_Block]:
+def _with_hits(pattern: LinePattern, batch: list[_Block]) -> list[_Block]:
     texts = [_plain(lines) for _, _, lines in batch]
     ends = list(accumulate(len(text) + 1 for text in texts))
     joined, candidates = b"\n".join(texts), set()
@@ -126,7 +126,7 @@ def _with_hits(pattern: Pattern, batch: list[_Block]) -> list[_Block]:
     return [(*batch[i][:2], texts[i]) for i in sorted(candidates) if pattern.expression.search(texts[i])]
 
 
-def _matches(pattern: Pattern, scan: Scan, block: _Block) -> Iterator[LineMatch]:
+def _matches(pattern: LinePattern, scan: Scan, block: _Block) -> Iterator[LineMatch]:
     path, line, text = block
     text = _without_keys(text)
     position = counted = 0

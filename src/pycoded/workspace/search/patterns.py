@@ -19,17 +19,17 @@ SELECTIVE_LITERAL = 7  # long enough to be in few files by chance
 MAX_LITERALS = 6  # a pass for each of more would take longer than the pattern's one
 _PLAIN = re.compile(rb"[\w =:;,<>/'\"#@!%&~-]|\\[^\w\s]")
 _COMMON_IN_SOURCE = b'"),(.=hgfmupdc_loinrsate '  # the commonest last
-Literal = list[bytes]  # a token for each character
-_Choice = list[Literal]  # a match holds at least one; empty when nothing is known
+_Literal = list[bytes]  # a token for each character
+_Choice = list[_Literal]  # a match holds at least one; empty when nothing is known
 
 
-class Pattern(NamedTuple):
+class LinePattern(NamedTuple):
     expression: Any
     # One of these matches wherever `expression` does. They are much faster when they are plain literals.
     prefilters: list[Any]
 
 
-def compile_pattern(pattern: str, ignore_case: bool) -> Pattern:
+def compile_pattern(pattern: str, ignore_case: bool) -> LinePattern:
     import re2  # type: ignore[import-untyped]
 
     encoded = pattern.encode(errors="replace")
@@ -48,14 +48,14 @@ def compile_pattern(pattern: str, ignore_case: bool) -> Pattern:
         raise ToolError(f"Bad pattern: {reason}. The syntax is RE2, without look-around or backreferences.") from None
     literals = required_literals(tokens)
     prefilters = [b"".join(from_rarest(literal) if options.case_sensitive else literal) for literal in literals]
-    return Pattern(expression, [re2.compile(prefilter, options) for prefilter in prefilters] or [expression])
+    return LinePattern(expression, [re2.compile(prefilter, options) for prefilter in prefilters] or [expression])
 
 
 @dataclass
 class _Group:
     branches: list[_Choice] = field(default_factory=list)  # the best for each finished branch
     choices: list[_Choice] = field(default_factory=list)  # all that hold for the open branch
-    run: Literal = field(default_factory=list)
+    run: _Literal = field(default_factory=list)
 
     def end_run(self) -> None:
         self.choices.append([self.run] if len(self.run) >= SHORTEST_LITERAL else [])
@@ -72,7 +72,7 @@ class _Group:
         return literals if all(self.branches) and len(literals) <= MAX_LITERALS else []
 
 
-def required_literals(tokens: list[bytes]) -> list[Literal]:
+def required_literals(tokens: list[bytes]) -> list[_Literal]:
     """Every match of the valid pattern holds one of these, unless there are none."""
     groups = [_Group()]
     for token, following in pairwise([*tokens, b"|"]):
@@ -99,7 +99,7 @@ def _worth(choice: _Choice) -> tuple[int, int, int]:
     return min(shortest, SELECTIVE_LITERAL), -len(choice), shortest
 
 
-def from_rarest(literal: Literal) -> Literal:
+def from_rarest(literal: _Literal) -> _Literal:
     """RE2 skips from one occurrence of the first character to the next, so that one should be rare."""
     starts = range(max(len(literal) - SELECTIVE_LITERAL, 0) + 1)
     return literal[min(starts, key=lambda start: _COMMON_IN_SOURCE.find(literal[start][-1])) :]

@@ -1,66 +1,18 @@
-"""What steps do to a repository's index and stashes, and taking that back. Commits and branches are left alone."""
+"""Takes back what steps did to a repository's index and stashes. Commits and branches are left alone."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
-from pycoded.errors import ToolError
-from pycoded.workspace.disk import Stamp, stamp_at
-from pycoded.workspace.git.repository import Index, Repository, path_of
+from pycoded.workspace.disk import stamp_at
+from pycoded.workspace.git.repository import Repository, path_of
+from pycoded.workspace.history.recording.differences import GitState
 from pycoded.workspace.history.steps import GitChange
 
-_OPERATIONS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 _SUBMODULE_MODE = b"160000"
 
 IndexRows = dict[bytes, tuple[bytes, ...]]  # an index's rows by path: one, or several in a conflict
-
-
-class GitState(NamedTuple):
-    staged: Index
-    head: str
-    operation: str
-    stashes: tuple[bytes, ...]  # newest first
-
-
-class GitWatcher:
-    """Runs git only for a repository whose own files have changed since it last looked."""
-
-    def __init__(self, root: Path) -> None:
-        self._root = root
-        self._known: dict[Repository, tuple[list[Stamp | None], str, tuple[bytes, ...]]] = {}
-
-    def look(self, repositories: Iterable[Repository]) -> dict[Repository, GitState]:
-        return {repository: self.state_of(repository) for repository in repositories}
-
-    def changes_since(self, before: Mapping[Repository, GitState]) -> tuple[GitChange, ...]:
-        changes = []
-        for repository, old in before.items():
-            if not repository.directory.is_dir():
-                continue  # it was moved or deleted, which is a change to files
-            new = self.state_of(repository)
-            old_rows, new_rows = (set(each.staged.rows if old.staged is not new.staged else ()) for each in (old, new))
-            dropped = tuple(stash for stash in old.stashes if stash not in new.stashes)
-            pushed = tuple(stash for stash in new.stashes if stash not in old.stashes)
-            if old_rows != new_rows or dropped or pushed:
-                top = os.fsencode(os.path.relpath(repository.top, self._root))
-                removed, added = tuple(sorted(old_rows - new_rows)), tuple(sorted(new_rows - old_rows))
-                changes.append(GitChange(top, old.head, old.operation, removed, added, dropped, pushed))
-        return tuple(changes)
-
-    def state_of(self, repository: Repository) -> GitState:
-        own, common = repository.directory, repository.common_directory
-        stash_files = [stamp_at(common / name) for name in ("logs/refs/stash", "reftable/tables.list")]
-        stamps = [*stash_files, *(stamp_at(own / name) for name in ("index", "HEAD", "logs/HEAD"))]
-        if repository not in self._known or self._known[repository][0] != stamps:
-            head = _output(repository, "rev-parse", "--verify", "--quiet", "HEAD").decode().strip()
-            listed = _output(repository, "stash", "list", "-z", "--format=%H %gs") if any(stash_files) else b""
-            self._known[repository] = stamps, head, tuple(listed.split(b"\0")[:-1])
-        _, head, stashes = self._known[repository]
-        operation = next((name for name in _OPERATIONS if os.access(own / name, os.F_OK)), "")
-        return GitState(repository.index(), head, operation, stashes)
 
 
 @dataclass(frozen=True)
@@ -129,7 +81,7 @@ def _only_intended(repository: Repository, wanted: IndexRows, sizes: Mapping[byt
     """`git add -N` lists a file as empty without staging that. Putting such a row back would stage it."""
     empty = (path for path, rows in wanted.items() if len(rows) == 1 and sizes.get(_object_of(rows[0])) == 0)
     filled = {path for path in empty if (stamp := stamp_at(repository.top / os.fsdecode(path))) and stamp[2]}
-    return filled and filled - set(_output(repository, "ls-tree", "-rz", "--name-only", "HEAD").split(b"\0"))
+    return filled and filled - set(repository.output("ls-tree", "-rz", "--name-only", "HEAD").split(b"\0"))
 
 
 def relink_submodules(
@@ -140,9 +92,9 @@ def relink_submodules(
         top = repository.top / os.fsdecode(path_of(row)) if row.startswith(_SUBMODULE_MODE) else None
         if top and any(map(top.is_relative_to, moved)) and (top / ".git").is_file():
             submodule = submodule_at(top)
-            if _output(submodule, "config", "--local", "core.worktree"):
+            if submodule.output("config", "--local", "core.worktree"):
                 place = os.path.relpath(top, os.path.realpath(submodule.directory))
-                _output(submodule, "config", "--local", "core.worktree", place)
+                submodule.output("config", "--local", "core.worktree", place)
 
 
 def _committed(repository: Repository, old_head: str, new_head: str) -> set[bytes]:
@@ -168,9 +120,3 @@ def _by_path(rows: Iterable[bytes]) -> IndexRows:
 
 def _object_of(row: bytes) -> bytes:
     return row.split(b" ", 2)[1]
-
-
-def _output(repository: Repository, *arguments: str) -> bytes:
-    with suppress(ToolError):
-        return repository.run(arguments)
-    return b""

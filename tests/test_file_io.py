@@ -1,6 +1,6 @@
 import pytest
 
-from pycoded.atomic import write_atomically
+from pycoded.file_io import write_atomically
 
 
 def test_a_failed_replacement_leaves_no_copy_behind(project):

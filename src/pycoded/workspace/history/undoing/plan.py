@@ -14,11 +14,10 @@ from pycoded.workspace.cancellation import stop_if
 from pycoded.workspace.databases import hold_the_same, is_database, open_files, side_files_of
 from pycoded.workspace.disk import exact_node_at, first_missing_parent, kind_at, parents, parents_of_all
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node, diff_hunks, is_directory
-from pycoded.workspace.history.doubts import doubts_about
-from pycoded.workspace.history.git_state import GitUndo, plan_git_undo
-from pycoded.workspace.history.moves import Rename, Traced, Trails, without_moves
-from pycoded.workspace.history.recorder import Recorder
+from pycoded.workspace.history.recording.recorder import Recorder
 from pycoded.workspace.history.steps import WHY_NOT_KEPT, GitChange, PathChange, PathState, RecordedStep, runs_of
+from pycoded.workspace.history.undoing.git_index import GitUndo, plan_git_undo
+from pycoded.workspace.history.undoing.trails import Rename, Traced, Trails, doubts_about, without_moves
 from pycoded.workspace.inventory import Inventory
 from pycoded.workspace.paths import check_writable
 

@@ -16,12 +16,21 @@ from msgspec.structs import replace
 from pycoded.workspace.databases import LOGS, SIDE_FILES, is_database_at
 from pycoded.workspace.disk import Stamp, clock_tick_ns, stamp_of
 from pycoded.workspace.git.repository import Repository
-from pycoded.workspace.history.capture import Capture, FreshFile, Rank
 from pycoded.workspace.history.journal import Journal
-from pycoded.workspace.history.moves import Moves
+from pycoded.workspace.history.recording.capture import Capture, FreshFile, Rank
 from pycoded.workspace.history.report import name_some
-from pycoded.workspace.history.steps import WHY_NOT_KEPT, Gap, Move, PathState
-from pycoded.workspace.history.tree import EMPTY, Folder, Tree, known_folder, split
+from pycoded.workspace.history.steps import (
+    EMPTY,
+    WHY_NOT_KEPT,
+    Folder,
+    Gap,
+    Move,
+    Moves,
+    PathState,
+    Tree,
+    known_folder,
+    split,
+)
 from pycoded.workspace.inventory import Area, Category, Inventory
 from pycoded.workspace.process.shell import Show
 from pycoded.workspace.secrets import is_project

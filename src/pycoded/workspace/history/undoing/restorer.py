@@ -12,11 +12,11 @@ from pycoded.workspace.databases import restore_in_place
 from pycoded.workspace.disk import parents, parents_of_all
 from pycoded.workspace.edit.changes import ChangeSet, FileChange
 from pycoded.workspace.edit.writing import check_changes, write_changes
-from pycoded.workspace.history.git_state import relink_submodules
-from pycoded.workspace.history.moves import Moves, rename_back
-from pycoded.workspace.history.plan import Planner, UndoPlan, current_node
 from pycoded.workspace.history.report import name_some, net_changes
-from pycoded.workspace.history.steps import RESTORE_PREFIX, RecordedStep, RecordedTurn
+from pycoded.workspace.history.steps import RESTORE_PREFIX, Moves, RecordedStep, RecordedTurn
+from pycoded.workspace.history.undoing.git_index import relink_submodules
+from pycoded.workspace.history.undoing.plan import Planner, UndoPlan, current_node
+from pycoded.workspace.history.undoing.trails import rename_back
 from pycoded.workspace.workspace import Workspace
 
 _BEYOND_REACH = "Commits, and effects outside the project, are not undone."

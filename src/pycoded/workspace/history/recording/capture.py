@@ -9,8 +9,8 @@ from typing import BinaryIO, NamedTuple
 
 from pycoded.workspace.databases import DatabaseBusy, open_whole
 from pycoded.workspace.disk import MAX_EDIT_BYTES, MAX_KEPT_FILE_BYTES, Stamp, pieces_of
-from pycoded.workspace.history.contents import Contents
 from pycoded.workspace.history.steps import Gap, PathState
+from pycoded.workspace.history.store import Contents
 from pycoded.workspace.secrets import head_of, holds_secret, is_secret_name
 
 SMALL_BYTES = 1024 * 1024

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from pycoded.terminal_text import visible
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, is_directory
-from pycoded.workspace.history.plan import UndoPlan
 from pycoded.workspace.history.report import name_some
+from pycoded.workspace.history.undoing.plan import UndoPlan
 from pycoded.workspace.secrets import holds_secret
 
 MAX_DRAWN_LINES = 20_000

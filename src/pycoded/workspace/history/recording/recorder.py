@@ -1,13 +1,10 @@
 """Puts each step in the journal before it happens, and completes it afterwards. No record, no change."""
 
-import os
 import sqlite3
-import stat
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
-from functools import cache
 from threading import Event, RLock
 
 import msgspec
@@ -15,25 +12,24 @@ import msgspec
 from pycoded.errors import ToolError
 from pycoded.workspace.cancellation import stop_if
 from pycoded.workspace.disk import (
-    CLOCK_TICK_NS,
     LARGE_MARK,
-    clock_tick_ns,
-    exact_node_at,
-    first_missing_parent,
-    kind_at,
-    parents_of_all,
 )
 from pycoded.workspace.edit.changes import ChangeSet, LargeContent, Node
 from pycoded.workspace.edit.writing import StaleError
 from pycoded.workspace.git.commands import Git
 from pycoded.workspace.git.repository import Repository
-from pycoded.workspace.history.contents import Contents
-from pycoded.workspace.history.git_state import GitWatcher
 from pycoded.workspace.history.journal import Journal, OpenStep
-from pycoded.workspace.history.steps import PathChange, PathState, RecordedStep, RecordedTurn
-from pycoded.workspace.history.store import CheckpointStore, Watch, store_directory
-from pycoded.workspace.history.tree import Tree, difference
-from pycoded.workspace.history.walk import Abandoned, Visit, Walk
+from pycoded.workspace.history.recording.differences import (
+    GitWatcher,
+    as_found,
+    intended,
+    step_between,
+    with_mode,
+    with_shared_marked,
+)
+from pycoded.workspace.history.recording.walk import Abandoned, Visit, Walk
+from pycoded.workspace.history.steps import PathChange, PathState, RecordedStep, RecordedTurn, Tree
+from pycoded.workspace.history.store import CheckpointStore, Contents, RunningLock, store_directory
 from pycoded.workspace.inventory import Inventory
 from pycoded.workspace.process.shell import CommandResult, Show
 
@@ -53,23 +49,23 @@ class Recorder:
         self._lock = RLock()  # one step at a time, or each would claim the other's changes
         self._journal: Journal | None = None
         self._visits: dict[bytes, Visit] = {}
-        self._job_watches: set[Watch] = set()
+        self._job_watches: set[RunningLock] = set()
 
     def write(self, turn: RecordedTurn, changes: ChangeSet, write: Callable[[], None], done: Done) -> None:
         """Store both sides of `changes`, and only then call `write`."""
         with self._lock, ExitStack() as held:
             with self._explained("No file was written, as it could not have been undone."):
                 journal = self._ready_for(turn, held)
-                step = RecordedStep("tool", "", "open", self._intended(changes, journal.contents))
+                step = RecordedStep("tool", "", "open", intended(self._root, changes, journal.contents))
                 step_id = self._add(journal, turn, step)
             made: Iterable[PathChange] = ()
             try:
                 write()
-                made = (replace(each, after=self._with_mode(each.path, each.after)) for each in step.changes)
+                made = (replace(each, after=with_mode(self._root, each.path, each.after)) for each in step.changes)
             except StaleError:
                 raise  # what differs on disk is someone else's work
             except BaseException:
-                made = self._as_found(step.changes, journal.contents)
+                made = as_found(self._root, step.changes, journal.contents)
                 raise
             finally:
                 with suppress(*_STORE_ERRORS):  # the open step then still holds every original
@@ -86,7 +82,7 @@ class Recorder:
                 journal = self._ready_for(turn, held)
                 began_ns, before = time.time_ns(), self._checkpoint(journal, cancelled, show)
                 git_before = self.git_watcher.look(before.repositories)
-                watch = Watch(self._directory)
+                watch = RunningLock(self._directory)
                 held.callback(watch.close)
                 step = RecordedStep("command", label, "open", (), before.limits)
                 step_id = self._add(journal, turn, step, watch.name)
@@ -97,9 +93,9 @@ class Recorder:
                 try:
                     with self._explained("A command ran, but its changes were not recorded and may not be undoable."):
                         after = self._checkpoint_after(journal, before, cancelled, show)
-                        step = self._step_between(before.tree, after, replace(step, outcome="done"), watch.started_ns)
+                        step = step_between(before.tree, after, replace(step, outcome="done"), watch.started_ns)
                         step = replace(step, git=self.git_watcher.changes_since(git_before))
-                        step = _with_shared_marked(step, journal, turn, step_id, began_ns)
+                        step = with_shared_marked(step, journal, turn, step_id, began_ns)
                         journal.close_step(step_id, step)
                         with suppress(*_STORE_ERRORS):  # only a cache, now that the step is stored
                             journal.save_tree(after.tree)
@@ -116,7 +112,7 @@ class Recorder:
         with self._lock, ExitStack() as held, self._explained(_NOT_RUN):
             journal = self._ready_for(turn, held)
             self._checkpoint(journal, cancelled, show)
-            self._job_watches.add(watch := Watch(self._directory))
+            self._job_watches.add(watch := RunningLock(self._directory))
             self._add(journal, turn, RecordedStep("job", label, "open"), watch.name)
         return lambda: self._end_jobs([watch])
 
@@ -183,7 +179,7 @@ class Recorder:
         with self._lock, self._explained("The record of changes cannot be used."):
             return (self._journal or self._opened()).contents.get(content_id)
 
-    def _end_jobs(self, watches: Iterable[Watch]) -> None:
+    def _end_jobs(self, watches: Iterable[RunningLock]) -> None:
         with self._lock, suppress(ToolError):
             for watch in self._job_watches.intersection(watches):
                 self._job_watches.remove(watch)
@@ -260,52 +256,12 @@ class Recorder:
         written = {each.path: each.before for earlier in reversed(told) for each in earlier.changes}
         if any(earlier.moves for earlier in told):  # an undo has moved folders, which leaves no telling who did what
             return
-        step = self._step_between(last, walk, RecordedStep(running.source, running.label, "interrupted"), running.seen)
+        step = step_between(last, walk, RecordedStep(running.source, running.label, "interrupted"), running.seen)
         changes = (replace(each, after=written.get(each.path, each.after)) for each in step.changes)
         kept = (each for each in changes if each.before != each.after or step.moves)
         step = replace(step, changes=tuple(kept), limits=())
         if not step.is_empty:
             journal.add_step(RecordedTurn(running.turn, "", 0), step)
-
-    def _step_between(self, before: Tree, after: Walk, step: RecordedStep, started_ns: int) -> RecordedStep:
-        moves, changes = after.moves(), []
-        # A move, `cp -p` and gzip all keep a file's time, so a time that the checkpoint knows came from inside it.
-        known_times = cache(lambda: {stamp[1] for folder in before.values() for stamp in folder.stamps if stamp})
-        for change in difference(before, after.tree, moves):
-            state = change.after or change.before
-            category = "source" if state and state.kind == "directory" else after.category_of(change.path)
-            if category != "rebuildable" or moves:
-                written = _time_if_older(after.tree, change, started_ns)
-                is_brought_in = written is not None and written not in known_times()
-                changes.append(replace(change, is_data=category != "source", is_brought_in=is_brought_in))
-        limits = tuple(dict.fromkeys([*step.limits, *after.limits]))
-        return replace(step, changes=tuple(changes), limits=limits, moves=moves)
-
-    def _intended(self, changes: ChangeSet, contents: Contents) -> tuple[PathChange, ...]:
-        """With the folders that writing will make on the way."""
-        planned = {}
-        for change in changes:
-            if change.after != Node("directory") or kind_at(f"{self._root}/{change.path}") != "directory":
-                before = self._with_mode(change.path, _stored(change.before, contents))
-                planned[change.path] = PathChange(change.path, before, _stored(change.after, contents))
-        for parent in parents_of_all(change.path for change in changes if change.after) - planned.keys():
-            if kind_at(f"{self._root}/{parent}") is None:
-                planned[parent] = PathChange(parent, None, PathState("directory"))
-        return tuple(planned[path] for path in sorted(planned))
-
-    def _as_found(self, planned: Iterable[PathChange], contents: Contents) -> Iterator[PathChange]:
-        """After a failure, only the disk can say how far writing got."""
-        for change in planned:
-            with suppress(OSError, ToolError):
-                is_reachable = first_missing_parent(self._root, change.path) is None
-                found = exact_node_at(self._root, change.path) if is_reachable else None
-                yield replace(change, after=_stored(found, contents))
-
-    def _with_mode(self, path: str, state: PathState | None) -> PathState | None:
-        if state and state.kind != "link":
-            with suppress(OSError):
-                return msgspec.structs.replace(state, mode=stat.S_IMODE(os.lstat(f"{self._root}/{path}").st_mode))
-        return state
 
     @contextmanager
     def _explained(self, consequence: str) -> Iterator[None]:
@@ -317,38 +273,3 @@ class Recorder:
                 f"{consequence} The checkpoint store in {self._directory} failed: {error}. The user can free some "
                 "disk space, make that folder writable, or delete it to start a new record."
             ) from error
-
-
-def _with_shared_marked(
-    step: RecordedStep, journal: Journal, turn: RecordedTurn, step_id: int, started_ns: int
-) -> RecordedStep:
-    """Beside a job or a command that still runs, nothing is certain. One that has ended has told what it changed."""
-    if not (step.changes or step.git):
-        return step
-    is_crowded = any(other.id != step_id for other in journal.open_steps())
-    others = journal.steps_since(started_ns, except_turn=turn.id)
-    theirs = {change.path for other in others for change in other.changes}
-    is_git_shared = is_crowded or any(other.git for other in others)
-    return replace(
-        step,
-        changes=tuple(replace(each, is_shared=is_crowded or each.path in theirs) for each in step.changes),
-        git=tuple(msgspec.structs.replace(each, is_shared=is_git_shared) for each in step.git),
-    )
-
-
-def _time_if_older(tree: Tree, change: PathChange, moment_ns: int) -> int | None:
-    """When a changed file says that it was written, if that is before the moment."""
-    folder, slash, name = os.fsencode(change.path).rpartition(b"/")
-    if not (change.after and change.after.kind == "file" and (stamp := tree[folder + slash].stamp_of(name))):
-        return None
-    rounding = clock_tick_ns(stamp[0]) - CLOCK_TICK_NS
-    return stamp[1] if stamp[1] + rounding < moment_ns else None
-
-
-def _stored(node: Node | None, contents: Contents) -> PathState | None:
-    if node is None or node.kind == "directory":
-        return PathState("directory", node.mode) if node else None
-    if not node.large:
-        return PathState(node.kind, node.mode, contents.put(node.content), node.size)
-    is_kept = contents.has_large(node.large.id)
-    return PathState(node.kind, node.mode, node.large.id if is_kept else contents.put_large(node.pieces()), node.size)
