@@ -184,3 +184,9 @@ def test_the_interfaces_of_the_workspace_tools_stay_small():
 def test_any_value_becomes_data_that_json_keeps(value):
     data = as_json(value)
     assert json.loads(json.dumps(data, allow_nan=False, ensure_ascii=False).encode()) == data
+
+
+async def test_tools_are_not_listed_for_a_program_that_does_not_name_the_workspace(run):
+    toolbox = Toolbox()
+    toolbox.tools = lambda: pytest.fail("the tools were listed")
+    assert await run("codemode.call_tool('workspace.grep', pattern='x')", toolbox) == {"pattern": "x"}

@@ -14,6 +14,7 @@ from contextlib import suppress
 
 from pycoded.codemode.module import FUNCTIONS
 from pycoded.codemode.source import Insertion, inserted, parse
+from pycoded.tools.tool import PROGRAM_MODULE
 
 # Goes before a rewritten program. Tools cannot be called from Monty's own lazy iterators, but can from a class.
 PRELUDE = """\
@@ -37,7 +38,7 @@ _TAKES_ALL = {
     *("update", "union", "difference", "fromkeys", "Counter", "OrderedDict", "deque", "reduce", "fsum", "prod"),
 }
 _CHANGES_STATE = {"print", "append", "extend", "insert", "add", "update", "setdefault", "pop", "popleft", "remove"}
-_TOOL_MODULES = {"codemode", "workspace"}
+_TOOL_MODULES = {"codemode", PROGRAM_MODULE}
 _EAGER = (
     "SyntaxError: This Python would run all of this generator at once, with every call in it. "
     "Write it directly inside any(), all() or next(), or use a for loop, or a list if every call is meant."
@@ -62,11 +63,11 @@ def stopping_early(code: str) -> str:
     nodes = list(ast.walk(tree))
     if not (generators := [node for node in nodes if isinstance(node, ast.GeneratorExp)]):
         return code
-    names = _Names(nodes)
-    searches = dict(_searches(nodes, names.bound))
+    analysis = _CallAnalysis(nodes)
+    searches = dict(_searches(nodes, analysis.bound))
     settled = {*searches, *_run_to_their_ends(nodes)}
     for generator in generators:
-        if generator not in settled and names.has_effects(generator):
+        if generator not in settled and analysis.has_effects(generator):
             raise EagerGeneratorError(_EAGER, generator.lineno)
     return inserted(code, [each for search in searches.items() for each in _insertions(*search)])
 
@@ -103,7 +104,7 @@ def _run_to_their_ends(nodes: list[ast.AST]) -> Iterator[ast.AST]:
                 yield from (clause.iter for clause in clauses)
 
 
-class _Names:
+class _CallAnalysis:
     """Which of a program's calls may reach a tool. Scopes are ignored, and a doubt counts as a yes."""
 
     def __init__(self, nodes: list[ast.AST]) -> None:
@@ -122,10 +123,10 @@ class _Names:
                 case ast.alias(module, str(name)) | ast.Assign([ast.Name(name)], ast.Name(module)):
                     self._modules.update([name] if module in self._modules else [])
         self.bound = self._variables | self._definitions.keys()
-        self._harmless: set[str] = set()  # definitions that are cleared, or being looked through
+        self._harmless: set[str] = set()  # functions whose bodies were searched already, or are queued to be
 
     def has_effects(self, generator: ast.GeneratorExp) -> bool:
-        at_once = set(ast.walk(generator.generators[0].iter))  # in Python too
+        at_once = set(ast.walk(generator.generators[0].iter))  # Python also runs the first iterable at once
         calls = [node for node in ast.walk(generator) if isinstance(node, ast.Call) and node not in at_once]
         return any(_called_name(call) in _CHANGES_STATE for call in calls) or self._reach_a_tool(calls)
 

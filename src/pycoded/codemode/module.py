@@ -1,13 +1,13 @@
 """The `codemode` object, as the host answers a program's calls on it."""
 
+from functools import cached_property
 from typing import Any
 
 from pycoded.codemode.prompt import descriptor, rank
 from pycoded.codemode.values import BadValueError, as_json
 from pycoded.messages import Json
-from pycoded.tools.tool import Toolbox
+from pycoded.tools.tool import PROGRAM_PREFIX, Tool, Toolbox
 
-_WORKSPACE = "workspace."
 FUNCTIONS = {
     "call_tool": "name, **arguments",
     "call_tool_stream": "name, **arguments",
@@ -26,15 +26,18 @@ class CodemodeModule:
     def __init__(self, toolbox: Toolbox) -> None:
         self._toolbox = toolbox
         self.has_called_a_tool = False
-        self.workspace_tools = {
-            tool.name.removeprefix(_WORKSPACE): tool for tool in toolbox.tools() if tool.name.startswith(_WORKSPACE)
-        }
+
+    @cached_property
+    def workspace_tools(self) -> dict[str, Tool]:
+        """By the names that follow `workspace.`. Finding them means going through every external tool too."""
+        built_in = (tool for tool in self._toolbox.tools() if tool.name.startswith(PROGRAM_PREFIX))
+        return {tool.name.removeprefix(PROGRAM_PREFIX): tool for tool in built_in}
 
     async def answer(self, function: str, args: tuple[Any, ...], kwargs: Json) -> Any:
-        if function.startswith(_WORKSPACE):
+        if function.startswith(PROGRAM_PREFIX):
             return await self.call_by_signature(function, args, kwargs)
         try:
-            work = getattr(self, function)(*args, **kwargs)  # only binds, since each is a coroutine
+            work = getattr(self, function)(*args, **kwargs)  # nothing runs yet, so a TypeError means bad arguments
         except TypeError:
             raise _usage(function) from None
         return await work
@@ -55,7 +58,7 @@ class CodemodeModule:
 
     async def call_by_signature(self, name: str, args: tuple[Any, ...], kwargs: Json) -> Any:
         """Models copy the form in which the tools are listed to them: `workspace.read_file(path)`."""
-        parameters = self.workspace_tools[name.removeprefix(_WORKSPACE)].schema.parameters["properties"]
+        parameters = self.workspace_tools[name.removeprefix(PROGRAM_PREFIX)].schema.parameters["properties"]
         given = dict(zip(parameters, args, strict=False))
         if len(given) < len(args) or given.keys() & kwargs.keys():
             raise MisuseError(f"Call it as {name}({', '.join(parameters)}).")

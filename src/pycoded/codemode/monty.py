@@ -16,12 +16,12 @@ from pycoded.codemode.prompt import interfaces_text
 from pycoded.codemode.source import returning_last_value
 from pycoded.codemode.values import BadValueError, as_json
 from pycoded.errors import ProgramError, ToolError
-from pycoded.tools.tool import Toolbox
+from pycoded.tools.tool import PROGRAM_MODULE, PROGRAM_PREFIX, Toolbox
 
 NOTE = "Calls that finished may have taken effect: check the files before you retry."
 NO_EFFECT = "The program called no tool, so no file was read or changed."
 
-_NAMES_WORKSPACE = re.compile(r"""(?<!["'])\bworkspace\b""")  # as a variable, not as the start of a tool's name
+_NAMES_WORKSPACE = re.compile(rf"""(?<!["'])\b{PROGRAM_MODULE}\b""")  # as a variable, not in a quoted tool name
 _COMPILE_ONLY = "if __name__: return\n"
 
 
@@ -54,22 +54,17 @@ class WorkerPool:
     async def run(self, code: str, toolbox: Toolbox, timeout: float) -> tuple[Any, str]:
         try:
             rewritten = stopping_early(code)
-        except EagerGeneratorError as error:  # a check puts any mistake of syntax first
+        except EagerGeneratorError as error:  # a syntax error, if there is one, is reported instead
             raise ProgramError(await self.check(code) or str(error), {"logs": "", "note": "No tool ran."}) from None
         budget = Budget(toolbox, timeout)
-        imports = ["codemode", "workspace"] if _NAMES_WORKSPACE.search(code) else ["codemode"]  # each is a round trip
-        preamble = f"import {', '.join(imports)}\n{'' if rewritten == code else PRELUDE}"
+        module = CodemodeModule(toolbox)
+        modules = _modules_for(code, module, toolbox)
+        preamble = f"import {', '.join(modules)}\n{'' if rewritten == code else PRELUDE}"
         limits: monty.ResourceLimits = {
             "max_feed_duration_secs": timeout + 1,  # ends a busy worker even if this process is killed
             "max_memory": MAX_MEMORY_BYTES,
-            "max_suspensions": MAX_HOST_CALLS + len(imports),
+            "max_suspensions": MAX_HOST_CALLS + len(modules),
         }
-        module = CodemodeModule(toolbox)
-        attributes = {name: getattr(module, name) for name in FUNCTIONS}
-        if "interfaces" in code:  # it grows with the number of tools, so only programs that name it pay
-            attributes["interfaces"] = interfaces_text(toolbox.tools())
-        tools = dict.fromkeys(module.workspace_tools, module.call_by_signature)
-        modules = {"codemode": monty.ExternalModule(attributes), "workspace": monty.ExternalModule(tools)}
         try:
             async with self._pool.checkout(limits=limits, external_modules=modules) as session:
                 output = await _drive(session, preamble + returning_last_value(rewritten), module, budget)
@@ -88,12 +83,23 @@ class WorkerPool:
         await self._pool.__aexit__(None, None, None)
 
 
+def _modules_for(code: str, module: CodemodeModule, toolbox: Toolbox) -> dict[str, monty.ExternalModule]:
+    """`interfaces` and `workspace` take longer to build the more tools there are, so each is left out unless named."""
+    attributes = {name: getattr(module, name) for name in FUNCTIONS}
+    if "interfaces" in code:
+        attributes["interfaces"] = interfaces_text(toolbox.tools())
+    modules = {"codemode": monty.ExternalModule(attributes)}
+    if _NAMES_WORKSPACE.search(code):
+        modules[PROGRAM_MODULE] = monty.ExternalModule(dict.fromkeys(module.workspace_tools, module.call_by_signature))
+    return modules
+
+
 async def _drive(session: monty.AsyncMontySession, code: str, module: CodemodeModule, budget: Budget) -> Any:
     """A tool call is never cut short by the deadline: tools bound their own time, and a cancel would end the turn."""
     state = await budget.spend(session.feed_start, code, print_callback=budget.print)
     while not isinstance(state, monty.MontyComplete):
         function = getattr(state, "function_name", "")
-        if function.startswith(("codemode.", "workspace.")):
+        if function.startswith(("codemode.", PROGRAM_PREFIX)):
             answer: monty.ExternalResult
             try:
                 value = await module.answer(function.removeprefix("codemode."), state.args, state.kwargs)

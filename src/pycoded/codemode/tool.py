@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pycoded.codemode.interpreter import Interpreter, ProgramResult
 from pycoded.codemode.prompt import signature
 from pycoded.errors import ProgramError
-from pycoded.tools.tool import Risk, Tool, ToolContext
+from pycoded.tools.tool import PROGRAM_PREFIX, Risk, Tool, ToolContext
 from pycoded.workspace.process.shell import KEPT_BYTES, BoundedOutput
 
 EXECUTE_CODE = "execute_code"
@@ -46,8 +46,8 @@ def execute_code_tool(interpreter: Interpreter, description: str) -> Tool:
 
 
 def brief_description(tools: Iterable[Tool]) -> str:
-    """For a request that has other tools to pay for."""
-    return "\n".join([_BRIEF_RULES, *(signature(tool, _SELDOM_NEEDED).removeprefix("workspace.") for tool in tools)])
+    """The short form of the rules and signatures, for the assistant, whose requests carry its own tools too."""
+    return "\n".join([_BRIEF_RULES, *(signature(tool, _SELDOM_NEEDED).removeprefix(PROGRAM_PREFIX) for tool in tools)])
 
 
 def outcome_text(outcome: ProgramResult) -> str:

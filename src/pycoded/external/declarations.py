@@ -17,6 +17,7 @@ from pycoded.config import user_directory
 from pycoded.errors import PycodedError
 from pycoded.external.source import Connect
 from pycoded.messages import Json
+from pycoded.tools.tool import PROGRAM_MODULE
 from pycoded.yaml_text import lower_keys, parse_settings, read_settings_file
 
 MAX_SOURCES = 64
@@ -140,7 +141,7 @@ class Declarations:
         name = re.sub(r"[^A-Za-z0-9]{2,}|[^A-Za-z0-9-]", "_", written).strip("_-")
         if not 0 < len(name) <= MAX_NAME_LENGTH:
             raise PycodedError(f"a name needs 1 to {MAX_NAME_LENGTH} ASCII letters or digits")
-        if name.lower() == "workspace":
+        if name.lower() == PROGRAM_MODULE:
             raise PycodedError("that name belongs to the built-in tools")
         for other in self.sources:
             if other.name.lower() == name.lower():
