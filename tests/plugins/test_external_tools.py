@@ -100,6 +100,13 @@ def test_a_shell_rule_does_not_allow_an_external_tools_command(chat, server, con
     assert chat.asked[0].always == "demo.reply"
 
 
+@pytest.mark.parametrize("argument", [{"file_path": "private/a"}, {"command": "cat private/a"}])
+def test_a_denied_path_holds_back_an_external_tool(chat, server, configured, argument):
+    configured(demo=MCP | {"safe": True})
+    chat.send("/permissions deny path private/")
+    assert "forbids" in turn(chat, server, [Call("demo__reply", REPLY | argument)])[0]
+
+
 def test_plan_mode_runs_only_what_the_user_marked_safe(chat, server, configured):
     configured(demo=MCP | {"safe": ["rep*"]})
     chat.session.set_mode(RuntimeMode.PLAN)

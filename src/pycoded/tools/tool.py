@@ -120,7 +120,11 @@ class Tool:
     @cached_property
     def schema(self) -> ToolSchema:
         (root,), components = msgspec.json.schema_components([self._arguments], ref_template="{name}")
-        return ToolSchema(self.name, self.description, _inline(root, components))
+        parameters = _inline(root, components)
+        for place in filter(None, (*self.paths, self.command)):
+            if not _has_argument(parameters, place.split(".")):  # a misspelt one would escape the deny rules
+                raise ValueError(f"{self.name} has no argument named {place!r}")
+        return ToolSchema(self.name, self.description, parameters)
 
     def validate(self, arguments: Json) -> Json:
         """Return the keyword arguments for `function`. Models send null for "not given" and "5" for 5."""
@@ -151,9 +155,6 @@ def tool(
     """
 
     def declare(function: Callable[..., Any]) -> Tool:
-        named = {place.partition(".")[0] for place in (*paths.split(), *command.split())}
-        if unknown := named - function.__annotations__.keys():
-            raise ValueError(f"{function.__name__} has no argument named {min(unknown)!r}")
         if Effect.SHELL in effects and not command:
             raise ValueError(f"{function.__name__} is a shell, so `command` must name the argument that it runs")
         return Tool(
@@ -174,6 +175,15 @@ def tool(
         )
 
     return declare
+
+
+def _has_argument(schema: Json, keys: Sequence[str]) -> bool:
+    """A part whose keys the schema does not list, such as a plain dict, may have any."""
+    if "items" in schema:
+        return _has_argument(schema["items"], keys)
+    if not keys or "properties" not in schema:
+        return True
+    return keys[0] in schema["properties"] and _has_argument(schema["properties"][keys[0]], keys[1:])
 
 
 def _texts_at(value: object, keys: Sequence[str]) -> Iterator[str]:
