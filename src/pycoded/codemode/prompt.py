@@ -56,7 +56,7 @@ def signature(tool: Tool, omitted: Collection[str] = ()) -> str:
     """`name(a,b:int,c=1)->{keys}`, less the result keys and optional parameters named in `omitted`."""
     keys = ",".join(key for key in _result_keys(tool) if key not in omitted)
     inputs = tool.schema.parameters
-    if tool.source:  # only our own schemas leave out a default for being empty
+    if tool.source:  # a missing default means None here, and an empty value in our own schemas
         inputs = inputs | {
             "properties": {name: {"default": None} | part for name, part in inputs["properties"].items()}
         }

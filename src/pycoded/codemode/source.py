@@ -10,7 +10,8 @@ from typing import NamedTuple
 from pycoded.masking import encodable
 
 _COMPOUND = re.compile(r"^(?:if|try|with|match)\b", re.MULTILINE)
-_FUTURE = re.compile(r"\A((?:#.*\n|\n)*)from __future__ import annotations\b")  # it could not follow our first line
+# This import must come first in a file, where we put our own, so `tidy` replaces it.
+_FUTURE = re.compile(r"\A((?:#.*\n|\n)*)from __future__ import annotations\b")
 
 
 class Insertion(NamedTuple):
@@ -32,7 +33,7 @@ def parse(code: str) -> ast.Module | None:
 
 
 def inserted(code: str, insertions: Iterable[Insertion]) -> str:
-    """Of two around the same text, the one given first goes outside."""
+    """Wrap each insertion's node in its two texts. If two wrap the same node, the first goes outside."""
     source = code.encode()
     line_starts = [0, 0, *accumulate(map(len, source.splitlines(keepends=True)))]
     marks = []

@@ -12,7 +12,7 @@ _MAX_INTEGER_BITS = 14_000  # CPython refuses to print much more
 
 
 class BadValueError(Exception):
-    """Its text continues a sentence that names the value."""
+    """Its text lacks a subject, as in "is over 10 bytes": the catcher says which value it was."""
 
 
 def as_json(value: Any) -> Any:

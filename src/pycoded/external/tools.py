@@ -23,9 +23,9 @@ from pycoded.tools.tool import Effect, Reach, Risk, Tool
 MAX_TOOLS = 2000  # for each source
 MAX_NAME_LENGTH = 128
 MAX_DESCRIPTION_LENGTH = 2000
-Call = Callable[[str, Json], Awaitable[Any]]
 MAX_PROBLEMS = 3
 MAX_PROBLEM_LENGTH = 300
+RemoteCall = Callable[[str, Json], Awaitable[Any]]
 _SHAPES: dict[str, Any] = {
     **dict.fromkeys(("properties", "$defs", "definitions", "items"), dict),
     **dict.fromkeys(("required", "enum", "anyOf", "oneOf", "allOf"), list),
@@ -54,7 +54,7 @@ class ExternalTool(Tool):
         return given
 
 
-def declare_tools(source: Declaration, remotes: Sequence[RemoteTool], call: Call) -> list[Tool]:
+def declare_tools(source: Declaration, remotes: Sequence[RemoteTool], call: RemoteCall) -> list[Tool]:
     if len(remotes) > MAX_TOOLS:
         raise PycodedError(f"It has {len(remotes):,} tools, and the limit is {MAX_TOOLS:,}.")
     tools: dict[str, Tool] = {}
@@ -66,7 +66,7 @@ def declare_tools(source: Declaration, remotes: Sequence[RemoteTool], call: Call
     return list(tools.values())
 
 
-def _declare(source: Declaration, name: str, remote: RemoteTool, call: Call) -> Tool:
+def _declare(source: Declaration, name: str, remote: RemoteTool, call: RemoteCall) -> Tool:
     async def function(_context: object, /, **arguments: Any) -> Any:
         return await call(remote.name, arguments)
 

@@ -49,7 +49,7 @@ def _find(tools: Mapping[str, Tool], name: str) -> Tool | None:
 
 
 def are_few(tools: Sequence[Tool]) -> bool:
-    """Whether they are worth describing in full."""
+    """Whether these external tools are few and small enough to describe in every request."""
     return len(tools) <= MAX_OFFERED_TOOLS and (
         sum(len(json.dumps([tool.name, tool.description, tool.schema.parameters])) for tool in tools)
         <= MAX_OFFERED_BYTES
@@ -57,12 +57,13 @@ def are_few(tools: Sequence[Tool]) -> bool:
 
 
 def sources_note(tools: Iterable[Tool]) -> str:
-    """A line to append, or nothing if no tool is external."""
+    """A line for the prompt that counts each source's tools, or nothing if no tool is external."""
     counts = sorted(Counter(tool.source for tool in tools if tool.source).items())
     if not counts:
         return ""
     names = [f"{source} ({count})" for source, count in counts[:NAMED_SOURCES]]
-    names += [f"{len(counts) - NAMED_SOURCES} more sources"] * (len(counts) > NAMED_SOURCES)
+    if len(counts) > NAMED_SOURCES:
+        names.append(f"{len(counts) - NAMED_SOURCES} more sources")
     return (
         f"\nExternal tools, by source: {', '.join(names)}. In a program, codemode.search_tools(query) gives their "
         'names and inputs, and codemode.call_tool("source.tool",…) calls one. Filter big results there.'

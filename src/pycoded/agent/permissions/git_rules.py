@@ -57,7 +57,7 @@ _SAFE_WITHOUT = {
     "read-tree": "-u",
     "checkout-index": "-f --force",
 }
-# The same, of these subcommands only and unless forced. "" stands for none.
+# Only these subcommands are harmless, and only unless forced. "" stands for no subcommand.
 _SAFE_SUBCOMMANDS = {
     "stash": ("", "push", "save", "pop", "apply", "list", "show", "branch", "create", "store"),
     "worktree": ("", "add", "list", "lock", "unlock", "move", "repair", "prune"),
@@ -115,18 +115,18 @@ class GitCommand:
         return "" if not rest or is_option(rest[0]) else rest[0]
 
     def has(self, *options: str) -> bool:
-        """Among its options, which a message or a path after `--` is not."""
+        """Whether it has one of these options. A commit message, or a path after `--`, does not count."""
         given = self.words[: self.words.index("--")] if "--" in self.words else self.words
         return has_option([word for word in given[1:] if not (word and " " in word.partition("=")[0])], *options)
 
     @property
     def resets_branch(self) -> bool:
-        """Of a checkout or a switch."""
+        """Whether a checkout or a switch overwrites an existing branch."""
         return self.has("-B", "-C") or any((word or "").startswith("--force-c") for word in self.words)
 
     @property
     def prints_patches(self) -> bool:
-        """Of what the repository holds, which `diff --no-index` does not look at."""
+        """Whether it prints lines from the repository, which `diff --no-index` does not read."""
         words = [word for word in self.words[1:] if word]
         is_asked = any(map(_PATCH.fullmatch, words))
         if self.action in ("diff", "show"):
@@ -182,7 +182,7 @@ def files_shown(command: GitCommand, open_work: Callable[[], Work]) -> list[str]
     paths = words[end + 1 :] or [word for word in operands if word[0] == ":" or work.holds(word)]
     asked = [*filter(_WIDENING.fullmatch, options), *revisions]
     if all(_COUNT.fullmatch(word) or _LAYOUT.fullmatch(word) for word in options) or action == "show":
-        asked += filter(_COUNT.fullmatch, options)  # with a filter, they would count other commits
+        asked += filter(_COUNT.fullmatch, options)  # beside a filter that we drop, a count would pick other commits
     if action == "stash":
         found = [path.removesuffix(" (stashed)") for path in work.stashed(None)]
     elif action == "diff" and not revisions:
@@ -201,7 +201,7 @@ def mentions_git(command: str) -> bool:
 
 
 def find_git_commands(placed: Iterable[tuple[ScriptStep, Folders]], git: Git, cancelled: Event) -> list[GitCommand]:
-    """In order, and once for each folder that one may run in."""
+    """The script's git commands in order, with aliases expanded, once for each folder that one may run in."""
     found: list[GitCommand] = []
     are_aliases_known = True
     for step, folders in placed:
@@ -225,7 +225,7 @@ def past_global_options(globs: Words, folder: Path | None) -> tuple[Path | None,
 
 
 def as_git_sees(glob: str | None) -> str | None:
-    """Braces with no comma, as in stash@{0}, are the shell's text."""
+    """The word that git receives, or None if unknown. The shell leaves braces with no comma alone, as in stash@{0}."""
     if glob is None:
         return None
     text = as_text(re.sub(r"(?<!\[)\{(?=[^,{}]*\})", "[{]", glob))
@@ -303,12 +303,12 @@ def _listed(names: Iterable[str]) -> str:
 
 
 def _is_leased(push: GitCommand) -> bool:
-    """Such a push overwrites only commits that were fetched, and so are kept here."""
+    """Whether it is forced only with a lease, and so overwrites only commits that were fetched and are kept here."""
     return GitCommand(None, [word for word in push.words if not (word or "").startswith("--force-")]).is_harmless
 
 
 def _lost(command: GitCommand, earlier: Sequence[GitCommand], work: Work) -> Iterable[str] | None:
-    """None if what the command does is not known."""
+    """The work that a command would destroy, or None if what it does is not known."""
     operands, is_unsure = command.operands, None in command.words
     match command.action:
         case "stash" if command.subcommand in ("drop", "clear", None):
@@ -368,7 +368,7 @@ def _lost_commits(command: GitCommand, earlier: Sequence[GitCommand], work: Work
 
 
 def _replaced_refs(command: GitCommand) -> list[str]:
-    """As patterns, in which `*` stands for a name that is not known."""
+    """The refs that a command moves or deletes, as patterns in which `*` stands for a name that is not known."""
     names = ["*"] if None in command.words else command.operands
     match command.action:
         case "branch" if command.has("-M", "-C", "-m", "-c", "--move", "--copy"):

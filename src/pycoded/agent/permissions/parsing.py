@@ -79,7 +79,7 @@ def _visit(node: Node, source: bytes, script: Script, depth: int) -> None:
 
 
 def _is_piped(node: Node, source: bytes) -> bool:
-    """By the text, as the grammar groups `a && b | c` otherwise than bash does."""
+    """Whether anything but `&&` adjoins a command. The text is read, as the grammar misgroups `a && b | c`."""
     before, after = source[: node.start_byte].rstrip(), source[node.end_byte :].lstrip()
     return before[-2:] not in (b"", b"&&") or after[:2] not in (b"", b"&&")
 
@@ -150,7 +150,7 @@ def _value(node: Node) -> str | None:
 
 
 def _glob(node: Node) -> str | None:
-    """None if the word depends on anything but the names on the disk."""
+    """The word as a glob, or None if its value depends on anything but the names on the disk."""
     if (joined := _joined_glob(node)) is None:
         return None
     bare = _QUOTED.sub("", _text(node))

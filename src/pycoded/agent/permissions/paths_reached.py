@@ -32,13 +32,13 @@ from pycoded.workspace.secrets import head_of, holds_secret, is_secret_name
 from pycoded.workspace.workspace import Workspace
 
 MAX_ENTRIES = 50_000
-_BRACES = re.compile(r"(?<!\[)\{([^{},]*+,[^{}]*+)\}")
-EntryFilter = Callable[[os.DirEntry[str]], bool]
 MAX_FOLDERS = 16
+_BRACES = re.compile(r"(?<!\[)\{([^{},]*+,[^{}]*+)\}")
 _LOGIN_IN_GIT_CONFIG = re.compile(rb"https?://[^/\s]*@|extraheader|token|pass", re.IGNORECASE)
 _NOTHING_TO_SHOW = re.compile("not a git repository|does not have any commits", re.IGNORECASE)
 _EXCLUSIONS = ("--exclude=", "--exclude-dir=")
-_TAKES_VALUE = re.compile(r"--[^=]+|-\w*[ABCDMTdefgjmt]")  # of a search program's options, those that may
+_TAKES_VALUE = re.compile(r"--[^=]+|-\w*[ABCDMTdefgjmt]")  # a search program's options that may take a value
+EntryFilter = Callable[[os.DirEntry[str]], bool]
 Descending = Mapping[str, Sequence[str]]  # the programs whose folders are walked, as in TREE_READERS
 
 
@@ -48,7 +48,7 @@ class TooManyPathsError(Exception):
 
 @dataclass
 class Expander:
-    """All its work for one command shares a budget."""
+    """Expands the globs and walks the folders of one command, up to MAX_ENTRIES entries in all."""
 
     cancelled: Event
     left: int = MAX_ENTRIES
@@ -176,9 +176,9 @@ def _values(words: Words, *options: str) -> list[str]:
 
 class ReachedPath(NamedTuple):
     step: ScriptStep | None
-    word: str | None  # that names it, if one does from the root
+    word: str | None  # the command's word for it, if that is absolute or relative to the root
     path: str | None  # absolute; None if there is no telling
-    must_exist: bool = True  # or else the word may be mere text
+    must_exist: bool = True  # whether it counts only if it exists, since the word may be mere text
     real: str = ""  # where its links lead, if that is known already
 
 
@@ -210,7 +210,7 @@ class PathsReached:
         return True
 
     def paths(self) -> tuple[set[str], bool]:
-        """From the root, as written and as resolved; and whether no program that reads files is given others."""
+        """The paths reached, relative to the root, both as written and as resolved; and whether that list is whole."""
         paths, is_complete = set(), True
         for found in self._found(shell_rules.TREE_READERS | shell_rules.TREE_CHANGERS):
             if found.path is not None:
@@ -283,7 +283,7 @@ class PathsReached:
                     yield ReachedPath(step, None, config)
 
     def _shown_by_git(self, step: ScriptStep, folder: str) -> Sequence[str | None]:
-        """With None if git cannot tell."""
+        """The files whose lines a git command may print; [None] if git cannot tell."""
         command = GitCommand(None, [*map(as_git_sees, past_global_options(step.globs, None)[1])])
         try:
             return files_shown(command, partial(Work, self._workspace.project.git, Path(folder), self._cancelled))
@@ -317,7 +317,10 @@ def _is_secret(path: str, real: str) -> bool:
 
 
 def _with_folders(script: Script, root: Path) -> Iterator[tuple[ScriptStep, Folders]]:
-    """Unless the script is a chain, a `cd` may fail or be in a subshell, so the earlier folders stay."""
+    """Each step, with the folders that it may run in.
+
+    Unless the script is a chain, a `cd` may fail or be in a subshell, so the earlier folders remain possible.
+    """
     folders: Folders = [root]
     for step in script.steps:
         yield step, folders
@@ -339,7 +342,7 @@ def _folders_of_operands(step: ScriptStep, folders: Folders) -> Folders:
 
 
 def _action_of(step: ScriptStep) -> tuple[str, Words]:
-    """Such as `cat` or `git log`, and the globs that follow."""
+    """The action, such as `cat` or `git log`, and the globs that follow it."""
     if step.program != "git":
         return step.program, step.globs[1:]
     action, *words = past_global_options(step.globs, None)[1] or [None]
@@ -347,7 +350,7 @@ def _action_of(step: ScriptStep) -> tuple[str, Words]:
 
 
 def _place_of_pattern(step: ScriptStep) -> int | None:
-    """A search's first operand is its pattern or an option's value, and so no file that it prints."""
+    """The index of a search's first operand, which is its pattern or an option's value, and so not a file."""
     if step.program not in shell_rules.SEARCHERS or has_option(step.globs, "-e", "-f", "--regexp", "--files"):
         return None
     place = next((place for place, glob in enumerate(step.globs) if place and not is_option(glob)), None)

@@ -145,7 +145,7 @@ class Rules:
 
 
 def covers(words: Words, prefix: Sequence[str]) -> bool:
-    """Whether an allow rule holds. One for a known action leaves out the options that make it another."""
+    """Whether an allow rule's prefix covers a command. It does not if a risky option follows, such as `--amend`."""
     if not starts_with(words, prefix):
         return False
     named = _past_runners(list(prefix))
@@ -164,7 +164,10 @@ def starts_with(words: Words, prefix: Sequence[str]) -> bool:
 
 
 def resembles(words: Words, prefix: Sequence[str]) -> bool | None:
-    """The wide reading that a deny rule gets: any path to the program, options anywhere. None if it may."""
+    """Whether a deny rule's prefix covers a command, with any path to the program and options anywhere.
+
+    None if that depends on a word that only running the command would reveal.
+    """
     if program_of(words[0]) != program_of(prefix[0]):
         return False
     places, is_unsure = {0}, False
@@ -182,7 +185,7 @@ def resembles(words: Words, prefix: Sequence[str]) -> bool | None:
 def _operands_after(words: Words, places: set[int]) -> list[int]:
     found: list[int] = []
     for place in sorted(places):
-        if not found or place >= found[-1]:  # or it lies in the stretch just read, and would add nothing
+        if not found or place >= found[-1]:  # an earlier place would only find the same operands again
             found += first_operands(words, place + 1)
     return found
 
@@ -197,7 +200,7 @@ def suggest(words: Words) -> list[str] | None:
 
 
 def _past_runners(words: Words) -> Words:
-    """`pytest -q`, of `uv run pytest -q` or `python -m pytest -q`."""
+    """The command inside its runners: `uv run pytest -q` and `python -m pytest -q` give `pytest -q`."""
     for _ in range(_MAX_RUNNERS):
         program = _PYTHON.sub("python", program_of(words[0]))
         if len(words) < 3 or f"{program} {words[1]}" not in shell_rules.RUNNING:
@@ -220,5 +223,5 @@ def _action_length(head: list[str]) -> int:
 
 
 def _is_routine(script: str) -> bool:
-    """`test:unit` is. A script such as `db` may do anything, depending on its arguments."""
+    """Whether a script is one like `test:unit`. One like `db` may do anything, depending on its arguments."""
     return re.split(r"[:_-]", script)[0] in shell_rules.ROUTINE_SCRIPTS

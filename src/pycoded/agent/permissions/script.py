@@ -21,7 +21,7 @@ _ESCAPED = re.compile(r"\[([*?\[{~])\]")
 _parsing = Lock()
 
 Words = list[str | None]  # None stands for a word that only running the command would reveal
-Folders = list[Path | None]  # where a command may run, with None likewise
+Folders = list[Path | None]  # where a command may run; None stands for a folder that is not known
 
 
 class ScriptStep(msgspec.Struct):
@@ -49,6 +49,7 @@ class Script(msgspec.Struct):
         return self.written + self.wrapped
 
     def doubt(self) -> None:
+        """Mark the script as one that may do more than was read."""
         self.is_plain = self.is_understood = self.is_chain = False
 
 

@@ -16,7 +16,7 @@ READERS = frozenset(
     {*PRINTERS, *PATHLESS, "ls", "tree", "wc", "stat", "file", "du", "df", "realpath", "readlink", "dirname"}
     | {"basename", "md5sum", "sha1sum", "sha256sum", "shasum", "cd"}
 )
-# They make no file that they are given, so a word that names none is a script or a message.
+# They create no file, so an operand that names no existing file is mere text, such as a script or a message.
 MAKING_NO_FILE = frozenset(
     {*READERS, "sed", "awk", "gawk", "git commit", "git log", "git grep", "git tag", "git stash"}
 )
@@ -27,7 +27,7 @@ WORKERS = frozenset(
     | {"shellcheck", "py_compile", "compileall"}
 )
 _PACKAGES = "test, ls, list, outdated, why"
-# Subcommands that do one job, whatever follows. Not `make test`, which `deploy` can follow, nor `git branch`.
+# Subcommands that do one job, whatever follows. `make test deploy` and `git branch -D x` show why some are missing.
 ACTIONS = {
     "git": (
         "status, log, diff, show, blame, grep, shortlog, describe, ls-files, ls-tree, rev-parse, rev-list, merge-base, "
@@ -80,7 +80,7 @@ RISKY_OPTIONS = {
     "git push": "--force-with-lease --receive-pack --exec",
     **dict.fromkeys(("go build", "go test", "go vet", "go list"), "-exec -toolexec -vettool"),
 }
-# Not even as an exact command: they act as another user.
+# "Always allow" is never offered for these, since they act as another user.
 NEVER_OFFERED = frozenset({"sudo", "doas", "su"})
 _RECURSIVE = ("-r", "-R", "--recursive", "--dereference-recursive", "--directories")
 # They read all that is below a folder, given one of these options; with none listed, always.
@@ -102,6 +102,7 @@ WRAPPERS = (
 )
 RUNNERS = ("uv", "poetry", "pipenv", "pdm", "pipx", "conda", "bundle", "npm", "pnpm", "yarn")  # with `run` or `exec`
 EVALUATORS = ("eval", "watch", "trap")
+# What these start cannot be told from their words.
 OPAQUE = ("alias", "coproc", "hash", "parallel", "flock", "script", "chroot", "let")
 _FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
 

@@ -50,7 +50,7 @@ class Verdict:
 
 
 def judge_call(rules: Rules, tool: Tool, arguments: Json, workspace: Workspace) -> Verdict:
-    """By its tool, and the paths that it names."""
+    """Judge a call by its tool and by the paths among its arguments."""
     for entry in rules.entries:
         if entry.problem and entry.ruling == "deny":
             raise ToolError(f"{entry.problem} No tool runs until the user fixes it, or removes it with /permissions.")
@@ -66,7 +66,7 @@ def judge_call(rules: Rules, tool: Tool, arguments: Json, workspace: Workspace) 
 
 
 def judge_command(rules: Rules | None, command: str, workspace: Workspace, cancelled: Event, *, asks: bool) -> Verdict:
-    """Without `asks`, it would run anyway, so only what could stop it is looked for."""
+    """Judge a command line. With `asks` false, allow rules are skipped: only denials and warnings are looked for."""
     has_denials = rules is not None and bool(rules.of("deny", "command", "path"))
     if not (asks or has_denials or mentions_git(command)):
         return Verdict()
@@ -124,9 +124,9 @@ def _is_ordinary_edit(change: FileChange) -> bool:
 
 
 def _check_script(rules: Rules, script: Script, git_commands: Sequence[GitCommand], reached: PathsReached) -> bool:
-    """Return whether a deny rule might cover it, though none is known to."""
+    """Raise if a deny rule covers the script. Return whether one might, as part of the script is unknown."""
     is_unsure = not script.is_understood
-    commands: list[Words] = [*script.commands, *(["git", *each.words] for each in git_commands)]  # aliases spelled out
+    commands: list[Words] = [*script.commands, *(["git", *each.words] for each in git_commands)]  # aliases expanded
     for rule in rules.of("deny", "command"):
         answers = [resembles(words, rule.words) for words in commands]
         if any(answers):

@@ -79,7 +79,7 @@ def job(context: ToolContext, id: int, wait: int = 0, stop: bool = False) -> str
 
 
 def _news_of(context: ToolContext, job: Job) -> str:
-    code = job.exit_code  # first, so that no output can follow a reported end
+    code = job.exit_code  # read before the output, so that a job reported as ended has none left
     state = "is running." if code is None else "was stopped." if job.was_stopped else f"ended. {_exit(code)}"
     output = job.take_output().text(BODY_BYTES, _REDIRECT_ADVICE).rstrip() or "(no new output)"
     context.workspace.project.credentials.look_on_disk(job.command)  # it may have written a secret file

@@ -9,10 +9,10 @@ from pycoded.workspace.edit.paging import NOT_UTF8, Page
 def read_file(context: ToolContext, path: str, offset: int = 1, max_lines: int = 2000) -> str:
     """Read a text file from line `offset`, up to 30 KB a call. In all tools, paths are relative to the project root."""
     page = context.workspace.files.read(path, offset, max_lines, BODY_BYTES, context.cancelled)
-    return _with_way_on(page) if page.is_utf8 else f"[{NOT_UTF8}]\n{_with_way_on(page)}"
+    return _with_how_to_continue(page) if page.is_utf8 else f"[{NOT_UTF8}]\n{_with_how_to_continue(page)}"
 
 
-def _with_way_on(page: Page) -> str:
+def _with_how_to_continue(page: Page) -> str:
     first, following, total = page.lines.start, page.lines.stop, page.total_lines
     if page.is_cut:
         rest = f"grep it, or read on in a program: workspace.read_file(path, {first}, start_byte={page.next_byte})"

@@ -18,12 +18,12 @@ def page_of(rows: Iterable[str], offset: int, when_empty: str, max_rows: int = P
 
 
 def withheld_note(paths: Sequence[str]) -> str:
-    """A further line for a result, so that the model does not take a miss for proof."""
+    """A line that names the files left out, so that the model does not conclude that they hold no match."""
     return f"\n[Left out, as they may hold secrets: {_named(paths)}]" if paths else ""
 
 
 def unjudged_notes(reasons: Mapping[str, str]) -> str:
-    """A further line for each reason why git may say otherwise of some paths."""
+    """A line for each reason why the status of some paths could not be told."""
     return "".join(
         f"\n[Could not judge {_named([path for path in reasons if reasons[path] == reason])}: {reason}.]"
         for reason in dict.fromkeys(reasons.values())

@@ -17,7 +17,7 @@ class Ran(TypedDict):
 
 
 def beyond_undo(context: ToolContext, arguments: Json) -> Json:
-    """For a command's approval."""
+    """What a command's approval also shows: the files that undo could not bring back."""
     unsaved = context.workspace.project.recorder.unsaved(context.cancelled, context.show_output)
     return {"undo cannot bring back": unsaved} if unsaved else {}
 

@@ -1,4 +1,4 @@
-"""What all the `workspace.*` tools share. A result's bulky key comes last, so that a cut spares the others."""
+"""What all the `workspace.*` tools share. A result's bulky key comes last, so that cutting loses no other."""
 
 from functools import partial
 

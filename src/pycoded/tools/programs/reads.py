@@ -15,7 +15,7 @@ _KEYS_BYTES = 256  # of one page: its path, hash and counts
 
 
 @dataclass(frozen=True)
-class Wanted:
+class PageRequest:
     path: str
     start_line: int = 1
     max_lines: int = MAX_LINES
@@ -32,7 +32,7 @@ class FilePage(TypedDict):
 
 
 class _Remarks(TypedDict, total=False):
-    """Keys that few pages have. They explain themselves, so no prompt pays for them."""
+    """Rare keys that explain themselves. A type apart from FilePage keeps them out of the signature in the prompt."""
 
     note: str
     next_byte: int
@@ -51,13 +51,13 @@ def read_file(
     context: ToolContext, path: str, start_line: int = 1, max_lines: int = MAX_LINES, start_byte: int = 0
 ) -> FilePage:
     """Up to 32 KiB of "N: text" lines; next_line is None at the end."""
-    return _read(context, Wanted(path, start_line, max_lines), BODY_BYTES, start_byte)
+    return _read(context, PageRequest(path, start_line, max_lines), BODY_BYTES, start_byte)
 
 
 @workspace_tool(
     Risk.SAFE, Effect.READ, paths="files.path", does_work_of="read_file", staged=True, tags="view open text batch"
 )
-def read_files(context: ToolContext, files: list[Wanted]) -> FilePages:
+def read_files(context: ToolContext, files: list[PageRequest]) -> FilePages:
     """1-8 read_file pages (or path,error) sharing 32 KiB."""
     check_range("The number of files", len(files), MAX_FILES)
     pages: list[Json] = []
@@ -69,7 +69,7 @@ def read_files(context: ToolContext, files: list[Wanted]) -> FilePages:
     return FilePages(files=pages)
 
 
-def _read(context: ToolContext, wanted: Wanted, max_bytes: int, start_byte: int = 0) -> FilePage:
+def _read(context: ToolContext, wanted: PageRequest, max_bytes: int, start_byte: int = 0) -> FilePage:
     if wanted.start_line < 1:
         raise ToolError("start_line counts from 1.")
     check_range("max_lines", wanted.max_lines, MAX_LINES)

@@ -43,7 +43,7 @@ class Match(TypedDict):
 
 
 class _NotedMatch(Match):
-    """Few matches have it, so no prompt pays for it."""
+    """A type apart from Match, so that this rare key stays out of the signature in the prompt."""
 
     note: str
 
@@ -70,7 +70,7 @@ class Definitions(Scanned):
 def list_files(context: ToolContext, path: str = ".", offset: int = 0) -> Listing:
     """The names in one directory; subdirectories end in /."""
     entries = context.workspace.files.list_directory(path)
-    names = (encodable(name) + "/" * (kind == "directory") for name, kind in entries if name != ".git")
+    names = (encodable(f"{name}/" if kind == "directory" else name) for name, kind in entries if name != ".git")
     page, shown = _page(names, offset)
     return {**page, "entries": shown}
 
