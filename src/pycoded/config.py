@@ -1,6 +1,5 @@
 """The user's one config file, `~/.ruby_coded/config.yaml`."""
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,7 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from pycoded.errors import ConfigError
-from pycoded.file_io import write_atomically
+from pycoded.file_io import UnfitFileError, locked, write_atomically
 from pycoded.messages import Json
 from pycoded.yaml_text import YamlError, dump_settings, lower_keys, parse_settings, read_settings_file
 
@@ -209,8 +208,7 @@ class UserConfig:
         """Keeps out other threads and processes."""
         try:
             self.path.parent.mkdir(mode=0o700, exist_ok=True)
-            with self.path.with_name(f"{name}.lock").open("a+b", buffering=0) as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            with locked(self.path.with_name(f"{name}.lock"), os.O_RDWR | os.O_CREAT):
                 yield
         except OSError as error:
             raise ConfigError(f"Cannot save {self.path}: {error.strerror}.") from error
@@ -232,7 +230,7 @@ class UserConfig:
             return {"user_config": {"trusted_directories": [], "model": None}}
         except OSError as error:
             raise ConfigError(f"Cannot read {self.path}: {error.strerror}.") from error
-        except (YamlError, msgspec.ValidationError) as error:
+        except (UnfitFileError, YamlError, msgspec.ValidationError) as error:
             raise ConfigError(f"{self.path} is broken: {error}. It was left as it is; fix or remove it.") from error
         return data
 

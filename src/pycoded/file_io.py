@@ -1,8 +1,67 @@
-"""Whole-file replacement that a crash or a full disk cannot leave half done."""
+"""Reads that neither wait nor fill memory, locks between processes, and writes that are never left half done."""
 
+import fcntl
 import os
-from collections.abc import Iterable
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
+
+from pycoded.errors import PycodedError
+
+
+class UnfitFileError(PycodedError):
+    """Its text is a reason, to follow the file's name."""
+
+
+def open_regular(path: str | Path, *, follows_link: bool = True) -> BufferedReader:
+    """For reading. Anything else is refused unopened, since a pipe or a device could keep us waiting for ever."""
+    if not stat.S_ISREG(os.stat(path, follow_symlinks=follows_link).st_mode):
+        raise UnfitFileError("it is not a regular file")
+    # Non-blocking, in case a pipe has taken its place since.
+    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+
+
+def read_whole(path: Path, max_bytes: int) -> bytes:
+    with open_regular(path) as file:
+        content = file.read(max_bytes + 1)
+    if len(content) > max_bytes:
+        limit = f"{max_bytes >> 20} MiB" if max_bytes >= 1 << 20 else f"{max_bytes >> 10} KiB"
+        raise UnfitFileError(f"it is over the limit of {limit}")
+    return content
+
+
+def read_start(path: str | Path, max_bytes: int, *, follows_link: bool = True) -> bytes:
+    """Empty unless it is a regular file that can be read."""
+    try:
+        with open_regular(path, follows_link=follows_link) as file:
+            return file.read(max_bytes) or b""
+    except (OSError, ValueError, UnfitFileError):  # ValueError is for a NUL in the path
+        return b""
+
+
+def open_locked(path: str | Path, flags: int = os.O_RDONLY, *, is_shared: bool = False, waits: bool = True) -> int:
+    """A descriptor that locks a file or a folder until it is closed, or its process dies. A new file is private.
+
+    Without `waits`, a lock that another holds raises BlockingIOError.
+    """
+    descriptor = os.open(path, flags, 0o600)
+    try:
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if is_shared else fcntl.LOCK_EX) | (0 if waits else fcntl.LOCK_NB))
+    except BaseException:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+@contextmanager
+def locked(path: Path, flags: int = os.O_RDONLY, *, is_shared: bool = False, waits: bool = True) -> Iterator[None]:
+    descriptor = open_locked(path, flags, is_shared=is_shared, waits=waits)
+    try:
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def temporary_beside(path: Path) -> Path:

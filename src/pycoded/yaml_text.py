@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from pycoded.errors import PycodedError
+from pycoded.file_io import read_whole
 from pycoded.masking import encodable
 
 MAX_BYTES = 1 << 20
@@ -63,13 +64,7 @@ def dump_settings(data: Any) -> bytes:
 
 
 def read_settings_file(path: Path) -> bytes:
-    if path.exists() and not path.is_file():  # opening a pipe would wait for ever
-        raise YamlError("it is not a regular file")
-    with path.open("rb") as file:
-        source = file.read(MAX_BYTES + 1)
-    if len(source) > MAX_BYTES:
-        raise YamlError(f"it is over the limit of {MAX_BYTES >> 20} MiB")
-    return source
+    return read_whole(path, MAX_BYTES)
 
 
 def parse_settings(source: bytes | str, text_keys: Collection[str] = ()) -> Any:

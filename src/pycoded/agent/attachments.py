@@ -10,6 +10,7 @@ from threading import Event
 from typing import BinaryIO
 
 from pycoded.errors import ToolError
+from pycoded.file_io import open_regular
 from pycoded.messages import Image
 from pycoded.tools.assistant.results import BODY_BYTES
 from pycoded.workspace.edit.paging import PAGE_ROWS, Page, read_page
@@ -70,8 +71,7 @@ def read(target: Target, secrets: Secrets, cancelled: Event, *, may_leave_root: 
     if not stat.S_ISREG(status.st_mode):
         raise ToolError("it is not a regular file.")
     _check_size(status.st_size, MAX_FILE_BYTES)
-    # Non-blocking, in case a pipe has taken its place since.
-    with open(target.location, "rb", opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK)) as file:
+    with open_regular(target.location) as file:
         if signature := _IMAGE_SIGNATURE.match(file.peek(_SIGNATURE_BYTES)):
             _check_size(status.st_size, MAX_IMAGE_BYTES)
             image = Image(f"image/{signature.lastgroup}", file.read(MAX_IMAGE_BYTES))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pycoded.config import user_directory
 from pycoded.errors import PycodedError
+from pycoded.file_io import open_regular
 from pycoded.workspace.paths import check_links
 
 NAMES = ("agents.md", "claude.md")
@@ -59,11 +60,8 @@ def instruction_files(folder: Path) -> list[Path]:
 
 def _read(path: Path) -> tuple[str, bool]:
     """Return the text, and whether it was cut."""
-    size = path.stat().st_size
-    if not path.is_file():  # opening a pipe would wait for ever
-        raise PycodedError("it is not a regular file")
-    with path.open("rb") as file:
-        content = file.read(MAX_BYTES)
+    with open_regular(path) as file:
+        content, is_cut = file.read(MAX_BYTES), bool(file.read(1))
     if b"\0" in content:
         raise PycodedError("it is not UTF-8 text")
-    return codecs.decode(content, "utf-8-sig", "replace").replace("\r\n", "\n").strip(), size > MAX_BYTES
+    return codecs.decode(content, "utf-8-sig", "replace").replace("\r\n", "\n").strip(), is_cut

@@ -13,6 +13,7 @@ import msgspec
 
 from pycoded.config import as_saved
 from pycoded.errors import PycodedError
+from pycoded.file_io import read_whole
 from pycoded.workspace.paths import check_links
 from pycoded.yaml_text import YamlSyntaxError, lower_keys, parse_settings
 
@@ -114,13 +115,8 @@ def parse_document(text: str, kind: type[D]) -> D:
 
 
 def _read(path: Path) -> str:
-    size = path.stat().st_size
-    if not path.is_file():  # opening a pipe would wait for ever
-        raise InvalidFileError("it is not a regular file")
-    if size > MAX_FILE_BYTES:
-        raise InvalidFileError(f"it is over the limit of {MAX_FILE_BYTES >> 10} KiB")
     try:
-        return path.read_text("utf-8-sig")
+        return re.sub(r"\r\n?", "\n", read_whole(path, MAX_FILE_BYTES).decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise InvalidFileError("it is not UTF-8 text (UTF-16, perhaps): save it as UTF-8") from None
 

@@ -1,6 +1,5 @@
 """A conversation's file: JSON Lines, a header and then one record a line, only ever appended to."""
 
-import fcntl
 import json
 import os
 import re
@@ -17,6 +16,7 @@ from msgspec import Struct, structs
 
 from pycoded.agent.conversation import ConversationRecord, Said
 from pycoded.errors import PycodedError
+from pycoded.file_io import open_locked
 from pycoded.messages import AssistantMessage, CallOutcome, Json, ToolCall, ToolResult, UserCommand, UserMessage
 
 VERSION = 1
@@ -236,10 +236,4 @@ class FileLog:
 
 
 def _open_locked(path: Path, flags: int) -> int:
-    descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | flags, 0o600)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError:
-        os.close(descriptor)
-        raise
-    return descriptor
+    return open_locked(path, os.O_WRONLY | os.O_APPEND | flags, waits=False)

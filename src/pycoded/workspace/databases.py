@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from pycoded.errors import ToolError
+from pycoded.file_io import read_start
 from pycoded.workspace.edit.changes import Node
 
 LOGS = ("-wal", "-journal")  # added to a database's name, for the files that hold its latest writes
@@ -126,9 +127,7 @@ def _version(location: str) -> list[tuple[int, int]]:
 
 
 def _starts_with(location: str, magic: bytes) -> bool:
-    with suppress(OSError), open(os.open(location, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-        return file.read(len(magic)) == magic
-    return False
+    return read_start(location, len(magic), follows_link=False) == magic
 
 
 def _without_counters(node: Node) -> Iterator[bytes]:

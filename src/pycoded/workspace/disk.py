@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 from pycoded.errors import ToolError
+from pycoded.file_io import read_start
 from pycoded.workspace.databases import open_whole
 from pycoded.workspace.edit.changes import LargeContent, Node
 
@@ -87,13 +88,7 @@ def large_id(piece_hashes: Iterable[str]) -> str:
 
 def read_small(path: Path) -> bytes:
     """The start of a regular file, or nothing."""
-    try:
-        if kind_at(str(path)) != "file":
-            return b""
-        with path.open("rb") as file:
-            return file.read(MAX_SMALL_FILE_BYTES)
-    except OSError:
-        return b""
+    return read_start(path, MAX_SMALL_FILE_BYTES, follows_link=False)
 
 
 def stamp_of(status: os.stat_result) -> Stamp:

@@ -11,8 +11,7 @@ import os
 import re
 import shutil
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -23,11 +22,12 @@ from msgspec.structs import replace
 
 from pycoded.config import ProjectSettings, UserConfig, user_directory
 from pycoded.errors import ConfigError
-from pycoded.file_io import write_atomically
+from pycoded.file_io import locked, read_start, write_atomically
 from pycoded.workspace.disk import digest
 
 SAMPLED_ENTRIES = 32
 _LISTED_ENTRIES = 1000
+_GIT_CONFIG_BYTES = 16 * 1024
 _SECOND_NS = 10**9
 _FS_IOC_GETVERSION = 0x80087601
 _AT_FDCWD, _STATX_BTIME, _STATX_BYTES, _BTIME_OFFSET = -100, 0x800, 256, 80
@@ -71,15 +71,12 @@ class Looks(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, folder: Path) -> "Looks":
-        entries, origin = {}, None
+        entries = {}
         with suppress(OSError), os.scandir(folder) as listing:
             for entry in sorted(islice(listing, _LISTED_ENTRIES), key=lambda entry: entry.name)[:SAMPLED_ENTRIES]:
                 status = entry.stat(follow_symlinks=False)
                 entries[entry.name] = status.st_size if entry.is_file(follow_symlinks=False) else 0, status.st_mtime_ns
-        with suppress(OSError):
-            if (folder / ".git/config").is_file():
-                with open(folder / ".git/config", "rb") as config:
-                    origin = _ORIGIN.search(config.read(2**14))
+        origin = _ORIGIN.search(read_start(folder / ".git/config", _GIT_CONFIG_BYTES))
         return cls(entries, digest(_repository_name(origin[1])) if origin else "")
 
     def share_kept_in(self, now: "Looks") -> float:
@@ -353,13 +350,7 @@ def _write(card: Card, file: Path) -> None:
     write_atomically(file, json.dumps(msgspec.to_builtins(card)).encode(), 0o600, file.with_name(".card.tmp"))
 
 
-@contextmanager
-def _locked() -> Iterator[None]:
+def _locked() -> AbstractContextManager[None]:
     for folder in (user_directory(), _cards_folder()):
         folder.mkdir(mode=0o700, exist_ok=True)
-    descriptor = os.open(_cards_folder(), os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
+    return locked(_cards_folder())

@@ -3,9 +3,10 @@
 import os
 import re
 from collections.abc import Callable, Container, Iterable, Sequence
-from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
+
+from pycoded.file_io import read_start
 
 HEAD_BYTES = 64 * 1024  # how much of a file is judged
 
@@ -157,12 +158,7 @@ def is_project(root: Path) -> bool:
 
 def head_of(location: str | Path) -> bytes:
     """The part of a file that is judged. Empty unless it is a regular file that can be read."""
-    with suppress(OSError):
-        if os.path.isfile(location):
-            # Non-blocking, in case a pipe has taken its place since.
-            with open(location, "rb", opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK)) as file:
-                return file.read(HEAD_BYTES) or b""
-    return b""
+    return read_start(location, HEAD_BYTES)
 
 
 class Secrets:

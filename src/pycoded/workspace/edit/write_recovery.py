@@ -1,6 +1,5 @@
 """The actions of a write, noted outside the project before they begin, so that a kill never leaves half a change."""
 
-import fcntl
 import os
 import stat
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from typing import BinaryIO, Literal
 import msgspec
 from msgspec.structs import replace
 
+from pycoded.file_io import open_locked
 from pycoded.workspace.disk import first_missing_parent, kind_at
 from pycoded.workspace.history.report import name_some
 from pycoded.workspace.identity import stored_at
@@ -209,8 +209,7 @@ def sole_writer(root: Path, *, waits: bool = True) -> Iterator[SoleWriter]:
     path = stored_at("writing", root)
     for folder in reversed(path.parents[:2]):
         folder.mkdir(mode=0o700, exist_ok=True)
-    with open(path, "r+b", opener=lambda name, flags: os.open(name, flags | os.O_CREAT, 0o600)) as note:
-        fcntl.flock(note, fcntl.LOCK_EX | (0 if waits else fcntl.LOCK_NB))
+    with open(path, "r+b", opener=lambda name, flags: open_locked(name, flags | os.O_CREAT, waits=waits)) as note:
         yield SoleWriter(root, note)
 
 

@@ -1,6 +1,5 @@
 """One private SQLite file per project: its schema and migration, its locks, and file contents by hash."""
 
-import fcntl
 import os
 import shutil
 import sqlite3
@@ -9,9 +8,10 @@ import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator, Set
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
+from pycoded.file_io import locked, open_locked
 from pycoded.workspace.disk import LARGE_MARK, digest
 from pycoded.workspace.identity import stored_at
 
@@ -75,8 +75,7 @@ class RunningLock:
     def __init__(self, directory: Path) -> None:
         self.name = f"watch-{os.urandom(8).hex()}"
         self._path = directory / self.name
-        self._descriptor = os.open(self._path, os.O_RDONLY | os.O_CREAT, 0o600)
-        fcntl.flock(self._descriptor, fcntl.LOCK_EX)
+        self._descriptor = open_locked(self._path, os.O_RDONLY | os.O_CREAT)
         self.started_ns = os.fstat(self._descriptor).st_mtime_ns  # by the clock that files are dated with
 
     def close(self) -> None:
@@ -93,7 +92,7 @@ class CheckpointStore:
         self.directory = directory
         self._path = directory / f"record-{FORMAT}.sqlite"
         # Two processes cannot both switch a new file to WAL.
-        with _locked(directory.parent, fcntl.LOCK_EX):
+        with locked(directory.parent):
             if not os.path.lexists(self._path):
                 _create(self._path)
             self._inode = self._path.stat().st_ino
@@ -122,24 +121,23 @@ class CheckpointStore:
         return shutil.disk_usage(self.directory).free + self.number("freelist_count") * _PAGE_BYTES
 
     def is_watching(self, name: str) -> bool:
-        """Whether the Watch of that name is still held, by any process."""
-        with suppress(FileNotFoundError), _locked(self.directory / name, fcntl.LOCK_SH | fcntl.LOCK_NB) as is_free:
-            if not is_free:
-                return True
-            (self.directory / name).unlink()
+        """Whether the RunningLock of that name is still held, by any process."""
+        try:
+            with suppress(FileNotFoundError), locked(self.directory / name, is_shared=True, waits=False):
+                (self.directory / name).unlink()
+        except BlockingIOError:
+            return True
         return False
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        with _locked(self.directory, fcntl.LOCK_SH):
+        with locked(self.directory, is_shared=True):
             os.utime(self.directory)
             yield
 
-    @contextmanager
-    def alone(self) -> Iterator[bool]:
-        """Whether no process is in the middle of a step. If so, none starts one meanwhile."""
-        with _locked(self.directory, fcntl.LOCK_EX | fcntl.LOCK_NB) as is_alone:
-            yield is_alone
+    def alone(self) -> AbstractContextManager[None]:
+        """Raises BlockingIOError if any process is in the middle of a step. Otherwise none starts one meanwhile."""
+        return locked(self.directory, waits=False)
 
 
 def _create(path: Path) -> None:
@@ -156,19 +154,6 @@ def _create(path: Path) -> None:
     draft.rename(path)
     for leftover in path.parent.glob(f"{old.name}*"):
         leftover.unlink()
-
-
-@contextmanager
-def _locked(path: Path, operation: int) -> Iterator[bool]:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        is_locked = False
-        with suppress(BlockingIOError):
-            fcntl.flock(descriptor, operation)
-            is_locked = True
-        yield is_locked
-    finally:
-        os.close(descriptor)
 
 
 def _remove_idle_stores(parent: Path) -> None:

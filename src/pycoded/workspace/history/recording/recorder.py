@@ -208,9 +208,8 @@ class Recorder:
     def _ready_for(self, turn: RecordedTurn, held: ExitStack) -> Journal:
         journal = self._opened()
         if journal.needs_pruning():
-            with journal.store.alone() as is_alone:
-                if is_alone:
-                    journal.prune(turn.id)
+            with suppress(BlockingIOError), journal.store.alone():
+                journal.prune(turn.id)
         held.enter_context(journal.store.in_use())
         return journal
 
