@@ -27,6 +27,10 @@ class Chat:
         if not self.commands.handle(text):
             assert self.session.send_async(text)
 
+    def run(self, command):
+        """Wait for the end of a slash command that asks nothing."""
+        self.commands.handle(command).result(PATIENCE)
+
     def say(self, text, *answers):
         """Send, give each answer to the next approval, and wait for the turn's end."""
         self.send(text)

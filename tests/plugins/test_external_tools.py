@@ -22,9 +22,7 @@ SECRET = "a-token-of-many-characters"
 
 def reload(chat):
     """Return the report, once every source has connected or failed."""
-    before = chat.notices.count("External tools\n")
-    chat.send("/tools reload")
-    chat.wait(lambda: chat.notices.count("External tools\n") > before)
+    chat.run("/tools reload")
     return chat.notices.rpartition("External tools\n")[2]
 
 

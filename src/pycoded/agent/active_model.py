@@ -72,6 +72,9 @@ class ActiveModel:
         async with self._opening:
             await self.close()
 
+    def set_effort(self, effort: str | None) -> None:
+        self.effort = effort
+
     async def close(self) -> None:
         bridge, self._bridge = self._bridge, None
         if bridge:

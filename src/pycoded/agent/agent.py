@@ -175,6 +175,9 @@ class Agent:
         if self.plan and mode is not RuntimeMode.PLAN:
             self.plan.awaits_go_ahead = False
 
+    def drop_plan(self) -> None:
+        self.plan = None
+
     def clear(self) -> None:
         self.open(self._new_conversation())
         self._emit(Notice("Conversation cleared."))

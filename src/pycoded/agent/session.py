@@ -5,6 +5,7 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from pycoded.agent.agent import Agent
@@ -27,6 +28,7 @@ from pycoded.errors import PycodedError
 from pycoded.models.model import Model
 
 T = TypeVar("T")
+TurnWork = Callable[[], Coroutine[Any, Any, Outcome]]
 CLOSE_SECONDS = 3
 
 
@@ -62,14 +64,14 @@ async def _shut_down(clean_up: Callable[[], Awaitable[object]]) -> None:
 
 async def _end_other_tasks() -> None:
     await asyncio.sleep(0)  # lets work that is already queued become a task
-    while others := asyncio.all_tasks() - {asyncio.current_task()}:  # one that ends may have started another
+    while others := asyncio.all_tasks() - {asyncio.current_task()}:  # a task may start another as it ends
         for task in others:
             task.cancel()
         await asyncio.gather(*others, return_exceptions=True)
 
 
 class UserReviewer:
-    """Puts an approval on the screen and waits, without a limit, for `decide`. Lives on the agent's loop."""
+    """Puts an approval to the user and waits, without a limit, for `decide`. Lives on the agent's loop."""
 
     def __init__(self, emit: Listener) -> None:
         self._emit = emit
@@ -100,13 +102,13 @@ class Session:
         self, agent: Agent, reviewer: UserReviewer, emit: Listener, close_tools: Callable[[], Awaitable[None]]
     ) -> None:
         self.agent = agent
-        self.finished_turns = 0  # other work included
+        self.finished_turns = 0  # work done through `perform` counts too
         self._close_tools = close_tools
         self._reviewer = reviewer
         self._emit = emit
         self._thread = LoopThread("agent")
         self._is_busy = False
-        self._handover = threading.RLock()  # keeps one turn's end ahead of the next one's start
+        self._handover = threading.RLock()  # so that a turn's last event comes before the next turn's first
         self._turn: asyncio.Task[Outcome] | None = None
 
     def start(self) -> None:
@@ -123,9 +125,9 @@ class Session:
 
     def set_mode(self, mode: RuntimeMode) -> None:
         self.agent.set_mode(mode)
-        self._then_report(self.agent.policy.reset_counters)
+        self._change(self.agent.policy.reset_counters)
 
-    def switch_model(self, model: Model) -> None:
+    def switch_model(self, model: Model) -> Future[None]:
         """Keep the history and the mode. Call it again for the same model after its login has changed."""
 
         async def switch() -> None:
@@ -133,10 +135,10 @@ class Session:
             self._emit(self.agent.status)
             await self._look_up_model()
 
-        self.spawn(switch())
+        return self.spawn(switch())
 
     def set_effort(self, effort: str | None) -> None:
-        self._then_report(lambda: setattr(self.agent.connection, "effort", effort))
+        self._change(lambda: self.agent.connection.set_effort(effort))
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         """Do network work on the agent's loop. A failure becomes a notice; cancel the future to stop it."""
@@ -149,8 +151,8 @@ class Session:
         future.add_done_callback(report_failure)
         return future
 
-    def send_async(self, text: str) -> bool:
-        """Start a turn, unless one is running."""
+    def send_async(self, text: str) -> Future[Outcome] | None:
+        """Start a turn and return its outcome to come, or None if one is running."""
         return self._occupy(TurnStarted(text), lambda: self.agent.run_turn(text))
 
     def send_or_queue(self, message: Typed) -> None:
@@ -158,11 +160,11 @@ class Session:
             if not self.send_async(message):
                 self.agent.inbox.queue(message)
 
-    def run_command(self, command: str) -> bool:
+    def run_command(self, command: str) -> Future[Outcome] | None:
         """Run the user's own shell command, unless a turn is running."""
         return self.perform("running your command", lambda: run_user_command(self.agent, self._emit, command))
 
-    def perform(self, activity: str, work: Callable[[], Awaitable[object]]) -> bool:
+    def perform(self, activity: str, work: Callable[[], Awaitable[object]]) -> Future[Outcome] | None:
         """Do work in a turn's place, unless one is running: it shows as `activity`, and `cancel` stops it."""
 
         async def run() -> Outcome:
@@ -178,36 +180,39 @@ class Session:
         self._thread.call_soon(self._reviewer.decide, approval, decision)
 
     def reset_chat(self) -> None:
-        self._then_report(self.agent.clear)
+        self._change(self.agent.clear)
 
     def close(self) -> None:
         """Stop the turn and all that it started. This one waits."""
         self._thread.close(lambda: asyncio.gather(self.agent.connection.close(), self._close_tools()))
         self.agent.workspace.project.close()
 
-    def _then_report(self, change: Callable[[], None]) -> None:
+    def _change(self, change: Callable[[], None]) -> None:
+        """Make the change on the agent's loop, then announce the new status."""
         self._thread.call_soon(change)
         self._thread.call_soon(lambda: self._emit(self.agent.status))
 
-    def _occupy(self, start: TurnStarted | WorkStarted, run: Callable[[], Coroutine[Any, Any, Outcome]]) -> bool:
+    def _occupy(self, start: TurnStarted | WorkStarted, run: TurnWork) -> Future[Outcome] | None:
         with self._handover:
             if self._is_busy:
-                return False
+                return None
             self._is_busy = True
             self._emit(start)
-        self._thread.call_soon(self._start_turn, run)
-        return True
+        ended: Future[Outcome] = Future()
+        ended.set_running_or_notify_cancel()  # only `cancel` stops a turn
+        self._thread.call_soon(self._start_turn, run, ended)
+        return ended
 
-    def _start_turn(self, run: Callable[[], Coroutine[Any, Any, Outcome]]) -> None:
+    def _start_turn(self, run: TurnWork, ended: Future[Outcome]) -> None:
         self._turn = asyncio.create_task(run())
-        self._turn.add_done_callback(self._finish_turn)
+        self._turn.add_done_callback(partial(self._finish_turn, ended))
 
     def _cancel_turn(self) -> None:
-        # After the task's first step: one that is cancelled sooner never runs, and its message would be lost.
+        # Wait a step: a task that is cancelled before it has started never runs, and its message would be lost.
         if turn := self._turn:
             self._thread.call_soon(lambda: turn.cancelling() or turn.cancel())
 
-    def _finish_turn(self, turn: asyncio.Task[Outcome]) -> None:
+    def _finish_turn(self, ended: Future[Outcome], turn: asyncio.Task[Outcome]) -> None:
         if turn.cancelled():
             outcome = Outcome.CANCELLED
             self._emit(Notice("Cancelled."))
@@ -219,11 +224,12 @@ class Session:
         self._emit(self.agent.status)
         with self._handover:
             self.finished_turns += 1
+            ended.set_result(outcome)  # first, so that a command's next dialog is open before the prompt is free
             queued = self.agent.inbox.drain()
             if queued and outcome is Outcome.DONE:
                 self._emit(QueueEmptied())
                 self._emit(TurnStarted(message := joined(queued)))
-                self._start_turn(lambda: self.agent.run_turn(message))
+                self._start_turn(lambda: self.agent.run_turn(message), Future())
                 return
             if queued:
                 self._emit(QueueEmptied(queued))

@@ -7,16 +7,15 @@ from pathlib import Path
 
 from pycoded.agent.active_model import ActiveModel
 from pycoded.agent.agent import Agent
-from pycoded.agent.events import Event, Listener, Status
+from pycoded.agent.events import Event, Level, Listener, Status
 from pycoded.agent.permissions.policy import ExecutionPolicy
 from pycoded.agent.prompts import PromptBuilder
 from pycoded.agent.session import Session, UserReviewer
 from pycoded.app.commands import CORE_COMMANDS
 from pycoded.app.commands.context import CommandContext
-from pycoded.app.commands.conversations import resume, saved_conversations
-from pycoded.app.consent import ask_consent
 from pycoded.app.direct import open_project
 from pycoded.app.listener import StateListener
+from pycoded.app.questions import ask_consent
 from pycoded.app.state import State
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.factory import BridgeFactory
@@ -57,6 +56,7 @@ class Assistant:
 
     state: State
     session: Session
+    agent: Agent
     commands: CommandHandler
     plugins: PluginHost
     events: Broadcast
@@ -68,11 +68,11 @@ class Assistant:
         Call it before the session starts, so that a wrong id is raised here and no typed message comes first.
         """
         if wanted:
-            self.session.agent.open(self.saved.open(wanted))
+            self.agent.open(self.saved.open(wanted))
         elif wanted is not None:
-            resume(self.state, self.session, "")
+            self.commands.handle("/resume")
         elif latest and (conversation := self.saved.latest()):
-            self.session.agent.open(conversation)
+            self.agent.open(conversation)
         elif latest:
             self.state.notify("No conversation is saved in this directory yet, so this is a new one.")
 
@@ -96,21 +96,23 @@ def assemble(
     registry = Registry((*ASSISTANT_TOOLS, execute_code, *in_programs))
     policy = ExecutionPolicy(registry, reviewer, emit, rules)
     factory, skills = BridgeFactory(auth), SkillCatalog(workspace.root)
-    saved = saved_conversations(state, workspace.root, auth)
+    saved = Conversations(workspace.root, auth.clean, lambda text: state.notify(text, "warning"))
     prompts = PromptBuilder(workspace.root, auth.clean, skills)
     agent = Agent(ActiveModel(factory, model), auth, workspace, policy, prompts, emit, saved.new)
     session = Session(agent, reviewer, emit, interpreter.close)
     emit.subscribe(StateListener(state, session.send_async))
 
+    def notify_masked(text: str, level: Level) -> None:
+        state.notify(auth.clean(text), level)
+
     catalog = CommandCatalog()
-    ui = Ui(session, catalog, lambda: state.draft, state.redraw, partial(ask_consent, state))
-    plugins = PluginHost(
-        workspace.root, registry, lambda text, level: state.notify(auth.clean(text), level), session.spawn, ui
-    )
+    ui = Ui(session, catalog, lambda: state.draft, state.redraw, partial(ask_consent, state), project, auth)
+    plugins = PluginHost(workspace.root, registry, notify_masked, session.spawn, ui)
     markdown = MarkdownCommands(workspace.root, catalog, state.notify, session.send_async)
     extensions = Extensions(markdown, skills, state.notify, lambda: plugins.load(REGISTERED, installed_plugins))
-    context = CommandContext(state, session, catalog, auth, factory, extensions)
-    catalog.replace(CommandSource.CORE, (declare(context) for declare in CORE_COMMANDS))
+    commands = CommandHandler(catalog, notify_masked, extensions.load, session.spawn)
+    context = CommandContext(state, session, agent, workspace, saved, catalog, auth, factory, extensions)
+    catalog.replace(CommandSource.CORE, (each.bound_to(context) for each in CORE_COMMANDS))
 
     async def load_extensions() -> None:
         for notice in (*notices, *project.notices):  # only now, as reopening a conversation clears the transcript
@@ -119,4 +121,4 @@ def assemble(
         state.redraw()
 
     session.spawn(load_extensions())  # the first work on the agent's loop, so every turn comes after it
-    return Assistant(state, session, CommandHandler(catalog, state.notify, extensions.load), plugins, emit, saved)
+    return Assistant(state, session, agent, commands, plugins, emit, saved)

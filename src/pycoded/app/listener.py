@@ -54,7 +54,7 @@ class StateListener:
                 case events.TurnStarted(text):
                     state.turn_start, state.activity = len(state.entries), "waiting"
                     state.entries.append(UserEntry(text))
-                    state.ask(None)
+                    state.dismiss()
                 case events.WorkStarted(activity):
                     state.turn_start, state.activity = len(state.entries), activity
                 case events.MessageQueued(text):

@@ -1,10 +1,22 @@
-"""A question for the user, as a value: put one in State, and the dialog panel asks it."""
+"""Questions for the user. A Dialog is a value in State, which a front end draws and answers."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Generic, Literal, TypeVar
 
+from pycoded.agent.session import Session
+from pycoded.errors import PycodedError
 from pycoded.workspace.edit.changes import ChangeSet
+
+if TYPE_CHECKING:
+    from pycoded.app.state import State
+
+T = TypeVar("T")
+CONSENT_WORD = "allow"
 
 
 @dataclass
@@ -26,6 +38,11 @@ class Choice:
     keywords: Sequence[str] = ()  # what a filter looks at; the label if there are none
     tick: Tick | None = None  # with one, choosing leaves the dialog open
 
+    @classmethod
+    def of(cls, value: object, label: str, detail: str = "", keywords: Sequence[str] = ()) -> "Choice":
+        """A choice that only answers with `value`."""
+        return cls(label, lambda: value, detail, keywords)
+
 
 @dataclass(frozen=True, eq=False)
 class Dialog:
@@ -39,9 +56,100 @@ class Dialog:
     choices: Sequence[Choice] = ()
     field: Literal["filter", "text", "secret"] | None = None  # with choices and "text", Tab swaps between them
     submit: Callable[[str], object] = lambda text: None  # given what was typed in a text or secret field
-    dismiss: Callable[[], object] = lambda: None  # on Esc
+    dismiss: Callable[[], object] = lambda: None  # on Esc, or when a turn or another dialog takes its place
     selected: int = 0
     is_unasked: bool = False  # it opens by itself, so it leaves keys to a draft in the prompt
     changes: ChangeSet | None = None  # drawn under the text; the two then scroll together
     invitation: str = "Or type your own answer"  # in the empty field, under choices
     must_be_read: bool = False  # with `changes`: nothing typed is taken until every row has been in view
+
+
+def ask(state: "State", dialog: Dialog) -> Future[object]:
+    """Show the dialog. The future gets what its callback returns, and is cancelled if it is dismissed."""
+    answer: Future[object] = Future()
+
+    def settle(callback: Callable[..., object], *typed: str) -> None:
+        result = callback(*typed)
+        with suppress(InvalidStateError):  # it was dismissed or answered meanwhile
+            answer.set_result(result)
+
+    choices = [each if each.tick else replace(each, choose=partial(settle, each.choose)) for each in dialog.choices]
+    state.ask(replace(dialog, choices=choices, submit=partial(settle, dialog.submit), dismiss=answer.cancel))
+    return answer
+
+
+async def ask_consent(state: "State", title: str, text: str) -> bool | None:
+    """Yes, never, or None for "not now". So that no stray key is a yes, the user must see all and type a word."""
+    loop = asyncio.get_running_loop()
+    answers: asyncio.Queue[bool | None] = asyncio.Queue()
+
+    def answer(value: bool | None) -> None:
+        state.withdraw(dialog)
+        loop.call_soon_threadsafe(answers.put_nowait, value)
+
+    def submit(typed: str) -> None:
+        if typed.lower() != CONSENT_WORD:
+            raise PycodedError(f"Type {CONSENT_WORD} to agree, or press Esc.")
+        answer(True)
+
+    dialog = Dialog(
+        title,
+        text,
+        [Choice("Not now", partial(answer, None)), Choice("No, and stop asking", partial(answer, False))],
+        field="text",
+        invitation=f"Or type {CONSENT_WORD} and press Enter",
+        submit=submit,
+        dismiss=partial(answer, None),
+        is_unasked=True,
+        changes=ChangeSet(),  # so that a long text scrolls
+        must_be_read=True,
+    )
+    state.ask_when_free(dialog)
+    try:
+        return await answers.get()
+    finally:
+        state.withdraw(dialog)
+
+
+class WaitingDialog(Generic[T]):
+    """Network work behind a dialog. Each step holds State's lock, so nothing is shown or stored after Esc."""
+
+    def __init__(self, state: "State", title: str) -> None:
+        self._state = state
+        self._title = title
+        self._result: Future[T] = Future()
+
+    def start(self, text: str, work: Callable[[Callable[[str], None]], Awaitable[T]], session: Session) -> Future[T]:
+        """The future is cancelled if the dialog is dismissed."""
+        with self._state.lock:
+            self._running = session.spawn(self._run(work))
+            self._state.ask(Dialog(self._title, text, dismiss=self._cancel))
+        return self._result
+
+    async def _run(self, work: Callable[[Callable[[str], None]], Awaitable[T]]) -> None:
+        try:
+            self._close(partial(self._result.set_result, await work(self._show)))
+        except PycodedError as error:
+            self._close(partial(self._result.set_exception, PycodedError(f"{self._title} failed. {error}")))
+        except Exception as error:
+            self._close(partial(self._result.set_exception, error))
+
+    def _show(self, text: str) -> None:
+        with self._state.lock:
+            if not self._result.done():
+                self._state.ask(None)  # or the new dialog would dismiss the old one, and so cancel the work
+                self._state.ask(Dialog(self._title, text, dismiss=self._cancel))
+
+    def _close(self, settle: Callable[[], object]) -> None:
+        with self._state.lock:
+            if not self._result.done():
+                self._state.ask(None)
+                settle()
+
+    def _cancel(self) -> None:
+        def stop() -> None:
+            self._running.cancel()
+            self._state.notify(f"{self._title} cancelled.")
+            self._result.cancel()
+
+        self._close(stop)

@@ -71,7 +71,7 @@ class State:
         self.draft = Draft()  # the text in the prompt; only the front end's thread changes it
         self.is_quitting = False
         self._subscribers: list[Callable[[bool], object]] = []
-        self._standing: list[Dialog] = []
+        self._deferred: list[Dialog] = []
         self._changed_from: int | None = None
         self._is_awake = False
 
@@ -114,19 +114,29 @@ class State:
             return changed_from
 
     def ask(self, dialog: Dialog | None) -> None:
+        """Show a dialog in place of the open one, which is dismissed. None only closes it, as before an answer."""
         with self.edit():
-            self.dialog = dialog or next(iter(self._standing), None)
+            if dialog and dialog is not self.dialog:
+                self.dismiss()
+            self.dialog = dialog or next(iter(self._deferred), None)
 
-    def ask_in_turn(self, dialog: Dialog) -> None:
+    def dismiss(self) -> None:
+        """Close the open dialog as Esc would, so that whoever asked stops waiting. One from `ask_when_free` stays."""
+        with self.lock:
+            if (dialog := self.dialog) and dialog not in self._deferred:
+                self.ask(None)
+                dialog.dismiss()
+
+    def ask_when_free(self, dialog: Dialog) -> None:
         """Show it whenever no other dialog is open, until it is withdrawn."""
         with self.lock:
-            self._standing.append(dialog)
+            self._deferred.append(dialog)
             self.ask(self.dialog)
 
     def withdraw(self, dialog: Dialog) -> None:
         with self.lock:
-            if dialog in self._standing:
-                self._standing.remove(dialog)
+            if dialog in self._deferred:
+                self._deferred.remove(dialog)
                 self.ask(None if self.dialog is dialog else self.dialog)
 
     def notify(self, text: str, level: Level = "info") -> None:

@@ -1,10 +1,14 @@
 """Slash commands: what one is, and how input reaches it."""
 
+import asyncio
 import re
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 from pycoded.agent.events import Level
 from pycoded.errors import PycodedError
@@ -20,7 +24,9 @@ class UsageError(PycodedError):
 class Command:
     name: str  # with its slash
     description: str
-    handler: Callable[[str], None]  # given the text after the name
+    # Given the text after the name. One that is not finished when it returns gives back the future of its end,
+    # or a coroutine, which is run on the agent's loop.
+    handler: Callable[[str], Future[Any] | Awaitable[None] | None]
     usage: str = ""
     during_turn: bool = False  # whether it is safe while the model works
 
@@ -68,35 +74,67 @@ class CommandCatalog:
 
 
 class CommandHandler:
+    """Runs typed commands, and turns their expected errors into notices. `spawn` runs work on the agent's loop."""
+
     def __init__(
-        self, catalog: CommandCatalog, notify: Callable[[str, Level], None], finish_loading: Callable[[], None]
+        self,
+        catalog: CommandCatalog,
+        notify: Callable[[str, Level], None],
+        finish_loading: Callable[[], None],
+        spawn: Callable[[Coroutine[Any, Any, None]], Future[None]],
     ) -> None:
         self.catalog = catalog
         self._notify = notify
         self._finish_loading = finish_loading
+        self._spawn = spawn
 
     def runs_during_turn(self, text: str) -> bool:
         invocation = _INVOCATION.fullmatch(text)
         command = invocation and self.catalog.find(invocation[1])
         return bool(command and command.during_turn)
 
-    def handle(self, text: str) -> bool:
-        """Run the text if it is a command, and return whether it was."""
+    def handle(self, text: str) -> Future[None] | None:
+        """Start the command, or return None if the text is not one.
+
+        The future is done once the command has ended, with its dialogs and its work, even if it was refused or
+        the user backed out.
+        """
         invocation = _INVOCATION.fullmatch(text)
         if invocation is None:
-            return False
+            return None
         name, arguments = invocation.groups("")
         if self.catalog.find(name) is None:
             self._finish_loading()
-        if (command := self.catalog.find(name)) is None:
-            if "/" in name[1:] or "." in name:  # a path, as in "/srv/app.log says…"
-                return False
-            self._notify(f"Unknown command {name}. /help lists them all.", "warning")
-            return True
+        if command := self.catalog.find(name):
+            return self._start(command, arguments.strip())
+        if "/" in name[1:] or "." in name:  # a path, as in "/srv/app.log says…"
+            return None
+        self._notify(f"Unknown command {name}. /help lists them all.", "warning")
+        return self._spawn(asyncio.sleep(0))
+
+    def _start(self, command: Command, arguments: str) -> Future[None]:
         try:
-            command.handler(arguments.strip())
-        except UsageError:
-            self._notify(f"Usage: {command.synopsis}", "warning")
+            rest = command.handler(arguments)
         except PycodedError as error:
+            rest = None
+            self._report(command, error)
+        if isinstance(rest, Future):  # its error is shown as it happens, and so before whatever is typed next
+            rest.add_done_callback(lambda done: self._report(command, done.exception()))
+        return self._spawn(self._finish(command, rest))
+
+    async def _finish(self, command: Command, rest: Future[Any] | Awaitable[None] | None) -> None:
+        """Ending on the agent's loop puts the end after every change that the command has queued there."""
+        if isinstance(rest, Future):
+            with suppress(PycodedError):
+                await asyncio.wrap_future(rest)
+        elif rest is not None:
+            try:
+                await rest
+            except PycodedError as error:
+                self._report(command, error)
+
+    def _report(self, command: Command, error: BaseException | None) -> None:
+        if isinstance(error, UsageError):
+            self._notify(f"Usage: {command.synopsis}", "warning")
+        elif isinstance(error, PycodedError):
             self._notify(str(error), "error")
-        return True

@@ -49,7 +49,7 @@ D = TypeVar("D", bound=MarkdownFile)
 
 
 @dataclass
-class Loaded(Generic[D]):
+class LoadedFiles(Generic[D]):
     documents: dict[str, D] = field(default_factory=dict)  # by key
     invalid: list[str] = field(default_factory=list)  # each names a file and says why
     duplicates: set[str] = field(default_factory=set)
@@ -57,13 +57,13 @@ class Loaded(Generic[D]):
 
 
 def markdown_names(folder: Path) -> list[str]:
-    """Hidden ones are the lock files of editors and the resource forks of macOS."""
+    """Hidden files are left out: they are editors' lock files and macOS's resource forks."""
     return [name for name in os.listdir(folder) if name.lower().endswith(".md") and not name.startswith(".")]
 
 
 def load_project_folder(
     root: Path, folder: str, kind: type[D], find: Callable[[Path], list[str]] = markdown_names
-) -> Loaded[D]:
+) -> LoadedFiles[D]:
     found = as_saved(root, folder)
     return load_folder(found, str(found.relative_to(root)), kind, partial(check_links, root), find)
 
@@ -74,15 +74,15 @@ def load_folder(
     kind: type[D],
     check: Callable[[Path], None] = lambda path: None,
     find: Callable[[Path], list[str]] = markdown_names,
-) -> Loaded[D]:
+) -> LoadedFiles[D]:
     """Load in file-name order. The first of a name wins."""
-    loaded = Loaded[D]()
+    loaded = LoadedFiles[D]()
     try:
         names = sorted(find(folder), key=lambda name: (name.lower(), name))
     except FileNotFoundError:
         return loaded
     except OSError as error:
-        return Loaded(invalid=[f"{label}: {error.strerror}"])
+        return LoadedFiles(invalid=[f"{label}: {error.strerror}"])
     for name in names[:MAX_FILES]:
         try:
             check(folder / name)
@@ -103,7 +103,7 @@ def parse_document(text: str, kind: type[D]) -> D:
         raise InvalidFileError("it does not start with front matter between --- lines")
     if not (closing := _CLOSING.search(text, opening.end())):
         raise InvalidFileError("its front matter has no closing --- line")
-    # The lines above stay, blank, so that an error's line number is the file's.
+    # Blank lines stand in for those above the fields, so that an error gives the file's own line number.
     source = "\n" * opening[0].count("\n") + text[opening.end() : closing.start()]
     fields = _parse_fields(normalize("NFC", source), kind.__struct_fields__)  # accents as a keyboard types them
     if not (body := text[closing.end() :].lstrip("\n").rstrip()):
@@ -133,8 +133,8 @@ def _parse_fields(source: str, names: tuple[str, ...]) -> dict[str, object]:
 
 
 def _quote_prose(line: re.Match[str]) -> str:
-    """Text that holds a colon, or starts with a reserved character, is seldom given the quotes that YAML wants."""
-    if _CLOSERS.get(line[2][0], "") in line[2][1:]:  # one that is left open goes on below, or is a real mistake
+    """Quote a value that YAML refuses, such as prose that holds a colon or starts with a reserved character."""
+    if _CLOSERS.get(line[2][0], "") in line[2][1:]:  # an unclosed bracket or quote may go on in the next line
         try:
             parse_settings(line[0])
         except YamlSyntaxError:

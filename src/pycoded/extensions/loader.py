@@ -30,7 +30,7 @@ class Extensions:
             self.load_plugins()
             self.reload()
         if invalid := self.commands.loaded.invalid + self.skills.loaded.invalid:
-            more = ["/commands list and /skills list name the rest."] * (len(invalid) > MAX_NAMED_AT_START)
+            more = ["/commands list and /skills list name the rest."] if len(invalid) > MAX_NAMED_AT_START else []
             self.notify("\n".join(["Skipped as invalid:", *invalid[:MAX_NAMED_AT_START], *more]), "warning")
         if problems := read_instructions(self.skills.root).problems:
             self.notify("\n".join(problems), "warning")

@@ -1,12 +1,14 @@
 """Slash commands written in Markdown: each sends its body as a message."""
 
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 
+from pycoded.agent.events import Outcome
 from pycoded.config import as_saved, user_directory
 from pycoded.extensions.commands import Command, CommandCatalog, CommandSource, UsageError, check_name
-from pycoded.extensions.front_matter import FieldText, Loaded, MarkdownFile, load_folder, load_project_folder
+from pycoded.extensions.front_matter import FieldText, LoadedFiles, MarkdownFile, load_folder, load_project_folder
 
 COMMANDS_FOLDER = ".ruby_coded/commands"
 PLACEHOLDER = "$ARGUMENTS"
@@ -32,18 +34,22 @@ class CommandTemplate(MarkdownFile, frozen=True):
 
 class MarkdownCommands:
     def __init__(
-        self, root: Path, catalog: CommandCatalog, notify: Callable[[str], None], send: Callable[[str], object]
+        self,
+        root: Path,
+        catalog: CommandCatalog,
+        notify: Callable[[str], None],
+        send: Callable[[str], Future[Outcome] | None],
     ) -> None:
         self._root = root
         self._catalog = catalog
         self._notify = notify
         self._send = send
-        self.loaded = Loaded[CommandTemplate]()
+        self.loaded = LoadedFiles[CommandTemplate]()
 
     def reload(self) -> None:
         project = load_project_folder(self._root, COMMANDS_FOLDER, CommandTemplate)
         user = load_folder(as_saved(user_directory(), "commands"), f"~/{COMMANDS_FOLDER}", CommandTemplate)
-        self.loaded = Loaded(
+        self.loaded = LoadedFiles(
             user.documents | project.documents, project.invalid + user.invalid, project.duplicates | user.duplicates
         )
         self._catalog.replace(
@@ -60,8 +66,8 @@ class MarkdownCommands:
             self.loaded.documents.keys() - {each.key for each in self._catalog.by_name(CommandSource.MARKDOWN)}
         )
 
-    def _run(self, template: CommandTemplate, arguments: str) -> None:
+    def _run(self, template: CommandTemplate, arguments: str) -> Future[Outcome] | None:
         if not (message := template.message(arguments)).strip():
             raise UsageError
         self._notify(f"Running {template.command}.")
-        self._send(message)
+        return self._send(message)

@@ -7,9 +7,11 @@ from typing import ClassVar, Protocol
 
 from pycoded.agent.events import Level
 from pycoded.agent.session import Session
+from pycoded.auth.manager import AuthManager
 from pycoded.errors import PycodedError
 from pycoded.extensions.commands import Command, CommandCatalog
 from pycoded.tools.tool import Tool
+from pycoded.workspace.project import Project
 
 LIST_KEYS = ("up", "down", "tab", "escape")
 
@@ -25,7 +27,7 @@ class Overlay:
     during_turn: bool = False  # shown while a turn runs too, when `on_key` gets only LIST_KEYS
 
 
-class Draft(Protocol):
+class PromptText(Protocol):
     text: str
     cursor: int
 
@@ -36,10 +38,12 @@ class Draft(Protocol):
 class Ui:
     session: Session
     commands: CommandCatalog
-    draft: Callable[[], Draft]  # the text in the prompt; change it only from `on_key` or a command
+    draft: Callable[[], PromptText]  # the text in the prompt; change it only from `on_key` or a command
     redraw: Callable[[], None]  # from any thread, when `overlay` would now give something else
-    # From a title and a text, on the agent's loop: yes, never, or None for "not now". A yes must be typed out.
+    # Await it on the agent's loop with a title and a text. True is a typed yes, False "never", None "not now".
     ask_consent: Callable[[str, str], Awaitable[bool | None]]
+    project: Project
+    auth: AuthManager
 
 
 @dataclass(frozen=True)

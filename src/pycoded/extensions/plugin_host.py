@@ -31,14 +31,14 @@ def check_plugin(candidate: object) -> type[Plugin]:
 
 
 @dataclass
-class _Running:
+class _LoadedPlugin:
     plugin: Plugin
     commands: list[Command] = field(default_factory=list)
     task: Future[None] | None = None
 
 
 class PluginHost:
-    """`spawn` runs a coroutine on the agent's loop, whose end cancels it and so closes its plugin."""
+    """Each plugin lives in a task that `spawn` starts on the agent's loop. Cancelling the task closes the plugin."""
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class PluginHost:
         self._notify = notify
         self._spawn = spawn
         self._kinds: dict[str, type[Plugin]] = {}
-        self._running: dict[str, _Running] = {}
+        self._running: dict[str, _LoadedPlugin] = {}
         self._disabled: set[str] = set()
         self._lock = threading.RLock()
 
@@ -75,7 +75,7 @@ class PluginHost:
         with self._guard(name, "setting up"):
             plugin = kind(PluginContext(self._root, self._notify, partial(self._set_tools, name), self._ui))
             plugin.init_state()
-            running = _Running(plugin, [self._guarded_command(name, each) for each in plugin.commands()])
+            running = _LoadedPlugin(plugin, [self._guarded_command(name, each) for each in plugin.commands()])
             if tools := list(plugin.tools()):
                 self._set_tools(name, tools)
             with self._lock:
@@ -99,7 +99,7 @@ class PluginHost:
         return False
 
     def show_overlays(self, show: Callable[[Overlay], None]) -> None:
-        """Showing is guarded too, since it is what finds a malformed overlay."""
+        """`show` runs inside the guard, so that a malformed overlay disables its plugin and not the screen."""
         for name, running in self._running.items():
             with self._guard(name, "overlay"):
                 if overlay := running.plugin.overlay():
@@ -126,9 +126,17 @@ class PluginHost:
         if not (isinstance(command.description, str) and isinstance(command.usage, str)):
             raise TypeError(f"the description and usage of {command.name} must be text")
 
-        def handle(arguments: str) -> None:
-            with self._guard(name, command.name, expected=(PycodedError,)):
-                command.handler(arguments)
+        guard = partial(self._guard, name, command.name, expected=(PycodedError,))
+
+        async def finish(rest: Coroutine[Any, Any, object]) -> None:
+            with guard():
+                await rest
+
+        def handle(arguments: str) -> Coroutine[Any, Any, None] | None:
+            with guard():
+                if inspect.iscoroutine(rest := command.handler(arguments)):
+                    return finish(rest)
+            return None
 
         return replace(command, handler=handle)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pycoded.agent.permissions.approval import RuntimeMode
-from pycoded.extensions.front_matter import FieldText, Loaded, MarkdownFile, load_project_folder
+from pycoded.extensions.front_matter import FieldText, LoadedFiles, MarkdownFile, load_project_folder
 
 SKILLS_FOLDER = ".rubycoded/skills"
 SHARED_SKILLS_FOLDER = ".agents/skills"
@@ -19,8 +19,8 @@ def _words(value: str | tuple[str, ...]) -> list[str]:
     return [word.strip() for word in (value.split(",") if isinstance(value, str) else value) if word.strip()]
 
 
-class Described(MarkdownFile, frozen=True):
-    """All that a SKILL.md file needs. The model reads its body on demand."""
+class BasicSkill(MarkdownFile, frozen=True):
+    """The fields that every skill has, and all that a SKILL.md needs. The model reads such a file on demand."""
 
     name: FieldText
     description: FieldText
@@ -34,7 +34,7 @@ class Described(MarkdownFile, frozen=True):
         return " ".join(self.description.split())[:MAX_DESCRIPTION_CHARACTERS]
 
 
-class Skill(Described, frozen=True):
+class Skill(BasicSkill, frozen=True):
     modes: str | tuple[str, ...]
     tags: str | tuple[str, ...] = ()
     trigger: str = ""
@@ -62,16 +62,16 @@ class Skill(Described, frozen=True):
 class SkillCatalog:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.loaded = Loaded[Described]()
+        self.loaded = LoadedFiles[BasicSkill]()
         self.revision = 0
 
     def reload(self) -> None:
         """The first of a name wins."""
-        before, loaded = self.loaded, Loaded[Described]()
+        before, loaded = self.loaded, LoadedFiles[BasicSkill]()
         for part in (
             load_project_folder(self.root, SKILLS_FOLDER, Skill),
-            load_project_folder(self.root, SKILLS_FOLDER, Described, _skill_files),
-            load_project_folder(self.root, SHARED_SKILLS_FOLDER, Described, _skill_files),
+            load_project_folder(self.root, SKILLS_FOLDER, BasicSkill, _skill_files),
+            load_project_folder(self.root, SHARED_SKILLS_FOLDER, BasicSkill, _skill_files),
         ):
             loaded.invalid += [problem for problem in part.invalid if problem not in loaded.invalid]
             loaded.duplicates |= part.duplicates | (part.documents.keys() & loaded.documents.keys())
@@ -84,7 +84,7 @@ class SkillCatalog:
         skills = (each for each in self.loaded.documents.values() if isinstance(each, Skill))
         return sorted(skills, key=lambda skill: (-skill.priority, skill.key))
 
-    def on_demand(self) -> list[Described]:
+    def on_demand(self) -> list[BasicSkill]:
         return [each for _, each in sorted(self.loaded.documents.items()) if not isinstance(each, Skill)]
 
     def sections(self, mode: RuntimeMode, message: str) -> Sequence[str]:

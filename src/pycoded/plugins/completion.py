@@ -37,7 +37,7 @@ class Completion(Plugin):
 
     def overlay(self) -> Overlay | None:
         if (text := self.ui.draft().text) != self._text:
-            # A recalled message opens no list, which would take the keys that go on through history.
+            # A message recalled with Up or Down opens no list, as the list would then take those keys.
             self._text, self._selected, self._is_closed = text, 0, self._is_recalling
         self._is_recalling = False
         if self._is_closed or not (rows := self.matches(text)):
@@ -78,7 +78,7 @@ class FileCompletion(Completion):
     def init_state(self) -> None:
         super().init_state()
         self._index: FileIndex | None = None
-        self._indexed_at: int | None = None  # the session's count of finished turns
+        self._indexed_at: int | None = None  # `finished_turns` when the index was last built
         self._last: tuple[FileIndex, str, list[tuple[str, str]]] | None = None
         self._building = threading.Lock()
         self._closed = threading.Event()
@@ -97,12 +97,13 @@ class FileCompletion(Completion):
         return self._last[2]
 
     def accept(self, completion: str) -> None:
-        """A folder stays open, so that what is in it can be completed next."""
+        """A folder stays open, so that what is in it can be completed next; a second Tab closes it."""
         if mention := self._mention():
             quote = '"' if " " in completion else ""
-            draft, is_complete = self.ui.draft(), not completion.endswith("/")
-            is_complete |= mention[0] == f"@{quote}{completion}"
-            draft.replace(mention.start(), mention.end(), f"@{quote}{completion}" + f"{quote} " * is_complete)
+            text = f"@{quote}{completion}"
+            if not completion.endswith("/") or text == mention[0]:
+                text += f"{quote} "
+            self.ui.draft().replace(mention.start(), mention.end(), text)
 
     async def close(self) -> None:
         self._closed.set()
@@ -115,7 +116,7 @@ class FileCompletion(Completion):
         from pycoded.plugins.file_index import FileIndex
 
         # Not the agent's own workspace, whose staged edits a running turn changes.
-        scanner = Workspace(self.ui.session.agent.workspace.project).scanner
+        scanner = Workspace(self.ui.project).scanner
         with self._building:
             self._index = FileIndex(scanner.files(Scan(cancelled=self._closed)))
         self.ui.redraw()

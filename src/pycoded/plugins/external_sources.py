@@ -1,4 +1,4 @@
-"""One reading of the assistant's tools files: consent, connections, and what `/tools` says of them."""
+"""The sources that the tools files declare: their consent, their connections, and what `/tools` says of them."""
 
 import asyncio
 import os
@@ -12,21 +12,20 @@ from pycoded.external.consent import Consent, consent_text
 from pycoded.external.declarations import Declaration, Declarations
 from pycoded.external.tools import as_functions
 from pycoded.external.variables import secret_values
-from pycoded.tools.tool import Risk
+from pycoded.tools.tool import Risk, Tool
 
 LISTED_TOOLS = 30
 LISTED_PROBLEMS = 20
 
 
-class Sources:
+class ExternalSources:
     def __init__(self, context: PluginContext, ui: Ui) -> None:
         self._context = context
         self._ui = ui
-        self._auth = ui.session.agent.auth
         self._declared = Declarations()
-        self._links: dict[str, SourceConnection] = {}
+        self._connections: dict[str, SourceConnection] = {}
         self._asking: asyncio.Task[None] | None = None
-        self._is_reload = False  # it ends with a report, and asks again about what was refused
+        self._is_reload = False  # a reload reports failures together at its end, and asks again about refused sources
 
     async def open(self, own_files: Sequence[Path], project_files: Sequence[Path], *, is_reload: bool) -> None:
         """Returns before anything has connected."""
@@ -47,15 +46,15 @@ class Sources:
     async def settled(self) -> None:
         if self._asking:
             await asyncio.wait([self._asking])
-        for link in list(self._links.values()):
-            await link.settled()
+        for connection in list(self._connections.values()):
+            await connection.settled()
         self._is_reload = False
 
     async def close(self) -> None:
         if self._asking:
             self._asking.cancel()
         self._context.set_tools(())
-        await asyncio.gather(*(link.close() for link in self._links.values()))
+        await asyncio.gather(*(connection.close() for connection in self._connections.values()))
 
     def report(self) -> str:
         lines = [line for source in self._declared.sources for line in self._describe(source)] + self._problems()
@@ -69,7 +68,7 @@ class Sources:
             if os.path.realpath(path) not in map(os.path.realpath, own_files):  # as when the project is HOME
                 declared.read(path, root, is_trusted=False)
         untrusted = (source for source in declared.sources if not source.origin.is_trusted)
-        return {source.name: Consent(self._auth.config, root, source) for source in untrusted}
+        return {source.name: Consent(self._ui.auth.config, root, source) for source in untrusted}
 
     async def _ask(self, questions: Sequence[tuple[Declaration, Consent]]) -> None:
         for source, consent in questions:
@@ -85,28 +84,31 @@ class Sources:
                     self._context.notify(f"The answer holds for this run only. {error}", "warning")
 
     def _start(self, source: Declaration) -> None:
-        self._auth.hide(secret_values(source))
-        link = self._links[source.name] = SourceConnection(source, self._publish)
-        link.start()
+        self._ui.auth.hide(secret_values(source))
+        connection = self._connections[source.name] = SourceConnection(source, self._publish)
+        connection.start()
 
     def _publish(self, changed: SourceConnection) -> None:
         if changed.state == "ready":
-            tools = [tool for _, link in sorted(self._links.items()) for tool in link.tools]
+            tools = [tool for _, connection in sorted(self._connections.items()) for tool in connection.tools]
             self._context.set_tools([*tools, *as_functions(tools)])
         elif changed.state == "failed" and not self._is_reload:
             self._context.notify(self._shortened(changed.problem), "warning")
 
     def _describe(self, source: Declaration) -> list[str]:
-        link = self._links.get(source.name)
-        state: str = link.state if link else "disabled" if source.is_disabled else "not allowed (/tools reload asks)"
+        connection = self._connections.get(source.name)
+        state = "disabled" if source.is_disabled else "not allowed (/tools reload asks)"
+        if connection:
+            state = connection.state
         details = []
-        if link and link.state == "ready":
-            names = [tool.name.partition(".")[2] + " (safe)" * (tool.risk is Risk.SAFE) for tool in link.tools]
-            state += f", {len(names):,} tool{'s' * (len(names) != 1)}"
+        if connection and connection.state == "ready":
+            names = [_label(tool) for tool in connection.tools]
+            state += ", 1 tool" if len(names) == 1 else f", {len(names):,} tools"
             details = [", ".join(_first(names, LISTED_TOOLS))] if names else []
-        elif link and link.state != "connecting":
-            state += ", reconnects on the next call" * bool(link.tools)
-            details = link.error.splitlines()
+        elif connection and connection.state != "connecting":
+            if connection.tools:
+                state += ", reconnects on the next call"
+            details = connection.error.splitlines()
         heading = f"  {source.name}: {state} · {source.kind} · {self._shortened(source.origin.label)}"
         return [heading, *(f"    {line}" for line in details)]
 
@@ -114,12 +116,17 @@ class Sources:
         return [self._shortened(problem) for problem in _first(self._declared.problems, LISTED_PROBLEMS)]
 
     def _shortened(self, text: str) -> str:
-        """It starts with a file's path."""
+        """Abbreviate the path that `text` starts with."""
         for folder, short in ((self._context.root, ""), (Path.home(), "~/")):
             if text.startswith(f"{folder}/"):
                 return short + text.removeprefix(f"{folder}/")
         return text
 
 
+def _label(tool: Tool) -> str:
+    name = tool.name.partition(".")[2]
+    return f"{name} (safe)" if tool.risk is Risk.SAFE else name
+
+
 def _first(items: list[str], count: int) -> list[str]:
-    return items[:count] + [f"and {len(items) - count:,} more"] * (len(items) > count)
+    return [*items[:count], f"and {len(items) - count:,} more"] if len(items) > count else items

@@ -11,7 +11,7 @@ from pycoded.extensions.commands import Command, UsageError
 from pycoded.extensions.plugin import Plugin
 
 if TYPE_CHECKING:
-    from pycoded.plugins.external_sources import Sources
+    from pycoded.plugins.external_sources import ExternalSources
 
 _NONE = (
     "No external tools are configured. Add mcpServers or manual_call_templates to ~/.ruby_coded/tools.yaml, "
@@ -23,7 +23,7 @@ class ExternalTools(Plugin):
     name = "external-tools"
 
     def init_state(self) -> None:
-        self._sources: Sources | None = None
+        self._sources: ExternalSources | None = None
         self._loading = asyncio.Lock()
 
     def commands(self) -> Iterable[Command]:
@@ -37,10 +37,10 @@ class ExternalTools(Plugin):
         if sources:
             await sources.close()
 
-    def _handle(self, arguments: str) -> None:
+    async def _handle(self, arguments: str) -> None:
         if arguments.lower() not in ("", "reload"):
             raise UsageError
-        self.ui.session.spawn(self._reload() if arguments else self._show())
+        await (self._reload() if arguments else self._show())
 
     async def _show(self) -> None:
         async with self._loading:
@@ -62,5 +62,5 @@ class ExternalTools(Plugin):
             project_files = [path for path in in_project if os.path.lexists(path)]
             if own_files or project_files:
                 module = await asyncio.to_thread(import_module, "pycoded.plugins.external_sources")
-                self._sources = sources = module.Sources(self.context, self.ui)
+                self._sources = sources = module.ExternalSources(self.context, self.ui)
                 await sources.open(own_files, project_files, is_reload=is_reload)

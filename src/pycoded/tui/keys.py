@@ -115,6 +115,6 @@ class KeyRouter:
         if self._state.activity is None or self._commands.runs_during_turn(message):
             return None
         if self._state.approval is not None:
-            return APPROVAL_OPEN  # "yes" must not look like an answer that was taken
+            return APPROVAL_OPEN  # a queued "yes" would look as if it had answered the approval
         is_command = is_shell or self._commands.catalog.find(message.split(maxsplit=1)[0])
         return TURN_RUNNING if is_command else None

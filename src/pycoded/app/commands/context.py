@@ -1,28 +1,78 @@
-"""What a core command works with, and how one is declared."""
+"""How a core command is declared, what it works with, and how it waits.
 
-from collections.abc import Callable
+A command that waits is `async`, but it is no asyncio task: it runs on the thread that calls it, and goes on on the
+thread that ends its wait. So its next dialog is open before the next key is read, even while the agent's loop is busy.
+It may await only the methods of CommandContext and `until`; asyncio work goes through `perform` or `wait_for`.
+"""
+
+import types
+from collections.abc import Awaitable, Callable, Coroutine, Generator
+from concurrent.futures import CancelledError, Future
 from dataclasses import dataclass
 from functools import partial
+from typing import Any, TypeVar
 
+from pycoded.agent.agent import Agent
 from pycoded.agent.session import Session
+from pycoded.app.questions import Dialog, WaitingDialog, ask
 from pycoded.app.state import State
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.factory import BridgeFactory
+from pycoded.errors import PycodedError
 from pycoded.extensions.commands import Command, CommandCatalog
 from pycoded.extensions.loader import Extensions
+from pycoded.store.conversations import Conversations
+from pycoded.workspace.workspace import Workspace
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class CommandContext:
+    """Where the user backs out of a wait, or its work fails, the command ends at that `await`."""
+
     state: State
     session: Session
+    agent: Agent  # change it only between turns, or inside `perform`
+    workspace: Workspace
+    saved: Conversations
     catalog: CommandCatalog
     auth: AuthManager
     factory: BridgeFactory
     extensions: Extensions
 
+    async def ask(self, dialog: Dialog) -> Any:
+        """Show the dialog, and return what the chosen callback returns."""
+        return (await until(ask(self.state, dialog))).result()
 
-Handler = Callable[[CommandContext, str], None]
+    async def wait_for(self, title: str, text: str, work: Callable[[Callable[[str], None]], Awaitable[T]]) -> T:
+        """Do network work behind a dialog that Esc closes. `work` is given a function that changes its text."""
+        waiting = WaitingDialog[T](self.state, title)
+        return (await until(waiting.start(text, work, self.session))).result()
+
+    async def perform(self, activity: str, work: Callable[[], Awaitable[T]]) -> T:
+        """Do work on the agent's loop in a turn's place, where Esc cancels it."""
+        results: list[T] = []
+
+        async def keep_result() -> None:
+            results.append(await work())
+
+        if not (performing := self.session.perform(activity, keep_result)):
+            raise PycodedError("Other work is still running. Try again when it ends.")
+        await until(performing)
+        if not results:  # the session has said why
+            raise CancelledError
+        return results[0]
+
+
+@types.coroutine
+def until(future: Future[T]) -> Generator[Future[T], None, Future[T]]:
+    """Wait for the future to be done, however it ends."""
+    yield future
+    return future
+
+
+CoreHandler = Callable[[CommandContext, str], Coroutine[Future[Any], None, None] | None]
 
 
 @dataclass(frozen=True)
@@ -30,13 +80,31 @@ class CoreCommand:
     usage: str
     description: str
     during_turn: bool
-    handler: Handler
+    handler: CoreHandler
 
-    def __call__(self, context: CommandContext) -> Command:
+    def bound_to(self, context: CommandContext) -> Command:
         name = self.usage.split()[0]
-        return Command(name, self.description, partial(self.handler, context), self.usage, self.during_turn)
+        return Command(name, self.description, partial(self._start, context), self.usage, self.during_turn)
+
+    def _start(self, context: CommandContext, arguments: str) -> Future[None] | None:
+        if (steps := self.handler(context, arguments)) is None:
+            return None
+        ended: Future[None] = Future()
+        ended.set_running_or_notify_cancel()
+        _advance(steps, ended)
+        return ended
 
 
-def command(usage: str, description: str, *, during_turn: bool = False) -> Callable[[Handler], CoreCommand]:
+def command(usage: str, description: str, *, during_turn: bool = False) -> Callable[[CoreHandler], CoreCommand]:
     """Declare a command; its name is the first word of `usage`."""
     return partial(CoreCommand, usage, description, during_turn)
+
+
+def _advance(steps: Coroutine[Future[Any], None, None], ended: Future[None]) -> None:
+    """Run a command up to its next wait, and arrange to go on when that wait is over."""
+    try:
+        steps.send(None).add_done_callback(lambda _: _advance(steps, ended))
+    except (StopIteration, CancelledError):
+        ended.set_result(None)
+    except Exception as error:
+        ended.set_exception(error)

@@ -3,19 +3,16 @@
 import time
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from threading import Event
 
 from pycoded.agent.accounting import Spend
-from pycoded.agent.session import Session
 from pycoded.agent.workers import in_worker
 from pycoded.app.cells import one_line
 from pycoded.app.commands.context import CommandContext, command
 from pycoded.app.questions import Choice, Dialog
-from pycoded.app.state import CallEntry, Entry, ReplyEntry, State, UserEntry
-from pycoded.auth.manager import AuthManager
+from pycoded.app.state import CallEntry, Entry, ReplyEntry, UserEntry
 from pycoded.errors import PycodedError
-from pycoded.store.conversations import Conversations
+from pycoded.store.conversations import SavedConversation
 from pycoded.store.export import export
 
 SHORT_ID = 8
@@ -31,38 +28,26 @@ _COUNTERS = {
 _ALWAYS_SHOWN = ("input_tokens", "output_tokens")
 
 
-def saved_conversations(state: State, root: Path, auth: AuthManager) -> Conversations:
-    return Conversations(root, auth.clean, lambda text: state.notify(text, "warning"))
-
-
-def resume(state: State, session: Session, wanted: str) -> None:
-    """Open the conversation with this id, or without one, ask which."""
-    saved = saved_conversations(state, session.agent.workspace.root, session.agent.auth)
+@command("/resume [ID]", "Go back to a saved conversation")
+async def resume(context: CommandContext, arguments: str) -> None:
+    wanted = arguments
+    if not wanted:
+        if not (listing := context.saved.listing()):
+            context.state.notify("No conversation is saved in this directory yet.")
+            return
+        choices = [_saved_choice(each) for each in listing]
+        wanted = await context.ask(Dialog("Resume a conversation ({count})", choices=choices, field="filter"))
 
     async def open_it() -> None:
-        session.agent.open(saved.open(wanted))
+        context.agent.open(context.saved.open(wanted))
 
-    if wanted:
-        if not session.perform("resuming", open_it):
-            raise PycodedError("A turn is running. Wait for it, or stop it first.")
-    elif listing := saved.listing():
-        choices = [
-            Choice(
-                each.title if len(each.title) <= LABEL_CHARACTERS else each.title[: LABEL_CHARACTERS - 1] + "…",
-                partial(resume, state, session, each.id),
-                f"{time.strftime('%Y-%m-%d %H:%M', time.localtime(each.modified))}  {each.id[:SHORT_ID]}",
-                (each.title, each.id[:SHORT_ID]),
-            )
-            for each in listing
-        ]
-        state.ask(Dialog("Resume a conversation ({count})", choices=choices, field="filter"))
-    else:
-        state.notify("No conversation is saved in this directory yet.")
+    await context.perform("resuming", open_it)
 
 
-@command("/resume [ID]", "Go back to a saved conversation")
-def resume_command(context: CommandContext, arguments: str) -> None:
-    resume(context.state, context.session, arguments.strip())
+def _saved_choice(saved: SavedConversation) -> Choice:
+    label = saved.title if len(saved.title) <= LABEL_CHARACTERS else saved.title[: LABEL_CHARACTERS - 1] + "…"
+    when, short_id = time.strftime("%Y-%m-%d %H:%M", time.localtime(saved.modified)), saved.id[:SHORT_ID]
+    return Choice.of(saved.id, label, f"{when}  {short_id}", (saved.title, short_id))
 
 
 @command("/new", "Start a new conversation; this one stays saved")
@@ -71,32 +56,28 @@ def new(context: CommandContext, arguments: str) -> None:
 
 
 @command("/compact [FOCUS]", "Summarize older messages to free the context window")
-def compact(context: CommandContext, arguments: str) -> None:
-    async def work() -> None:
-        if not await context.session.agent.compact(context.auth.clean(arguments.strip())):
-            context.state.notify("There is nothing to compact yet.")
-
-    context.session.perform("compacting", work)
+async def compact(context: CommandContext, arguments: str) -> None:
+    if not await context.perform("compacting", partial(context.agent.compact, context.auth.clean(arguments))):
+        context.state.notify("There is nothing to compact yet.")
 
 
 @command("/export [FILE]", "Write the conversation to a new Markdown file")
-def export_command(context: CommandContext, arguments: str) -> None:
-    agent = context.session.agent
-    if not agent.conversation.turns():
+async def export_command(context: CommandContext, arguments: str) -> None:
+    conversation, cancelled = context.agent.conversation, Event()
+    if not conversation.turns():
         raise PycodedError("There is nothing to export yet.")
-    name = arguments.strip() or time.strftime("conversation-%Y%m%d-%H%M%S.md")
-    cancelled = Event()
+    name = arguments or time.strftime("conversation-%Y%m%d-%H%M%S.md")
 
-    def write() -> None:
-        path = export(agent.conversation.transcript, agent.workspace, name, context.auth.clean, cancelled)
-        context.state.notify(f"Exported to {path}.")
+    def write() -> str:
+        return export(conversation.transcript, context.workspace, name, context.auth.clean, cancelled)
 
-    context.session.perform("exporting", lambda: in_worker(write, cancelled))
+    path = await context.perform("exporting", partial(in_worker, write, cancelled))
+    context.state.notify(f"Exported to {path}.")
 
 
 @command("/tokens", "Show tokens and cost for each model", during_turn=True)
 def tokens(context: CommandContext, arguments: str) -> None:
-    accounting = context.session.agent.accounting
+    accounting = context.agent.accounting
     if not (spends := accounting.spends()):
         context.state.notify("No token usage is recorded yet.")
         return
@@ -139,7 +120,7 @@ def history(context: CommandContext, arguments: str) -> None:
     with context.state.lock:
         messages = [message for entry in context.state.entries if (message := _message(entry))]
     lines = [f"{number}. [{role}] {_preview(text)}" for number, (role, text) in enumerate(messages, 1)]
-    heading = f"{len(lines):,} message{'s' * (len(lines) != 1)}" if lines else "There are no messages yet."
+    heading = {0: "There are no messages yet.", 1: "1 message"}.get(len(lines), f"{len(lines):,} messages")
     context.state.notify("\n".join([heading, *lines]))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from pycoded.app.cells import two_columns
 from pycoded.app.commands.context import CommandContext, command
 from pycoded.extensions.commands import CommandSource, UsageError
-from pycoded.extensions.front_matter import Loaded
+from pycoded.extensions.front_matter import LoadedFiles
 from pycoded.extensions.markdown_commands import COMMANDS_FOLDER
 from pycoded.extensions.skills import SHARED_SKILLS_FOLDER, SKILLS_FOLDER
 
@@ -49,12 +49,12 @@ def _asks_for_reload(arguments: str) -> bool:
     return arguments.lower() == "reload"
 
 
-def _counts(before: Loaded[Any], after: Loaded[Any]) -> str:
+def _counts(before: LoadedFiles[Any], after: LoadedFiles[Any]) -> str:
     old, new = before.documents.keys(), after.documents.keys()
     return f"{len(new - old)} added, {len(old - new)} removed, {len(new)} in all, {len(after.invalid)} invalid"
 
 
-def _report(context: CommandContext, report: str, loaded: Loaded[Any], conflicts: Collection[str] = ()) -> None:
+def _report(context: CommandContext, report: str, loaded: LoadedFiles[Any], conflicts: Collection[str] = ()) -> None:
     context.state.notify(report)
     problems = [
         *(f"Invalid: {each}" for each in loaded.invalid),

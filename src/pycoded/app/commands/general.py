@@ -5,7 +5,7 @@ import asyncio
 from pycoded.agent.instructions import instruction_files
 from pycoded.agent.permissions.approval import RuntimeMode
 from pycoded.app.cells import one_line, two_columns
-from pycoded.app.commands.context import CommandContext, command
+from pycoded.app.commands.context import CommandContext, command, until
 from pycoded.app.state import NoticeEntry, ReplyEntry
 from pycoded.errors import PycodedError
 from pycoded.extensions.commands import UsageError
@@ -79,31 +79,30 @@ def copy(context: CommandContext, arguments: str) -> None:
 
 
 @command("/init [FOCUS]", "Have the model draft or improve AGENTS.md")
-def init(context: CommandContext, arguments: str) -> None:
-    session = context.session
-    if session.mode is not RuntimeMode.AGENT:
+async def init(context: CommandContext, arguments: str) -> None:
+    if context.session.mode is not RuntimeMode.AGENT:
         raise PycodedError("/init writes a file, so it needs agent mode. Use /agent on.")
-    existing = instruction_files(session.agent.workspace.root)
+    existing = instruction_files(context.workspace.root)
     task = _IMPROVE.format(name=existing[0].name) if existing else _CREATE
-    session.send_async(f"{task} {_CONTENT}\n\n{arguments}".rstrip())
+    if turn := context.session.send_async(f"{task} {_CONTENT}\n\n{arguments}".rstrip()):
+        await until(turn)
 
 
 @command("/jobs [stop N|all]", "List or stop background commands", during_turn=True)
-def jobs(context: CommandContext, arguments: str) -> None:
-    background = context.session.agent.workspace.project.jobs
+async def jobs(context: CommandContext, arguments: str) -> None:
+    background = context.workspace.project.jobs
     match arguments.lower().split():
         case [] if background.jobs:
-            rows = [(f"{job.number}  {_state(job)}", one_line(job.command, COMMAND_WIDTH)) for job in background.jobs]
-            advice = "\nStop one with /jobs stop N." * bool(background.running)
+            rows = [(f"{job.number}  {_status(job)}", one_line(job.command, COMMAND_WIDTH)) for job in background.jobs]
+            advice = "\nStop one with /jobs stop N." if background.running else ""
             context.state.notify(context.auth.clean(f"Background commands\n{two_columns(rows)}{advice}"))
         case ["stop", "all"] if background.running:
-            for job in background.jobs:
-                if job.is_running:
-                    context.session.spawn(_stop(context, job))
+            for stopping in [context.session.spawn(_stop(context, job)) for job in background.jobs if job.is_running]:
+                await until(stopping)
         case [] | ["stop", "all"]:
             context.state.notify("No background command is running.")
         case ["stop", number] if number.isdecimal() and len(number) < 10:
-            context.session.spawn(_stop(context, background.find(int(number))))
+            await until(context.session.spawn(_stop(context, background.find(int(number)))))
         case _:
             raise UsageError
 
@@ -114,5 +113,5 @@ async def _stop(context: CommandContext, job: Job) -> None:
     context.state.notify(report)
 
 
-def _state(job: Job) -> str:
+def _status(job: Job) -> str:
     return "running" if job.is_running else "stopped" if job.was_stopped else f"exited ({job.exit_code})"

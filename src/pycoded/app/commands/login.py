@@ -1,12 +1,12 @@
 """The login wizard, and logging out. The mode and the history outlive both."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
-from pycoded.app.commands.context import CommandContext, command
+from pycoded.app.commands.context import CommandContext, command, until
 from pycoded.app.model_choice import candidates, default_model
 from pycoded.app.questions import Choice, Dialog
-from pycoded.app.waiting import WaitingDialog
 from pycoded.auth.logins import Login, ServerLogin
 from pycoded.auth.manager import AuthManager
 from pycoded.auth.providers import PROVIDERS, LoginMethod, Provider, SignIn, key_variable
@@ -17,22 +17,30 @@ from pycoded.models.model import Model
 
 
 @command("/login [provider]", f"Log in to {', '.join(PROVIDERS)}")
-def login(context: CommandContext, arguments: str) -> None:
-    if provider := PROVIDERS.get(arguments.lower()):
-        _choose_method(context, provider)
-    elif arguments:
+async def login(context: CommandContext, arguments: str) -> None:
+    if arguments and arguments.lower() not in PROVIDERS:
         raise LoginError(f"/login takes one of {', '.join(PROVIDERS)}. Other providers use their _API_KEY variable.")
+    provider = PROVIDERS[arguments.lower()] if arguments else await _choose_provider(context)
+    methods = [Choice.of(each, each.title) for each in provider.methods]
+    method: LoginMethod = await _choose(context, Dialog(f"Log in to {provider.title} with", choices=methods))
+    new = await _get_login(context, provider, method)
+
+    auth, current = context.auth, context.state.status.model
+    if isinstance(new, ServerLogin):
+        model = await _choose_model(context, AuthManager(auth.config, new), provider.name)
+        auth.save(provider.name, new)  # only now that the server has answered
     else:
-        logged_in = dict.fromkeys(context.auth.providers(), "logged in")
-        choices = [
-            Choice(each.title, partial(_choose_method, context, each), logged_in.get(each.name, ""))
-            for each in PROVIDERS.values()
-        ]
-        _ask(context, "Log in to", choices)
+        model = current if current.provider == provider.name else await _choose_model(context, auth, provider.name)
+    if model != current or isinstance(new, ServerLogin):
+        auth.config.set_model(str(model))
+    context.extensions.reload()
+    switching = context.session.switch_model(model)
+    context.state.notify(f"Logged in to {provider.title}: {method.title}. Using {model}.")
+    await until(switching)
 
 
 @command("/logout [provider]", "Remove a stored login; by default the current model's")
-def logout(context: CommandContext, arguments: str) -> None:
+async def logout(context: CommandContext, arguments: str) -> None:
     if len(arguments.split()) > 1:
         raise UsageError
     auth, current = context.auth, context.state.status.model
@@ -47,89 +55,68 @@ def logout(context: CommandContext, arguments: str) -> None:
         source = "--base-url" if isinstance(auth.login(name), ServerLogin) else key_variable(name)
         report += f" {source} still provides one."
     context.state.notify(report)
-    context.session.switch_model(current)  # closes the bridge that holds the old credentials
+    switching = context.session.switch_model(current)  # closes the bridge that holds the old credentials
     if not auth.has_login(current.provider):
-        _fall_back(context)
+        await _fall_back(context)
+    await until(switching)
 
 
-def _fall_back(context: CommandContext) -> None:
-    def use(model: Model) -> None:
-        context.session.switch_model(model)
-        context.state.notify(f"Now using {model}.")
-
+async def _fall_back(context: CommandContext) -> None:
     if providers := context.auth.providers():
-        _choose_model(context, context.auth, providers[0], use)
+        model = await _choose_model(context, context.auth, providers[0])
+        switching = context.session.switch_model(model)
+        context.state.notify(f"Now using {model}.")
+        await until(switching)
     else:
         context.state.notify("No login is left. Use /login to go on.", "warning")
 
 
-def _choose_method(context: CommandContext, provider: Provider) -> None:
-    choices = [Choice(each.title, partial(_ask_login, context, provider, each)) for each in provider.methods]
-    _ask(context, f"Log in to {provider.title} with", choices)
+async def _choose_provider(context: CommandContext) -> Provider:
+    logged_in = context.auth.providers()
+    choices = [
+        Choice.of(each, each.title, "logged in" if each.name in logged_in else "") for each in PROVIDERS.values()
+    ]
+    provider: Provider = await context.ask(Dialog("Log in to", choices=choices))
+    return provider
 
 
-def _ask_login(context: CommandContext, provider: Provider, method: LoginMethod) -> None:
-    accept = partial(_accept, context, provider, method)
-    if isinstance(method, SignIn):
-        _sign_in(context, method, accept)
-    else:
-        context.state.ask(
-            Dialog(
-                method.question,
-                method.hint,
-                field="secret" if method.is_secret else "text",
-                submit=lambda text: accept(method.parse(text)),
-            )
-        )
+async def _get_login(context: CommandContext, provider: Provider, method: LoginMethod) -> Login:
+    """Ask for a login and store it, unless it is a server's, which has yet to answer."""
 
+    def store(new: Login) -> Login:
+        if not isinstance(new, ServerLogin):
+            context.auth.save(provider.name, new)
+        return new
 
-def _sign_in(context: CommandContext, method: SignIn, accept: Callable[[Login], None]) -> None:
-    waiting = WaitingDialog(context.state, context.session, "ChatGPT sign-in")
-
-    def show(progress: SignInProgress) -> None:
-        if progress.link:
-            # In the transcript it has no frame around it, and is never cut.
+    def report(show: Callable[[str], None], progress: SignInProgress) -> None:
+        if progress.link:  # in the transcript, where it has no frame around it and is never cut
             context.state.notify(f"{progress.text}\n{progress.link}")
-        waiting.show("Waiting for you to sign in, with the link above." if progress.link else progress.text)
+        show("Waiting for you to sign in, with the link above." if progress.link else progress.text)
 
-    waiting.start("Starting…", partial(method.run, show), accept)
-
-
-def _accept(context: CommandContext, provider: Provider, method: LoginMethod, new: Login) -> None:
-    current = context.state.status.model
-
-    def finish(model: Model) -> None:
-        context.auth.save(provider.name, new)
-        if model != current or isinstance(new, ServerLogin):
-            context.auth.config.set_model(str(model))
-        context.extensions.reload()
-        context.session.switch_model(model)
-        context.state.notify(f"Logged in to {provider.title}: {method.title}. Using {model}.")
-
-    if isinstance(new, ServerLogin):  # stored only once it has answered
-        _choose_model(context, AuthManager(context.auth.config, new), provider.name, finish)
-    elif current.provider == provider.name:
-        finish(current)
-    else:
-        _choose_model(context, context.auth, provider.name, finish)
+    if isinstance(method, SignIn):
+        signing_in = context.wait_for("ChatGPT sign-in", "Starting…", lambda show: method.run(partial(report, show)))
+        return store(await signing_in)
+    # Stored from within the dialog, so that an error leaves it open with what was typed.
+    question = Dialog(
+        method.question,
+        method.hint,
+        field="secret" if method.is_secret else "text",
+        submit=lambda text: store(method.parse(text)),
+    )
+    typed: Login = await context.ask(question)
+    return typed
 
 
-def _choose_model(context: CommandContext, auth: AuthManager, provider: str, use: Callable[[Model], None]) -> None:
-    def pick(models: list[Model]) -> None:
-        if (current := context.state.status.model) in models:
-            use(current)
-        else:
-            _ask(context, "Models ({count})", [Choice(each.id, partial(use, each)) for each in models], filtered=True)
-
+async def _choose_model(context: CommandContext, auth: AuthManager, provider: str) -> Model:
     if default := default_model(provider):
-        use(default)
-    else:
-        waiting = WaitingDialog(context.state, context.session, "Listing models")
-        waiting.start("Waiting for the server…", partial(candidates, auth, provider), pick)
+        return default
+    models = await context.wait_for("Listing models", "Waiting for the server…", lambda _: candidates(auth, provider))
+    if (model := context.state.status.model) not in models:
+        choices = [Choice.of(each, each.id) for each in models]
+        model = await _choose(context, Dialog("Models ({count})", choices=choices, field="filter"))
+    return model
 
 
-def _ask(context: CommandContext, title: str, choices: Sequence[Choice], *, filtered: bool = False) -> None:
-    if len(choices) == 1:
-        choices[0].choose()
-    else:
-        context.state.ask(Dialog(title, choices=choices, field="filter" if filtered else None))
+async def _choose(context: CommandContext, dialog: Dialog) -> Any:
+    """A single choice is taken without asking."""
+    return dialog.choices[0].choose() if len(dialog.choices) == 1 else await context.ask(dialog)

@@ -1,11 +1,10 @@
 """Choosing the model, and how hard it thinks."""
 
-from collections.abc import Callable
+from concurrent.futures import Future
 from functools import partial
 
-from pycoded.app.commands.context import CommandContext, command
+from pycoded.app.commands.context import CommandContext, command, until
 from pycoded.app.questions import Choice, Dialog
-from pycoded.app.waiting import WaitingDialog
 from pycoded.auth.providers import OTHER_PROVIDERS, PROVIDERS
 from pycoded.bridges.factory import ModelListing
 from pycoded.errors import LoginError, PycodedError
@@ -16,30 +15,25 @@ MOST_SUGGESTIONS = 5
 
 
 @command("/model [ID|--all]", "Choose the model; the conversation is kept")
-def model(context: CommandContext, arguments: str) -> None:
+async def model(context: CommandContext, arguments: str) -> None:
     if arguments.lower() in ("", "--all"):
-        _with_listing(context, partial(_select, context, bool(arguments)))
+        await _select(context, await _listing(context), shows_all=bool(arguments))
     elif len(arguments.split()) > 1 or arguments.startswith("-") or arguments.endswith("/"):
         raise UsageError
     elif "/" in arguments and context.auth.has_login((named := Model.parse(arguments)).provider):
-        _switch(context, named)
+        await until(_switch(context, named))
     else:
-        _with_listing(context, partial(_switch_by_id, context, arguments))
+        await until(_switch(context, _find(context, await _listing(context), arguments)))
 
 
-def _with_listing(context: CommandContext, use: Callable[[ModelListing], None]) -> None:
-    def then(listing: ModelListing) -> None:
-        for problem in listing.problems:
-            context.state.notify(context.auth.clean(problem), "warning")
-        try:
-            use(listing)
-        except PycodedError as error:
-            context.state.notify(str(error), "error")
-
-    WaitingDialog(context.state, context.session, "Listing models").start("Loading…", context.factory.all_models, then)
+async def _listing(context: CommandContext) -> ModelListing:
+    listing = await context.wait_for("Listing models", "Loading…", lambda _: context.factory.all_models())
+    for problem in listing.problems:
+        context.state.notify(context.auth.clean(problem), "warning")
+    return listing
 
 
-def _select(context: CommandContext, shows_all: bool, listing: ModelListing) -> None:
+async def _select(context: CommandContext, listing: ModelListing, *, shows_all: bool) -> None:
     current = context.state.status.model
     if not listing.infos:
         context.state.notify(f"No models are listed. The current one is {current}.")
@@ -51,7 +45,7 @@ def _select(context: CommandContext, shows_all: bool, listing: ModelListing) -> 
     models = sorted(shown, key=lambda each: (providers.index(each.provider) if each.provider in providers else 0, each))
     choices = [
         Choice(
-            f"{each.id} ({each.provider}){' *' * (each == current)}",
+            f"{each.id} ({each.provider}){' *' if each == current else ''}",
             partial(_switch, context, each),
             keywords=(each.id, each.provider),
         )
@@ -59,15 +53,16 @@ def _select(context: CommandContext, shows_all: bool, listing: ModelListing) -> 
     ]
     title = "All Models ({count})" if shows_all else "Models ({count})"
     selected = models.index(current) if current in shown else 0
-    context.state.ask(Dialog(title, choices=choices, field="filter", selected=selected))
+    switching = await context.ask(Dialog(title, choices=choices, field="filter", selected=selected))
+    await until(switching)
 
 
-def _switch_by_id(context: CommandContext, text: str, listing: ModelListing) -> None:
+def _find(context: CommandContext, listing: ModelListing, text: str) -> Model:
     named, wanted = Model.parse(text), text.lower()
     exact = [info.model for info in listing.infos if info.model.id.lower() == wanted]
     if exact := [each for each in exact if each.provider == named.provider] or exact:
         if len(exact) == 1:
-            return _switch(context, exact[0])
+            return exact[0]
         raise PycodedError(f"{text} could be any of: {', '.join(map(str, exact))}.")
     advice = "Write an unlisted one as provider/id."
     if named.provider != LOCAL and named.provider in (*PROVIDERS, *OTHER_PROVIDERS):
@@ -82,17 +77,17 @@ def _switch_by_id(context: CommandContext, text: str, listing: ModelListing) -> 
     raise PycodedError(f"Model {text} was not found.{suggestions}\n{advice}")
 
 
-def _switch(context: CommandContext, model: Model) -> None:
-    """What can fail comes first, so that a switch is never half made."""
+def _switch(context: CommandContext, model: Model) -> Future[None]:
+    """The login is checked and the choice is stored first, so that a failure of either leaves the model as it was."""
     context.auth.login(model.provider)
     context.auth.config.set_model(str(model))
     context.state.notify(f"Now using {model}.")
-    context.session.switch_model(model)
+    return context.session.switch_model(model)
 
 
 @command("/effort [LEVEL|default]", "Set how hard the model thinks, where it has levels")
 def effort(context: CommandContext, arguments: str) -> None:
-    connection, level = context.session.agent.connection, arguments.lower()
+    connection, level = context.agent.connection, arguments.lower()
     current, info = connection.model, connection.infos.get(connection.model)
     levels = info.efforts if info else ()
     offer = f"{current} takes {', '.join(levels)} or default." if levels else f"{current} has no known effort levels."

@@ -41,18 +41,20 @@ def plan(context: CommandContext, arguments: str) -> None:
     is_on = mode is RuntimeMode.PLAN
     match arguments.lower().split():
         case []:
-            notify(f"Plan mode is {'on' if is_on else 'off'}." + " The plan is not saved yet." * is_unsaved)
+            unsaved = " The plan is not saved yet." if is_unsaved else ""
+            notify(f"Plan mode is {'on' if is_on else 'off'}.{unsaved}")
         case ["on"] if is_on:
             notify("Plan mode is already on.")
         case ["on"]:
             session.set_mode(RuntimeMode.PLAN)
-            notify("Plan mode is on: the model can only read." + " Agent mode has ended." * (mode is RuntimeMode.AGENT))
+            ended = " Agent mode has ended." if mode is RuntimeMode.AGENT else ""
+            notify(f"Plan mode is on: the model can only read.{ended}")
         case ["off"] | ["off", "--force"] if not is_on:
             notify("Plan mode is already off.")
         case ["off"] if is_unsaved:
             notify("The plan is not saved. Use /plan save, or /plan off --force to drop it.", "warning")
         case ["off"] | ["off", "--force"]:
-            session.agent.plan = None
+            context.agent.drop_plan()
             session.set_mode(RuntimeMode.CHAT)
             notify("Plan mode is off: the model can only chat. /agent on gives it tools.")
         case ["save", *_]:
@@ -62,18 +64,17 @@ def plan(context: CommandContext, arguments: str) -> None:
 
 
 def _save(context: CommandContext, name: str) -> str:
-    agent = context.session.agent
-    if agent.plan is None:
+    if context.agent.plan is None:
         raise PycodedError("There is no plan to save. Ask for one in plan mode.")
-    return agent.plan.save(agent.workspace, name)
+    return context.agent.plan.save(context.workspace, name)
 
 
 @command("/permissions [allow|deny RULE]", "See, add and remove this project's permission rules")
-def permissions(context: CommandContext, arguments: str) -> None:
-    rules = Rules(context.auth.config, context.session.agent.workspace.root)
+async def permissions(context: CommandContext, arguments: str) -> None:
+    rules = Rules(context.auth.config, context.workspace.root)
     if not arguments:
         context.auth.config.reload()
-        return _show(context, rules)
+        return await _show(context, rules)
     ruling, *rest = arguments.split(maxsplit=1)
     if ruling.lower() not in ("allow", "deny"):
         raise UsageError
@@ -82,7 +83,7 @@ def permissions(context: CommandContext, arguments: str) -> None:
     return context.state.notify(f"Added for this project: {rule.ruling} {rule}")
 
 
-def _show(context: CommandContext, rules: Rules) -> None:
+async def _show(context: CommandContext, rules: Rules) -> None:
     if not rules.entries:
         context.state.notify(f"This project has no permission rules. To add one:\n{_HOW_TO_ADD}")
         return
@@ -91,7 +92,7 @@ def _show(context: CommandContext, rules: Rules) -> None:
         for entry in rules.entries
     ]
     text = "\n".join([*filter(None, (entry.problem for entry in rules.entries)), "Enter removes the selected rule."])
-    context.state.ask(Dialog("Permission rules ({count})", text, choices))
+    await context.ask(Dialog("Permission rules ({count})", text, choices))
 
 
 def _remove(context: CommandContext, rules: Rules, entry: RuleEntry) -> None:
@@ -101,4 +102,4 @@ def _remove(context: CommandContext, rules: Rules, entry: RuleEntry) -> None:
 
 def _label(context: CommandContext, entry: RuleEntry) -> str:
     label = f"{entry.ruling} {entry.stored}"
-    return label if entry.folder == context.session.agent.workspace.root else f"{label} (set in {entry.folder})"
+    return label if entry.folder == context.workspace.root else f"{label} (set in {entry.folder})"
