@@ -55,10 +55,10 @@ def mixed(seed: int) -> str:
 
 def save_conversation(home: Path, project: Path, messages: int, last_words: str) -> None:
     with patch.dict(os.environ, HOME=str(home)):
-        log = Conversations(project).new().log
+        conversation = Conversations(project).new()
     for turn in range(messages // 4):
         call = ToolCall(f"call{turn}", "read_file", f'{{"path": "module{turn}.py"}}')
-        log.append(Said(UserMessage(prose(20, turn), turn=f"turn{turn}")))
-        log.append(Said(AssistantMessage("", prose(40, -turn), (call,)), (ToolResult(call.id, code(60, turn)),)))
-        log.append(Said(AssistantMessage(f"{mixed(turn)}\n\n{last_words}")))
-    log.close()
+        conversation.add(Said(UserMessage(prose(20, turn), turn=f"turn{turn}")))
+        conversation.add(Said(AssistantMessage("", prose(40, -turn), (call,)), (ToolResult(call.id, code(60, turn)),)))
+        conversation.add(Said(AssistantMessage(f"{mixed(turn)}\n\n{last_words}")))
+    conversation.close()

@@ -2,35 +2,34 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
-from pycoded.codemode.interpreter import Interpreter
-from pycoded.codemode.limits import OverBudgetError
+from pycoded.agent.calls.results import OpenCall
+from pycoded.agent.calls.runner import CallRunner, ProgramToolbox
+from pycoded.app.build import Core, build_core, project_root
+from pycoded.auth.manager import AuthManager
 from pycoded.codemode.prompt import descriptor, rank
+from pycoded.config import UserConfig
 from pycoded.errors import PycodedError, ToolError
 from pycoded.external.declarations import Origin
-from pycoded.external.unattended import connected, read_files
-from pycoded.masking import mask
+from pycoded.external.unattended import read_files, refuse
 from pycoded.messages import Json
-from pycoded.tools.tool import Tool
+from pycoded.tools.programs import program_tools
+from pycoded.tools.tool import Reach, Tool
+from pycoded.workspace.process.shell import allowed_environment
 
 __all__ = ["CodeModeClient"]
 
 SUGGESTED_TOOLS = 10
-_Invoke = Callable[[Tool, Json], Awaitable[Any]]
 
 
 class CodeModeClient:
-    """Make one with `create`, and use it on one event loop. Nothing asks for approval."""
+    """Make one with `create`, and use it on one event loop. Nothing asks for approval, but deny rules hold."""
 
-    def __init__(self) -> None:
-        self._resources = AsyncExitStack()
-        self._interpreter = Interpreter()
-        self._tools: dict[str, tuple[Tool, _Invoke]] = {}
-        self._secrets: set[str] = set()
+    def __init__(self, core: Core) -> None:
+        self._core = core
         self._is_closed = False
 
     @classmethod
@@ -41,18 +40,21 @@ class CodeModeClient:
 
         With a `workspace`, its file tools are added, and programs that sources start run there.
         """
-        client = cls()
+        root, auth = project_root("." if workspace is None else workspace), AuthManager(UserConfig())
+        tools = () if workspace is None else program_tools(allow_shell=False)
+        core = build_core(root, auth, allowed_environment(()), tools, requires_reads=False)
+        for notice in core.project.notices:
+            logging.getLogger("pycoded").warning("%s", notice)
+        client = cls(core)
         try:
-            folder = Path.cwd() if workspace is None else client._add_workspace(workspace)
-            declared = read_files([tools_file] if tools_file else [], folder)
-            declared.add_templates(templates, Origin("templates", folder))
-            tools = await client._resources.enter_async_context(connected(declared, client._secrets.update))
+            declared = read_files([tools_file] if tools_file else [], root)
+            declared.add_templates(templates, Origin("templates", root))
+            await core.connect(declared, refuse)
         except BaseException as error:
             await client.close()
             if isinstance(error, PycodedError):
-                raise PycodedError(mask(str(error), client._secrets)) from None
+                raise PycodedError(auth.gate.mask(str(error))) from None
             raise
-        client._tools |= {tool.name: (tool, _call_external) for tool in tools}
         return client
 
     @property
@@ -66,14 +68,13 @@ class CodeModeClient:
     async def call_tool(self, name: str, arguments: Json | None = None) -> Any:
         """Return the tool's value, or the list of a stream's chunks. A failure raises ToolError."""
         self._check_open()
-        if name not in self._tools:
+        if not self._core.registry.find(name):
             nearest = ", ".join(tool.name for tool in rank(self._all(), name)[:SUGGESTED_TOOLS]) or "none"
             raise ToolError(f"There is no tool named {name!r}. Similar: {nearest}.")
-        tool, invoke = self._tools[name]
         try:
-            return await invoke(tool, arguments or {})
+            return await self._core.calls.call(name, arguments or {})
         except (ToolError, OSError) as error:
-            raise ToolError(mask(str(error), self._secrets)) from None
+            raise ToolError(self._core.auth.gate.mask(str(error))) from None
 
     async def call_tool_chain(self, code: str, timeout: float = 30, max_steps: int = 100_000) -> Json:
         """Run a program, and return its `result` and `logs`. A failure raises ProgramError.
@@ -81,13 +82,15 @@ class CodeModeClient:
         `timeout` includes the time spent in tools. A step is a tool call.
         """
         self._check_open()
-        toolbox = _Toolbox(self._all(), self.call_tool, timeout, max_steps)
-        return (await self._interpreter.run(code, toolbox, timeout))._asdict()
+        runner, deadline = CallRunner(self._core.calls), asyncio.get_running_loop().time() + timeout
+        toolbox = ProgramToolbox(runner, OpenCall("program"), deadline=deadline, max_calls=max_steps)
+        return (await self._core.interpreter.run(code, toolbox, timeout))._asdict()
 
     async def close(self) -> None:
         """End every connection and child process."""
         self._is_closed = True
-        await asyncio.gather(self._resources.aclose(), self._interpreter.close())
+        self._core.project.close()
+        await self._core.close_tools()
 
     async def __aenter__(self) -> Self:
         return self
@@ -96,64 +99,8 @@ class CodeModeClient:
         await self.close()
 
     def _all(self) -> list[Tool]:
-        return [tool for tool, _ in self._tools.values()]
+        return self._core.calls.policy.allowed_tools(Reach.PROGRAM)
 
     def _check_open(self) -> None:
         if self._is_closed:
             raise PycodedError("The client is closed.")
-
-    def _add_workspace(self, directory: str | Path) -> Path:
-        from pycoded.agent.calls.review import OpenCall
-        from pycoded.app.direct import direct_runner, workspace_root
-        from pycoded.auth.manager import AuthManager
-        from pycoded.config import UserConfig
-        from pycoded.tools.programs import program_tools
-
-        tools, one_at_a_time = program_tools(allow_shell=False), asyncio.Lock()
-        runner, workspace = direct_runner(tools, workspace_root(directory), AuthManager(UserConfig()))
-        self._resources.callback(workspace.project.close)
-        for notice in workspace.project.notices:
-            logging.getLogger("pycoded").warning("%s", notice)
-
-        async def invoke(tool: Tool, arguments: Json) -> Any:
-            async with one_at_a_time:
-                runner.cancelled.clear()
-                return await runner.invoke(OpenCall(tool.name), tool, arguments)
-
-        self._tools |= {tool.name: (tool, invoke) for tool in tools}
-        return workspace.root
-
-
-async def _call_external(tool: Tool, arguments: Json) -> Any:
-    return await tool.function(None, **tool.validate(arguments))
-
-
-class _Toolbox:
-    untimed_seconds = 0.0
-
-    def __init__(
-        self, tools: Sequence[Tool], call: Callable[[str, Json], Awaitable[Any]], seconds: float, max_steps: int
-    ) -> None:
-        self._tools = tools
-        self._call = call
-        self._end = asyncio.get_running_loop().time() + seconds
-        self._max_steps = max_steps
-        self._steps = 0
-
-    def tools(self) -> Sequence[Tool]:
-        return self._tools
-
-    async def call(self, name: str, arguments: Json) -> Any:
-        self._steps += 1
-        if self._steps > self._max_steps:
-            raise OverBudgetError(f"The program passed its limit of {self._max_steps:,} tool calls.")
-        try:
-            async with asyncio.timeout_at(self._end):
-                return await self._call(name, arguments)
-        except ToolError as error:
-            return {"error": str(error)}
-        except TimeoutError:
-            raise OverBudgetError(f"The program passed its time limit while it waited for {name}.") from None
-
-    def trace(self, name: str, arguments: Json, result: Any) -> None:
-        """A client keeps no trace."""

@@ -3,17 +3,20 @@
 import os
 import time
 import traceback
-from collections.abc import Callable
 
 from pycoded import __version__
 from pycoded.config import user_directory
+from pycoded.errors import PycodedError
+from pycoded.masking import Gate
 
 
-def report_crash(error: BaseException, clean: Callable[[str], str]) -> str:
-    """Log the traceback, with secrets taken out by `clean`, and return what to tell the user."""
+def explain(error: BaseException, gate: Gate) -> str:
+    """What to say of any failure. An unexpected one has its traceback logged."""
+    if isinstance(error, PycodedError):
+        return gate.mask(str(error))
     path = user_directory() / "crash.log"
-    summary = clean(f"Unexpected error: {type(error).__name__}: {error}")
-    details = clean("".join(traceback.format_exception(error)))
+    summary = gate.mask(f"Unexpected error: {type(error).__name__}: {error}")
+    details = gate.mask("".join(traceback.format_exception(error)))
     try:
         with open(
             os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o600), "a", encoding="utf-8"

@@ -41,6 +41,10 @@ class SecretFileError(ToolError):
         self.path = path
 
 
+class OverBudgetError(Exception):
+    """A program has passed one of its limits. It ends the program, which then fails with a ProgramError."""
+
+
 class ProviderError(PycodedError):
     """A model request failed, and sending it again would not help."""
 

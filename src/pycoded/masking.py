@@ -4,6 +4,7 @@ Masked text cannot be read or rewritten, so the less surely a value is a credent
 """
 
 import re
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from os.path import commonprefix
@@ -60,6 +61,34 @@ class Credentials:
         for name, value in _longest_first(each for each in self.other_settings if f"{each[0]}=" in text):
             text = _mask_setting(text, name, """=["']?""", value)
         return _VARIABLE_LINE.sub(_masked_variable, text)
+
+
+class Gate:
+    """What text passes on its way to the model, the screen or a file. It knows every credential seen so far.
+
+    `logins` gives pycoded's own credentials as they are now. Any thread may use it.
+    """
+
+    def __init__(self, logins: Callable[[], Iterable[str]] = tuple) -> None:
+        self._logins = logins
+        self._known = Credentials()
+        self._lock = threading.Lock()
+
+    def hide(self, secrets: Iterable[str]) -> None:
+        if not (values := long_enough(secrets)) <= self._known.values:
+            self.learn(Credentials(values))
+
+    def learn(self, found: Credentials) -> None:
+        with self._lock:
+            self._known = Credentials.joined([self._known, found])
+
+    def known(self) -> Credentials:
+        self.hide(self._logins())
+        return self._known
+
+    def mask(self, text: str) -> str:
+        """The result can also be encoded, whatever `text` held."""
+        return self.known().mask(encodable(text))
 
 
 def name_words(name: str) -> list[str]:

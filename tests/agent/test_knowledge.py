@@ -7,6 +7,7 @@ from support.server import Call, Reply
 from pycoded.agent.instructions import MAX_BYTES
 from pycoded.agent.permissions.approval import RuntimeMode
 from pycoded.agent.prompts import PromptBuilder
+from pycoded.masking import Gate
 
 
 def put(path, text):
@@ -15,7 +16,7 @@ def put(path, text):
 
 
 def system(root, mode=RuntimeMode.AGENT, base=None):
-    return PromptBuilder(root, str, base=base).system(mode)
+    return PromptBuilder(root, Gate(), base=base).system(mode)
 
 
 @pytest.mark.parametrize(("mode", "base"), [*((mode, None) for mode in RuntimeMode), (RuntimeMode.AGENT, "Headless")])

@@ -157,7 +157,7 @@ async def test_rotated_tokens_that_cannot_be_saved_are_used_masked_and_saved_lat
         oauth.expire_all()
         second = await auth.tokens().after_rejection(first)
     assert oauth.is_valid(second.access_token) and stored() == entry
-    assert second.access_token not in auth.clean(second.access_token)
+    assert second.access_token not in auth.gate.mask(second.access_token)
     assert await auth.tokens().current() == second
     assert (stored()["access_token"], oauth.refreshes) == (second.access_token, 2)
 

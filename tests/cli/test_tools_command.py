@@ -64,7 +64,10 @@ def test_a_failed_call_prints_an_error_value_and_exits_1(tools, project, argumen
 
 def test_a_missing_workspace_is_named(tools):
     done = tools("list", "--workspace", "nowhere")
-    assert (done.returncode, done.stderr) == (1, "pycoded: The workspace nowhere is not a directory.\n")
+    assert (done.returncode, done.stderr) == (
+        1,
+        "pycoded: cannot open the workspace 'nowhere': No such file or directory.\n",
+    )
 
 
 def test_commands_see_only_allowed_variables(tools, monkeypatch):

@@ -13,7 +13,7 @@ from support.server import Call, Reply
 
 from pycoded.agent.conversation import Compacted, Conversation
 from pycoded.errors import PycodedError
-from pycoded.masking import encodable
+from pycoded.masking import Gate
 from pycoded.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from pycoded.store.conversations import Conversations
 from pycoded.store.log import LineWriter, read_records
@@ -109,10 +109,9 @@ def test_a_damaged_log_loads_every_good_record_warns_and_takes_more(project, hom
 def test_whichever_lines_are_lost_no_call_is_parted_from_its_result(actions, random):
     class Lines(list):
         def append(self, record):
-            super().append(LineWriter(encodable).line(record))
+            super().append(LineWriter(Gate()).line(record))
 
-    conversation = Conversation()
-    conversation.log = Lines()
+    conversation = Conversation(log=(lines := Lines()))
     for number, action in enumerate(actions):
         if action == "talk":
             talk(conversation, f"t{number}")
@@ -122,8 +121,8 @@ def test_whichever_lines_are_lost_no_call_is_parted_from_its_result(actions, ran
             conversation.rewind(random.choice(conversation.turns()).id)
         elif conversation.undone_turns():
             conversation.restore()
-    assert Conversation(read_records(b"".join(conversation.log), None)[0]).messages == conversation.messages
-    damaged = b"".join(line if random.random() < 0.7 else line[:9] + b"\n" for line in conversation.log)
+    assert Conversation(read_records(b"".join(lines), None)[0]).messages == conversation.messages
+    damaged = b"".join(line if random.random() < 0.7 else line[:9] + b"\n" for line in lines)
     messages = Conversation(read_records(damaged, None)[0]).messages
     calls = [n + 1 for n, each in enumerate(messages) if isinstance(each, AssistantMessage)]
     assert calls == [n for n, each in enumerate(messages) if isinstance(each, ToolResult)]

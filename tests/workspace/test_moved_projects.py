@@ -49,9 +49,9 @@ def work_in(root, name="shop"):
     with open_workspace(root, {}) as workspace:
         workspace.record.begin_turn(name)
         workspace.apply(ChangeSet((FileChange(f"{name}/key", None, Node("file", b"made up")),)))
-        log = Conversations(root).new().log
-        log.append(Said(UserMessage(name)))
-        log.close()
+        conversation = Conversations(root).new()
+        conversation.add(Said(UserMessage(name)))
+        conversation.close()
         config = UserConfig()
         config.trust(root)
         config.add_permission(root, "allow", f"command {name}")
@@ -144,9 +144,9 @@ def test_a_copy_inherits_nothing(project, elsewhere):
 def test_a_copy_that_has_a_history_from_before_cards_were_kept_keeps_its_own(project, elsewhere):
     work_in(project)
     move_across_disks(project, elsewhere)
-    log = Conversations(elsewhere).new().log
-    log.append(Said(UserMessage("blog")))
-    log.close()
+    conversation = Conversations(elsewhere).new()
+    conversation.add(Said(UserMessage("blog")))
+    conversation.close()
     assert found_in(elsewhere) == {"conversation blog"}
 
 

@@ -7,13 +7,11 @@ from msgspec import structs
 
 from pycoded.agent.accounting import Accounting
 from pycoded.agent.active_model import ActiveModel
-from pycoded.agent.calls.runner import CallRunner
+from pycoded.agent.calls.runner import CallPath, CallRunner
 from pycoded.agent.compaction import Compactor
 from pycoded.agent.conversation import CUT_SHORT, Conversation, Running
 from pycoded.agent.events import (
-    CallTally,
     HistoryReplaced,
-    Listener,
     Notice,
     Outcome,
     QueueEmptied,
@@ -21,8 +19,8 @@ from pycoded.agent.events import (
     Status,
 )
 from pycoded.agent.inbox import Inbox
+from pycoded.agent.lifecycle import consult
 from pycoded.agent.permissions.approval import RuntimeMode
-from pycoded.agent.permissions.policy import ExecutionPolicy
 from pycoded.agent.plans import Plan, find_clarification, is_go_ahead
 from pycoded.agent.prompts import PromptBuilder
 from pycoded.agent.requests import ReplyProtocol, Requester
@@ -30,7 +28,6 @@ from pycoded.auth.manager import AuthManager
 from pycoded.errors import PycodedError
 from pycoded.masking import encodable
 from pycoded.messages import AssistantMessage, UserMessage
-from pycoded.workspace.workspace import Workspace
 
 _EARLY_STOPS = {
     "length": "The reply was cut off at the model's output limit.",
@@ -41,29 +38,29 @@ _EARLY_STOPS = {
 class Agent:
     def __init__(
         self,
+        calls: CallPath,
         connection: ActiveModel,
         auth: AuthManager,
-        workspace: Workspace,
-        policy: ExecutionPolicy,
         prompts: PromptBuilder,
-        emit: Listener,
+        protocol: ReplyProtocol,
         new_conversation: Callable[[], Conversation],
     ) -> None:
         self.connection = connection
-        self.workspace = workspace
-        self.policy = policy
+        self.workspace = calls.workspace
+        self.policy = policy = calls.policy
         self.prompts = prompts
         self.conversation = new_conversation()
         self.accounting = Accounting(connection.infos)
-        self.protocol = ReplyProtocol()
-        self.inbox = Inbox(workspace, connection, auth, emit)
+        self.inbox = Inbox(calls.workspace, connection, calls.emit)
         self.auth = auth
         self.plan: Plan | None = None
-        self._emit = emit
+        self._calls = calls
+        self._protocol = protocol
+        self._emit = emit = calls.emit
         self._new_conversation = new_conversation
-        self._compactor = Compactor(connection, self.accounting, auth.clean, emit)
+        self._compactor = Compactor(connection, self.accounting, emit)
         self._requester = Requester(
-            connection, policy, prompts, self.accounting, self._compactor, partial(self.compact, ""), auth.clean, emit
+            connection, policy, prompts, self.accounting, self._compactor, partial(self.compact, ""), protocol, emit
         )
         self._heard = ""
 
@@ -84,8 +81,8 @@ class Agent:
     async def run_turn(self, text: str) -> Outcome:
         """Cancelling the task stops whatever is running and leaves the conversation valid."""
         self.policy.reset_counters()
-        self.auth.learn(self.workspace.project.credentials.nearby())  # before any attachment is masked
-        turn = self.workspace.record.begin_turn(self.auth.clean(text))
+        self.auth.gate.learn(self.workspace.project.credentials.nearby())  # before any attachment is masked
+        turn = self.workspace.record.begin_turn(self.auth.gate.mask(text))
         if self.plan and self.plan.awaits_go_ahead and is_go_ahead(text):
             self.set_mode(RuntimeMode.AGENT)
             self._emit(Notice("Switched to agent mode to carry out the plan."))
@@ -99,7 +96,7 @@ class Agent:
                 for queued in self.inbox.take_queued():
                     self._hear(queued, await self.inbox.attach(queued))
         except PycodedError as error:
-            self._emit(Notice(self.auth.clean(str(error)), "error"))
+            self._emit(Notice(str(error), "error"))
             return Outcome.FAILED
         finally:
             self.conversation.sync()
@@ -107,9 +104,9 @@ class Agent:
 
     async def _step(self) -> Outcome | None:
         """One request and its calls. Return None to go on."""
-        received = await self._requester.next_reply(self.conversation, self.protocol)
+        received = await self._requester.next_reply(self.conversation)
         self._emit(self.status)
-        if (completed := await self.protocol.accept(received)) is None:
+        if (completed := await self._protocol.accept(received)) is None:
             return None
         reply, early_stop = completed.message, _EARLY_STOPS.get(completed.stop)
         self._emit(ReplyFinished(reply))
@@ -124,17 +121,17 @@ class Agent:
             return outcome
         if early_stop:
             return Outcome.FAILED
-        if objection := self.protocol.object_to(reply):
-            self.conversation.add_note(objection)
-            return None
+        if comment := await consult(self._calls.hooks, lambda hook: hook.before_stop(self.workspace, reply.text)):
+            self.conversation.add_note(comment.text)
+            if comment.is_veto:
+                return None
         if self.policy.mode is RuntimeMode.PLAN:
             self._examine_for_plan(reply.text)
         return Outcome.DONE
 
     async def _run_calls(self, reply: AssistantMessage, refusal: str | None) -> Outcome | None:
         """Return an outcome if the turn must end. However this ends, the reply enters history with its results."""
-        tally = CallTally(self._emit)
-        runner = CallRunner(reply.calls, self.policy, self.workspace, self.auth, tally)
+        runner = CallRunner(self._calls, reply.calls)
         record = self.workspace.record
         first_step = len(record.steps)
         if reply.calls:
@@ -143,9 +140,7 @@ class Agent:
             return await runner.run(refusal)
         finally:
             changed = tuple(change.path for step in record.steps[first_step:] for change in step.changes)
-            noted = partial(tally.added_to, approved=self.policy.take_approved(), counts_lines=self.policy.is_attended)
-            results = [noted(result) for result in runner.results.in_order()]
-            self.conversation.add_reply(structs.replace(reply, changed=changed), results)
+            self.conversation.add_reply(structs.replace(reply, changed=changed), runner.results.in_order())
 
     async def _hear_first(self, text: str, turn: str) -> None:
         """The message is on screen already, so it enters history even if its attachments never do."""
@@ -205,7 +200,7 @@ class Agent:
 
     async def compact(self, focus: str = "", overflows: int = 0) -> bool:
         """Return whether there was anything to compact."""
-        if not await self._compactor.compact(self.conversation, focus, overflows, self.protocol.request_seconds):
+        if not await self._compactor.compact(self.conversation, focus, overflows, self._protocol.request_seconds):
             return False
         self._forget_what_left()
         self.prompts.start_turn(self.policy.mode, self._heard)  # the turn may go on, and needs its skills

@@ -1,7 +1,6 @@
 """Decides when the conversation must shrink, and asks the model for the summary."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
@@ -29,12 +28,9 @@ LOOK_UP_SECONDS = 3
 
 
 class Compactor:
-    def __init__(
-        self, connection: ActiveModel, accounting: Accounting, clean: Callable[[str], str], emit: Listener
-    ) -> None:
+    def __init__(self, connection: ActiveModel, accounting: Accounting, emit: Listener) -> None:
         self._connection = connection
         self._accounting = accounting
-        self._clean = clean
         self._emit = emit
         self._looked_up: set[Model] = set()
         self.reset()
@@ -78,7 +74,7 @@ class Compactor:
                 break
         else:
             raise ContextOverflowError("Even a short request for a summary does not fit the model's context window.")
-        conversation.add(cut.record(summary, self._clean))
+        conversation.add(cut.record(summary))
         self._floor = conversation.tokens
         self._unseen = None
         self._emit(Notice(f"Compacted from about {before:,} tokens to {conversation.tokens:,}."))
@@ -93,8 +89,10 @@ class Compactor:
 
     async def _summarize(self, conversation: Conversation, cut: Cut, focus: str, seconds: float | None) -> str:
         model = self._connection.model
-        request = Request(model, cut.instruction(focus), [UserMessage(cut.older_text())], (), conversation.id)
-        stream = ReplyStream(self._tell_retries, self._clean, seconds)
+        request = Request(
+            model, cut.instruction(conversation.gate.mask(focus)), [UserMessage(cut.older_text())], (), conversation.id
+        )
+        stream = ReplyStream(self._tell_retries, seconds)
         completed = await stream.receive(self._connection, request)
         if usage := completed.message.usage:
             conversation.add(self._accounting.record(model, usage))

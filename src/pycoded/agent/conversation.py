@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 
 from pycoded.agent.tokens import clip, tokens_of
 from pycoded.errors import PycodedError
+from pycoded.masking import Gate
 from pycoded.messages import AssistantMessage, Message, ToolResult, Usage, UserMessage
 from pycoded.models.model import Model
 
@@ -85,10 +86,20 @@ class _Rewind(NamedTuple):
 class Conversation:
     """Changes only by appended records. A reply enters only together with a result for each call."""
 
-    def __init__(self, records: Iterable[ConversationRecord] = (), conversation_id: str | None = None) -> None:
+    def __init__(
+        self,
+        records: Iterable[ConversationRecord] = (),
+        conversation_id: str | None = None,
+        *,
+        gate: Gate | None = None,
+        log: Log | None = None,
+        damage: str | None = None,
+    ) -> None:
+        """`damage` is what to tell the user about the file that `records` came from."""
         self.id = conversation_id or str(uuid.uuid4())
-        self.log: Log | None = None
-        self.damage: str | None = None  # what to tell the user about the file that this came from
+        self.gate = gate or Gate()
+        self.damage = damage
+        self._log = log
         self.spent: list[Spent] = []
         self.has_calls_running = False
         self.tokens = 0  # an estimate for `messages`
@@ -116,10 +127,14 @@ class Conversation:
 
     def add(self, record: ConversationRecord) -> None:
         self._apply(record)
-        if self.log is not None:
-            self.log.append(record)
+        if self._log is not None:
+            self._log.append(record)
 
     def add_user(self, message: UserMessage) -> None:
+        """The model gets the user's own words as typed, but a note quotes files and output, and so is masked."""
+        if message.is_note:
+            mask = self.gate.mask
+            message = structs.replace(message, text=mask(message.text), attached=mask(message.attached))
         self.add(Said(message))
 
     def add_note(self, text: str) -> None:
@@ -152,13 +167,13 @@ class Conversation:
 
     def sync(self) -> None:
         """Start to put what is saved beyond the reach of a power cut."""
-        if self.log is not None:
-            self.log.sync()
+        if self._log is not None:
+            self._log.sync()
 
     def close(self) -> None:
         """Let another instance write to its file."""
-        if self.log is not None:
-            self.log.close()
+        if self._log is not None:
+            self._log.close()
 
     def _apply(self, record: ConversationRecord) -> None:
         match record:

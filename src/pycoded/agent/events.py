@@ -1,17 +1,15 @@
 """All that the agent tells a front end. A listener may be called from the agent's thread or a tool's."""
 
-from collections import Counter
-from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Literal
-
-from msgspec import structs
 
 from pycoded.agent.mentions import Typed
 from pycoded.agent.permissions.approval import Approval, Decision, RuntimeMode
 from pycoded.agent.plans import Clarification
-from pycoded.messages import AssistantMessage, CallDelta, Json, Message, ReasoningDelta, TextDelta, ToolResult, Usage
+from pycoded.masking import Gate
+from pycoded.messages import AssistantMessage, CallDelta, Json, Message, ReasoningDelta, TextDelta, Usage
 from pycoded.messages import CallOutcome as CallOutcome
 from pycoded.models.model import Model
 from pycoded.workspace.edit.changes import ChangeSet
@@ -195,33 +193,19 @@ Event = (
 Listener = Callable[[Event], None]
 
 
-class CallTally:
-    """Passes on the events of one reply's calls, and keeps what the transcript needs to draw those calls again."""
+def through_gate(listener: Listener, gate: Gate) -> Listener:
+    """Masks the events that quote outside text. A call's result is masked earlier, since it is then cut to size."""
 
-    def __init__(self, emit: Listener) -> None:
-        self._emit = emit
-        self._started: set[str] = set()
-        self._steps: Counter[str] = Counter()
-        self._finished: dict[str, CallFinished] = {}
-
-    def __call__(self, event: Event) -> None:
+    def emit(event: Event) -> None:
         match event:
-            case CallStarted(call_id):
-                self._started.add(call_id)
-            case StepFinished(call_id):
-                self._steps[call_id] += 1
-            case CallFinished(call_id):
-                self._finished[call_id] = event
-        self._emit(event)
+            case Notice(text):
+                event = replace(event, text=gate.mask(text))
+            case Retrying(reason=reason):
+                event = replace(event, reason=gate.mask(reason))
+            case StepFinished(call_id, name, arguments, result):
+                event = StepFinished(call_id, gate.mask(name), gate.mask(arguments), gate.mask(result))
+            case UserCommandStarted(command=command):
+                event = replace(event, command=gate.mask(command))
+        listener(event)
 
-    def added_to(self, result: ToolResult, approved: Container[str], *, counts_lines: bool) -> ToolResult:
-        """Counting lines takes a diff, which is free only where one was made for review."""
-        finished = self._finished[result.call_id]
-        return structs.replace(
-            result,
-            shown=None if finished.result == result.text else finished.result,
-            was_started=result.call_id in self._started,
-            was_approved=result.call_id in approved,
-            steps=self._steps[result.call_id],
-            changed_lines=finished.changes.line_counts() if counts_lines else None,
-        )
+    return emit

@@ -10,7 +10,6 @@ from pycoded.agent.attachments import Attachment, Target
 from pycoded.agent.events import Listener, MessageQueued, Notice, QueuedMessageHeard
 from pycoded.agent.mentions import Typed, mentioned_paths
 from pycoded.agent.workers import in_worker, stop_if_cancelled
-from pycoded.auth.manager import AuthManager
 from pycoded.errors import ToolError
 from pycoded.messages import UserMessage
 from pycoded.workspace.workspace import Workspace
@@ -20,10 +19,9 @@ MAX_MENTIONS = 1000  # looked up in one message; a pasted log can hold any numbe
 
 
 class Inbox:
-    def __init__(self, workspace: Workspace, connection: ActiveModel, auth: AuthManager, emit: Listener) -> None:
+    def __init__(self, workspace: Workspace, connection: ActiveModel, emit: Listener) -> None:
         self._workspace = workspace
         self._connection = connection
-        self._clean = auth.clean
         self._emit = emit
         self._queued: list[Typed] = []
 
@@ -49,10 +47,10 @@ class Inbox:
             try:
                 attachment = await self._read(target, may_leave_root=mention in own_paths)
             except (ToolError, OSError) as error:
-                notices.append(Notice(self._clean(f"Did not attach {target.written}: {error}"), "warning"))
+                notices.append(Notice(f"Did not attach {target.written}: {error}", "warning"))
             else:
                 attached.append((target, attachment))
-                notices.append(Notice(self._clean(f"Attached {target.name} ({attachment.summary}).")))
+                notices.append(Notice(f"Attached {target.name} ({attachment.summary})."))
         if len(targets) > MAX_ATTACHMENTS:
             notices.append(Notice(f"Attached only the first {MAX_ATTACHMENTS} of {len(targets)} paths.", "warning"))
         if self._queued and self._queued[0] is text:
@@ -86,5 +84,5 @@ class Inbox:
         if page := attachment.page:
             self._workspace.ledger.record_shown(page, on_disk=True)
         label = f"{target.name} ({attachment.summary})"
-        text = self._clean(f"[Attached: {label}]\n{attachment.body}")
-        return UserMessage(text, is_note=True, images=tuple(attachment.images), attached=self._clean(label))
+        text = f"[Attached: {label}]\n{attachment.body}"
+        return UserMessage(text, is_note=True, images=tuple(attachment.images), attached=label)

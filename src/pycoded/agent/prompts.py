@@ -1,13 +1,13 @@
 """The system prompt of each mode. It stays the same from turn to turn, so that caches hit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
 from pycoded.agent.instructions import read_instructions
 from pycoded.agent.permissions.approval import RuntimeMode
 from pycoded.agent.permissions.policy import MAX_CALLS, WRITES_PER_NOTICE
-from pycoded.masking import encodable
+from pycoded.masking import Gate, encodable
 
 _CHAT = """\
 You are pycoded, a coding assistant in a terminal. Give concise help, with short examples. \
@@ -52,13 +52,11 @@ class Skills(Protocol):
 class PromptBuilder:
     """The first message's instructions and skills go into the system prompt; what is new later becomes a note."""
 
-    def __init__(
-        self, root: Path, clean: Callable[[str], str], skills: Skills | None = None, base: str | None = None
-    ) -> None:
-        """`clean` masks text from files, and `base` takes the place of the modes' own prompts."""
+    def __init__(self, root: Path, gate: Gate, skills: Skills | None = None, base: str | None = None) -> None:
+        """`base` takes the place of the modes' own prompts."""
         self._base = base
         self._root = root
-        self._clean = clean
+        self._gate = gate
         self._skills = skills
         self.reset()
 
@@ -75,7 +73,7 @@ class PromptBuilder:
         self.system(mode)
         has_changed = before not in (None, self._instructions)
         change = _join(_CHANGED, self._instructions or "There are none now.") if has_changed else ""
-        return self._clean(_join(change, self._new_skills(mode))) or None
+        return _join(change, self._new_skills(mode)) or None
 
     def system(self, mode: RuntimeMode) -> str:
         if self._built_for != (wanted := (mode, self._skills.revision if self._skills else 0)):
@@ -84,7 +82,7 @@ class PromptBuilder:
             self._given = set()
             root = encodable(str(self._root))
             base = self._base or _TEMPLATES[mode].format(root=root, calls=MAX_CALLS, writes=WRITES_PER_NOTICE)
-            self._system = _join(base, self._clean(_join(self._instructions, self._new_skills(mode)))).rstrip()
+            self._system = _join(base, self._gate.mask(_join(self._instructions, self._new_skills(mode)))).rstrip()
             self._built_for = wanted
         return self._system
 

@@ -20,9 +20,10 @@ from pycoded.tools.tool import Reach
 
 
 class ReplyProtocol:
-    """Any method may raise a PycodedError, which fails the turn."""
+    """What a front end may change about the exchanges with the model. A PycodedError from it fails the turn."""
 
     request_seconds: float | None = None  # for one request, with its retries
+    when_too_long = "Use /clear to start a new conversation"
 
     def prepare(self, request: Request) -> Request:
         return request
@@ -30,10 +31,6 @@ class ReplyProtocol:
     async def accept(self, completed: Completed) -> Completed | None:
         """Return the reply as history will hold it, or None to drop it and ask again."""
         return completed
-
-    def object_to(self, final: AssistantMessage) -> str | None:
-        """Return why the turn may not end with this reply; the model is told and goes on."""
-        return None
 
 
 @dataclass(frozen=True)
@@ -44,44 +41,43 @@ class Requester:
     accounting: Accounting
     compactor: Compactor
     make_room: Callable[[int], Awaitable[bool]]  # from the overflows so far, to whether anything shrank
-    clean: Callable[[str], str]
+    protocol: ReplyProtocol
     emit: Listener
 
-    async def next_reply(self, conversation: Conversation, protocol: ReplyProtocol) -> Completed:
+    async def next_reply(self, conversation: Conversation) -> Completed:
         if await self.compactor.is_due(conversation, self._request(conversation)):
             try:
                 await self.make_room(0)
             except ProviderError as error:  # the request may fit all the same
-                self.emit(Notice(f"Compaction failed: {self.clean(str(error))}", "warning"))
+                self.emit(Notice(f"Compaction failed: {error}", "warning"))
         try:
-            received = await self._ask_until_it_fits(conversation, protocol)
+            received = await self._ask_until_it_fits(conversation)
         except ContextOverflowError as error:
-            less = "Use /clear to start a new conversation" if self.policy.is_attended else "Send less"
-            advice = f"Compaction cannot make it fit. {less}, or choose a model with a larger window."
-            raise ContextOverflowError(f"{error}\n{advice}") from None
+            advice = f"{self.protocol.when_too_long}, or choose a model with a larger window."
+            raise ContextOverflowError(f"{error}\nCompaction cannot make it fit. {advice}") from None
         if usage := received.message.usage:
             conversation.add(self.accounting.record(self.connection.model, usage))
             self.accounting.context_tokens = usage.total
             self.compactor.calibrate(conversation, usage.prompt_tokens)
         return received
 
-    async def _ask_until_it_fits(self, conversation: Conversation, protocol: ReplyProtocol) -> Completed:
+    async def _ask_until_it_fits(self, conversation: Conversation) -> Completed:
         for overflows in range(1, MAX_ATTEMPTS + 1):
             try:
-                return await self._ask(conversation, protocol)
+                return await self._ask(conversation)
             except ContextOverflowError:
                 if not await self.make_room(overflows):
                     raise
-        return await self._ask(conversation, protocol)
+        return await self._ask(conversation)
 
-    async def _ask(self, conversation: Conversation, protocol: ReplyProtocol) -> Completed:
-        stream = ReplyStream(self.emit, self.clean, protocol.request_seconds)
-        request = protocol.prepare(self._request(conversation))
+    async def _ask(self, conversation: Conversation) -> Completed:
+        stream = ReplyStream(self.emit, self.protocol.request_seconds)
+        request = self.protocol.prepare(self._request(conversation))
         self.emit(RequestStarted())
         try:
             return await stream.receive(self.connection, request)
         except ModelRefusedError as refused:
-            self.emit(Notice(f"{self.clean(str(refused))}\nUsing {refused.fallback} instead.", "warning"))
+            self.emit(Notice(f"{refused}\nUsing {refused.fallback} instead.", "warning"))
             await self.connection.switch(refused.fallback)
             request = replace(request, model=refused.fallback, effort=None)
             return await stream.receive(self.connection, request)

@@ -23,8 +23,7 @@ from pycoded.agent.events import (
 from pycoded.agent.mentions import Typed, joined
 from pycoded.agent.permissions.approval import Approval, Decision, RuntimeMode
 from pycoded.agent.user_command import run_user_command
-from pycoded.crash_log import report_crash
-from pycoded.errors import PycodedError
+from pycoded.crash_log import explain
 from pycoded.models.model import Model
 
 T = TypeVar("T")
@@ -237,10 +236,7 @@ class Session:
             self._emit(TurnFinished(outcome))
 
     def _report(self, error: BaseException) -> None:
-        clean = self.agent.auth.clean
-        self._emit(
-            Notice(clean(str(error)) if isinstance(error, PycodedError) else report_crash(error, clean), "error")
-        )
+        self._emit(Notice(explain(error, self.agent.auth.gate), "error"))
 
     async def _look_up_model(self) -> None:
         def on_unlisted(model: Model) -> None:

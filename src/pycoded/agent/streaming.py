@@ -1,7 +1,6 @@
 """One reply as it streams in, with its retries and its deadline, told as events."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import aclosing
 
 from pycoded.agent.active_model import ActiveModel
@@ -14,10 +13,9 @@ from pycoded.messages import Completed, TextDelta
 
 
 class ReplyStream:
-    def __init__(self, emit: Listener, clean: Callable[[str], str], seconds: float | None = None) -> None:
+    def __init__(self, emit: Listener, seconds: float | None = None) -> None:
         self._seconds = seconds
         self._emit = emit
-        self._clean = clean
         self._shown: list[str] = []
 
     @property
@@ -45,4 +43,4 @@ class ReplyStream:
 
     def _on_retry(self, attempt: int, attempts: int, delay: float, reason: str) -> None:
         self._shown.clear()
-        self._emit(Retrying(attempt, attempts, delay, self._clean(reason)))
+        self._emit(Retrying(attempt, attempts, delay, reason))

@@ -1,6 +1,6 @@
 """Where a compaction cuts, what the model is asked to summarize, and the note that takes its place."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -36,6 +36,7 @@ class _Named(msgspec.Struct):
 
 class Cut:
     def __init__(self, conversation: Conversation, room: int) -> None:
+        self._gate = conversation.gate
         self._room = room
         self._earlier_summary = conversation.summary
         self._transcript = conversation.transcript
@@ -60,19 +61,20 @@ class Cut:
         limit = max(_fair_share([size_of(part) for part in parts], size), MIN_PART_BYTES)
         return earlier + clip("\n\n".join(clip(part, limit) for part in parts), size)
 
-    def record(self, summary: str, clean: Callable[[str], str]) -> Compacted:
+    def record(self, summary: str) -> Compacted:
+        mask = self._gate.mask
         end, size = len(self._transcript) - self._kept, self._bytes(QUOTE_SHARE)
         first, meanwhile, last = (
             # Masked before they are cut, as a cut could leave a piece of a key that no longer looks like one.
-            [clean(self._transcript[position].text) for position in positions if position < end]
+            [mask(self._transcript[position].text) for position in positions if position < end]
             for positions in _quoted_requests(self._transcript)
         )
         replies = [each for each in self._transcript if isinstance(each, AssistantMessage)]
         sections = {
             "The user's first request": _in_turn(first, size),
-            "Summary": clip(clean(summary), self._bytes(SUMMARY_SHARE)),
-            "Files changed": clean(_latest((path for reply in replies for path in reply.changed), size)),
-            "Paths named in calls": clean(_latest(_named_paths(replies), size)),
+            "Summary": clip(mask(summary), self._bytes(SUMMARY_SHARE)),
+            "Files changed": mask(_latest((path for reply in replies for path in reply.changed), size)),
+            "Paths named in calls": mask(_latest(_named_paths(replies), size)),
             "The user's earlier messages in the latest turn": _in_turn(meanwhile, size),
             "The user's latest request": _in_turn(last, 2 * size),
         }

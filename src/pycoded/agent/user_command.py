@@ -18,14 +18,14 @@ CALL_ID = "user-command"
 
 async def run_user_command(agent: Agent, emit: Listener, command: str) -> None:
     """It has no time limit and no checkpoint: the user can stop it, and what it changes is their own work."""
-    shell, clean, cancelled = agent.workspace.project.shell, agent.auth.clean, threading.Event()
+    shell, clean, cancelled = agent.workspace.project.shell, agent.auth.gate.mask, threading.Event()
     arguments = shell.arguments_for(command, MAX_TIMEOUT_SECONDS)
     look = partial(agent.workspace.project.credentials.in_reach_of, command)
-    live = MaskedStream(agent.auth.known, lambda text: emit(CallOutput(CALL_ID, text)))
+    live = MaskedStream(agent.auth.gate.known, lambda text: emit(CallOutput(CALL_ID, text)))
     emit(UserCommandStarted(CALL_ID, clean(command)))
     outcome: CallOutcome
     try:
-        agent.auth.learn(await in_worker(look, cancelled))
+        agent.auth.gate.learn(await in_worker(look, cancelled))
         result = await in_worker(partial(shell.run, arguments, math.inf, cancelled, live.write, merged=True), cancelled)
     except ToolError as error:
         outcome, report = "failed", str(error)
@@ -34,8 +34,8 @@ async def run_user_command(agent: Agent, emit: Listener, command: str) -> None:
             outcome, ending = "cancelled", "Stopped by the user."
         else:
             outcome, ending = ("failed", f"Exit code: {result.exit_code}") if result.exit_code else ("done", "")
-        agent.auth.learn(await in_worker(look, cancelled))  # the command may have written a secret file
-        output = agent.auth.known().mask_output(output_of(result, "Send the output to a file to keep it all."))
+        agent.auth.gate.learn(await in_worker(look, cancelled))  # the command may have written a secret file
+        output = agent.auth.gate.known().mask_output(output_of(result, "Send the output to a file to keep it all."))
         report = "\n".join(filter(None, (ending, output))) or "(no output)"
     ran = UserCommand(clean(command), outcome, clean(report))
     emit(CallFinished(CALL_ID, outcome, ran.output))

@@ -5,22 +5,17 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from pycoded.agent.active_model import ActiveModel
 from pycoded.agent.agent import Agent
-from pycoded.agent.events import Event, Level, Listener, Status
-from pycoded.agent.permissions.policy import ExecutionPolicy
-from pycoded.agent.prompts import PromptBuilder
+from pycoded.agent.events import Event, Level, Listener, Notice, Status
 from pycoded.agent.session import Session, UserReviewer
+from pycoded.app.build import build_agent, build_core
 from pycoded.app.commands import CORE_COMMANDS
 from pycoded.app.commands.context import CommandContext
-from pycoded.app.direct import open_project
 from pycoded.app.listener import StateListener
 from pycoded.app.questions import ask_consent
 from pycoded.app.state import State
 from pycoded.auth.manager import AuthManager
-from pycoded.bridges.factory import BridgeFactory
-from pycoded.codemode.interpreter import Interpreter
-from pycoded.codemode.tool import brief_description, execute_code_tool
+from pycoded.codemode.tool import brief_description
 from pycoded.extensions.commands import CommandCatalog, CommandHandler, CommandSource
 from pycoded.extensions.loader import Extensions
 from pycoded.extensions.markdown_commands import MarkdownCommands
@@ -32,8 +27,6 @@ from pycoded.plugins import REGISTERED
 from pycoded.store.conversations import Conversations
 from pycoded.tools.assistant import ASSISTANT_TOOLS
 from pycoded.tools.programs import program_tools
-from pycoded.tools.registry import Registry
-from pycoded.workspace.workspace import Workspace
 
 
 class Broadcast:
@@ -88,30 +81,32 @@ def assemble(
 ) -> Assistant:
     state = State(Status(model, auth.label(model.provider)))
     emit = Broadcast()
-    project, rules = open_project(root, auth, auth.command_environment(model.provider, pass_env), emit)
-    workspace = Workspace(project)
-    reviewer = UserReviewer(emit)
-    interpreter, in_programs = Interpreter(), program_tools(allow_shell=True)
-    execute_code = execute_code_tool(interpreter, brief_description(in_programs))
-    registry = Registry((*ASSISTANT_TOOLS, execute_code, *in_programs))
-    policy = ExecutionPolicy(registry, reviewer, emit, rules)
-    factory, skills = BridgeFactory(auth), SkillCatalog(workspace.root)
-    saved = Conversations(workspace.root, auth.clean, lambda text: state.notify(text, "warning"))
-    prompts = PromptBuilder(workspace.root, auth.clean, skills)
-    agent = Agent(ActiveModel(factory, model), auth, workspace, policy, prompts, emit, saved.new)
-    session = Session(agent, reviewer, emit, interpreter.close)
+    reviewer, in_programs = UserReviewer(emit), program_tools(allow_shell=True)
+    core = build_core(
+        root,
+        auth,
+        auth.command_environment(model.provider, pass_env),
+        (*ASSISTANT_TOOLS, *in_programs),
+        listener=emit,
+        reviewer=reviewer,
+        about_programs=brief_description(in_programs),
+    )
+    project, workspace, saved = core.project, core.calls.workspace, core.conversations
+    skills = SkillCatalog(workspace.root)
+    agent = build_agent(core, model, skills=skills)
+    session = Session(agent, reviewer, core.calls.emit, core.close_tools)
     emit.subscribe(StateListener(state, session.send_async))
 
-    def notify_masked(text: str, level: Level) -> None:
-        state.notify(auth.clean(text), level)
+    def notify(text: str, level: Level) -> None:
+        core.calls.emit(Notice(text, level))
 
     catalog = CommandCatalog()
     ui = Ui(session, catalog, lambda: state.draft, state.redraw, partial(ask_consent, state), project, auth)
-    plugins = PluginHost(workspace.root, registry, notify_masked, session.spawn, ui)
+    plugins = PluginHost(workspace.root, core.registry, notify, session.spawn, ui)
     markdown = MarkdownCommands(workspace.root, catalog, state.notify, session.send_async)
     extensions = Extensions(markdown, skills, state.notify, lambda: plugins.load(REGISTERED, installed_plugins))
-    commands = CommandHandler(catalog, notify_masked, extensions.load, session.spawn)
-    context = CommandContext(state, session, agent, workspace, saved, catalog, auth, factory, extensions)
+    commands = CommandHandler(catalog, notify, extensions.load, session.spawn)
+    context = CommandContext(state, session, agent, workspace, saved, catalog, auth, core.bridges, extensions)
     catalog.replace(CommandSource.CORE, (each.bound_to(context) for each in CORE_COMMANDS))
 
     async def load_extensions() -> None:

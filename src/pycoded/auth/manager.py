@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection
-from dataclasses import replace
 
 import msgspec
 
@@ -11,7 +10,7 @@ from pycoded.auth.providers import OTHER_PROVIDERS, PROVIDERS, is_sendable, key_
 from pycoded.auth.tokens import ChatGptTokens
 from pycoded.config import UserConfig
 from pycoded.errors import LoginError
-from pycoded.masking import Credentials, encodable, long_enough
+from pycoded.masking import Gate
 from pycoded.models.model import LOCAL
 
 _SECRET_FIELDS = ("key", "access_token", "refresh_token", "id_token")
@@ -23,10 +22,9 @@ class AuthManager:
         self.config = config
         self._server = server
         self._tokens = ChatGptTokens(config)
-        self._secrets = {value.strip() for name, value in os.environ.items() if name.endswith("_API_KEY")}
-        self._found = Credentials()
-        if server and server.key:
-            self._secrets.add(server.key)
+        self.gate = Gate(self._stored_secrets)
+        self.gate.hide(value.strip() for name, value in os.environ.items() if name.endswith("_API_KEY"))
+        self.gate.hide([server.key] if server and server.key else [])
 
     def login(self, provider: str) -> Login:
         if provider == LOCAL and self._server:
@@ -74,31 +72,18 @@ class AuthManager:
             self._server = None
 
     def remove(self, provider: str) -> None:
-        self.known()  # a credential stays masked after it is removed
+        self.gate.known()  # a credential stays masked after it is removed
         self.config.set_provider(provider, None)
-
-    def clean(self, text: str) -> str:
-        """Make outside text fit for history and logs: encodable, and free of every credential seen so far."""
-        return self.known().mask(encodable(text))
-
-    def hide(self, secrets: set[str]) -> None:
-        self._secrets.update(secrets)
-
-    def learn(self, found: Credentials) -> None:
-        self._found = Credentials.joined([self._found, found])
-
-    def known(self) -> Credentials:
-        """Every credential seen so far."""
-        entries = (*self.config.providers.values(), *map(msgspec.structs.asdict, self._tokens.unsaved.values()))
-        stored = (entry.get(field) for entry in entries for field in _SECRET_FIELDS)
-        self.hide({value.strip() for value in stored if isinstance(value, str)})
-        own = long_enough(self._secrets.copy())  # another thread may add to it
-        return replace(self._found, values=self._found.values | own)
 
     def command_environment(self, provider: str, passed: Collection[str]) -> dict[str, str]:
         """The user's environment, less the keys of `provider` and the other providers, unless `passed`."""
         hidden = {key_variable(name) for name in (provider, *PROVIDERS, *OTHER_PROVIDERS)}.difference(passed)
         return {name: value for name, value in os.environ.items() if name not in hidden}
+
+    def _stored_secrets(self) -> list[str]:
+        entries = (*self.config.providers.values(), *map(msgspec.structs.asdict, self._tokens.unsaved.values()))
+        stored = (entry.get(field) for entry in entries for field in _SECRET_FIELDS)
+        return [value.strip() for value in stored if isinstance(value, str)]
 
 
 def _key_login(key: str, place: str) -> KeyLogin:

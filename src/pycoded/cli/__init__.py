@@ -96,10 +96,10 @@ def main() -> int:
 def _logged(error: Exception) -> str:
     from pycoded.auth.manager import AuthManager
     from pycoded.config import UserConfig
-    from pycoded.crash_log import report_crash
+    from pycoded.crash_log import explain
 
     try:
-        return report_crash(error, AuthManager(UserConfig()).clean)
+        return explain(error, AuthManager(UserConfig()).gate)
     except Exception:  # the keys are unknown, so no detail is safe to show
         return f"Unexpected error: {type(error).__name__}"
 

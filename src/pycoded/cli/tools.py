@@ -9,25 +9,25 @@ import os
 import shlex
 import signal
 import sys
-from collections.abc import Callable, Coroutine, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import Coroutine, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pycoded import __version__
-from pycoded.agent.calls.review import OpenCall
-from pycoded.agent.workers import stop_if_cancelled
-from pycoded.app.direct import direct_runner, workspace_root
+from pycoded.agent.calls.results import describe_failure
+from pycoded.app.build import Core, build_core, project_root
 from pycoded.auth.manager import AuthManager
 from pycoded.codemode.prompt import descriptor, signature
 from pycoded.config import UserConfig, user_tools_file
 from pycoded.errors import ToolError
-from pycoded.masking import each_text, mask
+from pycoded.masking import each_text
 from pycoded.messages import Json
 from pycoded.terminal_text import printable
 from pycoded.tools.programs import program_tools
 from pycoded.tools.programs.commands import run_command
 from pycoded.tools.tool import PROGRAM_PREFIX, Reach, Tool
+from pycoded.workspace.process.shell import allowed_environment
 
 MAX_INPUT_BYTES = 64 * 1024 * 1024
 _UNREADABLE = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
@@ -55,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(options: argparse.Namespace) -> int:
     gc.freeze()
     gc.enable()
-    root, tools = workspace_root(options.workspace), program_tools(options.allow_shell)
+    root, tools = project_root(options.workspace), program_tools(options.allow_shell)
     if options.action == "manual":
         return _print(json.dumps(utcp_manual(tools, root), indent=2))
     try:
@@ -64,7 +64,7 @@ def main(options: argparse.Namespace) -> int:
     except ToolError as error:
         return _print(json.dumps({"error": str(error)}, ensure_ascii=False)) or 1
     try:
-        return asyncio.run(_until_signalled((_list if options.action == "list" else _call)(options, tools, root)))
+        return asyncio.run(_until_signalled(_act(options, tools, root)))
     except asyncio.CancelledError:
         raise KeyboardInterrupt from None
 
@@ -76,49 +76,55 @@ async def _until_signalled(work: Coroutine[Any, Any, int]) -> int:
     return await task
 
 
-async def _list(options: argparse.Namespace, tools: Sequence[Tool], root: Path) -> int:
-    problems: list[str] = []
-    secrets: set[str] = set()
-    async with _external_tools(options, root, secrets.update, problems) as external:
-        text = "\n".join(f"{signature(tool)}\n    {tool.description}" for tool in (*tools, *external))
-    _warn([mask(problem, secrets) for problem in problems])
-    return _print(printable(mask(text, secrets))) or int(bool(problems))
+async def _act(options: argparse.Namespace, tools: Sequence[Tool], root: Path) -> int:
+    """Each call is a process of its own, which remembers no read, so an edit needs none."""
+    core = build_core(root, AuthManager(UserConfig()), allowed_environment(()), tools, requires_reads=False)
+    _warn(core.project.notices)
+    try:
+        return await (_list if options.action == "list" else _call)(options, core)
+    finally:
+        core.project.close()
+        await core.close_tools()
 
 
-async def _call(options: argparse.Namespace, tools: Sequence[Tool], root: Path) -> int:
-    auth, name = AuthManager(UserConfig()), options.name if "." in options.name else PROGRAM_PREFIX + options.name
-    problems: list[str] = []
-    async with _external_tools(options, root, auth.hide, problems, name.partition(".")[0]) as external:
-        runner, workspace = direct_runner((*tools, *external), root, auth)
-        _warn(workspace.project.notices)
-        try:
-            if name == run_command.name and not options.allow_shell:
-                raise ToolError(f"{name} needs --allow-shell.")
-            if problems and not external:
-                raise ToolError("\n".join(problems))
-            tool = runner.policy.find_tool(name, Reach.PROGRAM)
-            result = await runner.invoke(OpenCall(name), tool, options.given | named_arguments(tool, options.arg))
-            stop_if_cancelled(runner.cancelled)
-        except Exception as error:
-            result = {"error": runner.results.explain(error)}
-        finally:
-            workspace.project.close()
+async def _list(options: argparse.Namespace, core: Core) -> int:
+    problems, mask = await _connect(options, core), core.auth.gate.mask
+    tools = core.calls.policy.allowed_tools(Reach.PROGRAM)
+    _warn([mask(problem) for problem in problems])
+    text = "\n".join(f"{signature(tool)}\n    {tool.description}" for tool in tools)
+    return _print(printable(mask(text))) or int(bool(problems))
+
+
+async def _call(options: argparse.Namespace, core: Core) -> int:
+    gate, name = core.auth.gate, options.name if "." in options.name else PROGRAM_PREFIX + options.name
+    problems = await _connect(options, core, name.partition(".")[0])
+    try:
+        if name == run_command.name and not options.allow_shell:
+            raise ToolError(f"{name} needs --allow-shell.")
+        if problems and not any(tool.source for tool in core.registry):
+            raise ToolError("\n".join(problems))
+        tool = core.calls.policy.find_tool(name, Reach.PROGRAM)
+        result = await core.calls.call(name, options.given | named_arguments(tool, options.arg))
+    except Exception as error:
+        result = {"error": describe_failure(error, gate)}
     has_failed = isinstance(result, dict) and "error" in result
-    return _print(json.dumps(each_text(result, auth.clean), ensure_ascii=sys.stdout.isatty())) or int(has_failed)
+    return _print(json.dumps(each_text(result, gate.mask), ensure_ascii=sys.stdout.isatty())) or int(has_failed)
 
 
-def _external_tools(
-    options: argparse.Namespace, root: Path, hide: Callable[[set[str]], None], problems: list[str], only: str = ""
-) -> AbstractAsyncContextManager[list[Tool]]:
-    """Those of the named files and the user's own. A call starts `only` the source that it needs."""
+async def _connect(options: argparse.Namespace, core: Core, only: str = "") -> list[str]:
+    """Start the sources of the named files and the user's own, or `only` the one that a call needs.
+
+    Return what is wrong with them.
+    """
+    problems: list[str] = []
     files = [*options.tools, *filter(os.path.lexists, [user_tools_file()])]
-    if not files or f"{only}." == PROGRAM_PREFIX:
-        return nullcontext([])
-    from pycoded.external.unattended import connected, read_files
+    if files and f"{only}." != PROGRAM_PREFIX:
+        from pycoded.external.unattended import read_files
 
-    declared = read_files(files, root)
-    declared.sources = [source for source in declared.sources if only in ("", source.name)]
-    return connected(declared, hide, problems.extend)
+        declared = read_files(files, core.project.root)
+        sources = [source for source in declared.sources if only in ("", source.name)]
+        await core.connect(replace(declared, sources=sources), problems.extend)
+    return problems
 
 
 def _warn(lines: list[str]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from pycoded.cutting import start_of
+from pycoded.errors import OverBudgetError
 from pycoded.tools.tool import Toolbox
 
 DEFAULT_SECONDS = 60
@@ -17,10 +18,6 @@ MAX_HOST_CALLS = 10_000
 MAX_VALUE_BYTES = 1024 * 1024
 MAX_VALUE_ITEMS = 10_000
 MAX_VALUE_DEPTH = 64
-
-
-class OverBudgetError(Exception):
-    """Its text is for the model."""
 
 
 class Budget:

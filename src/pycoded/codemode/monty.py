@@ -10,12 +10,12 @@ import pydantic_monty as monty
 
 from pycoded.codemode.advice import explain
 from pycoded.codemode.generators import PRELUDE, EagerGeneratorError, stopping_early
-from pycoded.codemode.limits import MAX_HOST_CALLS, MAX_MEMORY_BYTES, Budget, OverBudgetError
+from pycoded.codemode.limits import MAX_HOST_CALLS, MAX_MEMORY_BYTES, Budget
 from pycoded.codemode.module import FUNCTIONS, CodemodeModule, MisuseError
 from pycoded.codemode.prompt import interfaces_text
 from pycoded.codemode.source import returning_last_value
 from pycoded.codemode.values import BadValueError, as_json
-from pycoded.errors import ProgramError, ToolError
+from pycoded.errors import OverBudgetError, ProgramError, ToolError
 from pycoded.tools.tool import PROGRAM_MODULE, PROGRAM_PREFIX, Toolbox
 
 NOTE = "Calls that finished may have taken effect: check the files before you retry."

@@ -1,11 +1,9 @@
 """The options of `pycoded run`."""
 
 import math
-import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable
-from pathlib import Path
 
 from pycoded.errors import PycodedError
 from pycoded.models.model import DEFAULT_MODELS, OPENROUTER
@@ -40,10 +38,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> int:
-    root, task = _root(options.workspace), _task(options.task)
+    from pycoded.app.build import project_root
     from pycoded.headless.run import run_task
 
-    return run_task(task, root, options)
+    root = project_root(options.workspace)
+    return run_task(_task(options.task), root, options)
 
 
 def _positive(kind: type) -> Callable[[str], float]:
@@ -53,19 +52,10 @@ def _positive(kind: type) -> Callable[[str], float]:
         except ValueError:
             number = 0
         if not 0 < number < math.inf:
-            raise ArgumentTypeError(f"{text!r} is not a positive {'whole ' * (kind is int)}number")
+            raise ArgumentTypeError(f"{text!r} is not a positive {'whole number' if kind is int else 'number'}")
         return number
 
     return parse
-
-
-def _root(directory: str) -> Path:
-    try:
-        root = Path(os.path.realpath(os.path.expanduser(directory), strict=True))
-        os.scandir(root).close()
-    except OSError as error:
-        raise PycodedError(f"cannot open the workspace {directory!r}: {error.strerror}.") from None
-    return root
 
 
 def _task(given: str) -> str:

@@ -1,4 +1,4 @@
-"""The rules of an unattended exchange, and the two forms that a reply can take."""
+"""The rules of an unattended exchange: the two forms that a reply can take, and when a report is too early."""
 
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 from msgspec import structs
 
 from pycoded.agent.events import Listener, Notice
+from pycoded.agent.lifecycle import Comment, Hook
 from pycoded.agent.requests import ReplyProtocol
 from pycoded.bridges.bridge import Request
 from pycoded.codemode.tool import EXECUTE_CODE
 from pycoded.errors import PycodedError
+from pycoded.headless.records import RunRecorder
 from pycoded.headless.replies import BadReplyError, as_call, parse_reply, programs_of, write_reply
 from pycoded.messages import AssistantMessage, Completed, Message, ToolResult, UserMessage
+from pycoded.workspace.workspace import Workspace
 
 MAX_BAD_REPLIES = 3
 ADVISED_CHARACTERS_PER_TOKEN = 1.5  # well under the usual 3 or 4, since thinking counts against the limit too
@@ -72,19 +75,16 @@ def _as_plain_text(message: Message) -> Message:
 class UnattendedProtocol(ReplyProtocol):
     form: Fences | FunctionCalls
     check_program: Callable[[str], Awaitable[str | None]]
-    completion_problem: Callable[[], str | None]
     emit: Listener
-    clean: Callable[[str], str]
     max_turns: int
     max_tokens: int
     request_seconds: float | None = None
     turns: int = 0
-    report: str | None = None  # the model's last word, even if it failed the completion check
+    when_too_long = "Send less"
 
     def __post_init__(self) -> None:
         self._feedback: UserMessage | None = None
         self._bad_replies: list[str] = []  # why each was dropped, since the last good one
-        self._has_objected = False
 
     def prepare(self, request: Request) -> Request:
         if self.turns == self.max_turns:
@@ -103,23 +103,10 @@ class UnattendedProtocol(ReplyProtocol):
         try:
             reply = await self._validate(completed)
         except BadReplyError as error:
-            self._reject(self.clean(str(error)).rstrip("."), was_cut=completed.stop == "length")
+            self._reject(str(error).rstrip("."), was_cut=completed.stop == "length")
             return None
         self._feedback, self._bad_replies = None, []
         return Completed(reply)
-
-    def object_to(self, final: AssistantMessage) -> str | None:
-        self.report = self.clean(final.text.strip())
-        if not (problem := self.completion_problem()):
-            return None
-        if self._has_objected or self.turns == self.max_turns:
-            raise PycodedError(
-                f"The completion check failed. {problem}\nFor a task that needs no edit, pass --no-require-changes.\n"
-                f"The model's report: {self.report}"
-            )
-        self._has_objected, self.report = True, None
-        self.emit(Notice(f"The report came too early. {problem}", "warning"))
-        return f"The task is not done. {problem} Continue it. If no change is justified, invent none: say so."
 
     async def _validate(self, completed: Completed) -> AssistantMessage:
         if completed.stop == "length":
@@ -140,3 +127,27 @@ class UnattendedProtocol(ReplyProtocol):
             size = self.max_tokens * ADVISED_CHARACTERS_PER_TOKEN
             feedback += f" Keep the whole reply under about {size:,.0f} characters."
         self._feedback = UserMessage(feedback, is_note=True)
+
+
+class CompletionCheck(Hook):
+    """Keeps the final report. If changes are required, one that comes before them is sent back, once."""
+
+    def __init__(self, recorder: RunRecorder, *, requires_changes: bool) -> None:
+        self.report: str | None = None  # the model's last word, even if it failed the check
+        self._recorder = recorder
+        self._requires_changes = requires_changes
+        self._has_objected = False
+
+    async def before_stop(self, workspace: Workspace, final_text: str) -> Comment | None:
+        self.report = final_text.strip()
+        if not (self._requires_changes and (problem := workspace.record.completion_problem())):
+            return None
+        if self._has_objected or self._recorder.is_last_turn:
+            raise PycodedError(
+                f"The completion check failed. {problem}\nFor a task that needs no edit, pass --no-require-changes.\n"
+                f"The model's report: {self.report}"
+            )
+        self._has_objected, self.report = True, None
+        self._recorder(Notice(f"The report came too early. {problem}", "warning"))
+        advice = "Continue it. If no change is justified, invent none: say so."
+        return Comment(f"The task is not done. {problem} {advice}", is_veto=True)

@@ -84,7 +84,7 @@ class ExternalSources:
                     self._context.notify(f"The answer holds for this run only. {error}", "warning")
 
     def _start(self, source: Declaration) -> None:
-        self._ui.auth.hide(secret_values(source))
+        self._ui.auth.gate.hide(secret_values(source))
         connection = self._connections[source.name] = SourceConnection(source, self._publish)
         connection.start()
 

@@ -1,6 +1,7 @@
 """The saved conversations of one project."""
 
 import os
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 from pycoded.agent.conversation import Conversation
 from pycoded.errors import PycodedError
-from pycoded.masking import encodable
+from pycoded.masking import Gate
 from pycoded.store.log import MAX_HEADER_BYTES, FileLog, read_header, read_records
 from pycoded.workspace.identity import stored_at
 
@@ -22,18 +23,15 @@ class SavedConversation(NamedTuple):
 
 
 class Conversations:
-    def __init__(
-        self, root: Path, clean: Callable[[str], str] = encodable, warn: Callable[[str], None] = lambda text: None
-    ) -> None:
-        """`clean` masks what is saved, and `warn` is told when saving fails or moves to a copy."""
+    def __init__(self, root: Path, gate: Gate | None = None, warn: Callable[[str], None] = lambda text: None) -> None:
+        """`warn` is told when saving fails or moves to a copy."""
         self._directory = stored_at("conversations", root.resolve())
-        self._clean = clean
+        self._gate = gate or Gate()
         self._warn = warn
 
     def new(self) -> Conversation:
-        conversation = Conversation()
-        conversation.log = FileLog(self._path(conversation.id), self._clean, self._warn)
-        return conversation
+        name = str(uuid.uuid4())
+        return Conversation((), name, gate=self._gate, log=FileLog(self._path(name), self._gate, self._warn))
 
     def listing(self) -> list[SavedConversation]:
         """Newest first. Only each file's header is read."""
@@ -88,8 +86,7 @@ class Conversations:
         except OSError as error:
             raise PycodedError(f"Cannot read {path}: {error.strerror}.") from None
         records, damaged = read_records(data, path)
-        conversation = Conversation(records, name)
-        conversation.log = FileLog(path, self._clean, self._warn, data)
-        if damaged:
-            conversation.damage = f"Skipped {damaged} damaged line{'s' * (damaged > 1)} of {path}. The rest is loaded."
-        return conversation
+        lines = "1 damaged line" if damaged == 1 else f"{damaged} damaged lines"
+        damage = f"Skipped {lines} of {path}. The rest is loaded." if damaged else None
+        log = FileLog(path, self._gate, self._warn, data)
+        return Conversation(records, name, gate=self._gate, log=log, damage=damage)

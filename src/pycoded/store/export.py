@@ -1,20 +1,19 @@
 """A conversation as a Markdown file."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from threading import Event
 
+from pycoded.agent.conversation import Conversation
 from pycoded.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from pycoded.workspace.cancellation import stop_if
 from pycoded.workspace.edit.writing import write_new_file
 from pycoded.workspace.workspace import Workspace
 
 
-def export(
-    messages: Sequence[Message], workspace: Workspace, name: str, clean: Callable[[str], str], cancelled: Event
-) -> str:
+def export(conversation: Conversation, workspace: Workspace, name: str, cancelled: Event) -> str:
     """Write a new file inside the root, and return its path."""
-    text = clean("\n\n".join(["# Conversation", *_blocks(messages)]) + "\n")
+    text = conversation.gate.mask("\n\n".join(["# Conversation", *_blocks(conversation.transcript)]) + "\n")
     stop_if(cancelled)
     return write_new_file(workspace.pipeline, name, text, "/export")
 

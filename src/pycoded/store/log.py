@@ -17,6 +17,7 @@ from msgspec import Struct, structs
 from pycoded.agent.conversation import ConversationRecord, Said
 from pycoded.errors import PycodedError
 from pycoded.file_io import open_locked
+from pycoded.masking import Gate
 from pycoded.messages import AssistantMessage, CallOutcome, Json, ToolCall, ToolResult, UserCommand, UserMessage
 
 VERSION = 1
@@ -40,8 +41,8 @@ def header_line(first_message: str) -> bytes:
 class LineWriter:
     """Masks what the user and the model wrote. Results and summaries are clean when they enter history."""
 
-    def __init__(self, clean: Callable[[str], str]) -> None:
-        self._clean = clean
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
         self._has_masked = False  # providers refuse signed thinking once anything up to it has changed
 
     def line(self, record: ConversationRecord) -> bytes:
@@ -55,9 +56,11 @@ class LineWriter:
     def _mask_message(self, message: UserMessage) -> UserMessage:
         text, ran = self._mask(message.text), message.ran
         if ran:
-            command, output = self._clean(ran.command), self._clean(ran.output)
+            command, output = self._gate.mask(ran.command), self._gate.mask(ran.output)
             ran = UserCommand(command, ran.outcome, "" if output == _output_in(text, command) else output)
-        return structs.replace(message, text=text, ran=ran, attached=message.attached and self._clean(message.attached))
+        return structs.replace(
+            message, text=text, ran=ran, attached=message.attached and self._gate.mask(message.attached)
+        )
 
     def _mask_reply(self, reply: AssistantMessage) -> AssistantMessage:
         mask = self._mask
@@ -66,10 +69,10 @@ class LineWriter:
         if reply.replay:
             mask(json.dumps(reply.replay.data, ensure_ascii=False))
         replay = None if self._has_masked else reply.replay
-        return AssistantMessage(text, reasoning, calls, replay, changed=tuple(map(self._clean, reply.changed)))
+        return AssistantMessage(text, reasoning, calls, replay, changed=tuple(map(self._gate.mask, reply.changed)))
 
     def _mask(self, text: str) -> str:
-        cleaned = text and self._clean(text)
+        cleaned = text and self._gate.mask(text)
         self._has_masked |= cleaned != text
         return cleaned
 
@@ -156,13 +159,11 @@ def _unsigned(record: ConversationRecord) -> ConversationRecord:
 
 
 class FileLog:
-    def __init__(
-        self, path: Path, clean: Callable[[str], str], warn: Callable[[str], None], loaded: bytes = b""
-    ) -> None:
+    def __init__(self, path: Path, gate: Gate, warn: Callable[[str], None], loaded: bytes = b"") -> None:
         """`loaded` is what the file held when it was read. Nothing is opened or locked until there is more."""
         self._path = path
-        self._clean = clean
-        self._writer = LineWriter(clean)
+        self._gate = gate
+        self._writer = LineWriter(gate)
         self._warn = warn
         self._loaded = loaded
         self._has_begun = bool(loaded)
@@ -176,7 +177,7 @@ class FileLog:
         self._unsaved += self._writer.line(record)
         match record:
             case Said(UserMessage(text, is_note=False)) if not self._has_begun:
-                self._unsaved[:0] = header_line(self._clean(text))
+                self._unsaved[:0] = header_line(self._gate.mask(text))
                 self._has_begun = True
         self._save()
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pycoded.app.assistant import assemble
 from pycoded.auth.manager import AuthManager
-from pycoded.crash_log import report_crash
+from pycoded.crash_log import explain
 from pycoded.errors import PycodedError
 from pycoded.models.model import Model
 from pycoded.terminal_text import printable
@@ -48,5 +48,5 @@ def run_assistant(root: Path, auth: AuthManager, model: Model, pass_env: Sequenc
     finally:
         session.close()
     if crash:
-        raise PycodedError(printable(report_crash(crash, auth.clean)).replace("\n", " "))
+        raise PycodedError(printable(explain(crash, auth.gate)).replace("\n", " "))
     return app.return_code or 0

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 import pytest
 from support.chat import NO, YES
+from support.external import text_source, write_tools
 from support.headless import DONE, program
 from support.installed import COMMAND
 from support.server import Call, Reply
 
 from pycoded import plugins
+from pycoded.agent.permissions.approval import RuntimeMode
 from pycoded.agent.permissions.rules import Rule
 from pycoded.client import CodeModeClient
 from pycoded.config import UserConfig
@@ -204,3 +206,54 @@ def test_plan_mode_does_not_offer_a_safe_tool_that_declares_a_change(with_plugin
     chat.say("/plan on")
     assert "not available in plan mode" in turn(chat, server, Call("deploy", {"command": ""}))
     assert turn(chat, server, Call("send", {"uploads": [], "logs": []})) == "sent"
+
+
+@pytest.mark.parametrize("caller", ["screen", "run", "tools", "client", "client's program", "client with no workspace"])
+def test_a_denied_external_tool_is_refused_to_every_caller(
+    caller, rules, open_chat, run, server, project, home, monkeypatch
+):
+    source = text_source("demo", {"hi": {"type": "object"}})
+    own_file, code = write_tools(home / ".ruby_coded/tools.yaml", templates=[source]), "codemode.call_tool('demo.hi')"
+    rules("deny tool demo.*")
+    monkeypatch.chdir(project)
+
+    async def from_client():
+        async with await CodeModeClient.create([source], workspace=None if "no" in caller else project) as client:
+            try:
+                return await (client.call_tool_chain(code) if "program" in caller else client.call_tool("demo.hi"))
+            except ToolError as error:
+                return error
+
+    if caller == "screen":
+        chat = open_chat()
+        chat.send("/tools reload")
+        chat.wait_for_notice("demo: ready")
+        told = turn(chat, server, Call("execute_code", {"code": code}))
+    elif caller == "run":
+        server.script(program(code), DONE)
+        told = run("--tools", own_file, "--no-require-changes", "--json", "--quiet").steps
+    elif caller == "tools":
+        told = subprocess.run([COMMAND, "tools", "call", "demo.hi"], capture_output=True, text=True).stdout
+    else:
+        told = asyncio.run(from_client())
+    assert "`deny tool demo.*` forbids" in str(told)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        Call("run_command", {"command": "touch made"}),
+        Call("write_file", {"path": "made", "content": "x"}),
+        Call("execute_code", {"code": "codemode.call_tool('workspace.write_file', path='made', content='x')"}),
+        Call("execute_code", {"code": "codemode.call_tool('workspace.run_command', command='touch made')"}),
+    ],
+)
+def test_what_is_approved_after_a_switch_to_plan_mode_does_not_happen(chat, server, project, call):
+    server.script(Reply(calls=[call]), DONE)
+    chat.send("go")
+    approval = chat.next_approval()
+    chat.session.set_mode(RuntimeMode.PLAN)
+    chat.session.decide(approval, YES)
+    chat.finish()
+    assert "not available in plan mode" in server.requests[-1].results[-1]
+    assert not (project / "made").exists()

@@ -1,15 +1,19 @@
 """Collects exactly one result for each call of a reply, in the form that the model gets."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import structs
+
 from pycoded.agent.events import CallFinished, CallOutcome, Listener
-from pycoded.crash_log import report_crash
+from pycoded.crash_log import explain
 from pycoded.cutting import start_of
-from pycoded.errors import PycodedError
+from pycoded.masking import Gate
 from pycoded.messages import Json, ToolCall, ToolResult
-from pycoded.workspace.edit.changes import ChangeSet, Hunk
+from pycoded.tools.tool import Tool
+from pycoded.workspace.edit.changes import ChangeSet, FileChange, Hunk
 from pycoded.workspace.edit.selection import Item, Part, items_of
 
 MAX_RESULT_BYTES = 32 * 1024
@@ -20,40 +24,62 @@ EXCERPTS = 12  # in one review
 LISTED_HUNKS = 40  # for one file
 
 
+@dataclass(eq=False)
+class OpenCall:
+    """A call, or a whole program, that has no recorded result yet."""
+
+    id: str
+    has_begun: bool = False
+    was_approved: bool = False  # by the user; of a program's several answers, the last counts
+    steps: int = 0  # the calls that a program has made
+    result: str | None = None  # None while it runs
+    staged: dict[str, Tool] = field(default_factory=dict)  # by path
+    written: list[FileChange] = field(default_factory=list)
+    comments: list[str] = field(default_factory=list)  # from hooks
+
+
 class Results:
-    def __init__(self, calls: Sequence[ToolCall], clean: Callable[[str], str], emit: Listener) -> None:
+    def __init__(self, calls: Sequence[ToolCall], gate: Gate, emit: Listener, *, counts_lines: bool) -> None:
+        """Counting changed lines takes a diff, which is free only where one was made for review."""
         self._calls = calls
-        self._clean = clean
+        self._gate = gate
         self._emit = emit
+        self._counts_lines = counts_lines
         self._results: dict[str, ToolResult] = {}
 
-    def record(
-        self,
-        call_id: str,
-        outcome: CallOutcome,
-        text: str,
-        changes: ChangeSet = ChangeSet(),
-        details: Json | None = None,
-    ) -> None:
-        text = _cut(self._clean(text))
-        is_error = outcome != "done"
-        further = {name: _cut(self._clean(value)) for name, value in (details or {}).items() if value}
+    def record(self, call: OpenCall, outcome: CallOutcome, text: str, details: Json | None = None) -> None:
+        mask, changes, is_error = self._gate.mask, ChangeSet.net(call.written), outcome != "done"
+        text = "\n".join(_cut(mask(part)) for part in (text, *call.comments))
+        further = {name: _cut(mask(value)) for name, value in (details or {}).items() if value}
         sent = as_text({"error": text, **further}) if is_error else text or "(no output)"
-        self._results[call_id] = ToolResult(call_id, sent, is_error, outcome)
-        self._emit(CallFinished(call_id, outcome, "\n".join([text, *further.values()]), changes))
+        shown = "\n".join([text, *further.values()])
+        self._results[call.id] = ToolResult(
+            call.id,
+            sent,
+            is_error,
+            outcome,
+            shown=None if shown == sent else shown,
+            was_approved=call.was_approved,
+            steps=call.steps,
+            changed_lines=changes.line_counts() if self._counts_lines else None,
+        )
+        self._emit(CallFinished(call.id, outcome, shown, changes))
 
-    def explain(self, error: Exception) -> str:
-        if isinstance(error, OSError):
-            return f"Filesystem error: {error}"
-        return str(error) if isinstance(error, PycodedError) else report_crash(error, self._clean)
+    def describe_failure(self, error: Exception) -> str:
+        return describe_failure(error, self._gate)
 
     def answer_the_rest(self, text: str) -> None:
         for call in self._calls:
             if call.id not in self._results:
-                self.record(call.id, "cancelled", text)
+                self.record(OpenCall(call.id), "cancelled", text)
+                self._results[call.id] = structs.replace(self._results[call.id], was_started=False)
 
     def in_order(self) -> list[ToolResult]:
         return [self._results[call.id] for call in self._calls]
+
+
+def describe_failure(error: Exception, gate: Gate) -> str:
+    return gate.mask(f"Filesystem error: {error}") if isinstance(error, OSError) else explain(error, gate)
 
 
 def as_text(value: Any) -> str:

@@ -1,19 +1,24 @@
-"""Holds back the results of calls that staged changes, until it is known what reached the disk."""
+"""The one write path: what calls have staged is reviewed as one ChangeSet, written, and told to the hooks.
+
+The result of a call that staged changes is held back until it is known what reached the disk.
+"""
 
 import threading
-from collections.abc import Container
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable, Sequence
 from functools import partial
+from operator import methodcaller
 
-from pycoded.agent.calls.results import Results, ReviewReport
+from pycoded.agent.calls.results import OpenCall, Results, ReviewReport
 from pycoded.agent.events import CallOutcome, Listener, Notice, Outcome
+from pycoded.agent.lifecycle import Hook, consult
 from pycoded.agent.permissions.approval import Approval, Decision
 from pycoded.agent.permissions.policy import ExecutionPolicy
+from pycoded.agent.permissions.verdict import Verdict
 from pycoded.agent.workers import in_worker, stop_if_cancelled
 from pycoded.errors import PycodedError
 from pycoded.messages import Json
 from pycoded.tools.tool import Risk, Tool
-from pycoded.workspace.edit.changes import ChangeSet, FileChange
+from pycoded.workspace.edit.changes import ChangeSet
 from pycoded.workspace.edit.selection import without
 from pycoded.workspace.workspace import Workspace
 
@@ -26,45 +31,37 @@ class StopCalls(BaseException):
         self.outcome = outcome  # None if the turn still goes on
 
 
-@dataclass(eq=False)
-class OpenCall:
-    """A call, or a whole program, that has no recorded result yet."""
-
-    id: str
-    has_begun: bool = False
-    result: str | None = None  # None while it runs
-    staged: dict[str, Tool] = field(default_factory=dict)  # by path
-    written: list[FileChange] = field(default_factory=list)
-
-
 class ChangeReview:
     def __init__(
         self,
         policy: ExecutionPolicy,
         workspace: Workspace,
+        hooks: Sequence[Hook],
         results: Results,
         emit: Listener,
         cancelled: threading.Event,
     ) -> None:
         self._policy = policy
         self._workspace = workspace
+        self._hooks = hooks
         self._results = results
         self._emit = emit
         self._cancelled = cancelled
         self._open: dict[str, OpenCall] = {}
+        self._steps_announced = len(workspace.record.steps)
+        self._is_vetoed = False
 
     def start(self, call_id: str) -> OpenCall:
         return self._open.setdefault(call_id, OpenCall(call_id))
 
     async def claim(self, call: OpenCall, tool: Tool) -> None:
-        """Tie what was just staged to this call. With nobody to review it, it is written at once."""
-        paths = self._workspace.staging.touched()
-        if self._policy.is_attended:
-            call.staged |= dict.fromkeys(paths, tool)
-        elif paths:
-            changes = self._workspace.staging.close()
-            await in_worker(partial(self._workspace.apply, changes), self._cancelled)
-            call.written += changes
+        """Tie what was just staged to this call. With no review to wait for, it is written at once."""
+        call.staged |= dict.fromkeys(self._workspace.staging.touched(), tool)
+        if call.staged and not self._policy.has_reviewer:
+            try:
+                call.written += (await self._write(self._workspace.staging.close(), [call]))[0]
+            finally:
+                call.staged = {}
 
     def finish(self, call: OpenCall, result: str) -> None:
         call.result = result
@@ -73,8 +70,8 @@ class ChangeReview:
 
     def fail(self, call: OpenCall, problem: str, details: Json) -> None:
         """A program that fails may have left its changes half made, so the open set goes with it."""
-        had_staged = bool(call.staged)
-        problem += "\nIts pending file changes were discarded." * had_staged
+        if had_staged := bool(call.staged):
+            problem += "\nIts pending file changes were discarded."
         self._record(call, "cancelled" if self._cancelled.is_set() else "failed", problem, details)
         if had_staged:
             self.discard("a later program failed")
@@ -86,64 +83,90 @@ class ChangeReview:
             self._record(call, "cancelled", f"{fate}: {why}.")
 
     async def close(self) -> None:
-        """Review the open set and apply it."""
+        """Review the open set, write it, and give the calls that staged it their results."""
         if not (calls := [call for call in self._open.values() if call.staged]):
             return
         changes = self._workspace.staging.close()
+        # Diffing is slow for a large change, and is cached: the screen must not be the one to do it.
+        await in_worker(lambda: [change.hunks for change in changes], self._cancelled)
+        stop_if_cancelled(self._cancelled)
         try:
-            decision = await self._review(changes, calls) if changes else Decision(approved=True)
-            applied = await in_worker(partial(self._apply, changes, decision), self._cancelled)
+            applied, decision = await self._write(changes, calls)
         except (PycodedError, OSError) as error:
             for call in calls:
-                self._record(call, "failed", self._results.explain(error))
+                self._record(call, "failed", self._results.describe_failure(error))
             stop_if_cancelled(self._cancelled)
             raise StopCalls("the file changes before it failed") from error
-        fates = ReviewReport(changes, applied, decision.rejected)
-        unclaimed = {change.path: change for change in applied}
-        for call in calls:
-            paths, call.staged = call.staged, {}
-            call.written += [unclaimed[path] for path in paths if path in unclaimed]
-            for path in paths.keys() - fates.partial:
-                unclaimed.pop(path, None)
-            if not fates.unmet.isdisjoint(paths):
-                # The call's own result describes, and may hash, content that was never written.
-                stopped = " The program was stopped." * (call.result is None)
-                heading = f"The user rejected some of the changes.{stopped}{_reason(decision)}"
-                self._record(call, "rejected", f"{heading}\n{fates.describe(paths)}", told=paths)
-            elif call.result is not None:
-                self._record(call, "done", call.result)
-        for path in fates.partial:
-            self._workspace.ledger.settle(path, None)
+        try:
+            await self.announce_writes(calls[-1])
+        finally:  # the files are written, even if a cancel comes while a hook runs
+            is_partly_rejected = self._answer(calls, changes, applied, decision)
         stop_if_cancelled(self._cancelled)
-        if fates.unmet:
+        if is_partly_rejected:
             raise StopCalls("the user rejected some of the changes before it")
 
-    async def ask(self, approval: Approval) -> Decision:
-        """Return only if it is approved, at least in part."""
-        decision = await self._policy.review(approval)
+    async def announce_writes(self, call: OpenCall) -> None:
+        """Tell the hooks what has changed on disk since they were last told. Their comments go to `call`."""
+        steps = self._workspace.record.steps
+        unannounced, self._steps_announced = steps[self._steps_announced :], len(steps)
+        for step in filter(lambda step: step.changes, unannounced):
+            if comment := await consult(self._hooks, methodcaller("after_write", self._workspace, step)):
+                call.comments.append(comment.text)
+                self._is_vetoed |= comment.is_veto
+
+    def stop_if_vetoed(self) -> None:
+        if self._is_vetoed:
+            raise StopCalls("a check of the changes before it failed")
+
+    async def ask(self, approval: Approval, tools: Iterable[Tool], verdict: Verdict) -> Decision:
+        """Return only if it is approved, at least in part, and the mode still allows its tools."""
+        calls = [self._open[call_id] for call_id in approval.call_ids if call_id in self._open]
+        is_asked = self._policy.will_ask(approval, verdict)
+        decision = await self._policy.review(approval, verdict)
+        for call in calls if is_asked else ():
+            call.was_approved = decision.approved
         if decision.approved:
+            for tool in tools:
+                self._policy.check_mode(tool)  # the mode may have changed during the wait
             return decision
         effect = "it was not written" if approval.changes else "it did not run"
-        reason = _reason(decision)
-        for call_id in approval.call_ids:
-            self._record(self._open[call_id], "rejected", f"The user rejected {approval.name}, so {effect}.{reason}")
+        for call in calls:
+            self._record(call, "rejected", f"The user rejected {approval.name}, so {effect}.{_reason(decision)}")
         if not decision.reason:
             self._emit(Notice(f"Rejected {approval.name}. Say what to do instead."))
         raise StopCalls(f"the user rejected {approval.name}", None if decision.reason else Outcome.REJECTED)
 
-    async def _review(self, changes: ChangeSet, calls: list[OpenCall]) -> Decision:
-        # Diffing is slow for a large change, and is cached: the screen must not be the one to do it.
-        await in_worker(lambda: [change.hunks for change in changes], self._cancelled)
-        stop_if_cancelled(self._cancelled)
+    async def _write(self, changes: ChangeSet, calls: Sequence[OpenCall]) -> tuple[ChangeSet, Decision]:
+        """Return the part that was written, and the decision on it."""
+        if not changes:
+            return changes, Decision(approved=True)
         tools = {tool.name: tool for call in calls for tool in call.staged.values()}
         risk = Risk.DANGEROUS if any(tool.risk is Risk.DANGEROUS for tool in tools.values()) else Risk.CONFIRM
         secrets = ", ".join(change.path for change in changes if self._workspace.project.secrets.is_secret(change.path))
-        warning = secrets and f"{secrets} may hold secrets."
-        call_ids = tuple(call.id for call in calls)
-        decision = await self.ask(Approval(call_ids, ", ".join(tools), risk, {}, changes, warning))
-        for tool in tools.values():
-            self._policy.check_mode(tool)  # the mode may have changed during the wait
-        return decision
+        warning = f"{secrets} may hold secrets." if secrets else ""
+        approval = Approval(tuple(call.id for call in calls), ", ".join(tools), risk, {}, changes, warning)
+        decision = await self.ask(approval, tools.values(), self._policy.judge_changes(changes))
+        return await in_worker(partial(self._apply, changes, decision), self._cancelled), decision
+
+    def _answer(self, calls: Sequence[OpenCall], changes: ChangeSet, applied: ChangeSet, decision: Decision) -> bool:
+        """Record the results that were held back. Return whether any change was rejected."""
+        report = ReviewReport(changes, applied, decision.rejected)
+        unclaimed = {change.path: change for change in applied}
+        for call in calls:
+            paths, call.staged = call.staged, {}
+            call.written += [unclaimed[path] for path in paths if path in unclaimed]
+            for path in paths.keys() - report.partial:
+                unclaimed.pop(path, None)
+            if not report.unmet.isdisjoint(paths):
+                # The call's own result describes, and may hash, content that was never written.
+                stopped = " The program was stopped." if call.result is None else ""
+                heading = f"The user rejected some of the changes.{stopped}{_reason(decision)}"
+                self._record(call, "rejected", f"{heading}\n{report.describe(paths)}", told=paths)
+            elif call.result is not None:
+                self._record(call, "done", call.result)
+        for path in report.partial:
+            self._workspace.ledger.settle(path, None)
+        return bool(report.unmet)
 
     def _apply(self, changes: ChangeSet, decision: Decision) -> ChangeSet:
         accepted = without(changes, decision.rejected) if decision.rejected else changes
@@ -155,10 +178,10 @@ class ChangeReview:
     ) -> None:
         """`told` holds the paths whose fate the text already gives."""
         del self._open[call.id]
-        written = ChangeSet.net(call.written)
-        if outcome != "done" and (paths := [change.path for change in written if change.path not in told]):
+        paths = [change.path for change in ChangeSet.net(call.written) if change.path not in told]
+        if outcome != "done" and paths:
             text += f"\nAlready written: {', '.join(paths)}."
-        self._results.record(call.id, outcome, text, written, details)
+        self._results.record(call, outcome, text, details)
 
 
 def _reason(decision: Decision) -> str:

@@ -1,48 +1,62 @@
-"""Runs the tool calls of one reply, those made by its programs included: check, ask, run."""
+"""The one path that every tool call takes, from a model, a program, a shell or Python: check, ask, run, mask."""
 
+import asyncio
 import inspect
 import threading
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import msgspec
 
-from pycoded.agent.calls.results import Results, as_text
-from pycoded.agent.calls.review import ChangeReview, OpenCall, StopCalls
+from pycoded.agent.calls.results import OpenCall, Results, as_text
+from pycoded.agent.calls.review import ChangeReview, StopCalls
 from pycoded.agent.events import CallOutput, CallStarted, Listener, Notice, Outcome, StepFinished
+from pycoded.agent.lifecycle import Comment, Hook, consult
 from pycoded.agent.permissions.approval import Approval
-from pycoded.agent.permissions.policy import MAX_CALLS, ExecutionPolicy, JudgedApproval
+from pycoded.agent.permissions.policy import MAX_CALLS, ExecutionPolicy
+from pycoded.agent.permissions.verdict import Verdict
 from pycoded.agent.workers import in_worker, stop_if_cancelled
-from pycoded.auth.manager import AuthManager
-from pycoded.errors import ProgramError, SecretFileError, ToolError
-from pycoded.masking import MASK, MaskedStream, each_text
+from pycoded.errors import OverBudgetError, ProgramError, SecretFileError, ToolError
+from pycoded.masking import MASK, Gate, MaskedStream, each_text
 from pycoded.messages import Json, ToolCall
 from pycoded.tools.tool import Reach, Risk, Tool, ToolContext
 from pycoded.workspace.workspace import Workspace
 
-_COMMAND_TOOLS = ("run_command", "workspace.run_command", "job")
+
+@dataclass(frozen=True)
+class CallPath:
+    """What one agent's calls pass through. A CallRunner takes some calls along it."""
+
+    policy: ExecutionPolicy
+    workspace: Workspace
+    gate: Gate
+    emit: Listener
+    hooks: Sequence[Hook] = ()
+    one_worker: asyncio.Lock = field(default_factory=asyncio.Lock)  # the staged changes belong to one call at a time
+
+    async def call(self, name: str, arguments: Json) -> Any:
+        """One call that no model made. Return the tool's own value, and raise what it raises."""
+        runner = CallRunner(self)
+        result = await runner.invoke(OpenCall(name), self.policy.find_tool(name, Reach.PROGRAM), arguments)
+        stop_if_cancelled(runner.cancelled)
+        return result
 
 
 class CallRunner:
-    def __init__(
-        self,
-        calls: Sequence[ToolCall],
-        policy: ExecutionPolicy,
-        workspace: Workspace,
-        auth: AuthManager,
-        emit: Listener,
-    ) -> None:
-        auth.learn(workspace.project.credentials.nearby())
-        self.results = Results(calls, auth.clean, emit)
-        self.policy = policy
+    """Runs the calls of one reply, those made by its programs included."""
+
+    def __init__(self, path: CallPath, calls: Sequence[ToolCall] = ()) -> None:
+        path.gate.learn(path.workspace.project.credentials.nearby())
+        self.path = path
+        self.results = Results(calls, path.gate, path.emit, counts_lines=path.policy.has_reviewer)
         self.cancelled = threading.Event()
         self._calls = calls
-        self._workspace = workspace
-        self._auth = auth
-        self._emit = emit
-        self._review = ChangeReview(policy, workspace, self.results, emit, self.cancelled)
+        self._policy = path.policy
+        self._workspace = path.workspace
+        self._review = ChangeReview(path.policy, path.workspace, path.hooks, self.results, path.emit, self.cancelled)
 
     async def run(self, refusal: str | None = None) -> Outcome | None:
         """Return an outcome if the turn must end. However this ends, each call has its result.
@@ -62,105 +76,137 @@ class CallRunner:
         finally:
             self._review.discard(why)
             self.results.answer_the_rest(f"Not run: {why}.")
-            self._workspace.ledger.end_reply((result.text for result in self.results.in_order()), self._auth.clean)
+            self._workspace.ledger.end_reply((result.text for result in self.results.in_order()), self.path.gate.mask)
         return None
 
     async def invoke(self, call: OpenCall, tool: Tool, arguments: Json) -> Any:
-        keywords = tool.validate(arguments)
-        if not tool.is_staged and tool.risk is not Risk.SAFE:
-            _refuse_masked(arguments)
-        output = MaskedStream(self._auth.known, lambda text: self._emit(CallOutput(call.id, text)))
-        context = ToolContext(self._workspace, self.cancelled, output.write, _GuardedToolbox(self, call))
+        """`call` is the model's own call, which for a program's call is the whole program."""
+        path, workspace, keywords = self.path, self._workspace, tool.validate(arguments)
+        output = MaskedStream(path.gate.known, lambda text: path.emit(CallOutput(call.id, text)))
+        context = ToolContext(workspace, self.cancelled, output.write, ProgramToolbox(self, call))
         if not tool.is_staged:
+            _refuse_masked(tool, arguments)
             await self._review.close()  # first, since what a command would destroy depends on the disk
-        verdict = await self.policy.judge(tool, keywords, self._workspace, self.cancelled)
-        if not tool.is_staged:
-            if tool.preview and self.policy.is_attended and not (self.policy.approve_all or verdict.is_allowed):
-                arguments = arguments | await in_worker(partial(tool.preview, context, keywords), self.cancelled)
-                stop_if_cancelled(self.cancelled)
-            await self._review.ask(
-                JudgedApproval((call.id,), tool.name, tool.risk, arguments, warning=verdict.warning, verdict=verdict)
-            )
-            self.policy.check_mode(tool)  # the mode may have changed during the wait
+        self._review.stop_if_vetoed()
+        verdict = await self._policy.judge(tool, keywords, workspace, self.cancelled)
+        _heed(call, await consult(path.hooks, lambda hook: hook.before_call(workspace, tool, keywords)))
+        approval = Approval((call.id,), tool.name, tool.risk, arguments, warning=verdict.warning)
+        if not tool.is_staged or verdict.warning:  # else the review of its changes approves it
+            await self._confirm(approval, verdict, tool, context, keywords)
         call.has_begun = True
         if inspect.iscoroutinefunction(tool.function):
-            return await tool.function(context, **keywords)
-        allowed = self._workspace.approved_secrets
+            result = await tool.function(context, **keywords)
+        else:
+            async with path.one_worker:
+                result = await self._run_in_worker(approval, tool, context, keywords)
+                await self._review.claim(call, tool)
+        if tool.shows_command_output:
+            result = each_text(result, path.gate.known().mask_output)
+        await self._review.announce_writes(call)
+        _heed(call, await consult(path.hooks, lambda hook: hook.after_call(workspace, tool, keywords, result)))
+        return result
+
+    async def _confirm(
+        self, approval: Approval, verdict: Verdict, tool: Tool, context: ToolContext, keywords: Json
+    ) -> None:
+        if tool.preview and self._policy.will_ask(approval, verdict):
+            facts = await in_worker(partial(tool.preview, context, keywords), self.cancelled)
+            stop_if_cancelled(self.cancelled)
+            approval = replace(approval, arguments=approval.arguments | facts)
+        await self._review.ask(replace(approval, shell_argument=tool.shell_argument), [tool], verdict)
+
+    async def _run_in_worker(self, approval: Approval, tool: Tool, context: ToolContext, keywords: Json) -> Any:
+        """A tool stops at each secret file that it reaches, and starts again once that is approved."""
+        approved = self._workspace.approved_secrets
         try:
             while True:
                 try:
-                    result = await in_worker(partial(tool.function, context, **keywords), self.cancelled)
+                    return await in_worker(partial(tool.function, context, **keywords), self.cancelled)
                 except SecretFileError as secret:
-                    if not self.policy.is_attended:
-                        raise
                     stop_if_cancelled(self.cancelled)
                     warning = f"{secret.path} may hold secrets, which the model's provider would see."
-                    await self._review.ask(Approval((call.id,), tool.name, Risk.DANGEROUS, arguments, warning=warning))
-                    allowed.add(secret.path)
-                    self._auth.learn(self._workspace.project.credentials.in_file(secret.path))
-                else:
-                    if tool.name in _COMMAND_TOOLS:
-                        result = each_text(result, self._auth.known().mask_output)
-                    await self._review.claim(call, tool)
-                    return result
+                    question = replace(approval, risk=Risk.DANGEROUS, warning=warning)
+                    if not self._policy.will_ask(question, Verdict()):
+                        raise
+                    await self._review.ask(question, [tool], Verdict())
+                    approved.add(secret.path)
+                    self.path.gate.learn(self._workspace.project.credentials.in_file(secret.path))
         finally:
-            allowed.clear()
-
-    def report_step(self, call: OpenCall, name: str, arguments: Json, result: Any) -> None:
-        clean = self._auth.clean
-        self._emit(StepFinished(call.id, clean(name), clean(as_text(arguments)), clean(as_text(result))))
+            approved.clear()
 
     async def _run_call(self, call: ToolCall, refusal: str | None) -> None:
-        if not self.policy.count_call(call.name):
+        if not self._policy.count_call(call.name):
             await self._review.close()
-            self._emit(Notice(f"Stopped after {MAX_CALLS} tool calls. Send a message to continue.", "warning"))
+            self.path.emit(Notice(f"Stopped after {MAX_CALLS} tool calls. Send a message to continue.", "warning"))
             raise StopCalls(f"the turn used its {MAX_CALLS} calls", Outcome.LIMIT)
         arguments, problem = _parse_arguments(call.arguments)
-        self._emit(CallStarted(call.id, call.name, arguments))
+        self.path.emit(CallStarted(call.id, call.name, arguments))
         open_call = self._review.start(call.id)
         try:
             if refusal or problem:
                 raise ToolError(refusal or problem)
-            result = await self.invoke(open_call, self.policy.find_tool(call.name, Reach.REQUEST), arguments)
+            result = await self.invoke(open_call, self._policy.find_tool(call.name, Reach.REQUEST), arguments)
             self._review.finish(open_call, as_text(result))
         except Exception as error:
-            self._review.fail(
-                open_call, self.results.explain(error), error.details if isinstance(error, ProgramError) else {}
-            )
+            details = error.details if isinstance(error, ProgramError) else {}
+            self._review.fail(open_call, self.results.describe_failure(error), details)
 
 
-class _GuardedToolbox:
-    """What a program is handed: its calls take the same path as the model's own."""
+class ProgramToolbox:
+    """What a program is handed. Its own clock stops during a command or a question, but `deadline` does not."""
 
-    def __init__(self, runner: CallRunner, call: OpenCall) -> None:
-        self._runner = runner
-        self._call = call
+    def __init__(
+        self, runner: CallRunner, call: OpenCall, *, deadline: float | None = None, max_calls: int | None = None
+    ) -> None:
         self.untimed_seconds = 0.0
+        self._runner = runner
+        self._policy = runner.path.policy
+        self._call = call
+        self._deadline = deadline  # on the event loop's clock
+        self._max_calls = max_calls
+        self._calls = 0
 
     def tools(self) -> Sequence[Tool]:
-        return self._runner.policy.allowed_tools(Reach.PROGRAM)
+        return self._policy.allowed_tools(Reach.PROGRAM)
 
     async def call(self, name: str, arguments: Json) -> Any:
-        runner, started, is_timed = self._runner, time.monotonic(), True
-        waited = runner.policy.seconds_waited
+        self._calls += 1
+        if self._max_calls is not None and self._calls > self._max_calls:
+            raise OverBudgetError(f"The program passed its limit of {self._max_calls:,} tool calls.")
         try:
-            tool = runner.policy.find_tool(name, Reach.PROGRAM)
-            is_timed = tool.is_staged
-            result = await runner.invoke(self._call, tool, arguments)
-        except Exception as error:
-            result = {"error": runner.results.explain(error)}
-        self.untimed_seconds += runner.policy.seconds_waited - waited if is_timed else time.monotonic() - started
-        self.trace(name, arguments, result)
-        stop_if_cancelled(runner.cancelled)
-        return result
+            async with asyncio.timeout_at(self._deadline):
+                return await self._result_of(name, arguments)
+        except TimeoutError:
+            raise OverBudgetError(f"The program passed its time limit while it waited for {name}.") from None
 
     def trace(self, name: str, arguments: Json, result: Any) -> None:
-        self._runner.report_step(self._call, name, arguments, result)
+        self._call.steps += 1
+        self._runner.path.emit(StepFinished(self._call.id, name, as_text(arguments), as_text(result)))
+
+    async def _result_of(self, name: str, arguments: Json) -> Any:
+        started, waited, is_timed = time.monotonic(), self._policy.seconds_waited, True
+        try:
+            tool = self._policy.find_tool(name, Reach.PROGRAM)
+            is_timed = tool.is_staged or self._deadline is not None
+            result = await self._runner.invoke(self._call, tool, arguments)
+        except Exception as error:
+            result = {"error": self._runner.results.describe_failure(error)}
+        self.untimed_seconds += self._policy.seconds_waited - waited if is_timed else time.monotonic() - started
+        self.trace(name, arguments, result)
+        stop_if_cancelled(self._runner.cancelled)
+        return result
 
 
-def _refuse_masked(arguments: Json) -> None:
+def _heed(call: OpenCall, comment: Comment | None) -> None:
+    if comment and comment.is_veto:
+        raise ToolError(comment.text)
+    if comment:
+        call.comments.append(comment.text)
+
+
+def _refuse_masked(tool: Tool, arguments: Json) -> None:
     """The mask is sought without its brackets, which a command for sed would escape."""
-    if MASK.strip("[]") in as_text(arguments):
+    if tool.risk is not Risk.SAFE and MASK.strip("[]") in as_text(arguments):
         raise ToolError(
             f"Not run: the call holds {MASK}, which only stands for a credential that is hidden from you, and could "
             "be written over the real one. Change only the lines that you need to, or refer to the value by its name."

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from threading import Event
 
@@ -15,6 +15,7 @@ from pycoded.errors import ConfigError, ToolError
 from pycoded.messages import Json
 from pycoded.tools.registry import Registry
 from pycoded.tools.tool import Effect, Reach, Risk, Tool
+from pycoded.workspace.edit.changes import ChangeSet
 from pycoded.workspace.workspace import Workspace
 
 MAX_CALLS = 200
@@ -23,22 +24,14 @@ WRITES_PER_NOTICE = 50
 LISTED_TOOLS = 40
 
 
-@dataclass(frozen=True, eq=False)
-class JudgedApproval(Approval):
-    verdict: Verdict = field(kw_only=True)
-
-
 class ExecutionPolicy:
-    def __init__(
-        self, registry: Registry, reviewer: Reviewer | None, emit: Listener, rules: Rules | None = None
-    ) -> None:
-        """With no reviewer, the run is unattended: all that no rule denies is allowed, and nothing is asked."""
+    def __init__(self, registry: Registry, rules: Rules, reviewer: Reviewer | None, emit: Listener) -> None:
+        """With no reviewer, what would need a warning is refused, and all else that no rule denies is allowed."""
         self._registry = registry
         self._reviewer = reviewer
-        self._approved: set[str] = set()
         self._emit = emit
         self.rules = rules
-        self.is_attended = reviewer is not None
+        self.has_reviewer = reviewer is not None
         self.seconds_waited = 0.0
         self.mode = RuntimeMode.AGENT
         self.approve_all = False
@@ -73,8 +66,8 @@ class ExecutionPolicy:
 
     def count_call(self, name: str) -> bool:
         """Return whether the turn's budget has room for this call."""
-        if not self.is_attended:
-            return True  # it has a limit on requests instead
+        if not self.has_reviewer:
+            return True  # nobody could tell it to go on, so it has a limit on requests instead
         self._calls += 1
         tool = self._registry.find(name)
         if tool is None or tool.risk is not Risk.SAFE:
@@ -92,51 +85,46 @@ class ExecutionPolicy:
     async def judge(self, tool: Tool, arguments: Json, workspace: Workspace, cancelled: Event) -> Verdict:
         """What the rules say of a call. One that they forbid raises a ToolError."""
         self._name_broken_rules()
-        verdict = judge_call(self.rules, tool, arguments, workspace) if self.rules else Verdict()
+        verdict = judge_call(self.rules, tool, arguments, workspace)
         if (command := possible_command(tool, arguments)) is not None:
             is_shell = Effect.SHELL in tool.effects
-            asks = self.is_attended and not self.approve_all and is_shell
+            asks = is_shell and not self._waives_all
             as_command = await in_worker(
                 partial(judge_command, self.rules, command, workspace, cancelled, asks=asks), cancelled
             )
             stop_if_cancelled(cancelled)
             # What any other tool does with a command is unknown, so the shell's rules can only hold it back.
             verdict = as_command if is_shell else replace(verdict, warning=as_command.warning)
-        if verdict.warning and not self.is_attended:
-            raise ToolError(f"{verdict.warning} It needs the user's approval, so it did not run.")
         return verdict
 
-    async def review(self, approval: Approval) -> Decision:
+    def judge_changes(self, changes: ChangeSet) -> Verdict:
+        return judge_changes(self.rules, changes)
+
+    def will_ask(self, approval: Approval, verdict: Verdict) -> bool:
         """The only place where a confirmation is waived."""
-        verdict = approval.verdict if isinstance(approval, JudgedApproval) else Verdict()
-        if approval.changes and self.rules:
-            verdict = judge_changes(self.rules, approval.changes)
-        if self._reviewer is None:
-            return Decision(not approval.warning, reason=approval.warning)
-        if not approval.warning and (approval.risk is Risk.SAFE or self.approve_all or verdict.is_allowed):
+        is_waived = approval.risk is Risk.SAFE or self._waives_all or verdict.is_allowed
+        return self.has_reviewer and (bool(approval.warning) or not is_waived)
+
+    async def review(self, approval: Approval, verdict: Verdict) -> Decision:
+        if self._reviewer is None and approval.warning:
+            raise ToolError(f"{approval.warning} It needs the user's approval, so it did not run.")
+        if self._reviewer is None or not self.will_ask(approval, verdict):
             return Decision(approved=True)
         if verdict.offer and not approval.warning:
             approval = replace(approval, always=verdict.offer_text)
-        if (tool := self._registry.find(approval.name)) and tool.shell_argument:
-            approval = replace(approval, shell_argument=tool.shell_argument)
         asked = time.monotonic()
         decision = await self._reviewer(approval)
         self.seconds_waited += time.monotonic() - asked
-        self._approved.difference_update(approval.call_ids)  # of a program's several answers, the last counts
-        if decision.approved:
-            self._approved.update(approval.call_ids)
         self.approve_all |= decision.approve_all and self.mode is RuntimeMode.AGENT
         if decision.approved and decision.always and approval.always:
             await self._remember(verdict)
         return decision
 
-    def take_approved(self) -> set[str]:
-        """The ids of the calls that the user has approved since this was last asked."""
-        approved, self._approved = self._approved, set()
-        return approved
+    @property
+    def _waives_all(self) -> bool:
+        return self.approve_all or not self.has_reviewer
 
     async def _remember(self, verdict: Verdict) -> None:
-        assert self.rules is not None
         try:
             for rule in verdict.offer:
                 await asyncio.to_thread(self.rules.add, rule)
@@ -145,7 +133,7 @@ class ExecutionPolicy:
             self._emit(Notice(f"Allowed this once only. {error}", "warning"))
 
     def _name_broken_rules(self) -> None:
-        for entry in self.rules.entries if self.rules else ():
+        for entry in self.rules.entries:
             if entry.problem and entry.problem not in self._named_problems:
                 self._named_problems.add(entry.problem)
                 self._emit(Notice(entry.problem, "warning"))

@@ -57,7 +57,7 @@ def new(context: CommandContext, arguments: str) -> None:
 
 @command("/compact [FOCUS]", "Summarize older messages to free the context window")
 async def compact(context: CommandContext, arguments: str) -> None:
-    if not await context.perform("compacting", partial(context.agent.compact, context.auth.clean(arguments))):
+    if not await context.perform("compacting", partial(context.agent.compact, context.auth.gate.mask(arguments))):
         context.state.notify("There is nothing to compact yet.")
 
 
@@ -69,7 +69,7 @@ async def export_command(context: CommandContext, arguments: str) -> None:
     name = arguments or time.strftime("conversation-%Y%m%d-%H%M%S.md")
 
     def write() -> str:
-        return export(conversation.transcript, context.workspace, name, context.auth.clean, cancelled)
+        return export(conversation.transcript, context.workspace, name, cancelled)
 
     path = await context.perform("exporting", partial(in_worker, write, cancelled))
     context.state.notify(f"Exported to {path}.")

@@ -95,7 +95,7 @@ async def jobs(context: CommandContext, arguments: str) -> None:
         case [] if background.jobs:
             rows = [(f"{job.number}  {_status(job)}", one_line(job.command, COMMAND_WIDTH)) for job in background.jobs]
             advice = "\nStop one with /jobs stop N." if background.running else ""
-            context.state.notify(context.auth.clean(f"Background commands\n{two_columns(rows)}{advice}"))
+            context.state.notify(context.auth.gate.mask(f"Background commands\n{two_columns(rows)}{advice}"))
         case ["stop", "all"] if background.running:
             for stopping in [context.session.spawn(_stop(context, job)) for job in background.jobs if job.is_running]:
                 await until(stopping)

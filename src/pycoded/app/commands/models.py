@@ -29,7 +29,7 @@ async def model(context: CommandContext, arguments: str) -> None:
 async def _listing(context: CommandContext) -> ModelListing:
     listing = await context.wait_for("Listing models", "Loading…", lambda _: context.factory.all_models())
     for problem in listing.problems:
-        context.state.notify(context.auth.clean(problem), "warning")
+        context.state.notify(context.auth.gate.mask(problem), "warning")
     return listing
 
 

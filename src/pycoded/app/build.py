@@ -1,0 +1,115 @@
+"""The one builder. Every front end starts from a Core, and those with a model add an Agent to it."""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pycoded.agent.active_model import ActiveModel
+from pycoded.agent.agent import Agent
+from pycoded.agent.calls.runner import CallPath
+from pycoded.agent.events import JobsChanged, Listener, Notice, through_gate
+from pycoded.agent.lifecycle import Hook
+from pycoded.agent.permissions.approval import Reviewer
+from pycoded.agent.permissions.policy import ExecutionPolicy
+from pycoded.agent.permissions.rules import Rules
+from pycoded.agent.prompts import PromptBuilder, Skills
+from pycoded.agent.requests import ReplyProtocol
+from pycoded.auth.manager import AuthManager
+from pycoded.bridges.factory import BridgeFactory
+from pycoded.codemode.interpreter import Interpreter
+from pycoded.codemode.tool import execute_code_tool
+from pycoded.errors import PycodedError
+from pycoded.models.model import Model
+from pycoded.store.conversations import Conversations
+from pycoded.tools.registry import Registry
+from pycoded.tools.tool import Tool
+from pycoded.workspace.project import Project
+from pycoded.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from pycoded.external.declarations import Declarations
+
+
+@dataclass(frozen=True)
+class Core:
+    """A project, and the tools that work on it. It belongs to one event loop."""
+
+    auth: AuthManager
+    project: Project
+    registry: Registry
+    interpreter: Interpreter
+    calls: CallPath
+    bridges: BridgeFactory
+    conversations: Conversations
+    _sources: AsyncExitStack = field(default_factory=AsyncExitStack)
+
+    async def connect(self, declared: "Declarations", report: Callable[[list[str]], None]) -> list[Tool]:
+        """Add the tools of sources that need no consent. If `report` returns, the sound sources go on."""
+        from pycoded.external.unattended import connected
+
+        tools = await self._sources.enter_async_context(connected(declared, self.auth.gate.hide, report))
+        self.registry.replace("sources", tools)
+        return tools
+
+    async def close_tools(self) -> None:
+        """End the sources and the interpreter's workers. Commands end with `project.close`."""
+        await asyncio.gather(self._sources.aclose(), self.interpreter.close())
+
+
+def build_core(
+    root: Path,
+    auth: AuthManager,
+    command_env: Mapping[str, str],
+    tools: Iterable[Tool],
+    *,
+    listener: Listener = lambda event: None,
+    reviewer: Reviewer | None = None,
+    hooks: Sequence[Hook] = (),
+    about_programs: str = "Run a Python program.",
+    requires_reads: bool = True,
+) -> Core:
+    """With no `reviewer` nobody is asked. `about_programs` is what the model reads of `execute_code`."""
+    gate, rules = auth.gate, Rules(auth.config, root.resolve())
+    emit = through_gate(listener, gate)
+    project = Project(
+        root,
+        command_env,
+        denials=rules.denials,
+        on_credentials=gate.learn,
+        on_jobs_change=lambda running: emit(JobsChanged(running)),
+    )
+    auth.config.refresh()  # opening a project that has moved brings its rules along
+    interpreter = Interpreter()
+    registry = Registry([*tools, execute_code_tool(interpreter, about_programs)])
+    policy = ExecutionPolicy(registry, rules, reviewer, emit)
+    calls = CallPath(policy, Workspace(project, requires_reads=requires_reads), gate, emit, hooks)
+    conversations = Conversations(project.root, gate, lambda text: emit(Notice(text, "warning")))
+    return Core(auth, project, registry, interpreter, calls, BridgeFactory(auth), conversations)
+
+
+def build_agent(
+    core: Core,
+    model: Model,
+    *,
+    protocol: ReplyProtocol | None = None,
+    skills: Skills | None = None,
+    system_prompt: str | None = None,
+) -> Agent:
+    """`system_prompt` takes the place of the modes' own."""
+    prompts = PromptBuilder(core.project.root, core.auth.gate, skills, system_prompt)
+    active = ActiveModel(core.bridges, model)
+    return Agent(core.calls, active, core.auth, prompts, protocol or ReplyProtocol(), core.conversations.new)
+
+
+def project_root(directory: str | Path) -> Path:
+    """The folder that a user names as the workspace."""
+    try:
+        root = Path(os.path.realpath(os.path.expanduser(directory), strict=True))
+        os.scandir(root).close()
+    except OSError as error:
+        raise PycodedError(f"cannot open the workspace {str(directory)!r}: {error.strerror}.") from None
+    return root

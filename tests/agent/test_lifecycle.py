@@ -1,0 +1,95 @@
+"""Hooks at each of the four points, with a reviewer and without one."""
+
+import os
+
+import pytest
+from support.server import Call, Reply
+
+from pycoded.agent.lifecycle import Comment, Hook
+from pycoded.agent.permissions.approval import Decision
+from pycoded.app.build import build_agent, build_core
+from pycoded.auth.manager import AuthManager
+from pycoded.config import UserConfig
+from pycoded.models.model import Model
+from pycoded.tools.assistant import ASSISTANT_TOOLS
+from pycoded.tools.programs import program_tools
+
+WRITE = Call("write_file", {"path": "a", "content": "1"})
+TOUCH = Call("run_command", {"command": "echo ran; touch b"})
+DONE = Reply("Done.")
+
+
+async def approve(approval):
+    return Decision(approved=True)
+
+
+def hook(point, answer):
+    """`answer` gets the point's arguments after the workspace."""
+
+    async def respond(self, workspace, *arguments):
+        return answer(*arguments)
+
+    return type("Scripted", (Hook,), {point: respond})()
+
+
+@pytest.fixture(params=[approve, None], ids=["attended", "unattended"])
+def turn(request, project, server, monkeypatch):
+    for name, value in server.env("openrouter").items():
+        monkeypatch.setenv(name, value)
+
+    async def turn(hooks, *replies):
+        server.script(*replies)
+        tools = [*ASSISTANT_TOOLS, *program_tools(allow_shell=True)]
+        core = build_core(project, AuthManager(UserConfig()), os.environ, tools, reviewer=request.param, hooks=hooks)
+        agent = build_agent(core, Model.parse(server.model("openrouter")))
+        try:
+            await agent.run_turn("go")
+        finally:
+            await agent.connection.close()
+            await core.close_tools()
+            core.project.close()
+        return server.requests[-1].results
+
+    return turn
+
+
+async def test_a_veto_before_a_call_keeps_it_from_running_in_a_program_too(turn, project):
+    refuse = hook("before_call", lambda tool, given: Comment("Not here.", True) if "command" in given else None)
+    code = "codemode.call_tool('workspace.run_command', command='touch b')"
+    results = await turn([refuse], Reply(calls=[TOUCH, Call("execute_code", {"code": code}), WRITE]), DONE)
+    assert ["Not here." in result for result in results] == [True, True, False]
+    assert os.listdir(project) == ["a"]
+
+
+async def test_comments_are_added_to_the_result_in_order_and_masked(turn):
+    before = hook("before_call", lambda tool, given: Comment("first"))
+    after = hook("after_call", lambda tool, given, result: Comment(f"second ghp_{'a1B2' * 9}"))
+    (result,) = await turn([after, before], Reply(calls=[TOUCH]), DONE)
+    assert result == "ran\nExit code: 0\nfirst\nsecond [masked by pycoded]"
+
+
+async def test_a_veto_after_a_call_takes_the_results_place(turn):
+    hide = hook("after_call", lambda tool, given, result: Comment("Withheld.", is_veto=True))
+    assert await turn([hide], Reply(calls=[TOUCH]), DONE) == ['{"error":"Withheld."}']
+
+
+async def test_a_tools_write_and_a_commands_are_each_announced_once_they_are_on_disk(turn, project):
+    def look(step):
+        return Comment(f"{step.source}: {[each.path for each in step.changes if (project / each.path).exists()]}")
+
+    calls = [WRITE, TOUCH, Call("run_command", {"command": "true"})]
+    written, ran, idle = await turn([hook("after_write", look)], Reply(calls=calls), DONE)
+    assert written.endswith("\ntool: ['a']") and ran.endswith("\ncommand: ['b']") and idle.endswith("Exit code: 0")
+
+
+async def test_a_veto_after_a_write_leaves_it_standing_and_stops_the_later_calls(turn, project):
+    lint = hook("after_write", lambda step: Comment("a is malformed.", is_veto=True))
+    written, later = await turn([lint], Reply(calls=[WRITE, TOUCH]), DONE)
+    assert written.endswith("a is malformed.") and "Not run: a check of the changes" in later
+    assert os.listdir(project) == ["a"]
+
+
+async def test_a_veto_before_stopping_makes_the_model_go_on(turn, server):
+    insist = hook("before_stop", lambda text: Comment("Run the tests.", is_veto=True) if text == "Soon." else None)
+    await turn([insist], Reply("Soon."), DONE)
+    assert len(server.requests) == 2 and server.requests[-1].user_texts[-1].endswith("Run the tests.")
