@@ -96,7 +96,7 @@ async def exchange(code: str, verifier: str, redirect_uri: str) -> ChatGptLogin:
 
 
 def claims(token: str | None) -> Claims:
-    """Unverified: they only label our requests, and the backend checks the token itself."""
+    """The token's claims, unverified: they only label our requests, and the backend checks the token itself."""
     import jwt
 
     try:

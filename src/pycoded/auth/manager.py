@@ -51,7 +51,7 @@ class AuthManager:
         return True
 
     def providers(self) -> list[str]:
-        """Those with credentials, in order of preference."""
+        """The providers with credentials, in order of preference."""
         known = dict.fromkeys([*PROVIDERS, *OTHER_PROVIDERS, *self.config.providers])
         return [provider for provider in known if self.has_login(provider)]
 

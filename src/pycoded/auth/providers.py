@@ -14,7 +14,7 @@ from pycoded.models.model import LOCAL
 
 CREDIT_NOTE = "API use is billed to your account's credits."
 _KEY_PREFIXES = {"anthropic": "sk-ant-", "openrouter": "sk-or-", "openai": "sk-"}  # the most specific first
-# These have no login wizard: their variable is the login.
+# These have no login wizard: their key comes from an environment variable.
 OTHER_PROVIDERS = ("gemini", "mistral", "deepseek", "groq", "xai", "cerebras", "moonshot")
 
 

@@ -25,11 +25,11 @@ class ChatGptAccess:
 
 
 class ChatGptTokens:
-    """The work is done on a thread, which a cancel does not stop: a rotated token is never dropped."""
+    """Refreshes run on a thread, which a cancel does not stop, so a new refresh token is never lost."""
 
     def __init__(self, config: UserConfig) -> None:
         self._config = config
-        # Tokens that the config has not taken yet, under the spent refresh token that it still holds.
+        # A renewed login that could not be saved yet, keyed by the spent refresh token that is still in the config.
         self.unsaved: dict[str | None, ChatGptLogin] = {}
 
     async def current(self) -> ChatGptAccess:
@@ -68,7 +68,7 @@ class ChatGptTokens:
         self.unsaved = {}
 
     def _latest(self) -> ChatGptLogin:
-        unsaved, login = self.unsaved, self._stored()  # in this order, since another thread may be saving
+        unsaved, login = self.unsaved, self._stored()  # read first, or a save by another thread could hide both
         return unsaved.get(login.refresh_token, login)
 
     def _stored(self) -> ChatGptLogin:

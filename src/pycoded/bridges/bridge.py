@@ -1,4 +1,4 @@
-"""What every bridge is: a conversation goes in, typed deltas come out."""
+"""What every bridge is: a request goes in, typed deltas come out. Also JSON as providers exchange it."""
 
 import hashlib
 import json
@@ -29,12 +29,12 @@ class Request:
 
     @property
     def start(self) -> tuple[object, ...]:
-        """All that comes before the append-only part."""
+        """What stays the same from one request to the next while the conversation only grows."""
         return self.account, self.model, self.system, tuple(self.tools), tuple(self.messages[:1])
 
     @cached_property
     def prefix(self) -> str:
-        """Identifies the start, which signed thinking is bound to."""
+        """A hash of `start`. A provider accepts its signed thinking back only after the same start."""
         return hashlib.sha256(to_json(self.start)).hexdigest()[:16]
 
     def replay_of(self, message: AssistantMessage) -> Json:
@@ -50,6 +50,7 @@ class Bridge(Protocol):
 
 
 def to_json(value: Any) -> bytes:
+    """Unlike msgspec, this accepts text with half of a surrogate pair."""
     try:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:

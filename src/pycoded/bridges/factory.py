@@ -48,7 +48,7 @@ class BridgeFactory:
         return await asyncio.shield(self._listing(provider))
 
     async def all_models(self) -> ModelListing:
-        """Those of every provider with a login. A slow one is left out, and goes on loading for the next time."""
+        """The models of every provider with a login. A slow provider is left out, and keeps loading for next time."""
         tasks = {provider: self._listing(provider) for provider in self._auth.providers()}
         if tasks and not (await asyncio.wait(tasks.values(), timeout=SLOW_LISTING))[0]:
             await asyncio.wait(tasks.values(), return_when=asyncio.FIRST_COMPLETED)
@@ -64,7 +64,7 @@ class BridgeFactory:
         return listing
 
     async def takes_images(self, model: Model) -> bool:
-        """A plan's models are newer than the table may be, and take images unless it says otherwise."""
+        """A ChatGPT plan's model that is too new for LiteLLM's table is assumed to take images."""
         if self.is_subscription(model.provider):
             info = find(await in_daemon_thread(lambda: table_models(model.provider)), model)
             return info is None or info.takes_images
@@ -75,7 +75,7 @@ class BridgeFactory:
         return info is not None and info.takes_images
 
     def _listing(self, provider: str) -> asyncio.Task[list[ModelInfo]]:
-        """One fetch for each login. A failed or empty list is not kept, nor ChatGPT's, which is kept on disk."""
+        """Fetch once for each login. A failed or empty list is fetched again, and ChatGPT's has its own cache."""
         login = self._auth.login(provider)
         key = (provider, login)
 

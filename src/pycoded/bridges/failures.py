@@ -37,7 +37,7 @@ ADVICE = "Wait a moment and send it again, or check the server and your quota."
 
 @dataclass(frozen=True)
 class Endpoint:
-    """Who was asked, for the errors to name. They never show the key."""
+    """The server that was asked. It words the errors of a request, with the key masked."""
 
     name: str
     key: str | None = field(default=None, repr=False)
@@ -70,8 +70,11 @@ class Endpoint:
             return ProviderError(f"{problem}\nIf a private authority signed it, set SSL_CERT_FILE to its certificate.")
         return TransientError(problem)
 
-    def cut(self) -> TransientError:
+    def cut_off(self) -> TransientError:
         return TransientError(f"The connection to {self.name} closed before the reply was complete.")
+
+    def unreadable(self, cause: ValueError) -> TransientError:
+        return TransientError(f"{self.name} sent a part of the reply that cannot be read: {cause}")
 
     def silent(self, seconds: float) -> TransientError:
         return TransientError(f"{self.name} sent nothing for {seconds:g} s.")

@@ -16,14 +16,14 @@ class EncodedHistory:
         self._chat: ChatMessages | None = None
 
     def update(self, request: Request) -> tuple[list[Json], list[bytes]]:
-        """The request's chat messages, and each one encoded. Both lists are kept: alter neither."""
+        """The request's chat messages, and each one encoded. The next call reuses both lists: alter neither."""
         messages = list(request.messages)
-        chat, self._chat = self._chat, None  # so that a failure leaves nothing half written
+        chat, self._chat = self._chat, None  # if this call fails, the next one starts afresh
         if chat is None or request.start != self._start or messages[: len(self._seen)] != self._seen:
             chat, self._seen, self._pieces = ChatMessages(request), [], []
         for message in messages[len(self._seen) :]:
             chat.add(message)
-        settled = max(len(self._pieces) - 1, 0)
+        settled = max(len(self._pieces) - 1, 0)  # a new user message may have been joined to the last one
         self._pieces[settled:] = map(self._encode, chat.written[settled:])
         self._chat, self._start, self._seen = chat, request.start, messages
         return chat.written, self._pieces

@@ -40,7 +40,7 @@ class HttpConnection:
         except httpx.TimeoutException as error:
             raise endpoint.silent(self._idle_timeout) from error
         except (httpx.RequestError, ssl.SSLError) as error:
-            raise endpoint.cut() from error
+            raise endpoint.cut_off() from error
 
     async def close(self) -> None:
         await self._client.aclose()

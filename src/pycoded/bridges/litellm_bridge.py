@@ -30,7 +30,7 @@ from pycoded.messages import Delta, Json
 
 _ENVIRONMENT = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # or it fetches prices from GitHub
-    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",  # and these too
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",  # or it fetches those from GitHub too
     "LITELLM_MODE": "PRODUCTION",  # or it loads a .env, perhaps the project's
 }
 _KEPT_CHUNKS = 4  # at each end of a reply
@@ -81,7 +81,7 @@ class LiteLLMBridge:
         except Exception as error:
             raise translate(error, endpoint, self._idle_timeout) from error
         if not (chunks.received_finish_reason or chunks.intermittent_finish_reason):
-            raise endpoint.cut()  # on some routes LiteLLM makes up a finish
+            raise endpoint.cut_off()  # on some routes LiteLLM makes up a finish
         for delta in reply.finish():
             yield delta
 
@@ -109,7 +109,7 @@ class LiteLLMBridge:
 
 
 def _read_chunk(chunk: Any) -> Chunk:
-    """By way of dictionaries, because asking a pydantic object for an attribute that it lacks is slow."""
+    """Goes through dictionaries, because asking a pydantic object for an attribute that it lacks is slow."""
     choices = [_fields(choice) | {"delta": _fields(choice.delta)} for choice in chunk.choices]
     for choice in choices:
         if (choice.get("provider_specific_fields") or {}).get("native_finish_reason") == "MALFORMED_FUNCTION_CALL":
@@ -121,7 +121,7 @@ def _complete_last_event(stream: Any) -> None:
     """LiteLLM reads encrypted reasoning only from a response's last event, which some gateways leave empty."""
     if "Responses" not in type(stream).__name__:
         return
-    # Weakly, because LiteLLM hangs up only when the stream is freed, which a cycle would put off.
+    # A weak reference: LiteLLM closes the connection only when the stream is freed, which a cycle would delay.
     parse, items = partial(type(stream).chunk_parser, weakref.proxy(stream)), {}
 
     def parse_with_items(event: Json) -> Any:
@@ -135,7 +135,7 @@ def _complete_last_event(stream: Any) -> None:
 
 
 def _forget_text(kept: list[Any]) -> None:
-    """LiteLLM keeps every chunk, at kilobytes each, of which we need only the token counts."""
+    """LiteLLM keeps every chunk, at kilobytes each. Drop those in the middle that hold only text."""
     if len(kept) > 2 * _KEPT_CHUNKS:
         old = kept[-_KEPT_CHUNKS - 1]
         if not _fields(old).get("usage") and old.choices and not old.choices[0].finish_reason:
@@ -156,9 +156,9 @@ def _load() -> Any:
     for name in ("LiteLLM", "LiteLLM Router", "LiteLLM Proxy"):
         logging.getLogger(name).disabled = True  # they write to the terminal
     warnings.filterwarnings("ignore", module="litellm|pydantic")
-    atexit.register(gc.freeze)  # or leaving in mid-import ends with a slow collection
+    atexit.register(gc.freeze)  # or exiting during the import waits for a slow garbage collection
     thresholds = gc.get_threshold()
-    gc.set_threshold(0)  # collections would stall every thread; unlike disable(), start-up cannot undo this
+    gc.set_threshold(0)  # a collection would stall every thread, and start-up would undo gc.disable()
     try:
         import litellm
         import openai.resources  # noqa: F401  (the first request would import it on the event loop)
@@ -214,7 +214,7 @@ def translate(error: Exception, endpoint: Endpoint, idle_timeout: float) -> Prov
     if kinds.keys() & {"ReadTimeout", "TimeoutException", "SocketTimeoutError", "TimeoutError"}:
         return endpoint.silent(idle_timeout)
     if kinds.keys() & _DROPPED or _EARLY_END.search(str(error)):
-        return endpoint.cut()
+        return endpoint.cut_off()
     return endpoint.failure(getattr(error, "status_code", 400), _body(causes), {})
 
 

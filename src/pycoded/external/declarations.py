@@ -16,6 +16,7 @@ from pycoded.codemode.values import BadValueError, as_json
 from pycoded.config import user_directory
 from pycoded.errors import PycodedError
 from pycoded.external.source import Connect
+from pycoded.external.values import Scalar
 from pycoded.messages import Json
 from pycoded.tools.tool import PROGRAM_MODULE
 from pycoded.yaml_text import lower_keys, parse_settings, read_settings_file
@@ -43,7 +44,7 @@ class _Options(msgspec.Struct):
     safe: bool | list[str] = False
     timeout: _Seconds | None = None
     connect_timeout: _Seconds = CONNECT_SECONDS
-    env: dict[str, str | int | float | bool] = {}
+    env: dict[str, Scalar] = {}
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,9 @@ class Declarations:
 
     def read(self, path: Path, folder: Path, *, is_trusted: bool = True) -> None:
         origin = Origin(str(path), folder, is_trusted, _outside(path, folder) if is_trusted else None)
-        with self._noting(origin.label):
+        with self._noting_problems(origin.label):
             for key, value in _lower_keys(_parse(path)).items():
-                with self._noting(f"{path}: {key}"):
+                with self._noting_problems(f"{path}: {key}"):
                     if key == "manual_call_templates":
                         self.add_templates(_shaped(value, list, "a list"), origin)
                     elif key == "mcpservers":
@@ -86,13 +87,13 @@ class Declarations:
                         raise PycodedError("only mcpServers and manual_call_templates are read")
 
     def add_templates(self, templates: Iterable[object], origin: Origin) -> None:
-        for number, written in enumerate(_few(list(templates)), 1):
+        for number, written in enumerate(_within_limit(list(templates)), 1):
             place = f"template {number}"
-            with self._noting(f"{origin.label}: {place}"):
+            with self._noting_problems(f"{origin.label}: {place}"):
                 template = _lower_keys(written)
                 if not isinstance(name := template.get("name"), str):
                     raise PycodedError("it needs a name")
-                with self._noting(f"{origin.label}: {name}"):
+                with self._noting_problems(f"{origin.label}: {name}"):
                     self._add_template(name, template, origin)
 
     def _add_template(self, name: str, template: Json, origin: Origin) -> None:
@@ -109,8 +110,8 @@ class Declarations:
         return self._add_servers(entries, origin, lambda server: f"{name}-{server}" if len(servers) > 1 else name)
 
     def _add_servers(self, servers: Json, origin: Origin, naming: Callable[[str], str]) -> None:
-        for server, written in _few(list(servers.items())):
-            with self._noting(f"{origin.label}: {naming(str(server))}"):
+        for server, written in _within_limit(list(servers.items())):
+            with self._noting_problems(f"{origin.label}: {naming(str(server))}"):
                 entry = _lower_keys(written)
                 if not (entry.get("command") or entry.get("url") or entry.get("disabled")):
                     raise PycodedError("it needs a command or a url")
@@ -121,7 +122,7 @@ class Declarations:
         options, name = msgspec.convert(settings, _Options, strict=False), self._free_name(written_name)
         if options.safe and not origin.is_trusted:
             self.problems.append(f"{origin.label}: {name}: safe is ignored, since only your own file can say that.")
-        safe = options.safe if isinstance(options.safe, list) else ["*"] * options.safe
+        safe = ["*"] if options.safe is True else options.safe or []
         timeout = options.timeout and options.timeout / (1000 if kind in _TIMED_IN_MILLISECONDS else 1)
         self.sources.append(
             Declaration(
@@ -137,7 +138,7 @@ class Declarations:
         )
 
     def _free_name(self, written: str) -> str:
-        """It holds no `.` or `__`, which end it in a tool's name. Case is ignored, as permission rules do."""
+        """A name with no `.` or `__`, which separate it from a tool's name, and unique even with case ignored."""
         name = re.sub(r"[^A-Za-z0-9]{2,}|[^A-Za-z0-9-]", "_", written).strip("_-")
         if not 0 < len(name) <= MAX_NAME_LENGTH:
             raise PycodedError(f"a name needs 1 to {MAX_NAME_LENGTH} ASCII letters or digits")
@@ -146,11 +147,11 @@ class Declarations:
         for other in self.sources:
             if other.name.lower() == name.lower():
                 raise PycodedError(f"that name is taken by an entry in {other.origin.label}")
-        _few([*self.sources, name])
+        _within_limit([*self.sources, name])
         return name
 
     @contextmanager
-    def _noting(self, place: str) -> Iterator[None]:
+    def _noting_problems(self, place: str) -> Iterator[None]:
         try:
             yield
         except (PycodedError, msgspec.ValidationError) as error:
@@ -160,7 +161,10 @@ class Declarations:
 
 
 def _outside(path: Path, project: Path) -> Path | None:
-    """`python -m` and `npx` run code from the current folder, which a file from elsewhere has not agreed to."""
+    """Where a tools file's programs start: outside the project, unless the file is the project's own.
+
+    `python -m` and `npx` would otherwise run the project's code.
+    """
     place, own = Path(os.path.realpath(path.parent)), user_directory()
     is_projects = place.is_relative_to(os.path.realpath(project)) and not place.is_relative_to(os.path.realpath(own))
     return None if is_projects else own / "servers"
@@ -188,7 +192,7 @@ def _lower_keys(value: object) -> Json:
     return {key: item for key, item in lower_keys(_shaped(value, dict, "a mapping")).items() if item is not None}
 
 
-def _few(entries: list[Any]) -> list[Any]:
+def _within_limit(entries: list[Any]) -> list[Any]:
     if len(entries) > MAX_SOURCES:
         raise PycodedError(f"the limit is {MAX_SOURCES} sources")
     return entries

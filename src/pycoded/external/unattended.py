@@ -13,7 +13,7 @@ from pycoded.tools.tool import Tool
 
 
 def read_files(paths: Iterable[str | Path], folder: Path) -> Declarations:
-    """Naming a file is consent to all that it holds."""
+    """The user named these files, so their sources need no further consent."""
     declared = Declarations()
     for path in dict.fromkeys(Path(path).expanduser().absolute() for path in paths):
         declared.read(path, folder)
@@ -29,7 +29,7 @@ def refuse(problems: list[str]) -> None:
 async def connected(
     declared: Declarations, hide: Callable[[set[str]], None], report: Callable[[list[str]], None] = refuse
 ) -> AsyncIterator[list[Tool]]:
-    """`hide` is told the secrets that the sources are given. A `report` that returns lets the sound ones go on."""
+    """`hide` is told the secrets that the sources are given. If `report` does not raise, the working ones go on."""
     report(declared.problems)
     connections = [SourceConnection(source) for source in declared.sources if not source.is_disabled]
     try:

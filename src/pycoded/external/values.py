@@ -10,6 +10,7 @@ from pycoded.errors import ToolError
 MAX_ERROR_CHARACTERS = 2000
 
 T = TypeVar("T")
+Scalar = str | int | float | bool
 
 
 def checked(value: Any, shape: type[T], what: str) -> T:
@@ -19,8 +20,8 @@ def checked(value: Any, shape: type[T], what: str) -> T:
         raise ToolError(f"{what} is not valid: {error}.") from None
 
 
-def variables(given: dict[str, str | int | float | bool] | None) -> dict[str, str]:
-    """YAML reads `PORT: 80` as a number."""
+def variables(given: dict[str, Scalar] | None) -> dict[str, str]:
+    """The values as text, since YAML reads `PORT: 80` as a number."""
     return {name: as_text(value) for name, value in (given or {}).items()}
 
 

@@ -21,7 +21,7 @@ def variable_names(declaration: Declaration) -> list[str]:
 
 
 def secret_values(declaration: Declaration) -> set[str]:
-    """A path is no secret, and masking one would spoil every result that holds it."""
+    """The values of the variables that the source reads. Paths are left out: masking them would spoil results."""
     values = (os.environ.get(name, "").strip() for name in variable_names(declaration) if name not in ALLOWED_VARIABLES)
     return {value for value in values if not os.path.exists(value)}
 
@@ -31,7 +31,8 @@ def filled_entry(declaration: Declaration) -> SourceEntry:
     own = {name: each if isinstance(each, str) else json.dumps(each) for name, each in settings.get("env", {}).items()}
     settings |= {"env": own} if own else {}
     origin = declaration.origin
-    outside = None if settings.get("working_dir") else origin.outside  # it speaks for a manual's tools too
+    # With a working_dir, the user has chosen the project's folder for the manual's tools as well.
+    outside = None if settings.get("working_dir") else origin.outside
     return SourceEntry(
         declaration.name, declaration.kind, settings, origin.folder, allowed_environment(()) | own, outside
     )

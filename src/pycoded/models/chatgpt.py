@@ -55,7 +55,7 @@ class _Saved(Struct):
 
 
 class ListingCache:
-    """One list on disk, which counts only for the `owner` that it was fetched for."""
+    """The list of models on disk. It is used only for the `owner`, the account and plan, that fetched it."""
 
     def __init__(self, owner: str) -> None:
         self._owner = owner

@@ -87,7 +87,7 @@ def find(infos: Iterable[ModelInfo], model: Model) -> ModelInfo | None:
 
 
 def current_models(infos: Sequence[ModelInfo]) -> list[ModelInfo]:
-    """A plan's own list and a local server's are never thinned."""
+    """Leave out old and retired models, except those of a ChatGPT plan or a local server."""
     listed, oldest = {info.model for info in infos}, time.time() - OLDEST_DAYS * 24 * 3600
 
     def is_outdated(info: ModelInfo) -> bool:

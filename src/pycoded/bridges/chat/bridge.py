@@ -53,10 +53,10 @@ class ChatBridge:
                         await drain(pieces)
                         break
         except TransientError:
-            if not reply.stop:  # after the finish, only the token counts can be lost
+            if not reply.stop:  # a failure after the finish reason loses only the token counts
                 raise
         if not reply.stop:
-            raise endpoint.cut()
+            raise endpoint.cut_off()
         for delta in reply.finish():
             yield delta
 
@@ -110,7 +110,7 @@ def _read_odd_chunk(data: bytes, endpoint: Endpoint) -> Chunk:
     try:
         return msgspec.convert(from_json(data), Chunk, strict=False)
     except ValueError as error:
-        raise TransientError(f"{endpoint.name} sent a part of the reply that cannot be read: {error}") from error
+        raise endpoint.unreadable(error) from error
 
 
 def _not_a_stream(body: object, endpoint: Endpoint, headers: Mapping[str, str]) -> ProviderError:

@@ -29,7 +29,7 @@ class ChunkDelta(Struct):
     reasoning_details: list[Json] | None = None  # OpenRouter
     thinking_blocks: list[Json] | None = None  # Anthropic, from LiteLLM
     reasoning_items: list[Json] | None = None  # OpenAI Responses, from LiteLLM
-    provider_specific_fields: Json | None = None  # with them, the reply's phase and the order of its items
+    provider_specific_fields: Json | None = None  # from the same: the reply's phase and the order of its items
 
 
 class ChunkChoice(Struct):
@@ -52,7 +52,7 @@ class TokenCounts(Struct):
     completion_tokens_details: TokenDetails | None = None
 
     def usage(self) -> Usage | None:
-        """The provider's totals include their details; ours do not."""
+        """The provider counts cached and thinking tokens within its totals; `Usage` counts them apart."""
         if not (self.prompt_tokens or self.completion_tokens):
             return None
         prompt = self.prompt_tokens_details or TokenDetails()

@@ -69,8 +69,12 @@ class ChatReply:
             self.stop = _STOPS.get(choice.finish_reason, self.stop or "done")
         return self.apply(choice.delta) if choice.delta else []
 
+    def end(self, stop: Stop, usage: Usage | None) -> None:
+        """For a format that gives both in one last event."""
+        self.stop, self.usage = stop, usage or self.usage
+
     def finish(self, to_replay: Json | None = None) -> list[Delta]:
-        """The last deltas, ending with `Completed`. `to_replay` holds more fields that go back with the message."""
+        """The last deltas, ending with `Completed`. `to_replay` adds to the fields that later requests send back."""
         deltas = self._record(self._tags.flush())
         text, reasoning = (encodable("".join(self._texts[kind])) for kind in (TextDelta, ReasoningDelta))
         calls = self._finished_calls()

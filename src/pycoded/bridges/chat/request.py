@@ -31,7 +31,7 @@ def chat_options(request: Request) -> Json:
 def cache_points(messages: list[Json]) -> list[int]:
     """Where Anthropic should cache: the system prompt, the end, and the end of the previous request.
 
-    The last is needed because a mark looks back only 20 blocks, which one round of calls can exceed.
+    Anthropic looks for a cached prefix only 20 blocks back from a mark, and one round of calls can add more.
     """
     reply = next((index for index in reversed(range(len(messages))) if messages[index]["role"] == "assistant"), 0)
     points = {0, max(reply - 1, 0), len(messages) - 1}

@@ -39,6 +39,8 @@ def _text_field(block: Json) -> str:
 
 
 class Thinking:
+    """Collects the signed or encrypted thinking of one reply."""
+
     def __init__(self) -> None:
         self._details = _Blocks()
         self._blocks = _Blocks()
@@ -55,7 +57,7 @@ class Thinking:
         self._layout |= {name: extras[name] for name in _LAYOUT_FIELDS if name in extras}
 
     def fields(self) -> Json:
-        """What to add to the assistant message. Thinking that lacks its proof would be refused, so it is left out."""
+        """What to add to the assistant message. Thinking with no signature would be refused, so it is left out."""
         fields = {
             "reasoning_details": self._details.joined(),
             "thinking_blocks": [block for block in self._blocks.joined() if block.get("signature") or "data" in block],
@@ -66,6 +68,8 @@ class Thinking:
 
 
 class ThinkTags:
+    """Splits streamed text into the reasoning in a leading <think> tag, and the answer."""
+
     def __init__(self) -> None:
         self._state = self._start
         self._held = ""  # may yet turn out to be part of a tag

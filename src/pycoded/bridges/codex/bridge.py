@@ -112,12 +112,12 @@ class CodexBridge:
             self._gets_summaries = False
             raise TransientError("This model gives no reasoning summaries.", retry_after=0) from error
         if not reply.is_finished:
-            raise endpoint.cut()
+            raise endpoint.cut_off()
         for delta in reply.finish():
             yield delta
 
     async def models(self) -> list[ModelInfo]:
-        """What the account's plan offers: as saved lately, else from the backend, else as last known."""
+        """The plan's models: from a fresh cache, or else from the backend, or else from a stale cache."""
         credentials = await self._tokens.current()
         cache = ListingCache(f"{self._connection.name} {credentials.account_id} {credentials.plan}")
         if fresh := cache.fresh():

@@ -11,7 +11,6 @@ from pycoded.bridges.chat.chunk import CalledFunction, CallPart, ChunkDelta, Tok
 from pycoded.bridges.chat.reply import ChatReply
 from pycoded.bridges.codex.request import CALL, OUTPUT, reply_item
 from pycoded.bridges.failures import Endpoint
-from pycoded.errors import TransientError
 from pycoded.masking import encodable
 from pycoded.messages import CallDelta, Delta, Json, Stop
 
@@ -92,7 +91,8 @@ class CodexReply:
             case "response.reasoning_summary_text.delta":
                 part, before = (event.output_index, event.summary_index), self._summary
                 self._summary = part
-                return self._reply.apply(ChunkDelta(reasoning="\n\n" * (before not in (None, part)) + event.delta))
+                gap = "" if before in (None, part) else "\n\n"
+                return self._reply.apply(ChunkDelta(reasoning=gap + event.delta))
             case "response.output_item.added" if event.item and event.item.type == "function_call":
                 return [CallDelta(encodable(event.item.name or ""))]
             case "response.output_item.done" if event.item:
@@ -121,13 +121,13 @@ class CodexReply:
                 output.append({"type": "reasoning", "summary": item.summary or [], "encrypted_content": content})
             elif item.type == "message" and item.text.strip():
                 output.append(reply_item(item.text) | ({"phase": item.phase} if item.phase else {}))
-        # Text that was shown but never finished is in no item, so the plain message goes back instead.
+        # If the last message was cut off, the items lack its text, so later requests send the plain text instead.
         return self._reply.finish({} if self._is_in_message else {OUTPUT: output})
 
     def _show_text(self, text: str) -> list[Delta]:
-        if not self._is_in_message:
-            text = "\n\n" * self._has_text + text
-            self._is_in_message = self._has_text = True
+        if self._has_text and not self._is_in_message:
+            text = "\n\n" + text
+        self._is_in_message = self._has_text = True
         return self._reply.apply(ChunkDelta(text))
 
     def _close_message(self, item: _Item) -> list[Delta]:
@@ -139,9 +139,8 @@ class CodexReply:
         reason = (response.incomplete_details or _Incomplete()).reason
         if kind == "response.incomplete" and reason not in _STOPS:
             raise self._endpoint.failure(None, f"the reply is incomplete: {reason or 'no reason given'}", self._headers)
-        self._reply.stop = _STOPS.get(reason, "done")
-        if usage := response.usage:
-            self._reply.usage = TokenCounts(*msgspec.structs.astuple(usage)).usage()
+        counts = TokenCounts(*msgspec.structs.astuple(response.usage or _Usage()))
+        self._reply.end(_STOPS.get(reason, "done"), counts.usage())
 
     def _read(self, data: bytes) -> _Event:
         """Skip what is not an event of ours, but never drop a finished item unnoticed."""
@@ -153,6 +152,5 @@ class CodexReply:
             return msgspec.convert(from_json(data), _Event, strict=False)
         except ValueError as error:
             if b'"response.output_item.done"' in data:
-                name = self._endpoint.name
-                raise TransientError(f"{name} sent a part of the reply that cannot be read: {error}") from error
+                raise self._endpoint.unreadable(error) from error
             return _Event()

@@ -81,7 +81,7 @@ class _Server:
         """Return why the connection ended."""
         identity = types.Implementation(name="pycoded", version=__version__)
         try:
-            # Unchecked, or a tool that has run is reported as failed when its result strays from its own schema.
+            # Results are not validated: a tool that has run would be reported as failed if it strays from its schema.
             async with Client(
                 self._transport.streams(),
                 mode=self._transport.mode,
@@ -141,7 +141,7 @@ def _value(result: types.CallToolResult) -> Any:
 
 
 def _not_in(structure: Any, blocks: list[str]) -> list[str]:
-    """Servers repeat their structure as text for older clients: whole, or one field, or a block for each item."""
+    """The text blocks that add something. Servers repeat the structure, a field or an item for older clients."""
     values = [structure, *(structure.values() if isinstance(structure, dict) else ())]
     values += [item for value in values if isinstance(value, list) for item in value]
     known = set(map(_canonical, values))

@@ -10,7 +10,7 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from pycoded.external.source import MAX_REPLY_BYTES, SourceEntry
-from pycoded.external.values import checked, variables
+from pycoded.external.values import Scalar, checked, variables
 from pycoded.http_client import proxy_for
 
 CONNECT_SECONDS = 30
@@ -19,7 +19,7 @@ CONNECT_SECONDS = 30
 class _HttpSettings(msgspec.Struct):
     url: str
     type: Literal["http", "streamable-http", "streamable_http", "streamableHttp", "sse"] = "http"
-    headers: dict[str, str | int | float | bool] | None = None
+    headers: dict[str, Scalar] | None = None
 
 
 class HttpTransport:

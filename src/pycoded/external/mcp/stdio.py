@@ -15,7 +15,7 @@ from mcp.shared.message import SessionMessage
 
 from pycoded.errors import PycodedError
 from pycoded.external.source import MAX_REPLY_BYTES, SourceEntry
-from pycoded.external.values import as_text, checked, variables
+from pycoded.external.values import Scalar, as_text, checked, variables
 from pycoded.workspace.edit.text import decode
 from pycoded.workspace.process.reaper import GRACE_SECONDS, REAPER, end_sessions
 
@@ -26,8 +26,8 @@ MAX_STRAY_LINES = 1000  # in a row; many servers print a banner or a log line am
 class _StdioSettings(msgspec.Struct):
     command: str
     type: Literal["stdio"] = "stdio"
-    args: list[str | int | float | bool] | None = None
-    env: dict[str, str | int | float | bool] | None = None
+    args: list[Scalar] | None = None
+    env: dict[str, Scalar] | None = None
     cwd: str | None = None
 
 

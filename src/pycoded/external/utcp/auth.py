@@ -11,7 +11,7 @@ from pycoded.external.utcp.templates import MAX_TIMEOUT, ApiKey, Auth, Basic, No
 from pycoded.http_client import parse_url
 
 TOKEN_SECONDS = 300  # for a token that does not say how long it lasts
-USED_SHARE = 0.9  # of a token's life, so that it does not expire on its way
+USED_SHARE = 0.9  # a token is renewed after this share of its life, so it cannot expire during a request
 
 
 class _Token(msgspec.Struct):

@@ -18,7 +18,7 @@ from pycoded.agent.workers import in_worker, stop_if_cancelled
 from pycoded.errors import ToolError
 from pycoded.external.source import MAX_REPLY_BYTES, SourceEntry, ToolSource
 from pycoded.external.utcp.declared import DeclaredTool, Manual
-from pycoded.external.values import as_text, brief, checked, structure_or_text, variables
+from pycoded.external.values import Scalar, as_text, brief, checked, structure_or_text, variables
 from pycoded.messages import Json
 from pycoded.workspace.edit.text import decode
 from pycoded.workspace.process.shell import Shell
@@ -38,7 +38,7 @@ class _Step(msgspec.Struct):
 
 class _CliTemplate(msgspec.Struct):
     commands: Annotated[list[_Step], msgspec.Meta(min_length=1)]
-    env_vars: dict[str, str | int | float | bool] | None = None
+    env_vars: dict[str, Scalar] | None = None
     inherit_env_vars: list[str] | None = None
     working_dir: str | None = None
 
@@ -82,7 +82,7 @@ def _run(template: _CliTemplate, arguments: Json | None, entry: SourceEntry, sto
     folder = entry.working_folder(template.working_dir)
     outputs: list[str] = []
     with tempfile.TemporaryDirectory(prefix="pycoded-") as scratch:
-        # A file, because the system bounds a command line. Each step starts in the folder where the last one ended.
+        # The script is a file, since a command line's length is limited. A step starts where the last one ended.
         script, last_folder = Path(scratch, "command"), Path(scratch, "folder")
         trap = shlex.join(["trap", f'printf %s "$PWD" > {shlex.quote(str(last_folder))}', "EXIT"])
         for step in template.commands:

@@ -15,7 +15,7 @@ from yarl import URL
 
 from pycoded.errors import PycodedError, ToolError
 from pycoded.external.source import RemoteTool, SourceEntry, ToolSource
-from pycoded.external.utcp import sockets as utcp_sockets
+from pycoded.external.utcp import sockets
 from pycoded.external.utcp.manual import ManualTool, read_manual
 from pycoded.external.utcp.templates import CallTemplate, GraphQl, Http, Tcp, Text, Udp, WebSocket, read_template
 from pycoded.external.utcp.web import WebClient
@@ -38,7 +38,7 @@ async def connect(entry: SourceEntry) -> AsyncIterator[ToolSource]:
 
 
 class _Manual:
-    """Never lost: each call connects afresh if it must, so a restarted server just works."""
+    """Each call connects afresh if it must, so a restarted server works and the source is never lost."""
 
     def __init__(self, entry: SourceEntry, web: WebClient, tools: dict[str, ManualTool]) -> None:
         self._entry = entry
@@ -65,8 +65,8 @@ class _Manual:
 
                     return await utcp_graphql.call(self._web, template, name, arguments)
                 case Tcp() | Udp():
-                    message = utcp_sockets.message_for(template, arguments)
-                    return json_or_text(await utcp_sockets.exchange(template, message))
+                    message = sockets.message_for(template, arguments)
+                    return json_or_text(await sockets.exchange(template, message))
                 case Text():
                     return template.content
 
@@ -82,7 +82,7 @@ async def _discover(web: WebClient, home: CallTemplate) -> Any:
 
             return await asyncio.to_thread(utcp_graphql.manual_from, await utcp_graphql.introspect(web, home), home)
         case Tcp() | Udp():
-            return await utcp_sockets.exchange(home, _DISCOVERY)
+            return await sockets.exchange(home, _DISCOVERY)
         case Text():
             return home.content
 

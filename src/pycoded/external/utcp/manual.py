@@ -92,7 +92,10 @@ def _check_reach(template: CallTemplate, home: str | None) -> None:
 
 
 def _with_credentials(template: Web, home: CallTemplate) -> Web:
-    """`auth` and `headers` go only to the server they were written for; `auth_tools`, to a tool there that asks."""
+    """The user's `auth` and `headers` go only to the manual's own server.
+
+    `auth_tools` goes to a tool that asks for credentials, if the user named its address.
+    """
     auth = template.auth
     if auth and not isinstance(home, Text) and _names_variable(auth):
         auth = None

@@ -65,8 +65,8 @@ class _Answer(msgspec.Struct):
 
 
 class WebRtcSource:
-    def __init__(self, channel: RTCDataChannel, timeout: float) -> None:
-        self.tools: Sequence[RemoteTool] = ()
+    def __init__(self, channel: RTCDataChannel, timeout: float, tools: Sequence[RemoteTool]) -> None:
+        self.tools = tools
         self._channel = channel
         self._timeout = timeout
         self._waiting: dict[str, asyncio.Future[Any]] = {}
@@ -154,7 +154,6 @@ async def _negotiate(peer: RTCPeerConnection, template: WebRtcTemplate) -> WebRt
         channel = peer.createDataChannel(template.data_channel_name)
     except ValueError as error:
         raise PycodedError(f"Bad webrtc template: {error}") from None
-    source = WebRtcSource(channel, template.timeout)
     settled = asyncio.Event()
     channel.on("open", settled.set)
     channel.on("close", settled.set)
@@ -166,8 +165,7 @@ async def _negotiate(peer: RTCPeerConnection, template: WebRtcTemplate) -> WebRt
     await settled.wait()
     if channel.readyState != "open":
         raise PycodedError("The signalling server answered, but its peer cannot be reached.")
-    source.tools = [tool.as_remote() for tool in answer.tools or ()]
-    return source
+    return WebRtcSource(channel, template.timeout, [tool.as_remote() for tool in answer.tools or ()])
 
 
 async def _accept(peer: RTCPeerConnection, answer: _Answer, loopback: bool) -> None:
