@@ -61,9 +61,8 @@ class CredentialFinder:
         self._env = env
         self._has_found_links = False
         self._folders: dict[str, tuple[object, _Folder]] = {}
-        self._checkpointed: dict[
-            bytes, tuple[Sequence[bytes], list[str]]
-        ] = {}  # names, and the secret files among them
+        # For each folder of the last checkpoint: its names, and the secret files among them.
+        self._checkpointed: dict[bytes, tuple[Sequence[bytes], list[str]]] = {}
         self._files: dict[str, tuple[object, Credentials]] = {}
 
     def nearby(self) -> Credentials:
@@ -93,7 +92,7 @@ class CredentialFinder:
         self._tell(self.in_reach_of(command))
 
     def find_links(self) -> None:
-        """Once. A link that is made later is found if it is near the root, or by the next command."""
+        """Fill `linked`, the first time only. A later link is noted when a look for credentials meets it."""
         if not self._has_found_links:
             self._note_links(self._secret_files(MAX_FOLDERS))
             self._has_found_links = True
@@ -165,7 +164,7 @@ def _in_environment(variables: tuple[Setting, ...]) -> Credentials:
 
 
 def _in_file(location: str) -> Credentials:
-    """A command may print any part of a key. Of a file that is not secret, nothing else counts."""
+    """Each line of a private key, as a command may print any part. From a secret file, its settings too."""
     text, name = head_of(location).decode("utf-8-sig", errors="replace"), os.path.basename(location).lower()
     is_secret = is_secret_name(location) or is_secret_name(os.path.realpath(location))
     lines = (text[start:end] for start, end in private_key_lines(text))
@@ -216,12 +215,12 @@ def _among(variables: Iterable[Setting]) -> Credentials:
 
 
 def _is_path(value: str) -> bool:
-    """A generated key may also start with a slash."""
+    """An absolute path must start in a real folder, as a generated key may also start with a slash."""
     top = "/" + value[1:].partition("/")[0]
     return value.startswith(("./", "../", "~/")) or (value.startswith("/") and os.path.isdir(top.replace("\0", "")))
 
 
 def _spellings(value: str) -> set[str]:
-    """Line by line, as it is and as it stands in JSON. The edges of a key are the same in every key."""
+    """Each line, as it is and as JSON escapes it, except a key's BEGIN and END lines, which are no secret."""
     lines = [line for line in value.splitlines() if line.strip() and not line.startswith("-----")]
     return {*lines, *(json.dumps(line, ensure_ascii=False)[1:-1] for line in lines)}

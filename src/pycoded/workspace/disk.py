@@ -21,7 +21,8 @@ LARGE_MARK = "+"  # starts the id of such a file
 CLOCK_TICK_NS = 30_000_000
 COARSE_CLOCK_TICK_NS = 2_100_000_000  # where a file system keeps whole seconds
 
-Stamp = tuple[int, int, int, int]  # change time, modification time, size, inode
+Stamp = tuple[int, int, int, int]  # differs once a file has changed; a plain tuple, as one is made for every file
+CHANGED, MODIFIED, SIZE, INODE = range(4)  # its fields, the first two in nanoseconds
 Kind = Literal["file", "directory", "link", "special"]
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
 
@@ -34,7 +35,7 @@ def kind_at(location: str) -> Kind | None:
 
 
 def node_at(root: Path, path: str) -> Node | None:
-    """For file tools, which have no use for a folder's mode and refuse a large file."""
+    """As file tools need it: a folder has no mode, and a file over MAX_EDIT_BYTES is refused."""
     location = os.path.join(root, path)
     match kind_at(location):
         case None:
@@ -52,7 +53,7 @@ def node_at(root: Path, path: str) -> Node | None:
 
 
 def exact_node_at(root: Path, path: str) -> Node | None:
-    """With a folder's mode, and for a file of any size that a checkpoint keeps."""
+    """As undo needs it: a folder has its mode, and a file may be as large as a checkpoint keeps."""
     location = os.path.join(root, path)
     if (kind := kind_at(location)) not in ("file", "directory"):
         return node_at(root, path)

@@ -104,7 +104,7 @@ def _linux_generation(folder: Path) -> int:
 
 
 def _linux_birth_ns(folder: Path) -> int:
-    """`os.stat` does not give it there."""
+    """The folder's creation time, which `os.stat` lacks on Linux, or 0."""
     import ctypes  # too slow to load at every start
 
     statx, answer = getattr(ctypes.CDLL(None), "statx", None), ctypes.create_string_buffer(_STATX_BYTES)
@@ -215,6 +215,7 @@ class _Cards:
         return (file := _card_file(str(root))) in self._cards and file not in self._gone
 
     def _settle(self, root: Path) -> str:
+        """Give the folder a card, with the history and settings of the project that it was. Return the notice."""
         place = _card_file(str(root))
         ousted = self._set_aside(place) if place in self._cards else None
         card = Card(self._free_key(root), str(root), Fingerprint.of(root), Looks.of(root), [])
@@ -234,7 +235,7 @@ class _Cards:
         self._file(replace(card, denials=_denials(root)))
         if is_same:
             self._drop(former.file)
-        else:  # it may yet turn up, and should then have its own again
+        else:  # the original may yet turn up, and then gets its trust and allow rules back
             self._file(replace(former, has_heir=True))
             for earlier in kin:
                 if earlier.has_heir:
@@ -242,11 +243,12 @@ class _Cards:
         return _following_notice(former, root, is_same=is_same)
 
     def _free_key(self, root: Path) -> str:
-        """The path's hash, under which a project that has no card yet may have a history."""
+        """The path's hash, where a history from before cards would be, or a random key if a card has that one."""
         key = _hashed(str(root))
         return os.urandom(16).hex() if any(card.key == key for card in self._cards.values()) else key
 
     def _set_aside(self, file: Path) -> Card:
+        """Move a missing project's settings from the config into its card, and free its path for another."""
         card = self._cards[file]
         if card.settings is not None and file == card.file:
             return card
@@ -254,7 +256,7 @@ class _Cards:
         settings = card.settings or self._config.settings_of(path)
         card = replace(card, settings=settings)
         _write(card, file)  # before the config loses them
-        # A deny rule that the project never saw, written after another folder took the path, may be meant for that.
+        # A deny rule that was added after another folder took the path may be meant for the new folder, so it stays.
         is_later = path.exists() and self._config.path.stat().st_mtime_ns >= path.stat().st_ctime_ns
         self._config.remove_settings(path, [rule for rule in settings.deny if rule in card.denials or not is_later])
         self._file(card)
@@ -262,14 +264,14 @@ class _Cards:
         return card
 
     def _follow_denials_above(self, old: Path, new: Path) -> None:
-        """A folder above that moved too has no card if pycoded never started in it."""
+        """Bring along the deny rules of the folders above that moved too, which may have no cards of their own."""
         while old.name == new.name and old != new:
             old, new = old.parent, new.parent
             if not old.exists():
                 self._config.add_settings(new, ProjectSettings(deny=self._config.settings_of(old).deny))
 
     def _forget_empty(self) -> None:
-        """Or each temporary folder would leave a card for ever."""
+        """Drop the cards of missing projects with no history or settings, or each temporary folder would leave one."""
         for file in list(self._gone):
             card = self._cards[file]
             if not card.has_history and (card.settings or self._config.settings_of(Path(card.path))).is_empty:

@@ -49,7 +49,7 @@ class Area(NamedTuple):
 
     @property
     def category(self) -> Category:
-        """Source if any of it may be."""
+        """Of the folder as a whole: source if any file in it may be."""
         if not (self.ignored_depth or self.needs_no_rule) or self.tracked.tracks_within(self.inner[:-1]):
             return "source"
         return "rebuildable" if self.is_cache else "data"
@@ -123,6 +123,7 @@ class Inventory:
         return self._repositories.setdefault(top, Repository(top, self._git))
 
     def _as_cache(self, parent: Area, area: Area, name: str) -> Area:
+        """`area`, marked as a cache if it is a build, cache or dependency folder."""
         above = self._location + parent.prefix
         is_installed = area.is_tool_made or any(_exists(above + manifest) for manifest in _MANIFESTS.get(name, ()))
         if name == "__pycache__" or above + name in self._own_folders or (is_installed and not parent.repository):

@@ -70,7 +70,7 @@ def test_owner_group_acl_and_attributes_are_kept_whoever_edits(shared, user):
 @linux_root
 def test_a_file_that_must_be_replaced_by_another_member_keeps_all_but_its_owner(shared):
     before = described(shared)
-    as_user(EDITOR, lambda: rewrite(shared.parent, "file", parted={"file"}))
+    as_user(EDITOR, lambda: rewrite(shared.parent, "file", unlinked={"file"}))
     assert described(shared) == (EDITOR, *before[1:])
 
 

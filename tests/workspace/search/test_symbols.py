@@ -8,7 +8,8 @@ import pytest
 from pycoded.errors import ToolError
 from pycoded.workspace.disk import CLOCK_TICK_NS
 from pycoded.workspace.search.scan import Scan
-from pycoded.workspace.search.symbols import Symbol, find_symbols, finder, worker
+from pycoded.workspace.search.symbols import finder, worker
+from pycoded.workspace.search.symbols.finder import Symbol, SymbolSearch
 
 # A line of source, then after "»" what it defines.
 SAMPLES = {
@@ -100,9 +101,9 @@ def test_each_language_lists_its_definitions(make, call, name, spell, mark, endi
 
 def test_a_query_is_part_of_the_qualified_name_case_included(make, workspace):
     make({"b.py": "class Cart:\n  def total(s): pass\n  def Total(s): pass", "Rakefile": "def total; end"})
-    found = find_symbols(workspace.scanner, Scan(), "rt.tot")
+    found = SymbolSearch(workspace.scanner, Scan(), "rt.tot")
     assert list(found) == [Symbol("total", "Cart.total", "method", "b.py", 2)]
-    assert [symbol.path for symbol in find_symbols(workspace.scanner, Scan(), "total")] == ["Rakefile", "b.py"]
+    assert [symbol.path for symbol in SymbolSearch(workspace.scanner, Scan(), "total")] == ["Rakefile", "b.py"]
 
 
 def test_files_that_cannot_be_read_in_full_are_counted(make, call):
@@ -157,7 +158,7 @@ def test_a_search_runs_no_project_code_and_leaves_no_process(project, make, call
 def test_a_search_stops_when_cancelled_or_late(make, workspace):
     make({"a.py": "def f(): pass"})
     late, cancelled = Scan("a.py", deadline=0), Event()
-    assert (list(find_symbols(workspace.scanner, late, "")), late.is_truncated) == ([], True)
+    assert (list(SymbolSearch(workspace.scanner, late, "")), late.is_truncated) == ([], True)
     cancelled.set()
     with pytest.raises(ToolError, match="Cancelled"):
-        list(find_symbols(workspace.scanner, Scan("a.py", cancelled=cancelled), ""))
+        list(SymbolSearch(workspace.scanner, Scan("a.py", cancelled=cancelled), ""))

@@ -6,7 +6,7 @@ from pycoded.tools.assistant.results import page_of, withheld_note
 from pycoded.tools.tool import Effect, Risk, ToolContext, tool
 from pycoded.workspace.search.grep import LineMatch
 from pycoded.workspace.search.scan import SCAN_SECONDS, Scan
-from pycoded.workspace.search.symbols import find_symbols
+from pycoded.workspace.search.symbols.finder import SymbolSearch
 
 LISTING_ROWS = 1000
 HIDDEN_NAMES = frozenset(
@@ -57,7 +57,7 @@ def find_files(
 def symbols(context: ToolContext, query: str = "", path: str = ".", offset: int = 0) -> str:
     """Find definitions whose name (Class.method) contains query, in Python, JS/TS, Go, Rust, Java, C/C++, Ruby."""
     scan = Scan(path, cancelled=context.cancelled)
-    found = find_symbols(context.workspace.scanner, scan, query)
+    found = SymbolSearch(context.workspace.scanner, scan, query)
     page = page_of((f"{s.path}:{s.line}:{s.kind} {s.qualified_name}" for s in found), offset, "(no symbols)")
     counts = {
         "Partly parsed": found.parse_errors,

@@ -122,10 +122,10 @@ def symbols(
     include_ignored: bool = False,
 ) -> Definitions:
     """Definitions whose qualified_name contains query (Python, Ruby, JS/TS, Go, Rust, Java, C/C++)."""
-    from pycoded.workspace.search.symbols import find_symbols
+    from pycoded.workspace.search.symbols.finder import SymbolSearch
 
     scan = Scan(path, glob, include_ignored, context.cancelled)
-    found = find_symbols(context.workspace.scanner, scan, query)
+    found = SymbolSearch(context.workspace.scanner, scan, query)
     rows = (
         FoundSymbol(name=s.name, qualified_name=s.qualified_name, kind=s.kind, path=encodable(s.path), line=s.line)
         for s in found

@@ -91,7 +91,7 @@ def read_page(
     if page.is_past_end:
         return page
     page = _filled(page, window[:window_bytes], max_lines, max_bytes)
-    if KEY_LABEL in (before := decode(lead[-_KEY_BYTES:])):  # later, nothing would show that the page begins in a key
+    if KEY_LABEL in (before := decode(lead[-_KEY_BYTES:])):  # the page may begin inside a key, which only shows here
         return replace(page, text=mask_private_keys(page.text, before, decode(window)[len(page.text) :]))
     return page
 

@@ -14,7 +14,7 @@ from pycoded.errors import ToolError
 from pycoded.workspace.edit.text import decode
 
 _LONGEST_LINE = 200
-_REWORDED_LINES = 2  # so many may give way to as many others beside such a comment
+_REWORDED_LINES = 2  # beside such a comment, up to this many lines may be reworded without counting as lost
 
 # Any placeholder has one of these, so most changes need no closer look.
 _HINTS = ("...", "…", "rest", "remain", "change", "same", "exist", "omit", "brevity", "before", "here", "untouched")

@@ -1,10 +1,10 @@
 """What the model has seen of each file.
 
-Credit belongs to a path and a hash together, so a staged version that is never applied leaves the
-credit for the version on disk as it was.
+A read is noted under the path and the content's hash, so a staged version that is never applied does not
+change what is known of the version on disk.
 
 A page that a program reads is only fetched: that program may rely on it, but the model has seen it
-only if it turns up in the program's output. A page that it asks for itself is seen once that reply ends.
+only if it turns up in the program's output. A page that the model reads itself is seen once that reply ends.
 """
 
 import json
@@ -53,10 +53,9 @@ class ReadLedger:
         self._read: set[tuple[str, str]] = set()  # paths and hashes, those since replaced included
         self._garbled_words: set[str] = set()  # as they were shown, from files that are not UTF-8
         self._in_program: dict[Seen, Seen] = {}  # the running program's knowledge, beside the model's
-        # Since the reply began: the pages that its programs read, and each written version after its origin.
-        self._fetched: dict[Page, Seen] = {}
-        self._derived: list[tuple[Seen, Seen]] = []
-        self._on_the_way: dict[Page, Seen] | None = None  # the pages in its results; None between replies
+        self._fetched: dict[Page, Seen] = {}  # the pages that this reply's programs read
+        self._derived: list[tuple[Seen, Seen]] = []  # each version that it wrote, as (made from, written)
+        self._on_the_way: dict[Page, Seen] | None = None  # the pages that it read itself; None between replies
 
     @property
     def has_read(self) -> bool:

@@ -58,7 +58,7 @@ def append(content: bytes, new: bytes) -> bytes:
 
 
 def rewrite(content: bytes, new: bytes) -> bytes:
-    """`new` in the manner of the file that it replaces."""
+    """`new` with the line endings and the encoding mark of the file that it replaces."""
     if not is_utf8(content):
         raise ToolError(
             "The file is not UTF-8, so replacing it would lose the characters that you could not read. "

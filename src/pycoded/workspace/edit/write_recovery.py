@@ -15,14 +15,14 @@ from pycoded.workspace.disk import first_missing_parent, kind_at
 from pycoded.workspace.history.report import name_some
 from pycoded.workspace.identity import stored_at
 
-FileMark = tuple[int, int, int]  # mode, size and time of change: what a save alters, and a move of the project keeps
+FileMark = tuple[int, int, int]  # mode, size and modification time, which a save alters and moving the project does not
 ActionProgress = Literal["pending", "done", "blocked"]
 _FOLDER: FileMark = (stat.S_IFDIR, 0, 0)
 _STOPPED = "pycoded was stopped while it wrote a change."
 
 
 def mark_at(root: Path, path: str) -> FileMark | None:
-    """Never through a link that has taken a folder's place."""
+    """None if nothing is there, or if a link has taken the place of a folder above."""
     if first_missing_parent(root, path) or not os.path.lexists(root / path):
         return None
     status = os.lstat(root / path)
@@ -30,7 +30,7 @@ def mark_at(root: Path, path: str) -> FileMark | None:
 
 
 class Overwrite(msgspec.Struct, frozen=True):
-    """New content for a file that a replacement would part from its other names, or from its owner."""
+    """A write in place, for a file that would lose its hard links or its owner if it were replaced."""
 
     location: bytes
     old: bytes
@@ -69,7 +69,7 @@ class WriteAction(msgspec.Struct, frozen=True):
     expected: FileMark | None = None  # what is at the path until then
     source: bytes = b""  # the temporary file, or a link's target
     mode: int = 0o777
-    overwrite: int = 0  # its place among the Intent's
+    overwrite: int = 0  # an index into Intent.overwrites
     may_be_moved: bool = False  # its content may come from a file that is removed later
 
     @property
@@ -100,7 +100,7 @@ class Intent(msgspec.Struct, frozen=True):
             case "replace":
                 os.replace(root / source, target)
             case "overwrite":
-                (root / source).unlink(missing_ok=True)  # it has kept room for this
+                (root / source).unlink(missing_ok=True)  # the temporary file only reserved the disk space
                 self.overwrites[action.overwrite].carry_out()
             case "chmod":
                 target.chmod(action.mode)
@@ -123,7 +123,7 @@ class Intent(msgspec.Struct, frozen=True):
         return f"{_STOPPED} It has now been finished{but}.", True
 
     def at(self, root: Path) -> "Intent":
-        """For a project that may have moved since."""
+        """This intent with its absolute paths under `root`, as the project may have moved since."""
         old, new = self.root, os.fsencode(root) if self.root else b""
         moved = [replace(each, location=new + each.location.removeprefix(old)) for each in self.overwrites]
         return replace(self, overwrites=moved)
@@ -200,7 +200,7 @@ class SoleWriter:
         self._save(replace(intent, is_ready=True))
 
     def _save(self, intent: Intent) -> None:
-        with open(self._note.name, "r+b") as file:  # its own buffer, which must not outlive a failure
+        with open(self._note.name, "r+b") as file:  # a second handle, so that a failed write leaves nothing buffered
             file.write(msgspec.msgpack.encode(intent))
 
 

@@ -27,7 +27,7 @@ class StaleError(ToolError):
 
 
 def check_changes(
-    root: Path, changes: ChangeSet, *, parted: Set[str] = frozenset(), is_restoring: bool = False
+    root: Path, changes: ChangeSet, *, unlinked: Set[str] = frozenset(), is_restoring: bool = False
 ) -> None:
     """An undo `is_restoring`: it may change a read-only file, and the `.git` file of a submodule or worktree."""
     by_path = {change.path: change for change in changes}
@@ -37,29 +37,31 @@ def check_changes(
         _check(root, change, by_path)
         if _is_rewrite(change) and not is_restoring and not os.access(root / change.path, os.W_OK):
             raise ToolError(f"{change.path} is read-only, so no file was written.")
-    _check_hard_links(root, _rewritten(root, changes, parted))
+    _check_hard_links(root, _rewritten(root, changes, unlinked))
 
 
 def write_changes(
-    root: Path, changes: ChangeSet, *, parted: Set[str] = frozenset(), is_restoring: bool = False
+    root: Path, changes: ChangeSet, *, unlinked: Set[str] = frozenset(), is_restoring: bool = False
 ) -> None:
-    """The `parted` files are replaced, never written in place, so they leave their hard links behind."""
+    """The `unlinked` files are always replaced, not written in place, so their other hard links do not change."""
     with sole_writer(root) as writer:
         if writer.has_finished_another:
             raise StaleError(f"Another {writer.notice} Files have changed, so nothing else was written. Try again.")
-        check_changes(root, changes, parted=parted, is_restoring=is_restoring)  # another instance may have come first
+        check_changes(
+            root, changes, unlinked=unlinked, is_restoring=is_restoring
+        )  # another instance may have come first
         files = [change for change in changes if change.after and change.after.kind == "file"]
         temporaries = {each.path: _temporary_for(root, each.path) for each in files}
-        overwrites = _overwrites(root, changes, parted)
+        overwrites = _overwrites(root, changes, unlinked)
         actions = list(_actions(root, changes, temporaries, {path: place for place, path in enumerate(overwrites)}))
         intent = Intent(list(temporaries.values()), list(overwrites.values()), actions, os.fsencode(root))
 
         def prepare(change: FileChange) -> None:
             temporary = root / os.fsdecode(temporaries[change.path])
-            _write_temporary(root, change, temporary, only_keeps_room=change.path in overwrites)
+            _write_temporary(root, change, temporary, only_reserves_space=change.path in overwrites)
 
         with writer.intending(intent):
-            _open_folders(root, changes)
+            _make_folders_writable(root, changes)
             with ThreadPoolExecutor(SYNCING_THREADS, "write") as threads:
                 list(threads.map(prepare, files))
             writer.mark_ready(intent)
@@ -109,17 +111,17 @@ def _is_removal(change: FileChange) -> bool:
     return change.before is not None and not stays
 
 
-def _rewritten(root: Path, changes: ChangeSet, parted: Set[str]) -> dict[str, os.stat_result]:
-    return {each.path: (root / each.path).stat() for each in changes if _is_rewrite(each) and each.path not in parted}
+def _rewritten(root: Path, changes: ChangeSet, unlinked: Set[str]) -> dict[str, os.stat_result]:
+    return {each.path: (root / each.path).stat() for each in changes if _is_rewrite(each) and each.path not in unlinked}
 
 
 def _temporary_for(root: Path, path: str) -> bytes:
     return os.fsencode(temporary_beside(Path(first_missing_parent(root, path) or path)))
 
 
-def _overwrites(root: Path, changes: ChangeSet, parted: Set[str]) -> dict[str, Overwrite]:
-    """The files to write in place: those that a new file could not stand in for, if no name outside would change."""
-    statuses = _rewritten(root, changes, parted)
+def _overwrites(root: Path, changes: ChangeSet, unlinked: Set[str]) -> dict[str, Overwrite]:
+    """The files to write in place, to keep their hard links or owner. Never one with a link outside the project."""
+    statuses = _rewritten(root, changes, unlinked)
     wanted = {
         path: Overwrite(os.fsencode(root / path), before.content, after.content)
         for path, before, after in ((each.path, each.before, each.after) for each in changes if each.path in statuses)
@@ -166,21 +168,20 @@ def _actions(
             yield WriteAction("chmod", os.fsencode(change.path), mode=change.after.mode)
 
 
-def _open_folders(root: Path, changes: ChangeSet) -> None:
-    """So that what a read-only folder holds can change."""
+def _make_folders_writable(root: Path, changes: ChangeSet) -> None:
     for change in changes:
         mode = change.before.mode if change.before and is_directory(change.before) else None
         if mode is not None and mode & stat.S_IRWXU != stat.S_IRWXU:
             (root / change.path).chmod(mode | stat.S_IRWXU)
 
 
-def _write_temporary(root: Path, change: FileChange, temporary: Path, *, only_keeps_room: bool) -> None:
+def _write_temporary(root: Path, change: FileChange, temporary: Path, *, only_reserves_space: bool) -> None:
     assert change.after
     if not _is_rewrite(change):
         write_new(temporary, change.after.pieces(), change.after.mode)
         return
     write_new(temporary, change.after.pieces(), 0o600)
-    if not only_keeps_room:
+    if not only_reserves_space:
         original, mode = root / change.path, change.after.mode
         copy_attributes(original, temporary, stat.S_IMODE(original.stat().st_mode) if mode is None else mode)
 

@@ -103,7 +103,7 @@ class Git:
     def commit(
         self, message: str, cancelled: Event, show: Show, *, add_all: bool, track: Track = operator.call
     ) -> GitResult:
-        """`track` is handed the part that runs hooks, which can change files."""
+        """The commit itself is run through `track`, which can record the files that hooks change."""
         if not message.strip():
             raise ToolError("The commit message is blank.")
         self._checked_settings(cancelled)

@@ -41,7 +41,7 @@ class OpenStep(NamedTuple):
     source: StepSource
     label: str
     seen: int  # when the stored checkpoint was taken, in nanoseconds; for a step that has ended, when it did
-    watch: str
+    watch: str  # the name of its RunningLock
 
 
 class Journal:
@@ -84,13 +84,16 @@ class Journal:
         return step_id
 
     def close_step(self, step_id: int, step: RecordedStep) -> None:
-        """A step with nothing to tell is dropped, and so is a turn with no other."""
+        """An empty step is dropped, and so is its turn if that has no other."""
         self.contents.flush()
         with self._connection:
             turn = self._connection.execute("SELECT turn FROM steps WHERE id = ?", (step_id,)).fetchone()
             if turn is None:
                 return
-            if (step.source, step.outcome) == ("command", "done"):  # it covers what others noted for it meanwhile
+            if (step.source, step.outcome) == (
+                "command",
+                "done",
+            ):  # it includes what other processes recorded for it while it ran
                 query = "DELETE FROM steps WHERE turn = ? AND id > ? AND source = 'command' AND outcome = 'interrupted'"
                 self._connection.execute(query, (*turn, step_id))
             if not step.is_empty:

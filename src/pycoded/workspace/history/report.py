@@ -52,8 +52,7 @@ def report_of(steps: Sequence[RecordedStep]) -> ChangeReport:
 
 
 def net_changes(changes: Iterable[PathChange]) -> list[PathChange]:
-    """One change per path, sorted. A step that starts from something else than the last one left follows an edit
-    by the user, so the runs of steps on either side of it are judged apart."""
+    """One change per file, sorted. Where the user edited a file between steps, the steps on each side count apart."""
     by_path: dict[str, list[PathChange]] = {}
     for change in changes:
         before, after = _unless_directory(change.before), _unless_directory(change.after)
@@ -63,7 +62,7 @@ def net_changes(changes: Iterable[PathChange]) -> list[PathChange]:
 
 
 def data_paths(changes: Sequence[PathChange]) -> set[str]:
-    """A file that a file tool changed is never among them, since the model meant to change it."""
+    """The ignored files that only commands changed. One that a file tool changed counts as source."""
     return {each.path for each in changes if each.is_data} - {each.path for each in changes if not each.is_data}
 
 

@@ -54,7 +54,7 @@ class PathChange:
 
 
 def runs_of(changes: Iterable[PathChange]) -> list[PathChange]:
-    """Join the changes to one path that nobody else's came between, and drop those that add up to nothing."""
+    """Join each change to one path with the next, if that starts where it ended. Drop those that cancel out."""
     runs: list[PathChange] = []
     for change in changes:
         before = runs.pop().before if runs and runs[-1].after == change.before else change.before
@@ -75,7 +75,7 @@ class Moves:
     """Renames in the order in which they happened."""
 
     def __init__(self, moves: Iterable[Move] = ()) -> None:
-        self.clashes: set[int] = set()  # those that landed where a followed path had been, so cannot simply go back
+        self.clashes: set[int] = set()  # numbers of the moves that landed on a path given to `forward`
         self._moves: list[Move] = []
         self._by_source: dict[bytes, list[int]] = {}
         self._by_destination: dict[bytes, list[int]] = {}
@@ -169,12 +169,12 @@ class Undo(msgspec.Struct, frozen=True):
     has_files: bool
     has_conversation: bool
     checkpoint: str = ""  # the id of the turn that holds what it replaced
-    last_turn: str = ""  # of the conversation afterwards; a newer one ends redo
-    has_left_doubts: bool = False  # some of what started unticked stayed so
+    last_turn: str = ""  # the conversation's last turn after the undo; once there is a newer one, redo is off
+    has_left_doubts: bool = False  # some files that started unticked were not taken back
 
 
 class Folder(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """It holds tuples because the garbage collector stops visiting them, and would visit lists on every collection."""
+    """One folder in a checkpoint. Its fields are tuples, which unlike lists the garbage collector stops visiting."""
 
     stamp: Stamp | None = None  # None if it was too recent to prove that no name has come or gone since
     names: tuple[bytes, ...] = ()  # sorted

@@ -77,7 +77,7 @@ class Jobs:
     def __init__(self, shell: Shell, on_change: Callable[[tuple[str, ...]], None]) -> None:
         self.jobs: tuple[Job, ...] = ()  # oldest first
         self._shell = shell
-        self._on_change = on_change  # called under the lock, so that the last call tells the truth
+        self._on_change = on_change  # called under the lock, so that changes are reported in order
         self._numbers = itertools.count(1)
         self._lock = Lock()
 

@@ -17,7 +17,7 @@ _WATCH = 'while read -r line; do live=$line; done; [ -z "$live" ] || exec "$@" $
 
 
 class SessionReaper:
-    """One sleeping shell, started with the first command."""
+    """One sleeping shell, started with the first command, that ends the live sessions if pycoded is killed."""
 
     def __init__(self) -> None:
         self._lock = Lock()
@@ -35,7 +35,7 @@ class SessionReaper:
             self._tell()
 
     def _tell(self) -> None:
-        with contextlib.suppress(OSError):  # a command must still be ended in the usual way; the next line tries again
+        with contextlib.suppress(OSError):  # commands run without it, and the next change tries again
             if self._process is None or self._process.poll() is not None:
                 self._process = subprocess.Popen(
                     ["/bin/sh", "-c", _WATCH, "pycoded-watcher", sys.executable, "-P", "-m", __name__],

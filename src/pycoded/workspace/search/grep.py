@@ -100,12 +100,12 @@ def _blocks(scanner: Scanner, scan: Scan) -> Iterator[_Block]:
 
 
 def _is_one_file(scanner: Scanner, scan: Scan) -> bool:
-    """A search of one secret file has been approved."""
+    """Then it needs no withholding: naming a secret file has already taken the user's approval."""
     return os.path.isfile(scanner.root / os.path.expanduser(scan.path))
 
 
 def _without_keys(lines: bytes) -> bytes:
-    """A match is shown without the lines around it, by which a key that source quotes would be known."""
+    """Mask private keys first: in one matching line, shown alone, a key could no longer be recognised."""
     return mask_private_keys(lines.decode("latin-1")).encode("latin-1") if KEY_LABEL.encode() in lines else lines
 
 

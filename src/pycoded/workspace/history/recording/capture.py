@@ -2,7 +2,6 @@
 
 import os
 import stat
-import time
 from collections.abc import Callable, Iterator
 from enum import IntEnum
 from typing import BinaryIO, NamedTuple
@@ -24,7 +23,7 @@ class Rank(IntEnum):
     DATA = 2
 
 
-# A file is kept while the whole checkpoint stays under its rank's figure, so a lower rank never takes a higher's room.
+# A file is kept only if the whole checkpoint stays under the limit for its rank, so data never crowds out source.
 ROOM_FOR_DATA, ROOM_FOR_SOURCE, ROOM_FOR_TEXT = 2 * 1024**3, 2560 * 1024**2, 3 * 1024**3
 MAX_KEPT_BYTES = {Rank.TEXT: ROOM_FOR_TEXT, Rank.OTHER_SOURCE: ROOM_FOR_SOURCE, Rank.DATA: ROOM_FOR_DATA}
 
@@ -45,11 +44,17 @@ class FreshFile(NamedTuple):
 
 class Capture:
     def __init__(
-        self, contents: Contents, kept_bytes: int, deadline: float, tick: Callable[[], None], *, keeps_secrets: bool
+        self,
+        contents: Contents,
+        kept_bytes: int,
+        is_late: Callable[[], bool],
+        tick: Callable[[], None],
+        *,
+        keeps_secrets: bool,
     ) -> None:
-        self.deadline = deadline
         self.kept_bytes = kept_bytes
         self._contents = contents
+        self._is_late = is_late
         self._tick = tick
         self._keeps_secrets = keeps_secrets
 
@@ -60,7 +65,7 @@ class Capture:
         if gap := self._reason_to_skip(found, Rank.TEXT):
             return found.unkept(gap)
         try:
-            content = _read_small(found)
+            content = _content_of(found)
         except OSError:
             return found.unkept("unreadable")
         return None if 0 in content else self._kept(found, self._contents.put(content), len(content))
@@ -80,7 +85,7 @@ class Capture:
 
     def _put(self, found: FreshFile) -> tuple[str, int]:
         if stat.S_ISLNK(found.status.st_mode):
-            return self._contents.put(target := _read_small(found)), len(target)
+            return self._contents.put(target := _content_of(found)), len(target)
         with open_whole(os.fsdecode(found.location)) as file:
             if os.fstat(file.fileno()).st_size > MAX_EDIT_BYTES:
                 return self._contents.put_large(self._watched_pieces(file)), file.tell()
@@ -109,10 +114,10 @@ class Capture:
             return None
         if self.kept_bytes + found.status.st_size > MAX_KEPT_BYTES[rank]:
             return "full"
-        return "late" if time.monotonic() > self.deadline else None
+        return "late" if self._is_late() else None
 
 
-def _read_small(found: FreshFile) -> bytes:
+def _content_of(found: FreshFile) -> bytes:
     if stat.S_ISLNK(found.status.st_mode):
         return os.readlink(found.location)
     descriptor = os.open(found.location, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)

@@ -13,7 +13,9 @@ import msgspec
 
 from pycoded.errors import ToolError
 from pycoded.workspace.disk import (
+    CHANGED,
     CLOCK_TICK_NS,
+    MODIFIED,
     Stamp,
     clock_tick_ns,
     exact_node_at,
@@ -42,9 +44,11 @@ from pycoded.workspace.history.store import Contents
 
 
 def step_between(before: Tree, after: Walk, step: RecordedStep, started_ns: int) -> RecordedStep:
+    """`step` with what differs between the checkpoints before and after it."""
     moves, changes = after.moves(), []
-    # A move, `cp -p` and gzip all keep a file's time, so a time that the checkpoint knows came from inside it.
-    known_times = cache(lambda: {stamp[1] for folder in before.values() for stamp in folder.stamps if stamp})
+    # A file older than the step came from elsewhere, unless it has the time of one in the checkpoint before:
+    # a move, `cp -p` and gzip all keep that time.
+    known_times = cache(lambda: {stamp[MODIFIED] for folder in before.values() for stamp in folder.stamps if stamp})
     for change in _difference(before, after.tree, moves):
         state = change.after or change.before
         category = "source" if state and state.kind == "directory" else after.category_of(change.path)
@@ -57,7 +61,7 @@ def step_between(before: Tree, after: Walk, step: RecordedStep, started_ns: int)
 
 
 def intended(root: Path, changes: ChangeSet, contents: Contents) -> tuple[PathChange, ...]:
-    """With the folders that writing will make on the way."""
+    """Store both sides of `changes`, and list them with the folders that writing will make on the way."""
     planned = {}
     for change in changes:
         if change.after != Node("directory") or kind_at(f"{root}/{change.path}") != "directory":
@@ -70,7 +74,7 @@ def intended(root: Path, changes: ChangeSet, contents: Contents) -> tuple[PathCh
 
 
 def as_found(root: Path, planned: Iterable[PathChange], contents: Contents) -> Iterator[PathChange]:
-    """After a failure, only the disk can say how far writing got."""
+    """The planned changes as they are on disk, for after a write that failed partway."""
     for change in planned:
         with suppress(OSError, ToolError):
             is_reachable = first_missing_parent(root, change.path) is None
@@ -88,7 +92,7 @@ def with_mode(root: Path, path: str, state: PathState | None) -> PathState | Non
 def with_shared_marked(
     step: RecordedStep, journal: Journal, turn: RecordedTurn, step_id: int, started_ns: int
 ) -> RecordedStep:
-    """Beside a job or a command that still runs, nothing is certain. One that has ended has told what it changed."""
+    """Mark what others may have changed: everything while another step is open, or else the paths in their steps."""
     if not (step.changes or step.git):
         return step
     is_crowded = any(other.id != step_id for other in journal.open_steps())
@@ -103,12 +107,12 @@ def with_shared_marked(
 
 
 def _time_if_older(tree: Tree, change: PathChange, moment_ns: int) -> int | None:
-    """When a changed file says that it was written, if that is before the moment."""
+    """A changed file's modification time, if that is before the moment."""
     folder, slash, name = os.fsencode(change.path).rpartition(b"/")
     if not (change.after and change.after.kind == "file" and (stamp := tree[folder + slash].stamp_of(name))):
         return None
-    rounding = clock_tick_ns(stamp[0]) - CLOCK_TICK_NS
-    return stamp[1] if stamp[1] + rounding < moment_ns else None
+    rounding = clock_tick_ns(stamp[CHANGED]) - CLOCK_TICK_NS
+    return stamp[MODIFIED] if stamp[MODIFIED] + rounding < moment_ns else None
 
 
 def _stored(node: Node | None, contents: Contents) -> PathState | None:
@@ -121,9 +125,9 @@ def _stored(node: Node | None, contents: Contents) -> PathState | None:
 
 
 def _difference(before: Tree, after: Tree, moves: Sequence[Move] = ()) -> list[PathChange]:
-    """Only for folders whose entries are known on both sides, and never for what is rebuildable.
+    """The changes in folders that both checkpoints looked into, without what is rebuildable.
 
-    A path that moved away and was made again is listed even if it is as it was, since undo must part the two.
+    A path that moved away and was made again is listed even if it is as it was, since undo must tell the two apart.
     """
     vacated = {os.fsdecode(move.source) for move in moves}
     changes: list[PathChange] = []

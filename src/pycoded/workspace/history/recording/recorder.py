@@ -1,4 +1,7 @@
-"""Puts each step in the journal before it happens, and completes it afterwards. No record, no change."""
+"""Puts each step in the journal before it happens, and completes it afterwards.
+
+A step that cannot be recorded is refused, since it could not be undone.
+"""
 
 import sqlite3
 import time
@@ -36,7 +39,7 @@ from pycoded.workspace.process.shell import CommandResult, Show
 _STORE_ERRORS = (sqlite3.Error, OSError, msgspec.MsgspecError)
 _NOT_RUN = "The command was not run, as it could not have been undone."
 
-Done = Callable[[RecordedStep], None]
+OnRecorded = Callable[[RecordedStep], None]
 
 
 class Recorder:
@@ -51,7 +54,7 @@ class Recorder:
         self._visits: dict[bytes, Visit] = {}
         self._job_watches: set[RunningLock] = set()
 
-    def write(self, turn: RecordedTurn, changes: ChangeSet, write: Callable[[], None], done: Done) -> None:
+    def write(self, turn: RecordedTurn, changes: ChangeSet, write: Callable[[], None], done: OnRecorded) -> None:
         """Store both sides of `changes`, and only then call `write`."""
         with self._lock, ExitStack() as held:
             with self._explained("No file was written, as it could not have been undone."):
@@ -74,7 +77,13 @@ class Recorder:
                 done(step)
 
     def run(
-        self, turn: RecordedTurn, label: str, run: Callable[[], CommandResult], cancelled: Event, show: Show, done: Done
+        self,
+        turn: RecordedTurn,
+        label: str,
+        run: Callable[[], CommandResult],
+        cancelled: Event,
+        show: Show,
+        done: OnRecorded,
     ) -> CommandResult:
         """Call `run` between two checkpoints."""
         with self._lock, ExitStack() as held:
@@ -145,7 +154,7 @@ class Recorder:
                 self._checkpoint_quietly(journal)
 
     def node_of(self, state: PathState | None) -> Node | None:
-        """Secret files are kept too, so this is never for the model."""
+        """A stored state with its content. That may be a secret file's, so it must never reach the model."""
         if not (state and state.sha256):
             return Node(state.kind, mode=state.mode) if state else None
         content_id = state.sha256
@@ -153,7 +162,7 @@ class Recorder:
             return Node(state.kind, self._content(content_id), state.mode)
 
         def pieces() -> Iterator[bytes]:
-            # A writer's threads read these while the thread that started the write holds the lock.
+            # On its own connection: a write's threads call this while the thread that started them holds the lock.
             try:
                 with closing(CheckpointStore(self._directory).connection) as connection:
                     contents = Contents(connection)
@@ -184,7 +193,7 @@ class Recorder:
             for watch in self._job_watches.intersection(watches):
                 self._job_watches.remove(watch)
                 watch.close()
-                with self.journal():  # which finds the job's step unwatched, and closes it
+                with self.journal():  # opening it closes every step whose lock is gone
                     pass
 
     def _disconnect(self) -> None:
@@ -193,7 +202,7 @@ class Recorder:
             self._journal = None
 
     def _opened(self) -> Journal:
-        """With no step left open whose job has ended, or whose pycoded was killed."""
+        """The journal, after closing each step whose job has ended or whose pycoded was killed."""
         if not (self._journal and self._journal.store.is_in_place()):
             self._disconnect()
             self._journal = Journal(CheckpointStore(self._directory))
@@ -206,6 +215,7 @@ class Recorder:
         return journal
 
     def _ready_for(self, turn: RecordedTurn, held: ExitStack) -> Journal:
+        """The journal, pruned if need be, and safe from others' pruning until `held` closes."""
         journal = self._opened()
         if journal.needs_pruning():
             with suppress(BlockingIOError), journal.store.alone():
@@ -223,7 +233,7 @@ class Recorder:
             self._checkpoint(journal, Event(), lambda _: None)
 
     def _checkpoint(self, journal: Journal, cancelled: Event, show: Show) -> Walk:
-        """What has changed since the last one is the user's own work, unless a command or a job was left running."""
+        """Take and save one. Changes since the last are the user's, and are recorded only if a job was running."""
         last, running = journal.tree(), journal.open_steps()
         walk = Walk(
             self._inventory, journal, last, self._visits, cancelled, show, is_after=False, follows_moves=bool(running)
@@ -250,10 +260,10 @@ class Recorder:
         return after
 
     def _store_unwatched(self, journal: Journal, running: OpenStep, last: Tree, walk: Walk) -> None:
-        """File tools have stored their own changes, so only what came before those is left to tell."""
+        """Record what changed while `running` went on unobserved, up to where a later step took over each path."""
         told = journal.steps_since(running.seen)
         written = {each.path: each.before for earlier in reversed(told) for each in earlier.changes}
-        if any(earlier.moves for earlier in told):  # an undo has moved folders, which leaves no telling who did what
+        if any(earlier.moves for earlier in told):  # an undo has moved folders, so changes cannot be attributed
             return
         step = step_between(last, walk, RecordedStep(running.source, running.label, "interrupted"), running.seen)
         changes = (replace(each, after=written.get(each.path, each.after)) for each in step.changes)
@@ -264,6 +274,7 @@ class Recorder:
 
     @contextmanager
     def _explained(self, consequence: str) -> Iterator[None]:
+        """Turns a failure of the store into a ToolError that says what to do."""
         try:
             yield
         except _STORE_ERRORS as error:

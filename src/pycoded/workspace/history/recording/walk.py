@@ -14,7 +14,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from pycoded.workspace.databases import LOGS, SIDE_FILES, is_database_at
-from pycoded.workspace.disk import Stamp, clock_tick_ns, stamp_of
+from pycoded.workspace.disk import CHANGED, INODE, MODIFIED, SIZE, Stamp, clock_tick_ns, stamp_of
 from pycoded.workspace.git.repository import Repository
 from pycoded.workspace.history.journal import Journal
 from pycoded.workspace.history.recording.capture import Capture, FreshFile, Rank
@@ -39,7 +39,7 @@ READ_SECONDS = 20.0  # for files that were not kept before; the next checkpoint 
 READ_SECONDS_ONCE_CANCELLED = 1.0
 WALK_SECONDS = 30.0
 MAX_ENTRIES = 250_000
-MAX_DATA_ENTRIES = 50_000  # besides; each costs a `stat` before and after every command
+MAX_DATA_ENTRIES = 50_000  # on top of those; each costs a `stat` before and after every command
 QUIET_SECONDS = 0.5  # before, and between, lines of progress
 _TOO_MANY = "too many files to check"
 _WORTH_RETRYING: tuple[Gap, ...] = ("late", "full", "busy")
@@ -52,19 +52,29 @@ class Abandoned(Exception):
 
 
 class Visit(NamedTuple):
-    """How a folder was judged. While `given` and its stamps stay the same, so does all the rest."""
+    """What a walk found in one folder. The next walk reuses it if `given` and the folder's stamps are the same."""
 
-    given: Area
-    area: Area  # with its own rules
+    given: Area  # as its parent handed it down
+    area: Area  # with the rules of its own .gitignore
     folder: Folder
     below: dict[bytes, Area]  # the folders in it that are looked into, by prefix
+
+
+class _Deferred(NamedTuple):
+    """A binary, large or ignored file, to be stored once all source text is. They sort by rank, then by size."""
+
+    rank: Rank
+    size: int
+    prefix: bytes
+    name: bytes
+    found: FreshFile
 
 
 class Walk:
     """One checkpoint: source before data, and nearest folders first. `tree` holds what has been reached so far.
 
-    The checkpoint after a command is given the visits of the one before it. It judges by those, so that the command
-    cannot hide a change by ignoring it.
+    `last` is the previous checkpoint, and `earlier` its visits. The walk after a command (`is_after`) takes its ignore
+    rules from those visits, so that the command cannot hide a change by editing a .gitignore.
     """
 
     def __init__(
@@ -96,12 +106,12 @@ class Walk:
         self._started, self._started_ns = time.monotonic(), time.time_ns()
         self._next_progress = self._started + QUIET_SECONDS
         self._entries = 0
-        self._waiting: list[tuple[Rank, int, bytes, bytes, FreshFile]] = []
+        self._deferred: list[_Deferred] = []
         kept_bytes = sum(folder.kept_bytes for folder in last.values())
         self._capture = Capture(
             journal.contents,
             kept_bytes,
-            self._started + READ_SECONDS,
+            self._is_out_of_time,
             self._tick,
             keeps_secrets=is_project(inventory.root),
         )
@@ -114,7 +124,7 @@ class Walk:
         self._visit_all(data, data, self._entries + MAX_DATA_ENTRIES * allowance)
         for pending in (source, data):
             self.unlisted |= dict.fromkeys((prefix for prefix, _ in pending), _TOO_MANY)
-        self._keep_the_waiting()
+        self._keep_deferred()
 
     @property
     def limits(self) -> tuple[str, ...]:
@@ -122,7 +132,7 @@ class Walk:
         return (f"Changes in {unlisted} are not tracked, and cannot be undone.",) if unlisted else ()
 
     def unsaved(self) -> str:
-        """All that this checkpoint could not put back. Commits are never undone, so the root's `.git` goes unsaid."""
+        """Names what this checkpoint could not put back, apart from the root's `.git`, as commits are never undone."""
         gaps = (
             (prefix + name, WHY_NOT_KEPT[state.gap])
             for prefix, folder in self.tree.items()
@@ -137,7 +147,7 @@ class Walk:
         for prefix, origin in self.origins.items():
             source, (parent, name) = moves.forward(origin[:-1]), split(prefix)
             if source != prefix[:-1] and (stamp := self.tree[parent].stamp_of(name)):
-                moves.add(Move(source, prefix[:-1], stamp[3]))
+                moves.add(Move(source, prefix[:-1], stamp[INODE]))
         return tuple(moves)
 
     def category_of(self, path: str) -> Category:
@@ -167,8 +177,9 @@ class Walk:
             self._entries += len(visit.folder.names)
             if given.repository:
                 self.repositories.add(given.repository)
-            for entry in visit.below.items():
-                (data if entry[1].ignored_depth and entry[1].category == "data" else pending).append(entry)
+            for inner_prefix, area in visit.below.items():
+                queue = data if area.ignored_depth and area.category == "data" else pending
+                queue.append((inner_prefix, area))
 
     def _visit(self, prefix: bytes, given: Area, max_names: int | None) -> Visit | None:
         old, earlier = self._last.get(prefix, EMPTY), self._earlier.get(prefix)
@@ -194,7 +205,7 @@ class Walk:
         if origin := self._follows_moves and self._origin(prefix, stamp, listing):
             self.origins[prefix], old, earlier = origin, self._last[origin], None
         folder, below = self._judge(prefix, area, listing, statuses, old, earlier)
-        return Visit(given, area, old if folder == old and not self._waits_in(prefix) else folder, below)
+        return Visit(given, area, old if folder == old and not self._has_deferred(prefix) else folder, below)
 
     def _judge(
         self,
@@ -205,6 +216,7 @@ class Walk:
         old: Folder,
         earlier: Visit | None,
     ) -> tuple[Folder, dict[bytes, Area]]:
+        """Give each entry its state, storing the files that are new. Also return the folders to look into."""
         stamps, old_stamps = self._own_stamps(prefix, listing), self._own_stamps(prefix, old)
         states: dict[bytes, PathState] = {}
         below: dict[bytes, Area] = {}
@@ -228,10 +240,12 @@ class Walk:
                 states[name] = self._file_state(prefix, name, area, found, state)
         recent = tuple(name for name, stamp in stamps.items() if stamp and not self._is_settled(stamp))
         subfolders = tuple(name for name, state in states.items() if state.kind == "directory")
-        return replace(listing, states=states, subfolders=subfolders, kept_bytes=_kept(states), recent=recent), below
+        return replace(
+            listing, states=states, subfolders=subfolders, kept_bytes=_kept_bytes(states), recent=recent
+        ), below
 
     def _still_stands(self, state: PathState, is_recent: bool) -> bool:
-        """For a file with the stamp that it had. Before a command, one that was not kept gets another chance."""
+        """Whether an unchanged file keeps its state. Before a command, one that was not stored is tried again."""
         return not is_recent if state.sha256 else self._is_after
 
     def _reason_to_pass_over(self, name: bytes, area: Area, old: PathState | None) -> Gap | None:
@@ -254,39 +268,44 @@ class Walk:
         if category == "source" and (state := self._capture.keep_text(found)):
             return state
         rank = Rank.OTHER_SOURCE if category == "source" else Rank.DATA
-        self._waiting.append((rank, found.status.st_size, prefix, name, found))
+        self._deferred.append(_Deferred(rank, found.status.st_size, prefix, name, found))
         return found.unkept("late")
 
-    def _waits_in(self, prefix: bytes) -> bool:
-        return bool(self._waiting) and self._waiting[-1][2] == prefix
+    def _has_deferred(self, prefix: bytes) -> bool:
+        return bool(self._deferred) and self._deferred[-1].prefix == prefix
 
-    def _keep_the_waiting(self) -> None:
+    def _keep_deferred(self) -> None:
         """Smallest first, so that one huge file costs no others their place."""
-        free_bytes = self._store.free_bytes() + self._capture.kept_bytes if self._waiting else 0
-        for rank, _, prefix, name, found in sorted(self._waiting):
+        free_bytes = self._store.free_bytes() + self._capture.kept_bytes if self._deferred else 0
+        for rank, _, prefix, name, found in sorted(self._deferred):
             self.tree[prefix].states[name] = self._capture.keep(found, rank, free_bytes - self._capture.kept_bytes)
-        for prefix in {prefix for _, _, prefix, _, _ in self._waiting}:
-            folder = replace(self.tree[prefix], kept_bytes=_kept(self.tree[prefix].states))
+        for prefix in {each.prefix for each in self._deferred}:
+            folder = replace(self.tree[prefix], kept_bytes=_kept_bytes(self.tree[prefix].states))
             self.tree[prefix] = self._last[prefix] if folder == self._last.get(prefix) else folder
             if self._is_after or all(state.gap not in _WORTH_RETRYING for state in folder.states.values()):
                 self.visits[prefix] = self.visits[prefix]._replace(folder=self.tree[prefix])
 
     def _own_stamps(self, prefix: bytes, folder: Folder) -> dict[bytes, Stamp | None]:
-        """A database and its side files are one entry, which has changed if its log has."""
+        """The folder's stamps, with each database's log folded into the database's own, and no side files."""
         stamps = folder.stamps_by_name()
         for name in [name for name in stamps if name.endswith(_SIDE_FILES)]:
             owner, _, _ = name.rpartition(b"-")
             if owner in stamps and is_database_at(os.fsdecode(self._location + prefix + owner)):
                 side, main = stamps.pop(name), stamps[owner]
-                if side and main and side[2] and name.endswith(_LOGS):
-                    stamps[owner] = max(side[0], main[0]), main[1], main[2] + side[2], main[3]
+                if side and main and side[SIZE] and name.endswith(_LOGS):
+                    stamps[owner] = (
+                        max(side[CHANGED], main[CHANGED]),
+                        main[MODIFIED],
+                        main[SIZE] + side[SIZE],
+                        main[INODE],
+                    )
         return stamps
 
     def _origin(self, prefix: bytes, stamp: Stamp, listing: Folder) -> bytes | None:
         """Where a new folder was before. Inode numbers are used again, so an untouched entry must confirm it."""
         if prefix in self._last:
             return None
-        origin, _ = self._folders_by_inode.get(stamp[3], (b"", None))
+        origin, _ = self._folders_by_inode.get(stamp[INODE], (b"", None))
         if not origin or origin not in self._last:
             return None
         was = self._last[origin].stamps_by_name()
@@ -295,28 +314,32 @@ class Walk:
 
     def _follow_unopened(self, prefix: bytes, stamp: Stamp) -> None:
         """A `.git` or a `node_modules` that has moved is known by its own time, which a rename keeps."""
-        origin, modified = self._folders_by_inode.get(stamp[3], (b"", None))
-        if modified == stamp[1]:
+        origin, modified = self._folders_by_inode.get(stamp[INODE], (b"", None))
+        if modified == stamp[MODIFIED]:
             self.origins[prefix] = origin
 
     @cached_property
     def _folders_by_inode(self) -> dict[int, tuple[bytes, int]]:
         """Each folder's prefix in the last checkpoint, and its modification time."""
         return {
-            stamp[3]: (prefix + name + b"/", stamp[1])
+            stamp[INODE]: (prefix + name + b"/", stamp[MODIFIED])
             for prefix, folder in self._last.items()
             for name in folder.subfolders
             if (stamp := folder.stamp_of(name))
         }
 
     def _is_settled(self, stamp: Stamp) -> bool:
-        return stamp[0] + clock_tick_ns(stamp[0]) < self._started_ns
+        """Whether it is old enough that any further change would give a different stamp."""
+        return stamp[CHANGED] + clock_tick_ns(stamp[CHANGED]) < self._started_ns
+
+    def _is_out_of_time(self) -> bool:
+        is_hurried = self._is_after and self._cancelled.is_set()
+        return time.monotonic() > self._started + (READ_SECONDS_ONCE_CANCELLED if is_hurried else READ_SECONDS)
 
     def _tick(self) -> None:
-        if self._cancelled.is_set():
-            if not self._is_after:
-                raise Abandoned
-            self._capture.deadline = self._started + READ_SECONDS_ONCE_CANCELLED
+        """Between pieces of work: give up if the user has cancelled, and show progress."""
+        if self._cancelled.is_set() and not self._is_after:
+            raise Abandoned
         if time.monotonic() > self._next_progress:
             self._next_progress = time.monotonic() + QUIET_SECONDS
             done = f"{self._entries:,} files, {self._capture.kept_bytes >> 20:,} MiB"
@@ -333,7 +356,7 @@ def _by_reason(reasons: Iterable[tuple[bytes, str]]) -> str:
     return "; ".join(f"{name_some(names)} ({reason})" for reason, names in paths.items())
 
 
-def _kept(states: Mapping[bytes, PathState]) -> int:
+def _kept_bytes(states: Mapping[bytes, PathState]) -> int:
     return sum(state.size for state in states.values() if state.sha256)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 
-from pycoded.workspace.disk import stamp_at
+from pycoded.workspace.disk import SIZE, stamp_at
 from pycoded.workspace.git.repository import Repository, path_of
 from pycoded.workspace.history.recording.differences import GitState
 from pycoded.workspace.history.steps import GitChange
@@ -80,7 +80,7 @@ def plan_git_undo(repository: Repository, state: GitState, changes: Sequence[Git
 def _only_intended(repository: Repository, wanted: IndexRows, sizes: Mapping[bytes, int]) -> set[bytes]:
     """`git add -N` lists a file as empty without staging that. Putting such a row back would stage it."""
     empty = (path for path, rows in wanted.items() if len(rows) == 1 and sizes.get(_object_of(rows[0])) == 0)
-    filled = {path for path in empty if (stamp := stamp_at(repository.top / os.fsdecode(path))) and stamp[2]}
+    filled = {path for path in empty if (stamp := stamp_at(repository.top / os.fsdecode(path))) and stamp[SIZE]}
     return filled and filled - set(repository.output("ls-tree", "-rz", "--name-only", "HEAD").split(b"\0"))
 
 

@@ -52,7 +52,7 @@ def _before(run: PathChange, current: Node | None, load: Load) -> Node | None:
     if gap := (run.before and run.before.gap) or (run.after and run.after.gap):
         raise Obstacle(f"{WHY_NOT_KEPT[gap]}, so no copy was kept")
     before, after = load(run.before), load(run.after)
-    if after and current and after.mode is None:  # the step was cut short before the umask had its say
+    if after and current and after.mode is None:  # the step was cut short before the new file's mode was recorded
         after = replace(after, mode=current.mode)
     if current in (after, before) or (current and after and hold_the_same(current, after)):
         return before
@@ -110,7 +110,7 @@ class UndoPlan:
     changes: ChangeSet = field(default_factory=ChangeSet)
     renames: tuple[Rename, ...] = ()
     git: tuple[GitUndo, ...] = ()
-    left: Mapping[str, str] = field(default_factory=dict)  # the reason, by path
+    left: Mapping[str, str] = field(default_factory=dict)  # the paths that are left alone, each with the reason
     doubts: Mapping[str, str] = field(default_factory=dict)  # why each of these starts unticked
     by_commands: Set[str] = frozenset()  # paths that changed while a command ran, perhaps by the user's hand
     open_databases: Set[str] = frozenset()  # to be restored through SQLite
@@ -190,7 +190,7 @@ class Planner:
         return self._fitted(plan, [change for change in changes if change.path not in unsafe])
 
     def _reverted(self, current: Node | None, trail: Sequence[Traced]) -> tuple[Node | None, str]:
-        """Where the agent is known to have changed a file, what nobody saw being done to it counts as the user's."""
+        """If the agent surely changed this file, changes to it in interrupted steps are taken for the user's."""
         watched = [change for change, step in trail if step.outcome != "interrupted"]
         return reverted(current, watched or [change for change, _ in trail], self._recorder.node_of)
 
@@ -221,7 +221,7 @@ class Planner:
         """Keep the changes that leave a valid tree: no folder goes with something in it, nothing lands under a file."""
         kept, left = {change.path: change for change in changes}, dict(plan.left)
         leaving = {rename.location for rename in plan.renames}
-        # A folder that was made to move another into goes after the renames, so until then it is there for others.
+        # A folder that holds a renamed one is removed only after the renames, so restored files may use it meanwhile.
         holders = {path for path in parents_of_all(leaving) if path in kept and not kept[path].after}
         needed = parents_of_all(change.path for change in changes if change.after) - holders
         only_rebuildable: set[str] = set()

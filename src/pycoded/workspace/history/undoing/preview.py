@@ -11,7 +11,7 @@ from pycoded.workspace.secrets import holds_secret
 
 MAX_DRAWN_LINES = 20_000
 MAX_DRAWN_BYTES = 32 * 1024 * 1024  # of the files that are compared
-MAX_REASONS = 8  # files that are named one by one for the same reason
+MAX_LINES_PER_REASON = 8  # more files than this that are left alone share one line
 BY_COMMANDS = "Changed while a command ran, perhaps by you:"
 HEAD_MOVED = "Git's HEAD has moved since. Commits stay as they are, so the files may no longer match them."
 _ACTIONS = {"created": "restore", "modified": "change", "deleted": "remove"}
@@ -55,7 +55,7 @@ def left_alone(plan: UndoPlan) -> list[str]:
         by_reason.setdefault(reason, []).append(path)
     lines: list[str] = []
     for reason, paths in by_reason.items():
-        names = paths if len(paths) <= MAX_REASONS else [name_some(paths)]
+        names = paths if len(paths) <= MAX_LINES_PER_REASON else [name_some(paths)]
         lines += (f"Left alone: {_name(name)} ({_name(reason)})" for name in names)
     return lines
 

@@ -1,4 +1,4 @@
-"""Plans the reversal of recorded turns, and carries a plan out behind a checkpoint of its own."""
+"""Plans the reversal of recorded turns, and carries a plan out as a recorded turn, so that it can be redone."""
 
 import os
 import time
@@ -26,9 +26,9 @@ _STILL_OPEN = "A command or a job is still running, so it may change more."
 
 class Restorer:
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
-        self._recorder = workspace.project.recorder
-        self._planner = Planner(workspace.project.inventory, self._recorder)
+        self._project = workspace.project
+        self._recorder = self._project.recorder
+        self._planner = Planner(self._project.inventory, self._recorder)
         self._root = workspace.root
 
     def plan(self, turn_ids: Collection[str], cancelled: Event, *, redone: Collection[str] = ()) -> UndoPlan:
@@ -41,7 +41,7 @@ class Restorer:
         warnings += (_STILL_OPEN for step in originals if step.outcome == "open" and step.source != "tool")
         with self._recorder.journal() as journal:
             warnings += (_PRUNED for turn_id in turn_ids if journal.was_pruned(turn_id))
-        head = self._workspace.project.git.head() if turns else None
+        head = self._project.git.head() if turns else None
         by_commands = {change.path for step in originals if step.source != "tool" for change in step.changes}
         return replace(
             plan,
@@ -52,7 +52,7 @@ class Restorer:
         )
 
     def changes_of(self, turn_ids: Collection[str], cancelled: Event) -> UndoPlan:
-        """What the turns changed, less the user's edits. A file where the two cannot be parted is as recorded."""
+        """What the turns changed, less the user's edits. Where the two overlap, the file is as recorded."""
         watched = (step for step in self._stored(turn_ids)[1] if step.outcome != "interrupted")
         steps = [replace(step, moves=(), git=()) for step in watched]
         plan, load = self._planner.plan(steps, cancelled), self._recorder.node_of
@@ -84,13 +84,13 @@ class Restorer:
         databases = [change for change in changes if change.path in plan.open_databases]
         files = ChangeSet(tuple(change for change in changes if change.path not in plan.open_databases))
         # A command may have made a hard link, and writing through it would then change another file.
-        check_changes(self._root, files, parted=plan.by_commands, is_restoring=True)
+        check_changes(self._root, files, unlinked=plan.by_commands, is_restoring=True)
 
         def write() -> None:
             for change in databases:
                 assert change.after
                 restore_in_place(self._root / change.path, change.after.pieces())
-            write_changes(self._root, files, parted=plan.by_commands, is_restoring=True)
+            write_changes(self._root, files, unlinked=plan.by_commands, is_restoring=True)
 
         self._recorder.write(turn, ChangeSet(tuple(changes)), write, lambda step: None)
 
@@ -121,9 +121,9 @@ class Restorer:
                     problems[rename.key] = f"something is in the way at {os.fsdecode(rename.move.source)}"
         finally:
             self._recorder.note(turn, RecordedStep("tool", "", "done", moves=tuple(made)))
-        if (repository := self._workspace.project.inventory.top().repository) and any(made):
+        if (repository := self._project.inventory.top().repository) and any(made):
             moved = [self._root / os.fsdecode(move.destination) for move in made]
-            relink_submodules(repository, moved, self._workspace.project.inventory.repository)
+            relink_submodules(repository, moved, self._project.inventory.repository)
         folders = {made.now(path) for path in emptied}
         removable: set[str] = set()
         for path in sorted(folders, reverse=True):
@@ -135,7 +135,7 @@ class Restorer:
     def _secret_paths(self, steps: Sequence[RecordedStep], plan: UndoPlan) -> set[str]:
         """A secret file that was moved or copied is no less secret."""
         paths = {change.path for step in steps for change in step.changes} | {change.path for change in plan.changes}
-        secret = set(filter(self._workspace.project.secrets.has_secret_name, paths))
+        secret = set(filter(self._project.secrets.has_secret_name, paths))
         contents: set[str | None] = set()
         for step in steps:
             states = (state for each in step.changes if each.path in secret for state in (each.before, each.after))

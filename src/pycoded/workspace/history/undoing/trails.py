@@ -139,6 +139,7 @@ def doubts_about(
 
 
 def _authors_doubt(trail: Iterable[Traced]) -> str:
+    """Why these changes may not be the agent's, or nothing."""
     for change, step in trail:
         if step.outcome == "interrupted":
             return DURING_A_JOB if step.source == "job" else AFTER_A_KILL
@@ -171,6 +172,7 @@ class _Losses:
         self.names = name_some(list(lost)) or "a file that cannot go back"
 
     def may_be_in(self, current: Node, wanted: Node | None, trail: Sequence[Traced]) -> bool:
+        """Whether a file that the undo would change from `current` to `wanted` may hold some of what was lost."""
         if any(change.after and change.after.sha256 in self._contents for change, _ in trail):
             return True
         # A file tool takes content only from its own step. A command may take it from anywhere, in any form.

@@ -25,7 +25,7 @@ FILES_AHEAD = 1024
 
 # Empty if the file cannot match, and None if it is binary or too large, or the scan has stopped.
 _Answer = bytes | None
-_Coming = _Answer | Callable[[], _Answer]
+_Coming = _Answer | Callable[[], _Answer]  # or a function that waits for its parse
 
 
 class Symbol(NamedTuple):
@@ -61,8 +61,9 @@ _DECODER = msgspec.msgpack.Decoder(tuple[bool, list[Definition]])
 
 
 class SymbolSearch:
-    """Symbols in order of path and line. The counts cover the files passed so far, and add to `scan.skipped`.
+    """The definitions whose qualified name contains `query`, by path and line, found as the caller reads on.
 
+    The counts cover the files passed so far, and add to `scan.skipped`.
     A file that lacks one of the query's words is not parsed, so it is never among `parse_errors`.
     """
 
@@ -154,8 +155,3 @@ class SymbolSearch:
         if abs(time.time_ns() - changed) < clock_tick_ns(changed):
             return ""
         return f"{self._root}{path}\0{status.st_ino} {status.st_size} {status.st_mtime_ns} {changed}"
-
-
-def find_symbols(scanner: Scanner, scan: Scan, query: str) -> SymbolSearch:
-    """The definitions whose qualified name contains `query`. The scan goes no further than the caller reads."""
-    return SymbolSearch(scanner, scan, query)
