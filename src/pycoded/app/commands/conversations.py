@@ -69,7 +69,7 @@ async def export_command(context: CommandContext, arguments: str) -> None:
     name = arguments or time.strftime("conversation-%Y%m%d-%H%M%S.md")
 
     def write() -> str:
-        return export(conversation.transcript, context.workspace, name, cancelled)
+        return export(conversation, context.workspace, name, cancelled)
 
     path = await context.perform("exporting", partial(in_worker, write, cancelled))
     context.state.notify(f"Exported to {path}.")
