@@ -18,14 +18,14 @@ CALL_ID = "user-command"
 
 async def run_user_command(agent: Agent, emit: Listener, command: str) -> None:
     """It has no time limit and no checkpoint: the user can stop it, and what it changes is their own work."""
-    shell, clean, cancelled = agent.workspace.project.shell, agent.auth.gate.mask, threading.Event()
+    shell, gate, cancelled = agent.workspace.project.shell, agent.auth.gate, threading.Event()
     arguments = shell.arguments_for(command, MAX_TIMEOUT_SECONDS)
     look = partial(agent.workspace.project.credentials.in_reach_of, command)
-    live = MaskedStream(agent.auth.gate.known, lambda text: emit(CallOutput(CALL_ID, text)))
-    emit(UserCommandStarted(CALL_ID, clean(command)))
+    live = MaskedStream(gate.known, lambda text: emit(CallOutput(CALL_ID, text)))
+    emit(UserCommandStarted(CALL_ID, command))
     outcome: CallOutcome
     try:
-        agent.auth.gate.learn(await in_worker(look, cancelled))
+        gate.learn(await in_worker(look, cancelled))
         result = await in_worker(partial(shell.run, arguments, math.inf, cancelled, live.write, merged=True), cancelled)
     except ToolError as error:
         outcome, report = "failed", str(error)
@@ -34,10 +34,10 @@ async def run_user_command(agent: Agent, emit: Listener, command: str) -> None:
             outcome, ending = "cancelled", "Stopped by the user."
         else:
             outcome, ending = ("failed", f"Exit code: {result.exit_code}") if result.exit_code else ("done", "")
-        agent.auth.gate.learn(await in_worker(look, cancelled))  # the command may have written a secret file
-        output = agent.auth.gate.known().mask_output(output_of(result, "Send the output to a file to keep it all."))
+        gate.learn(await in_worker(look, cancelled))  # the command may have written a secret file
+        output = gate.known().mask_output(output_of(result, "Send the output to a file to keep it all."))
         report = "\n".join(filter(None, (ending, output))) or "(no output)"
-    ran = UserCommand(clean(command), outcome, clean(report))
+    ran = UserCommand(gate.mask(command), outcome, gate.mask(report))
     emit(CallFinished(CALL_ID, outcome, ran.output))
-    agent.conversation.add_user(UserMessage(clean(f"[The user ran: {command}]\n{report}"), is_note=True, ran=ran))
+    agent.conversation.add_user(UserMessage(f"[The user ran: {command}]\n{report}", is_note=True, ran=ran))
     stop_if_cancelled(cancelled)
