@@ -15,7 +15,7 @@ from support.server import Call, Reply, ScriptedServer
 
 from pycoded.config import UserConfig
 from pycoded.errors import SecretFileError, ToolError
-from pycoded.workspace.git.unsaved_work import Work
+from pycoded.workspace.git.unsaved_work import UnsavedWork
 from pycoded.workspace.project import Project
 from pycoded.workspace.workspace import Workspace
 
@@ -175,7 +175,7 @@ def test_listing_stashes_checks_no_signature(traps):
     traps.git("stash", "store", traps.git("hash-object", "-wt", "commit", "--stdin", input=signed))
     traps.git("config", "log.showSignature", "true"), traps.git("config", "gpg.program", traps.script("gpg"))
 
-    work = Work(Project(traps.project, os.environ).git, traps.project, threading.Event())
+    work = UnsavedWork(Project(traps.project, os.environ).git, traps.project, threading.Event())
     assert work.stashed(None) == ["a (stashed)"]
 
 

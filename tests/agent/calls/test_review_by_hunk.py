@@ -4,11 +4,11 @@ import pytest
 from support.server import Call, Reply
 
 from pycoded.agent.permissions.approval import Decision
-from pycoded.workspace.edit.selection import Part
+from pycoded.workspace.edit.selection import ChangePart
 
 MIDDLE = "".join(f"line {n}\r\n" for n in range(10))
 READ = Call("read_file", {"path": "a.py"})
-NOT_THE_LAST = Decision(True, reason="keep the end", rejected=frozenset({Part("a.py", 1)}))
+NOT_THE_LAST = Decision(True, reason="keep the end", rejected=frozenset({ChangePart("a.py", 1)}))
 
 
 def edit(old, new):
@@ -50,7 +50,7 @@ codemode.call_tool("workspace.edit_file", path="a.py", old_text="first", new_tex
 saved = codemode.call_tool("workspace.write_file", path="new/b.py", content="b")
 {ending}"""
     server.script(Reply(calls=[Call("execute_code", {"code": code})]), Reply("Done."))
-    chat.say("go", Decision(True, rejected=frozenset({Part("new/b.py")})))
+    chat.say("go", Decision(True, rejected=frozenset({ChangePart("new/b.py")})))
     result = server.requests[1].results[0]
     assert "Not applied: create new/b.py" in result and "Applied: change a.py" in result and "sha256" not in result
     assert [path.name for path in project.iterdir()] == ["a.py"]

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
-from pycoded.workspace.edit.selection import Part, Selection, without
+from pycoded.workspace.edit.selection import ChangePart, Selection, without
 
 FOLDER = Node("directory")
 
@@ -38,7 +38,7 @@ def test_for_any_choice_of_hunks_the_file_holds_exactly_the_accepted_ones(edits,
 
     before, expected = text(lambda _: False), text(bool)
     proposed = changes(("a", file(before), file(text(lambda _: True))))
-    rejected = {Part("a", index) for index, edit in enumerate(edits) if not edit[2]}
+    rejected = {ChangePart("a", index) for index, edit in enumerate(edits) if not edit[2]}
 
     assert len(Selection(proposed).parts) == len(edits)
     assert [each.after.content for each in without(proposed, rejected)] == [expected] * (expected != before)
@@ -64,7 +64,7 @@ def test_rejecting_the_end_of_a_chain_of_moves_keeps_every_source():
 
 
 def test_a_rename_is_one_part():
-    assert Selection(changes(("b", None, file(b"x")), ("a", file(b"x"), None))).parts == [Part("a")]
+    assert Selection(changes(("b", None, file(b"x")), ("a", file(b"x"), None))).parts == [ChangePart("a")]
 
 
 @pytest.mark.parametrize("target", [("b", None, file(b"x, edited")), ("b", file(b"replaced"), file(b"x"))])
@@ -85,5 +85,5 @@ def test_rejecting_where_a_file_went_keeps_its_source_unless_that_is_accepted_ag
 )
 def test_what_cannot_be_divided_is_taken_or_left_whole(triples):
     proposed = changes(*triples)
-    assert Selection(proposed).parts == [Part("a")]
-    assert (without(proposed, set()), without(proposed, {Part("a")})) == (proposed, ChangeSet())
+    assert Selection(proposed).parts == [ChangePart("a")]
+    assert (without(proposed, set()), without(proposed, {ChangePart("a")})) == (proposed, ChangeSet())

@@ -14,7 +14,7 @@ from pycoded.masking import Gate
 from pycoded.messages import Json, ToolCall, ToolResult
 from pycoded.tools.tool import Tool
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Hunk
-from pycoded.workspace.edit.selection import Item, Part, items_of
+from pycoded.workspace.edit.selection import ChangeItem, ChangePart, items_of
 
 MAX_RESULT_BYTES = 32 * 1024
 _SLACK_BYTES = 1024  # tools page themselves to the limit; masking may then add a little
@@ -95,11 +95,11 @@ def _cut(text: str) -> str:
 
 
 class ReviewReport:
-    def __init__(self, proposed: ChangeSet, applied: ChangeSet, rejected: Set[Part]) -> None:
+    def __init__(self, proposed: ChangeSet, applied: ChangeSet, rejected: Set[ChangePart]) -> None:
         self._items = {change.path: item for item in items_of(proposed) for change in item.changes}
         self._applied = {change.path: change for change in applied}
         self._rejected = rejected
-        self._told: set[Item] = set()
+        self._told: set[ChangeItem] = set()
         self._excerpts = 0
         self.unmet = {change.path for change in proposed if self._applied.get(change.path) != change}
         self.partial = self.unmet & self._applied.keys()
@@ -113,7 +113,7 @@ class ReviewReport:
             return "Not applied: the new folders, as everything in them was rejected."
         return "\n".join(lines + [f"Applied: {applied}."] * bool(applied))
 
-    def _lines(self, item: Item) -> Iterator[str]:
+    def _lines(self, item: ChangeItem) -> Iterator[str]:
         if item.path not in self.partial:
             yield f"Not applied: {_name(item)}."
             return
@@ -141,7 +141,7 @@ class ReviewReport:
             yield f"Of the other {len(hunks) - LISTED_HUNKS} hunks, {later} were rejected."
 
 
-def _name(item: Item) -> str:
+def _name(item: ChangeItem) -> str:
     if item.is_rename:
         return f"move {item.path} to {item.changes[1].path}"
     verbs = {"created": "create", "modified": "change", "deleted": "delete"}

@@ -7,7 +7,7 @@ from typing import Protocol
 from pycoded.messages import Json
 from pycoded.tools.tool import Risk
 from pycoded.workspace.edit.changes import ChangeSet
-from pycoded.workspace.edit.selection import Part
+from pycoded.workspace.edit.selection import ChangePart
 
 
 class RuntimeMode(StrEnum):
@@ -42,7 +42,7 @@ class Decision:
     approve_all: bool = False
     reason: str = ""  # a rejection with a reason continues the turn
     always: bool = False
-    rejected: frozenset[Part] = frozenset()  # left out of the approved changes; `reason` says why
+    rejected: frozenset[ChangePart] = frozenset()  # left out of the approved changes; `reason` says why
 
 
 class Reviewer(Protocol):

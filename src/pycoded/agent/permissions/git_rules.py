@@ -24,7 +24,7 @@ from pycoded.agent.permissions.script import (
 from pycoded.agent.permissions.shell_rules import EVALUATORS, OPAQUE, SHELLS
 from pycoded.errors import ToolError
 from pycoded.workspace.git.commands import Git
-from pycoded.workspace.git.unsaved_work import Work
+from pycoded.workspace.git.unsaved_work import UnsavedWork
 from pycoded.workspace.workspace import Workspace
 
 MAX_ALIAS_DEPTH = 5
@@ -166,7 +166,7 @@ class GitCommand:
         return False
 
 
-def files_shown(command: GitCommand, open_work: Callable[[], Work]) -> list[str]:
+def files_shown(command: GitCommand, open_work: Callable[[], UnsavedWork]) -> list[str]:
     """The files whose lines a `diff`, `show`, `log -p` or `stash show -p` may print.
 
     Git is asked with none of the command's options but a few that are known, so the list may be too long.
@@ -282,7 +282,7 @@ def loss_warning(
             is_unknown = True
         elif os.path.isdir(command.folder):
             try:
-                work = Work(workspace.project.git, command.folder, cancelled)
+                work = UnsavedWork(workspace.project.git, command.folder, cancelled)
                 known = _lost(command, earlier, work)
                 lost |= dict.fromkeys(known or ())
                 at_risk |= dict.fromkeys(work.everything() if known is None else _moved(command, earlier, work))
@@ -307,7 +307,7 @@ def _is_leased(push: GitCommand) -> bool:
     return GitCommand(None, [word for word in push.words if not (word or "").startswith("--force-")]).is_harmless
 
 
-def _lost(command: GitCommand, earlier: Sequence[GitCommand], work: Work) -> Iterable[str] | None:
+def _lost(command: GitCommand, earlier: Sequence[GitCommand], work: UnsavedWork) -> Iterable[str] | None:
     """The work that a command would destroy, or None if what it does is not known."""
     operands, is_unsure = command.operands, None in command.words
     match command.action:
@@ -333,7 +333,7 @@ def _lost(command: GitCommand, earlier: Sequence[GitCommand], work: Work) -> Ite
     return None
 
 
-def _overwritten(command: GitCommand, work: Work) -> Iterator[str]:
+def _overwritten(command: GitCommand, work: UnsavedWork) -> Iterator[str]:
     action, words = command.action, command.words
     is_forced = command.has("-f", "--force", "--discard-changes")
     if action in ("checkout", "switch") and command.resets_branch and not is_forced:
@@ -359,7 +359,7 @@ def _overwritten(command: GitCommand, work: Work) -> Iterator[str]:
             yield from work.in_the_way(commit, scope)
 
 
-def _lost_commits(command: GitCommand, earlier: Sequence[GitCommand], work: Work) -> list[str]:
+def _lost_commits(command: GitCommand, earlier: Sequence[GitCommand], work: UnsavedWork) -> list[str]:
     if not (refs := _replaced_refs(command)):
         return []
     is_deleted = command.action not in ("checkout", "switch")  # those two leave the current commit in the reflog
@@ -383,7 +383,7 @@ def _replaced_refs(command: GitCommand) -> list[str]:
     return []
 
 
-def _moved(command: GitCommand, earlier: Sequence[GitCommand], work: Work) -> Iterable[str]:
+def _moved(command: GitCommand, earlier: Sequence[GitCommand], work: UnsavedWork) -> Iterable[str]:
     """The work that earlier commands may have put in this one's way, as in `git stash && git stash drop`."""
     movers = [each for each in earlier if each.action not in _MOVING_NO_WORK and each.subcommand != "list"]
     if command.action == "stash":
@@ -412,7 +412,7 @@ def _discards_files(command: GitCommand) -> bool:
     return command.action in ("reset", "checkout", "restore", "clean", "rm") or command.has("--discard-changes", "-f")
 
 
-def _changes_branch(checkout: GitCommand, work: Work) -> bool:
+def _changes_branch(checkout: GitCommand, work: UnsavedWork) -> bool:
     if "--" in checkout.words or checkout.has("-f", "--force"):
         return False
     return checkout.has("-B") or not any(work.may_be_path(word) for word in checkout.operands)

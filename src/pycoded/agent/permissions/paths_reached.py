@@ -26,7 +26,7 @@ from pycoded.agent.permissions.script import (
 )
 from pycoded.errors import ToolError
 from pycoded.workspace.cancellation import stop_if
-from pycoded.workspace.git.unsaved_work import Work
+from pycoded.workspace.git.unsaved_work import UnsavedWork
 from pycoded.workspace.search.globs import compile_glob
 from pycoded.workspace.secrets import head_of, holds_secret, is_secret_name
 from pycoded.workspace.workspace import Workspace
@@ -286,13 +286,15 @@ class PathsReached:
         """The files whose lines a git command may print; [None] if git cannot tell."""
         command = GitCommand(None, [*map(as_git_sees, past_global_options(step.globs, None)[1])])
         try:
-            return files_shown(command, partial(Work, self._workspace.project.git, Path(folder), self._cancelled))
+            return files_shown(
+                command, partial(UnsavedWork, self._workspace.project.git, Path(folder), self._cancelled)
+            )
         except ToolError as error:
             return [] if _NOTHING_TO_SHOW.search(str(error)) else [None]
 
     def _ignored(self, top: str) -> set[str]:
         with suppress(ToolError):  # no repository
-            work = Work(self._workspace.project.git, Path(top), self._cancelled)
+            work = UnsavedWork(self._workspace.project.git, Path(top), self._cancelled)
             return {os.path.normpath(os.path.join(top, path)) for path in work.ignored()}
         return set()
 

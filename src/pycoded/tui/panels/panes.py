@@ -12,7 +12,7 @@ from pycoded.tui import theme
 from pycoded.tui.panels.rows import line
 from pycoded.tui.render.diff import DiffLines, DiffRows
 from pycoded.workspace.edit.changes import ChangeSet
-from pycoded.workspace.edit.selection import Part, Selection
+from pycoded.workspace.edit.selection import ChangePart, Selection
 
 STEP_ROWS = 3
 MARGIN = 3  # cells for the cursor and the mark
@@ -84,7 +84,7 @@ class HunkPicker(Scroller):
         self.spared: list[str] = []  # by the last toggle
 
     @property
-    def part(self) -> Part:
+    def part(self) -> ChangePart:
         return self._selection.parts[self.cursor]
 
     def scroll_by(self, rows: int) -> None:

@@ -17,7 +17,7 @@ from pycoded.terminal_text import TAB_WIDTH, visible
 from pycoded.tui import theme
 from pycoded.tui.render.rows import MIN_WIDTH, Row, Spans, divide, flow
 from pycoded.workspace.edit.changes import ChangeSet, DiffLine, FileChange, Node
-from pycoded.workspace.edit.selection import Item, items_of
+from pycoded.workspace.edit.selection import ChangeItem, items_of
 
 NEARBY_LINES = 6  # how far to look for the line that a changed one replaces
 CACHED_LINES = 256
@@ -69,7 +69,7 @@ class DiffRows(Sequence[Row]):
         fits = indent + sum(span.cell_length for span in spans) <= self._width
         self._add(1 if fits else len(rows()), lambda: rows().__getitem__)
 
-    def _add_rename(self, item: Item) -> None:
+    def _add_rename(self, item: ChangeItem) -> None:
         source, target = map(_path, item.changes)
         self._add_text((Segment("renamed ", theme.WARNING), source, Segment(" → ", theme.PLAIN), target))
 

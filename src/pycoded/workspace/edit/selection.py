@@ -10,13 +10,13 @@ from pycoded.workspace.disk import parents, parents_of_all
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node, apply_hunks
 
 
-class Part(NamedTuple):
+class ChangePart(NamedTuple):
     path: str  # of its item
     hunk: int = 0
 
 
 @dataclass(frozen=True, eq=False)
-class Item:
+class ChangeItem:
     """A file's change, or changes that only work together: a rename, or a file and a folder trading places."""
 
     changes: tuple[FileChange, ...]
@@ -27,15 +27,15 @@ class Item:
         return self.changes[0].path
 
     @cached_property
-    def parts(self) -> tuple[Part, ...]:
+    def parts(self) -> tuple[ChangePart, ...]:
         """One for each hunk of a plain edit. Anything else is taken or left whole."""
         before, after = self.changes[0].before, self.changes[0].after
         is_edit = before and after and (before.kind, before.mode) == (after.kind, after.mode)
         count = len(self.changes[0].hunks) if is_edit else 1
-        return tuple(Part(self.path, hunk) for hunk in range(max(count, 1)))
+        return tuple(ChangePart(self.path, hunk) for hunk in range(max(count, 1)))
 
 
-def items_of(changes: ChangeSet) -> list[Item]:
+def items_of(changes: ChangeSet) -> list[ChangeItem]:
     """A new folder that holds other changes is no item: it is made if any of them is."""
     replaced = {each.path for each in changes if each.before and each.after and each.before.kind != each.after.kind}
     folders = _folders_of(changes)
@@ -43,7 +43,7 @@ def items_of(changes: ChangeSet) -> list[Item]:
     for change in changes:
         if change.before or change.path not in folders:
             groups[next((path for path in parents(change.path) if path in replaced), change.path)].append(change)
-    items = {path: Item(tuple(sorted(group, key=lambda each: each.path))) for path, group in groups.items()}
+    items = {path: ChangeItem(tuple(sorted(group, key=lambda each: each.path))) for path, group in groups.items()}
     lone = [group[0] for group in groups.values() if len(group) == 1]
     sources: dict[Node, list[FileChange]] = defaultdict(list)
     for change in reversed(lone):
@@ -52,12 +52,12 @@ def items_of(changes: ChangeSet) -> list[Item]:
     for change in lone:
         if change.after and not change.before and sources.get(change.after):
             source = sources[change.after].pop()
-            items[source.path] = Item((source, change), is_rename=True)
+            items[source.path] = ChangeItem((source, change), is_rename=True)
             del items[change.path]
     return list(items.values())
 
 
-def without(changes: ChangeSet, rejected: Set[Part]) -> ChangeSet:
+def without(changes: ChangeSet, rejected: Set[ChangePart]) -> ChangeSet:
     kept: dict[str, FileChange] = {}
     items = items_of(changes)
     rejected = rejected | _folders_in_use(items, rejected)
@@ -82,9 +82,9 @@ class Selection:
         self._items = items_of(changes)
         self.items = {item.path: item for item in self._items}
         self.parts = [part for item in self._items for part in item.parts]
-        self.rejected: frozenset[Part] = frozenset()
+        self.rejected: frozenset[ChangePart] = frozenset()
 
-    def toggle(self, parts: Iterable[Part]) -> list[str]:
+    def toggle(self, parts: Iterable[ChangePart]) -> list[str]:
         """Reject these parts of one item, or accept them if all are rejected. Return the paths spared with them."""
         chosen = frozenset(parts)
         if chosen <= self.rejected:
@@ -94,9 +94,9 @@ class Selection:
         self.rejected = wanted | sources | _folders_in_use(self._items, wanted | sources)
         return sorted({part.path for part in self.rejected - wanted})
 
-    def _possible_sources(self, target: Item) -> set[Part]:
+    def _possible_sources(self, target: ChangeItem) -> set[ChangePart]:
         """The files that may have been moved to `target`, and to those in turn, which would be lost without it."""
-        found: set[Item] = set()
+        found: set[ChangeItem] = set()
         pending = [] if target.is_rename else [target]
         others = [item for item in self._items if item is not target and not item.is_rename]
         while pending:
@@ -123,7 +123,7 @@ def _folders_of(changes: Iterable[FileChange]) -> set[str]:
     return parents_of_all(change.path for change in changes)
 
 
-def _folders_in_use(items: list[Item], rejected: Set[Part]) -> set[Part]:
+def _folders_in_use(items: list[ChangeItem], rejected: Set[ChangePart]) -> set[ChangePart]:
     """The deleted folders that would not be empty."""
     staying = _folders_of(each for item in items if item.parts[0] in rejected for each in item.changes if each.before)
-    return {Part(item.path) for item in items if item.path in staying}
+    return {ChangePart(item.path) for item in items if item.path in staying}

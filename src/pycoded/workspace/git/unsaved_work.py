@@ -13,7 +13,7 @@ from pycoded.workspace.git.commands import SKIP_SUBMODULES, Git
 from pycoded.workspace.git.repository import OPERATION_MARKS
 
 
-class Work:
+class UnsavedWork:
     """Seen from one folder. Raises ToolError outside a repository."""
 
     def __init__(self, git: Git, folder: Path, cancelled: Event) -> None:
@@ -135,8 +135,8 @@ class Work:
         # The main one of a submodule or a bare repository is given as its git directory.
         return [main if os.path.lexists(main / ".git") else self.top(), *filter(os.path.isdir, linked)]
 
-    def _at(self, folder: Path) -> "Work":
-        return Work(self._git, folder, self._cancelled)
+    def _at(self, folder: Path) -> "UnsavedWork":
+        return UnsavedWork(self._git, folder, self._cancelled)
 
     def _names(self, *arguments: str) -> list[str]:
         return self._look(*arguments).split("\0")[:-1]
