@@ -84,17 +84,18 @@ class EventReader:
             raise ProviderError(f"The server sent more than {LARGEST_EVENT // 2**20} MiB without ending an event.")
         events = []
         for line in self._finished_lines(piece):
-            name, _, value = line.partition(b":")
-            if name == b"data":
-                self._data.append(value.removeprefix(b" "))
-            elif name == b"event":
-                self._kind = value.removeprefix(b" ")
-            elif not line:
-                if self._data:
-                    events.append((self._kind or b"message", b"\n".join(self._data)))
-                    self._data.clear()
-                    self._size = 0
-                self._kind = b""
+            if line:
+                name, _, value = line.partition(b":")
+                if name == b"data":
+                    self._data.append(value.removeprefix(b" "))
+                elif name == b"event":
+                    self._kind = value.removeprefix(b" ")
+                continue
+            if self._data:
+                events.append((self._kind or b"message", b"\n".join(self._data)))
+                self._data.clear()
+                self._size = 0
+            self._kind = b""
         return events
 
     def _finished_lines(self, piece: bytes) -> list[bytes]:
@@ -102,8 +103,9 @@ class EventReader:
         if not piece:
             return []
         lines = (piece.removeprefix(b"\n") if self._ended_with_cr else piece).splitlines()
-        self._ended_with_cr = piece.endswith(b"\r")
-        rest = b"" if piece.endswith((b"\n", b"\r")) else lines.pop()
+        last = piece[-1:]
+        self._ended_with_cr = last == b"\r"
+        rest = b"" if last in (b"\n", b"\r") else lines.pop()
         if lines and self._open_line:
             lines[0] = b"".join([*self._open_line, lines[0]])
             self._open_line.clear()
