@@ -31,7 +31,7 @@ CONSTANTS = {
     "The reach of a command": "agent.permissions.paths_reached.MAX_ENTRIES agent.permissions.git_rules.MAX_EXAMINED",
     "A tool's result": "agent.calls.results.MAX_RESULT_BYTES",
     "Tool calls in a turn": "agent.permissions.policy.MAX_CALLS",
-    "A draft with its pastes": "tui.prompt.pastes.MAX_MESSAGE",
+    "A draft with its pastes": "tui.prompt.editor.MAX_MESSAGE",
     "`@` attachments": "agent.inbox.MAX_ATTACHMENTS agent.attachments.MAX_FILE_BYTES,MAX_IMAGE_BYTES",
     "An attached text": "agent.attachments.MAX_LINES,BODY_BYTES",
     "Images in a request": "agent.active_model.MAX_REQUEST_IMAGE_BYTES",
