@@ -20,7 +20,7 @@ sys.exit(main())
 """
 
 
-@pytest.mark.parametrize("place", ["keys:KeyRouter press", "driver:InputReader feed"])
+@pytest.mark.parametrize("place", ["keys:KeyRouter press", "textual_private:InputReader feed"])
 def test_an_unexpected_error_restores_the_terminal_and_prints_one_line_without_the_key(home, project, server, place):
     trust(home, project)
     owner, method = f"pycoded.tui.{place}".split()

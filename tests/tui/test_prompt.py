@@ -59,12 +59,12 @@ def test_backspace_takes_a_letter_together_with_its_accent():
 @given(st.text("ab 漢\n\t\x1b\u0301"), st.lists(st.sampled_from([*MOVES, *CUTS, *DELETES, "up", "down", "ctrl+z"])))
 def test_the_cursor_stays_in_the_draft_and_rows_fit(text, keys):
     editor = Editor()
-    editor.width = 5
+    editor.wrap_to(5)
     editor.paste(text)
     for key in keys:
         editor.press(key, None)
         assert 0 <= editor.draft.cursor <= len(editor.draft.text)
-    assert all(cell_len(row.rstrip(" ")) <= 5 for row in editor.wrapped().rows)
+    assert all(cell_len(row.rstrip(" ")) <= 5 for row in editor.wrap_to(5).rows)
 
 
 async def test_up_and_down_recall_history_and_return_to_the_unsent_draft():

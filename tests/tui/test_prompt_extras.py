@@ -44,6 +44,13 @@ async def test_a_queued_message_is_shown_and_returns_ahead_of_the_draft():
         assert "Queued" not in ui.text
 
 
+@pytest.mark.parametrize("count", [4, 6])
+async def test_queued_messages_that_do_not_fit_are_counted(count):
+    async with open_ui() as ui:
+        await ui.change(activity="waiting", queued=["again"] * count)
+        assert ui.text.count("Queued: again") == 3 and f"{count - 3} more queued" in ui.text
+
+
 async def test_alerts_come_once_for_an_approval_and_only_after_a_long_turn():
     async with open_ui() as ui:
         written = []

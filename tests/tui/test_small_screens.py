@@ -8,7 +8,7 @@ def test_many_notes_leave_room_for_the_diff_and_follow_it():
     changes = ChangeSet((FileChange("a", None, Node("file", content=b"fresh\n")),))
     pane = DiffPane("\n".join(f"note {number}" for number in range(12)), changes)
     assert any("fresh" in row.text for row in pane.draw(76, 8))
-    pane.scroll("end", by_line=False)
+    pane.scroll_by_key("end")
     assert any("note 11" in row.text for row in pane.draw(76, 8))
 
 

@@ -7,7 +7,6 @@ import threading
 from pathlib import Path
 
 from textual import events
-from textual.app import App
 
 from pycoded.agent.session import Session
 from pycoded.app.state import State
@@ -17,25 +16,24 @@ from pycoded.tui.frames import FramePacer
 from pycoded.tui.keys import KeyRouter
 from pycoded.tui.render.markdown import warm_up
 from pycoded.tui.screen import Alerts, ChatScreen
-from pycoded.tui.textual_private import TerminalDriver
+from pycoded.tui.textual_private import TerminalApp, paint_now
 from pycoded.tui.theme import apply_theme
 
 EXIT_SIGNALS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT)
 
 
-class PycodedApp(App[None], inherit_bindings=False):
+class PycodedApp(TerminalApp, inherit_bindings=False):
     TITLE = "pycoded"
     ENABLE_COMMAND_PALETTE = False
 
     def __init__(
         self, state: State, session: Session, commands: CommandHandler, plugins: PluginHost, root: Path
     ) -> None:
-        super().__init__(driver_class=TerminalDriver)
+        super().__init__()
         apply_theme(self)
-        self.crash: Exception | None = None
         self._state = state
         self._session = session
-        self.alerts = Alerts(self._write)
+        self.alerts = Alerts(self.write_to_terminal)
         self.chat = ChatScreen(state, session, plugins.show_overlays, root)
         self.keys = KeyRouter(self.chat, state, session, commands, plugins.take_key)
 
@@ -56,24 +54,13 @@ class PycodedApp(App[None], inherit_bindings=False):
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.AppFocus | events.AppBlur):
-            self.alerts.has_focus = isinstance(event, events.AppFocus)
+            self.alerts.set_focus(isinstance(event, events.AppFocus))
         if isinstance(event, events.Key) and self.screen is self.chat:
             self.keys.press(event)
         elif isinstance(event, events.Paste) and self.screen is self.chat:
             self.keys.paste(event.text)
         else:
             await super().on_event(event)
-
-    def _handle_exception(self, error: Exception) -> None:
-        self.crash = self.crash or error
-        super()._handle_exception(error)
-
-    def _fatal_error(self) -> None:
-        """Leave without Textual's traceback, which shows local variables and so keys."""
-        self.panic()
-
-    def panic(self, *renderables: object) -> None:
-        super().panic()
 
     def _start_loading(self) -> None:
         if not gc.isenabled():  # the command line turned it off for start-up
@@ -87,14 +74,10 @@ class PycodedApp(App[None], inherit_bindings=False):
 
     def _sync(self) -> None:
         self.chat.sync()
-        self.chat.paint(*self.chat.children)
+        paint_now(self.chat, self.chat.children)
         self.alerts.sync(self._state)
         if self._state.is_quitting:
             self.exit()
-
-    def _write(self, text: str) -> None:
-        if self._driver:
-            self._driver.write(text)
 
     def _exit_on(self, signal_number: int) -> None:
         self.exit(return_code=128 + signal_number)

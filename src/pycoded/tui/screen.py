@@ -6,18 +6,18 @@ from pathlib import Path
 
 from textual.app import ComposeResult
 from textual.screen import Screen
-from textual.widget import Widget
 
 from pycoded.agent.mentions import joined
 from pycoded.agent.session import Session
 from pycoded.app.state import State
 from pycoded.extensions.plugin import LIST_KEYS, Overlay
-from pycoded.tui.panels.approval import Review
+from pycoded.tui.panels.approval import ApprovalKeys
 from pycoded.tui.panels.bars import StatusBar, TitleBar
 from pycoded.tui.panels.dialog import DialogPanel, OverlayPanel, OverlaySource
 from pycoded.tui.panels.rows import Rows
 from pycoded.tui.panels.turn import PinnedPrompt, QueuePanel, ThinkingPanel
 from pycoded.tui.prompt.box import APPROVAL_OPEN, TURN_RUNNING, PromptBox
+from pycoded.tui.textual_private import paint_now
 from pycoded.tui.transcript.view import TranscriptView
 
 LONG_TURN_SECONDS = 20
@@ -37,14 +37,14 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self._status = StatusBar(state)
         self.transcript = TranscriptView(state)
         self.prompt = PromptBox(state.draft)
-        self.review = Review(self.prompt, session.decide)
+        self.review = ApprovalKeys(self.prompt, session.decide)
         self.dialog = DialogPanel(state, self.prompt.editor, self.sync)
         self._overlays = OverlayPanel(self._show_overlays)
         self._overlay_source = overlays
         self._has_overlay = False
 
     def is_for_plugins(self, key: str) -> bool:
-        """None is while something is asked. During a turn, only those that work an open list are."""
+        """Plugins get no key while the user is asked something, and during a turn only the keys of an open list."""
         return not self._is_asking and (self._state.activity is None or (self._has_overlay and key in LIST_KEYS))
 
     def compose(self) -> ComposeResult:
@@ -81,16 +81,11 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             self.prompt.drop_hint(APPROVAL_OPEN)
 
     def echo(self) -> None:
+        """Show what a key or a paste did, without waiting for the next frame."""
         self._follow_keys()
         self.prompt.redraw()
         self._overlays.redraw()
-        self.paint(self.prompt, self.dialog, self._overlays)
-
-    def paint(self, *widgets: Widget) -> None:
-        """Show their changes now. Textual has no public way to: its own repaint waits for a 60 Hz timer."""
-        if self.is_current:
-            self._compositor.update_widgets(set(widgets))
-            self.app._display(self, self._compositor.render_update())
+        paint_now(self, (self.prompt, self.dialog, self._overlays))
 
     @property
     def _is_asking(self) -> bool:
@@ -107,6 +102,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             self._overlay_source(show_if_allowed)
 
     def _take_deliveries(self) -> None:
+        """Take what State holds for the clipboard and for the prompt."""
         state = self._state
         with state.lock:
             unsent, to_copy, state.unsent, state.to_copy = state.unsent, state.to_copy, [], None
@@ -114,23 +110,27 @@ class ChatScreen(Screen[None], inherit_bindings=False):
             self.app.copy_to_clipboard(to_copy)
         if unsent:
             self.prompt.editor.take_back(joined(unsent))
-            self.prompt.hint = "Not sent: your queued message is back here"
-            self.prompt.redraw()
+            self.prompt.show_hint("Not sent: your queued message is back here")
 
     def _follow_keys(self) -> None:
+        """Highlight whichever of the prompt and the dialog has the keys."""
         if self.prompt.is_covered != self.dialog.has_keys:
-            self.prompt.is_covered = self.dialog.has_keys
-            self.prompt.redraw()
+            self.prompt.set_covered(self.dialog.has_keys)
             self.dialog.redraw()
 
 
 class Alerts:
+    """Sends a notification and a bell when the user is needed and the terminal is not in focus."""
+
     def __init__(self, write: Callable[[str], None]) -> None:
-        self.has_focus = False  # until the terminal reports it, which some never do
+        self._has_focus = False  # until the terminal reports it, which some never do
         self.clock = time.monotonic
         self._write = write
         self._asked: object = None
         self._busy_since: float | None = None
+
+    def set_focus(self, has_focus: bool) -> None:
+        self._has_focus = has_focus
 
     def sync(self, state: State) -> None:
         approval, dialog, is_busy = state.approval, state.dialog, state.activity is not None
@@ -146,5 +146,5 @@ class Alerts:
             self._busy_since = None
 
     def _alert(self, text: str) -> None:
-        if not self.has_focus:
+        if not self._has_focus:
             self._write(f"\x1b]9;pycoded: {text}\x1b\\\a")

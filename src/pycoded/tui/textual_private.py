@@ -4,7 +4,7 @@ import os
 import select
 import signal
 from codecs import getincrementaldecoder
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import IO, Any, cast
 
@@ -14,9 +14,45 @@ from textual.constants import ESCAPE_DELAY
 from textual.drivers.linux_driver import LinuxDriver
 from textual.events import Paste
 from textual.message import Message
+from textual.screen import Screen
+from textual.widget import Widget
 
 PASTE_START, PASTE_END = b"\x1b[200~", b"\x1b[201~"
 READ_BYTES = 65_536
+
+
+def paint_now(screen: Screen[Any], widgets: Iterable[Widget]) -> None:
+    """Show the widgets' changes at once. Textual's own repaint waits for a 60 Hz timer."""
+    if not screen.is_current:
+        return
+    changed, compositor = set(widgets), screen._compositor
+    if any(each._layout_required for each in (screen, *changed)):
+        screen._refresh_layout()
+    # Naming a hidden widget would make the compositor lay the screen out again, and send no Resize events.
+    compositor.update_widgets(changed & compositor.visible_widgets.keys())
+    screen.app._display(screen, compositor.render_update())
+
+
+class TerminalApp(App[None], inherit_bindings=False):
+    """It keeps a crash for its caller to report: Textual's traceback shows local variables, and so API keys."""
+
+    def __init__(self) -> None:
+        super().__init__(driver_class=TerminalDriver)
+        self.crash: Exception | None = None
+
+    def write_to_terminal(self, text: str) -> None:
+        if self._driver:
+            self._driver.write(text)
+
+    def panic(self, *renderables: object) -> None:
+        super().panic()
+
+    def _handle_exception(self, error: Exception) -> None:
+        self.crash = self.crash or error
+        super()._handle_exception(error)
+
+    def _fatal_error(self) -> None:
+        self.panic()
 
 
 class InputReader:
@@ -60,6 +96,8 @@ class _Output:
 
 
 class TerminalDriver(LinuxDriver):
+    """Its input thread sleeps while idle, and reads a paste in bulk."""
+
     def __init__(self, app: App[Any], **options: Any) -> None:
         super().__init__(app, **options)
         self._file = cast(Any, _Output(cast(IO[str], self._file)))

@@ -15,7 +15,7 @@ from pycoded.terminal_text import visible
 from pycoded.tools.tool import Risk
 from pycoded.tui import theme
 from pycoded.tui.panels.panes import STEP_ROWS, ArgumentLines, HunkPicker, Scroller
-from pycoded.tui.panels.rows import FRAME_HEIGHT, FRAME_WIDTH, Rows, Span, framed, line
+from pycoded.tui.panels.rows import FRAME_HEIGHT, FRAME_WIDTH, Rows, StyledText, framed, line
 from pycoded.tui.panels.typing_gate import GRANT_PAUSE, LETTER_PAUSE, KeyGate
 from pycoded.tui.prompt.box import PromptBox
 from pycoded.tui.render.diff import DiffLines
@@ -82,10 +82,11 @@ class ApprovalPanel(Rows):
         self.redraw()
 
     def take_key(self, key: str) -> bool:
-        """Until the panel is ready, only the keys that mean nothing to the prompt."""
+        """Until the panel is ready it takes only PgUp and PgDn, which mean nothing to the prompt."""
         body, is_ready = self._body, self.readiness == "ready"
         is_taken = is_ready and isinstance(body, HunkPicker) and body.press(key)
-        is_taken = is_taken or ((is_ready or key in ("pageup", "pagedown")) and body.scroll_by_key(key))
+        if not is_taken and body.overflows and (is_ready or key in ("pageup", "pagedown")):
+            is_taken = body.scroll_by_key(key)
         if is_taken:
             self.redraw()
         return is_taken
@@ -109,24 +110,19 @@ class ApprovalPanel(Rows):
         above = [line((row, theme.WARNING + theme.STRONG)) for row in warnings]
         can_pick = isinstance(body, HunkPicker)
         below = [self._remark(room), *legend(self.readiness, can_pick, self.is_partial, approval.always, room)]
-        body.page = max(int(self.app.size.height * SHARE_OF_SCREEN) - FRAME_HEIGHT - len(above) - len(below), 1)
-        body.scroll_by(0)
+        shown = body.fit(int(self.app.size.height * SHARE_OF_SCREEN) - FRAME_HEIGHT - len(above) - len(below))
         label, colour = ("[DANGEROUS]", theme.ERROR) if approval.risk is Risk.DANGEROUS else ("[WRITE]", theme.WARNING)
         title = [(label, colour + theme.STRONG), (" " + one_line(approval.name, room - len(label) - 3), theme.STRONG)]
-        rows = [*above, *(body.strip(y) for y in range(body.top, body.end)), *below]
         style = theme.MUTED if self.readiness in ("waiting", "behind draft") else colour
-        return framed(rows, width, style, title, self._footer())
+        return framed([*above, *shown, *below], width, style, title, self._footer())
 
     def _make_body(self, approval: Approval, room: int) -> Scroller:
         if len(self.selection.parts) > 1:
             cursor = self._body.cursor if isinstance(self._body, HunkPicker) else 0
             return HunkPicker(approval.changes, self.selection, room, cursor)
-        changes = approval.changes
-        body = Scroller(
-            DiffLines(changes, room) if changes else ArgumentLines(approval.arguments, room, approval.shell_argument)
-        )
-        body.top = self._body.top
-        return body
+        if approval.changes:
+            return Scroller(DiffLines(approval.changes, room), self._body.top)
+        return Scroller(ArgumentLines(approval.arguments, room, approval.shell_argument), self._body.top)
 
     def _remark(self, room: int) -> Strip:
         """Where the cursor is, since its file's heading may be out of view."""
@@ -139,14 +135,14 @@ class ApprovalPanel(Rows):
         place = one_line(f"hunk {body.cursor + 1:,} of {total:,} · {body.part.path}", room - len(tally))
         return line((tally, theme.ERROR + theme.STRONG), (place, theme.MUTED))
 
-    def _footer(self) -> list[Span]:
+    def _footer(self) -> list[StyledText]:
         body = self._body
         place = f"rows {body.top + 1}-{body.end} of {len(body.rows):,}"
         return [(place, theme.STRONG), (" · PgUp/PgDn scroll", theme.MUTED)] if body.overflows else []
 
 
-class Review:
-    """Keys are judged by what the panel shows, so an answer is always to the approval that the user saw."""
+class ApprovalKeys:
+    """Turns keys into a decision, always on the approval that the panel shows."""
 
     def __init__(self, prompt: PromptBox, decide: Callable[[Approval, Decision], object]) -> None:
         self.panel = ApprovalPanel()
@@ -173,7 +169,7 @@ class Review:
             self._show()
 
     def return_letter(self) -> None:
-        """What looked like an answer began a message."""
+        """Hand the held letter to the prompt: more typing followed, so it was not an answer."""
         if letter := self._letter:
             self._letter = None
             self._prompt.editor.press(letter.key, letter.character)
@@ -200,7 +196,7 @@ class Review:
         elif is_ready and key == "r":
             self._is_giving_reason = True
         elif event.key == "tab" and not self._is_giving_reason:
-            self.gate.is_chosen = not self.gate.is_chosen
+            self.gate.toggle_chosen()
         else:
             return self.panel.take_key(key)
         self._show()
@@ -224,7 +220,7 @@ class Review:
             self._answer(approval, Decision(approved=self.panel.is_partial, reason=reason))
 
     def _answer(self, approval: Approval, decision: Decision) -> None:
-        """No key applies a part that is shown as rejected."""
+        """Whichever key was pressed, the hunks that are shown as rejected are left out."""
         if rejected := self.panel.selection.rejected:
             is_partial = decision.approved and self.panel.is_partial
             decision = replace(decision, rejected=rejected) if is_partial else Decision(False, reason=decision.reason)
@@ -246,9 +242,8 @@ class Review:
         elif self._unanswered and (seconds := self.gate.pause_left):
             readiness, self._pause = "waiting", self.panel.set_timer(seconds, self._show)
         self.panel.show(self._unanswered, readiness)
-        self._prompt.has_keys = not (self._unanswered and readiness == "ready")
-        self._prompt.is_compact = self._unanswered is not None
-        self._prompt.redraw()
+        is_open = self._unanswered is not None
+        self._prompt.follow_approval(is_open=is_open, takes_keys=is_open and readiness == "ready")
 
 
 def _name(event: Key) -> str:

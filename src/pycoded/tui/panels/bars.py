@@ -12,7 +12,7 @@ from pycoded.agent.permissions.approval import RuntimeMode
 from pycoded.app.cells import one_line
 from pycoded.app.state import State
 from pycoded.tui import theme
-from pycoded.tui.panels.rows import Rows, Span, line, spread
+from pycoded.tui.panels.rows import Rows, StyledText, line, spread
 
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 SPINNER_SECONDS = 0.125
@@ -59,11 +59,11 @@ class StatusBar(Rows):
         with self._state.lock:
             status = self._state.status
             activity = "waiting for you" if self._state.approval else self._state.activity
-        lead: list[Span] = [(" ", theme.PLAIN)]
+        lead: list[StyledText] = [(" ", theme.PLAIN)]
         if status.approve_all:
             lead += [(" APPROVE ALL ", theme.WARNING + theme.SELECTED), (" ", theme.PLAIN)]
         if jobs := status.background:
-            label = f"{len(jobs)} job{'s' * (len(jobs) > 1)}"
+            label = "1 job" if len(jobs) == 1 else f"{len(jobs)} jobs"
             if width >= JOB_NAMES_FROM_WIDTH:
                 label += f": {one_line(', '.join(jobs), width // 5)}"
             lead += [(label, theme.ACCENT), _SEPARATOR]
@@ -81,7 +81,7 @@ class StatusBar(Rows):
         self.redraw()
 
 
-def _wordings(status: Status, width: int) -> Iterator[tuple[list[Span], str]]:
+def _wordings(status: Status, width: int) -> Iterator[tuple[list[StyledText], str]]:
     """The two ends of the bar, from the fullest wording to the shortest."""
     usage, percent = status.usage, status.context_percent
     thinking = f" 💭{usage.thinking_tokens:,}" if usage.thinking_tokens else ""

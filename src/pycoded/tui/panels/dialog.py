@@ -24,7 +24,7 @@ MAX_FIELD = 4000  # characters
 PAUSING = "One moment: keys still go to the prompt"
 HAS_DRAFT = "Keys go to the prompt: send or clear your draft to answer"
 _ROWS_KEPT_FREE = 11  # for the frame, the field, the status bar, the prompt and a little transcript
-MAX_ROWS = 8
+MAX_OVERLAY_ROWS = 8
 _MARK = "❯ "
 OverlaySource = Callable[[Callable[[Overlay], None]], None]  # hands over each overlay that is open
 
@@ -43,7 +43,7 @@ class DialogPanel(Rows):
 
     @property
     def has_keys(self) -> bool:
-        """One that opens by itself leaves them to a draft, and for a moment to someone about to type."""
+        """A dialog that opens by itself takes no keys while there is a draft, nor for a moment after it opens."""
         return self.dialog is not None and not (
             self.dialog.is_unasked and (self._prompt.draft.text or self._is_pausing)
         )
@@ -72,7 +72,7 @@ class DialogPanel(Rows):
             self._finish(dialog.dismiss)
         elif event.key == "enter" or (event.key == "space" and self._is_on_tick):
             self._enter(dialog)
-        elif self._pane and self._pane.scroll(event.key, by_line=not dialog.choices):
+        elif self._pane and not (event.key in steps and dialog.choices) and self._pane.scroll_by_key(event.key):
             self._error = ""
         elif event.key in steps and self._matches:
             self._selected, self._is_typing = (self._selected + steps[event.key]) % len(self._matches), False
@@ -186,9 +186,8 @@ class DialogPanel(Rows):
                 heading = choice.tick.heading
                 rows.append(line((one_line(heading, room), theme.WARNING)))
             box = "" if not choice.tick else "[x] " if choice.tick.is_on else "[ ] "
-            *first, last = wrap_text(box + choice.label, room - 2)[
-                : 4 if is_current or len(self._matches) < 6 else 1
-            ] or [""]
+            most_rows = 4 if is_current or len(self._matches) < 6 else 1
+            *first, last = wrap_text(box + choice.label, room - 2)[:most_rows] or [""]
             detail = one_line(choice.detail, max(room - cell_len(last) - 4, 0))
             for y, text in enumerate([*first, last]):
                 mark = "❯ " if is_current and not y else "  "
@@ -226,12 +225,12 @@ class OverlayPanel(Rows):
 
     def draw(self, width: int) -> list[Strip]:
         rows: list[Strip] = []
-        height = max(min(MAX_ROWS, self.app.size.height // 3), 1)
-        self._source(lambda overlay: rows.extend(_draw(overlay, width, height)))
+        height = max(min(MAX_OVERLAY_ROWS, self.app.size.height // 3), 1)
+        self._source(lambda overlay: rows.extend(_overlay_rows(overlay, width, height)))
         return rows[: self.app.size.height // 2 + 1]
 
 
-def _draw(overlay: Overlay, width: int, height: int) -> list[Strip]:
+def _overlay_rows(overlay: Overlay, width: int, height: int) -> list[Strip]:
     room, count, selected = width - FRAME_WIDTH - len(_MARK), len(overlay.rows), overlay.selected
     top = max(min((selected or 0) - height // 2, count - height), 0)
     shown = [
@@ -246,4 +245,4 @@ def _draw(overlay: Overlay, width: int, height: int) -> list[Strip]:
         body.append(line((mark + set_cell_size(label, column), style), (about, theme.MUTED)))
     position = f"{(selected or 0) + 1} of {count}" if count > height else ""
     title, hint = one_line(f"{overlay.title} {position}", room), one_line(overlay.hint, room)
-    return framed(body, width, theme.MUTED, [(title, theme.PLAIN)] * bool(title), [(hint, theme.MUTED)] * bool(hint))
+    return framed(body, width, theme.MUTED, [(title, theme.PLAIN)], [(hint, theme.MUTED)])

@@ -15,7 +15,7 @@ from pycoded.workspace.edit.changes import ChangeSet
 from pycoded.workspace.edit.selection import ChangePart, Selection
 
 STEP_ROWS = 3
-MARGIN = 3  # cells for the cursor and the mark
+MARGIN = 3  # cells for the hunk picker's cursor and mark
 MAX_LEADING_ROWS = 3  # of text above a diff; the rest follows it
 
 
@@ -40,12 +40,38 @@ class ArgumentLines:
         return line((mark, theme.MUTED), (text, theme.STRONG))
 
 
-class Scroller:
-    """A window on some rows."""
+class NotesAndDiff:
+    """A dialog's text above its diff. Most of a long text goes below, so that the diff begins in view."""
 
-    def __init__(self, rows: DiffLines | ArgumentLines | DiffRows) -> None:
+    def __init__(self, text: str, changes: ChangeSet, width: int) -> None:
+        self._above, self._diff = wrap_text(text, width), DiffLines(changes, width)
+        self._below: list[str] = []
+        if changes and len(self._above) > MAX_LEADING_ROWS:
+            self._below = ["", *self._above[MAX_LEADING_ROWS - 1 :]]
+            self._above[MAX_LEADING_ROWS - 1 :] = ["… more notes follow the diff (End)"]
+        elif changes and self._above:
+            self._above.append("")
+
+    def __len__(self) -> int:
+        return len(self._above) + len(self._diff) + len(self._below)
+
+    def __getitem__(self, index: int) -> Strip:
+        if index < len(self._above):
+            return line((self._above[index], theme.PLAIN))
+        index -= len(self._above)
+        if index < len(self._diff):
+            return self._diff[index]
+        return line((self._below[index - len(self._diff)], theme.PLAIN))
+
+
+class Scroller:
+    """A window of `page` rows, from `top`."""
+
+    PAGE_OVERLAP = 1  # rows that PgUp and PgDn keep in view
+
+    def __init__(self, rows: ArgumentLines | NotesAndDiff | DiffLines | DiffRows, top: int = 0) -> None:
         self.rows = rows
-        self.top = 0
+        self.top = top
         self.page = 1
 
     @property
@@ -56,18 +82,49 @@ class Scroller:
     def overflows(self) -> bool:
         return len(self.rows) > self.page
 
+    def fit(self, height: int) -> list[Strip]:
+        """Take this height, and return the rows in view."""
+        self.page = max(height, 1)
+        self.scroll_by(0)
+        return [self._strip(y) for y in range(self.top, self.end)]
+
     def scroll_by(self, rows: int) -> None:
         self.top = max(min(self.top + rows, len(self.rows) - self.page), 0)
 
     def scroll_by_key(self, key: str) -> bool:
-        page, whole = max(self.page - 1, 1), len(self.rows)
+        """Return whether the key is one that scrolls."""
+        page, whole = max(self.page - self.PAGE_OVERLAP, 1), len(self.rows)
         steps = {"up": -1, "down": 1, "pageup": -page, "pagedown": page, "home": -whole, "end": whole}
-        if is_taken := key in steps and self.overflows:
+        if key in steps:
             self.scroll_by(steps[key])
-        return is_taken
+        return key in steps
 
-    def strip(self, y: int) -> Strip:
+    def _strip(self, y: int) -> Strip:
         return self.rows[y]
+
+
+class DiffPane(Scroller):
+    """A dialog's text and diff, which knows whether the user has seen every row."""
+
+    PAGE_OVERLAP = 0
+
+    def __init__(self, text: str, changes: ChangeSet) -> None:
+        super().__init__(NotesAndDiff("", ChangeSet(), 0))
+        self._text, self._changes = text, changes
+        self._width = 0
+        self._rows_seen = 0  # from the top, with no gap
+        self.was_read = False
+
+    def draw(self, width: int, height: int) -> list[Strip]:
+        if width != self._width:
+            self._width, self.rows = width, NotesAndDiff(self._text, self._changes, width)
+        shown = self.fit(height - 1 if len(self.rows) > height else height)  # one row says where the window is
+        if self.top <= self._rows_seen:
+            self._rows_seen = max(self._rows_seen, self.end)
+        self.was_read |= self._rows_seen >= len(self.rows)
+        if self.overflows:
+            shown.append(line((f"lines {self.top + 1:,} to {self.end:,} of {len(self.rows):,}", theme.MUTED)))
+        return shown
 
 
 class HunkPicker(Scroller):
@@ -81,7 +138,7 @@ class HunkPicker(Scroller):
         self._starts = self.rows.part_starts
         self.cursor = cursor
         self.top = self._starts[cursor]
-        self.spared: list[str] = []  # by the last toggle
+        self.spared: list[str] = []  # paths that the last toggle also rejected, so that nothing is lost
 
     @property
     def part(self) -> ChangePart:
@@ -110,7 +167,7 @@ class HunkPicker(Scroller):
                 self._move_to(moves[key])
         return True
 
-    def strip(self, y: int) -> Strip:
+    def _strip(self, y: int) -> Strip:
         index = self._part_at(y)
         is_rejected = self._selection.parts[index] in self._selection.rejected
         mark = ("✗ ", theme.ERROR + theme.STRONG) if is_rejected else ("✓ ", theme.SUCCESS + theme.STRONG)
@@ -128,50 +185,3 @@ class HunkPicker(Scroller):
 
     def _stop(self, index: int) -> int:
         return self._starts[index + 1] if index + 1 < len(self._starts) else len(self.rows)
-
-
-class DiffPane:
-    def __init__(self, text: str, changes: ChangeSet) -> None:
-        self._text, self._changes = text, changes
-        self._rows: list[str] = []
-        self._trailing: list[str] = []
-        self._diff = DiffLines(ChangeSet(), 0)
-        self._width = self._top = self._page = 0
-        self.overflows = self.was_read = False
-        self._rows_seen = 0  # from the top, with no gap
-
-    def scroll(self, key: str, *, by_line: bool) -> bool:
-        """Return whether the key was one for scrolling."""
-        steps = {"pageup": -self._page, "pagedown": self._page, "home": -self._length, "end": self._length}
-        steps |= {"up": -1, "down": 1} if by_line else {}
-        self._top += steps.get(key, 0)
-        return key in steps
-
-    def draw(self, width: int, height: int) -> list[Strip]:
-        if width != self._width:
-            self._width, self._diff = width, DiffLines(self._changes, width)
-            self._rows = wrap_text(self._text, width)
-            self._trailing = []
-            if self._changes and len(self._rows) > MAX_LEADING_ROWS:
-                self._trailing = ["", *self._rows[MAX_LEADING_ROWS - 1 :]]
-                self._rows[MAX_LEADING_ROWS - 1 :] = ["… more notes follow the diff (End)"]
-            elif self._changes and self._rows:
-                self._rows.append("")
-        self.overflows = self._length > height
-        self._page = max(height - 1, 1) if self.overflows else self._length
-        self._top = max(min(self._top, self._length - self._page), 0)
-        stop = self._top + self._page
-        if self._top <= self._rows_seen:
-            self._rows_seen = max(self._rows_seen, stop)
-        self.was_read |= self._rows_seen >= self._length
-        place = [line((f"lines {self._top + 1:,} to {stop:,} of {self._length:,}", theme.MUTED))]
-        return [*map(self._row, range(self._top, stop)), *(place if self.overflows else [])]
-
-    @property
-    def _length(self) -> int:
-        return len(self._rows) + len(self._diff) + len(self._trailing)
-
-    def _row(self, y: int) -> Strip:
-        if (past := y - len(self._rows) - len(self._diff)) >= 0:
-            return line((self._trailing[past], theme.PLAIN))
-        return line((self._rows[y], theme.PLAIN)) if y < len(self._rows) else self._diff[y - len(self._rows)]

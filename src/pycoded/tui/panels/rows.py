@@ -10,7 +10,7 @@ from textual.widget import Widget
 
 from pycoded.tui import theme
 
-Span = tuple[str, Style]
+StyledText = tuple[str, Style]
 FRAME_WIDTH = 4  # the cells that `framed` takes from each row
 FRAME_HEIGHT = 2
 
@@ -42,11 +42,11 @@ class Rows(Widget):
         return row.adjust_cell_length(self.size.width, theme.PLAIN)
 
 
-def line(*spans: Span) -> Strip:
+def line(*spans: StyledText) -> Strip:
     return Strip([Segment(text, style) for text, style in spans if text])
 
 
-def spread(left: Strip, right: Strip, width: int, fill: Span = (" ", theme.PLAIN)) -> Strip:
+def spread(left: Strip, right: Strip, width: int, fill: StyledText = (" ", theme.PLAIN)) -> Strip:
     """`left` and `right` at the two ends of a row; `left` is cut if they do not fit."""
     left = left.crop(0, max(width - right.cell_length, 0))
     gap = width - left.cell_length - right.cell_length
@@ -54,10 +54,10 @@ def spread(left: Strip, right: Strip, width: int, fill: Span = (" ", theme.PLAIN
 
 
 def framed(
-    body: Sequence[Strip], width: int, style: Style, title: Sequence[Span] = (), footer: Sequence[Span] = ()
+    body: Sequence[Strip], width: int, style: Style, title: Sequence[StyledText] = (), footer: Sequence[StyledText] = ()
 ) -> list[Strip]:
-    def edge(corners: str, label: Sequence[Span]) -> Strip:
-        padded = [(" ", style), *label, (" ", style)] if label else []
+    def edge(corners: str, label: Sequence[StyledText]) -> Strip:
+        padded = [(" ", style), *label, (" ", style)] if any(text for text, _ in label) else []
         return spread(line((corners[0] + "─", style), *padded), line((corners[1], style)), width, ("─", style))
 
     left, right = line(("│ ", style)), line((" │", style))

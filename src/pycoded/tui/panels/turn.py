@@ -94,7 +94,7 @@ class QueuePanel(Rows):
 
     def draw(self, width: int) -> list[Strip]:
         with self._state.lock:
-            shown, hidden = self._state.queued[-MAX_QUEUED_ROWS:], len(self._state.queued) - MAX_ROWS
+            shown, hidden = self._state.queued[-MAX_QUEUED_ROWS:], len(self._state.queued) - MAX_QUEUED_ROWS
         room = max(width - len(_LABEL), 1)
         rows = [line((_LABEL, theme.ACCENT), (one_line(text[: room * 8], room), theme.PLAIN)) for text in shown]
         return [line((f" {hidden} more queued before these", theme.MUTED)), *rows] if hidden > 0 else rows

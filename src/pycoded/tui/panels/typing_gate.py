@@ -17,7 +17,7 @@ class KeyGate:
         self._clock = clock
         self._ready_at = -math.inf
         self._answered_at = -math.inf
-        self.is_chosen = False  # with Tab, over a draft
+        self.is_chosen = False  # the user pressed Tab to answer, although the prompt holds a draft
 
     def opened(self) -> None:
         """An approval that comes unexpected starts the pause: the user may be just about to type."""
@@ -27,6 +27,9 @@ class KeyGate:
 
     def typed(self) -> None:
         self._ready_at, self._answered_at, self.is_chosen = self._clock() + TYPING_PAUSE, -math.inf, False
+
+    def toggle_chosen(self) -> None:
+        self.is_chosen = not self.is_chosen
 
     def answered(self) -> None:
         self._answered_at = self._clock()

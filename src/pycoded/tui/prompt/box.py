@@ -22,25 +22,25 @@ class PromptBox(Rows):
         super().__init__()
         self.editor = Editor(draft)
         self.hint = ""  # in the lower edge, until the next key
-        self.has_keys = True
+        self._has_keys = True
         self.is_covered = False  # by a dialog
-        self.is_compact = False
+        self._is_compact = False
         self._top = 0
         self._cursor = Offset()
 
     def draw(self, width: int) -> list[Strip]:
-        room = self.editor.width = max(width - FRAME_WIDTH - len(_MARK) - 1, 2)  # the cursor needs a cell
-        wrapped = self.editor.wrapped()
+        room = max(width - FRAME_WIDTH - len(_MARK) - 1, 2)  # the cursor needs a cell
+        wrapped = self.editor.wrap_to(room)
         row, cell = wrapped.locate(self.editor.draft.cursor)
         cell = min(cell, room)
         height = min(
-            len(wrapped.rows), COMPACT_ROWS if self.is_compact else MAX_ROWS, max(self.app.size.height // 3, 1)
+            len(wrapped.rows), COMPACT_ROWS if self._is_compact else MAX_ROWS, max(self.app.size.height // 3, 1)
         )
         top = self._top = min(max(self._top, row - height + 1), row, len(wrapped.rows) - height)
         body = [line((text, theme.PLAIN)) for text in wrapped.rows[top : top + height]]
         if not self.editor.draft.text:
             body = [line((" " + PLACEHOLDER, theme.MUTED))]
-        has_keys = self.has_keys and not self.is_covered
+        has_keys = self._has_keys and not self.is_covered
         if has_keys:
             body[row - top] = with_cursor(body[row - top], cell)
         self._cursor = Offset(FRAME_WIDTH // 2 + len(_MARK) + cell, 1 + row - top)
@@ -49,20 +49,31 @@ class PromptBox(Rows):
         marks = [line((" " * len(_MARK) if top + y else _MARK, style)) for y in range(height)]
         title = [(f"row {row + 1} of {len(wrapped.rows)}", theme.MUTED)] if height < len(wrapped.rows) else []
         if self.editor.draft.text.startswith(SHELL_MARK):
-            title.insert(0, ("shell command" + " · " * bool(title), theme.WARNING))
+            title.insert(0, ("shell command · " if title else "shell command", theme.WARNING))
         footer = [(self.hint, theme.WARNING)] if self.hint else []
         return framed([Strip.join(pair) for pair in zip(marks, body, strict=True)], width, style, title, footer)
 
+    def set_covered(self, is_covered: bool) -> None:
+        self.is_covered = is_covered
+        self.redraw()
+
+    def follow_approval(self, *, is_open: bool, takes_keys: bool) -> None:
+        self._is_compact, self._has_keys = is_open, not takes_keys
+        self.redraw()
+
+    def show_hint(self, hint: str) -> None:
+        self.hint = hint
+        self.redraw()
+
     def drop_hint(self, hint: str) -> None:
         if self.hint == hint:
-            self.hint = ""
-            self.redraw()
+            self.show_hint("")
 
     def on_resize(self) -> None:
         self._place_terminal_cursor()
 
     def _place_terminal_cursor(self) -> None:
-        """It is hidden, but input methods open their window there."""
+        """The terminal's own cursor is hidden, but input methods open their window there."""
         self.app.cursor_position = self._cursor + Offset(0, self.app.size.height - self.size.height)
 
 

@@ -26,12 +26,14 @@ MAX_MESSAGE = 8_000_000  # characters
 _MARKS = range(0xD800, 0xDFFF)
 PASTED_AT = "\udfff"  # an @ that the user did not type
 _wrap = lru_cache(maxsize=256)(wrap)
-_NOT_FOUND = 127
+_NOT_FOUND = 127  # the shell's status for an unknown command
 # The editor shares our terminal, so its Ctrl+C, Ctrl+\ and Ctrl+Z reach us too.
 _WHILE_EDITING = {signal.SIGINT: signal.SIG_IGN, signal.SIGQUIT: signal.SIG_IGN, signal.SIGTSTP: signal.SIG_DFL}
 
 
 class Pastes:
+    """Folds each long paste into one character of the draft, so that editing stays quick."""
+
     def __init__(self) -> None:
         self._labels: dict[int, str] = {ord("\t"): " " * TAB_WIDTH, ord(PASTED_AT): "@"}
         self._texts: dict[int, str] = {}
@@ -83,7 +85,7 @@ class History:
 
 
 class WrappedDraft:
-    """`spell` gives the text to draw, and must spell each character the same wherever it stands."""
+    """The draft's rows. `spell` turns it into the text to draw, one character at a time, whatever is around it."""
 
     def __init__(self, text: str, width: int, spell: Callable[[str], str]) -> None:
         self._text, self._spell = text, spell
@@ -139,7 +141,7 @@ CUTS = _by_key(
 class Editor:
     def __init__(self, draft: Draft | None = None) -> None:
         self.draft = draft or Draft()
-        self.width = 80
+        self._width = 80
         self._history = History()
         self._pastes = Pastes()
         self._cut = ""
@@ -154,19 +156,21 @@ class Editor:
         return Typed(self.message.strip("\n").rstrip(), [*mentioned_paths(draft), *self._pastes.own_paths(draft)])
 
     def as_draft(self, text: str, own_paths: Collection[str]) -> str:
-        """What the draft should hold for text from elsewhere: as if pasted, but for those paths."""
+        """Text from elsewhere, folded like a paste. Only its mentions of `own_paths` count as typed by the user."""
         marked = MENTION.sub(lambda at: at[0] if (at[1] or at[2]) in own_paths else at[0].replace("@", PASTED_AT), text)
         return self._pastes.fold(marked, own_paths)
 
     def take_back(self, message: Typed) -> None:
         """Put a message that was not sent before the draft, and leave the cursor where it is typing."""
         draft = self.draft
-        text, cursor = self.as_draft(message, message.own_paths) + "\n\n" * bool(draft.text), draft.cursor
-        draft.replace(0, 0, text)
+        text, cursor = self.as_draft(message, message.own_paths), draft.cursor
+        draft.replace(0, 0, f"{text}\n\n" if draft.text else text)
         draft.cursor += cursor
 
-    def wrapped(self) -> WrappedDraft:
-        return WrappedDraft(self.draft.text, self.width, lambda text: visible(self._pastes.label(text)))
+    def wrap_to(self, width: int) -> WrappedDraft:
+        """The draft in rows. Up and Down move by these rows from now on."""
+        self._width = width
+        return WrappedDraft(self.draft.text, width, lambda text: visible(self._pastes.label(text)))
 
     def press(self, key: str, character: str | None) -> None:
         draft = self.draft
@@ -198,7 +202,7 @@ class Editor:
         self.draft.reset()
 
     def _move_vertically(self, direction: int) -> None:
-        wrapped = self.wrapped()
+        wrapped = self.wrap_to(self._width)
         row, cell = wrapped.locate(self.draft.cursor)
         if 0 <= row + direction < len(wrapped.rows):
             position = wrapped.position_at(row + direction, cell)
@@ -221,7 +225,7 @@ def edit_externally(app: App[Any], editor: Editor) -> str:
             suspended = app.suspend()
             suspended.__enter__()
             suspension.callback(suspended.__exit__, None, None, None)
-            status = _run(command, path)
+            status = _run_editor(command, path)
             with path.open(encoding="utf-8-sig", errors="replace") as file:
                 text = file.read(MAX_MESSAGE + 1)
     except (OSError, SuspendNotSupported) as error:
@@ -238,7 +242,7 @@ def edit_externally(app: App[Any], editor: Editor) -> str:
     return f"The editor failed (status {status})" if status else ""
 
 
-def _run(command: str, path: Path) -> int:
+def _run_editor(command: str, path: Path) -> int:
     """Through a shell, as git does, so that the variable may hold arguments and quotes."""
     with subprocess.Popen(["/bin/sh", "-c", f'{command} "$1"', "editor", path]) as process, ExitStack() as handlers:
         for number, handler in _WHILE_EDITING.items():

@@ -23,7 +23,6 @@ NEARBY_LINES = 6  # how far to look for the line that a changed one replaces
 CACHED_LINES = 256
 _SIGNS = {" ": theme.PLAIN, "+": theme.ADDED, "-": theme.REMOVED}
 _STATUSES = {"created": theme.ADDED, "modified": theme.WARNING, "deleted": theme.REMOVED}
-_ENDINGS = {b"\r\n": "CRLF", b"\n": "LF", b"\r": "CR"}
 RowAt = Callable[[int], Row]
 Draw = Callable[[], RowAt]
 MAX_COMPARED_CHARACTERS = 400  # comparing takes quadratic time
@@ -126,7 +125,7 @@ def _path(change: FileChange) -> Segment:
 
 
 def _notes(change: FileChange) -> Iterator[str]:
-    """What the lines cannot show."""
+    """What a diff of lines cannot show: the kind of file, its line endings and its mode."""
     before, after = change.before, change.after
     nodes = [node for node in (before, after) if node]
     kinds = " → ".join(dict.fromkeys("symbolic link" if node.kind == "link" else node.kind for node in nodes))
@@ -151,8 +150,8 @@ def _line_endings(node: Node) -> str:
     if b"\r" not in node.content:
         return "LF" if b"\n" in node.content else ""
     pairs = node.content.count(b"\r\n")
-    used = [name for ending, name in _ENDINGS.items() if node.content.count(ending) > (len(ending) == 1) * pairs]
-    return " and ".join(used)
+    counts = {"CRLF": pairs, "LF": node.content.count(b"\n") - pairs, "CR": node.content.count(b"\r") - pairs}
+    return " and ".join(name for name, count in counts.items() if count)
 
 
 def _ending(line: DiffLine) -> bytes:
@@ -185,7 +184,7 @@ def _nearby(lines: Sequence[DiffLine], index: int) -> list[str]:
 
 
 def _plain_lines(room: int) -> re.Pattern[bytes]:
-    """Whole lines that fit, at a cell for each byte, so they need no measuring."""
+    """Matches whole ASCII lines that fit in `room`, which need no measuring."""
     return re.compile(rb"(?:[ -~]{0,%d}+\r?\n)++" % room)
 
 

@@ -52,6 +52,7 @@ class Markdown:
         (scanner.read_rest if self._is_mid_line else scanner.read)(printable(piece))
 
     def _mark_finished(self) -> None:
+        """Remember the state after the last whole line, since an unfinished line is read again as it grows."""
         self._settled = max(len(self.blocks) - 1, 0)
         self._last_finished = self.blocks[self._settled :]
         self._table_widths = self._scanner.table.widths if self._scanner.table else ()

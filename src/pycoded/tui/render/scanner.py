@@ -39,12 +39,13 @@ class Fence:
 
 @dataclass
 class BlockScanner:
-    """Appends to `blocks`. A shallow copy, with `table.widths` and the last block, is its whole state."""
+    """Appends to `blocks`. To try a line out, read it with a copy, then restore the last block and `table.widths`."""
 
     blocks: list[Block]
     style: Style
     base_indent: str
-    containers: tuple[tuple[int, str], ...] = ()  # columns of source that an item takes (0: a quote), and its indent
+    # Each open list item or quote: how far its content is indented in the source (0 for a quote), and on screen.
+    containers: tuple[tuple[int, str], ...] = ()
     growing: Prose | Code | None = None  # the last block, if the next line may join it
     fence: Fence | None = None
     table: Table | None = None

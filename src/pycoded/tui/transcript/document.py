@@ -27,6 +27,8 @@ _BLANK = (Row(),)
 
 
 class Section:
+    """The blocks of one entry."""
+
     def __init__(self, entry: Entry, is_expanded: bool) -> None:
         self.entry = entry
         self.is_expanded = is_expanded
@@ -42,6 +44,9 @@ class Section:
 
     def __getitem__(self, index: int) -> Block:
         return self._head[index] if index < len(self._head) else self._body[index - len(self._head)]
+
+    def set_expanded(self, is_expanded: bool) -> None:
+        self.is_expanded, self.is_stale = is_expanded, True
 
     def update(self, state: State) -> None:
         """Catch up with the entry, holding the lock only to copy what is new."""
@@ -136,7 +141,7 @@ class Document:
 
     def toggle(self, index: int) -> None:
         section = self._section(index)
-        section.is_expanded, section.is_stale = not section.is_expanded, True
+        section.set_expanded(not section.is_expanded)
 
     def can_toggle(self, index: int) -> bool:
         return isinstance(self._entries[index], CallEntry | ReasoningEntry)
@@ -144,7 +149,7 @@ class Document:
     def toggle_details(self) -> None:
         self._shows_details = not self._shows_details
         for section in self._sections.values():
-            section.is_expanded, section.is_stale = self._shows_details, True
+            section.set_expanded(self._shows_details)
 
     def question_above(self, place: Place) -> str | None:
         """The message that `place` answers, unless `place` is part of a message itself."""

@@ -6,7 +6,7 @@ from itertools import islice, takewhile
 from rich.cells import cell_len
 from rich.segment import Segment
 from textual import events
-from textual.geometry import Region, Size
+from textual.geometry import Region
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.selection import Selection
@@ -23,7 +23,7 @@ _LOGO = (
     "├─┘└┬┘│  │ │ ││├┤  ││",
     "┴   ┴ └─┘└─┘─┴┘└─┘─┴┘",
 )
-_LINES = (
+_WELCOME = (
     *((line, theme.ACCENT) for line in _LOGO),
     (f"pycoded {__version__}", theme.MUTED),
     ("", theme.PLAIN),
@@ -38,7 +38,9 @@ _BLANK = Row()
 _PLACES_PER_LEVEL = 1 << 32
 
 
-class Window:
+class Viewport:
+    """The rows of the transcript that are in view."""
+
     def __init__(self, document: Document) -> None:
         self.top: Place | None = None  # None follows the bottom
         self.height = 0
@@ -53,6 +55,9 @@ class Window:
                 return
         self.top = None
         self.rows = list(islice(self._document.rows_before(self._document.end), self.height))[::-1]
+
+    def follow(self) -> None:
+        self.top = None
 
     def hold(self) -> None:
         """Keep the first row where it is, even if the bottom then leaves the view."""
@@ -78,7 +83,7 @@ class Window:
 
 
 def welcome_rows(width: int, height: int) -> list[Row]:
-    rows = [Row((Segment(" " * ((width - cell_len(text)) // 2) + text, style),)) for text, style in _LINES]
+    rows = [Row((Segment(" " * ((width - cell_len(text)) // 2) + text, style),)) for text, style in _WELCOME]
     return [*[Row()] * ((height - len(rows)) // 2), *rows] if len(rows) <= height else []
 
 
@@ -92,7 +97,7 @@ class TranscriptView(ScrollView, can_focus=False, inherit_bindings=False):
 
     @dataclass
     class QuestionChanged(Message):
-        """The view is scrolled up into the answer to `text`, which is off screen; None when that ends."""
+        """`text` is the off-screen message whose answer the user has scrolled up into, or None if there is none."""
 
         text: str | None
 
@@ -100,7 +105,7 @@ class TranscriptView(ScrollView, can_focus=False, inherit_bindings=False):
         super().__init__()
         self._transcript = Document(state)
         self._transcript.sync(0)
-        self._window = Window(self._transcript)
+        self._viewport = Viewport(self._transcript)
         self._lines: list[tuple[Row, Segment]] = []  # each with its right margin
         self._strips: list[Strip] = []
         self._question: str | None = None
@@ -112,13 +117,13 @@ class TranscriptView(ScrollView, can_focus=False, inherit_bindings=False):
             self._draw()
 
     def page_up(self) -> None:
-        self._move(-max(self._window.height - PAGE_OVERLAP, 1))
+        self._move(-max(self._viewport.height - PAGE_OVERLAP, 1))
 
     def page_down(self) -> None:
-        self._move(max(self._window.height - PAGE_OVERLAP, 1))
+        self._move(max(self._viewport.height - PAGE_OVERLAP, 1))
 
     def follow(self) -> None:
-        self._window.top = None
+        self._viewport.follow()
         self._draw()
 
     def toggle_details(self) -> None:
@@ -127,15 +132,12 @@ class TranscriptView(ScrollView, can_focus=False, inherit_bindings=False):
         self._draw()
 
     def on_resize(self, event: events.Resize) -> None:
-        self._fit(event.size)
-
-    def _fit(self, size: Size) -> None:
-        width = max(size.width - 2 * _MARGIN.cell_length, 1)
+        width = max(event.size.width - 2 * _MARGIN.cell_length, 1)
         if width != self._transcript.width:
             self._lines, self._strips = [], []
             if self.text_selection:
                 self.screen.clear_selection()
-        self._window.resize(width, size.height)
+        self._viewport.resize(width, event.size.height)
         self._draw()
 
     def on_mouse_scroll_up(self, event: events.MouseScrollUp) -> None:
@@ -148,10 +150,10 @@ class TranscriptView(ScrollView, can_focus=False, inherit_bindings=False):
 
     def on_click(self, event: events.Click) -> None:
         event.prevent_default()  # a double click would select everything
-        if self.text_selection is None and 0 <= event.y < len(self._window.rows):
-            place, _ = self._window.rows[event.y]
+        if self.text_selection is None and 0 <= event.y < len(self._viewport.rows):
+            place, _ = self._viewport.rows[event.y]
             if place.block and self._transcript.can_toggle(place.entry):
-                self._window.hold()
+                self._viewport.hold()
                 self._transcript.toggle(place.entry)
                 self._draw()
 
@@ -159,51 +161,49 @@ class TranscriptView(ScrollView, can_focus=False, inherit_bindings=False):
         self._draw()
 
     def get_selection(self, selection: Selection) -> tuple[str, str] | None:
-        if not (rows := self._window.rows):
+        if not (rows := self._viewport.rows):
             return None
         return selected_text(self._transcript, selection, rows[0][0], rows[-1][0]), "\n"
 
     def render_lines(self, crop: Region) -> list[Strip]:
         """Hand over the same strips each time, so that a row that only moved keeps what Textual cached on it."""
-        if self.size.height != self._window.height:  # painting at once can lay the screen out with no Resize event
-            self._fit(self.size)
         strips = self._strips[crop.y : crop.bottom]
         strips += [Strip.blank(crop.right, theme.PLAIN)] * (crop.height - len(strips))
         return [strip.crop_extend(crop.x, crop.right, theme.PLAIN) for strip in strips]
 
     def render_line(self, y: int) -> Strip:
         """Textual calls this only to find the character under the mouse."""
-        if not (rows := self._window.rows):
+        if not (rows := self._viewport.rows):
             return Strip.blank(self.size.width)
         place, row = rows[y] if y < len(rows) else (self._transcript.end, _BLANK)
         return with_offsets(row._replace(gutter=(_MARGIN, *row.gutter)), place)
 
     def _move(self, distance: int) -> None:
-        self._window.scroll(distance)
+        self._viewport.scroll(distance)
         self._draw()
 
     def _draw(self) -> None:
-        if not self._window.height:
+        if not self._viewport.height:
             return
-        self._window.update()
+        self._viewport.update()
         old, self._lines = self._lines, self._lines_in_view()
         # A cached block hands out the same row objects, which are quicker to look up by identity than by value.
         kept = {(id(row), edge.text): strip for (row, edge), strip in zip(old, self._strips, strict=True)}
         self._strips = [kept.get((id(row), edge.text)) or self._strip(row, edge) for row, edge in self._lines]
         if changed := [y for y, line in enumerate(self._lines) if y >= len(old) or line != old[y]]:
             self.refresh(Region(0, changed[0], self.size.width, changed[-1] - changed[0] + 1))
-        top = self._window.top
+        top = self._viewport.top
         if (question := self._transcript.question_above(top) if top else None) != self._question:
             self._question = question
             self.post_message(self.QuestionChanged(question))
 
     def _lines_in_view(self) -> list[tuple[Row, Segment]]:
-        window, selection = self._window, self.text_selection
-        rows = [with_selection(row, place, selection) if selection else row for place, row in window.rows]
+        viewport, selection = self._viewport, self.text_selection
+        rows = [with_selection(row, place, selection) if selection else row for place, row in viewport.rows]
         if self._transcript.has_only_notices:
-            rows += welcome_rows(self._transcript.width, window.height - len(rows))
-        rows += [_BLANK] * (window.height - len(rows))
-        thumb = int(self._transcript.fraction_above(window.top) * window.height) if window.top else None
+            rows += welcome_rows(self._transcript.width, viewport.height - len(rows))
+        rows += [_BLANK] * (viewport.height - len(rows))
+        thumb = int(self._transcript.fraction_above(viewport.top) * viewport.height) if viewport.top else None
         return [(row, _THUMB if y == thumb else _MARGIN) for y, row in enumerate(rows)]
 
     def _strip(self, row: Row, edge: Segment) -> Strip:
@@ -219,7 +219,7 @@ def line_number(place: Place) -> int:
 
 
 def with_offsets(row: Row, place: Place) -> Strip:
-    """The row, marked so that Textual can tell which character is under the mouse. A gutter comes before 0."""
+    """The row, marked so that Textual can tell which character is under the mouse. The gutter's are negative."""
     strip = Strip((*row.gutter, *(row.body or ()), Segment("")))
     return strip.apply_offsets(-len(text_of(row.gutter)), line_number(place))
 
