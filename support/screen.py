@@ -121,7 +121,9 @@ async def open_ui(width=80, height=24):
 
 
 def command_approval(command="pytest -q", warning=""):
-    return Approval(("1",), "run_command", Risk.DANGEROUS, {"command": command}, warning=warning)
+    return Approval(
+        ("1",), "run_command", Risk.DANGEROUS, {"command": command}, warning=warning, shell_argument="command"
+    )
 
 
 def edit_approval(before, after):
