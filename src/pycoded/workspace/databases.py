@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from pycoded.errors import ToolError
@@ -74,6 +73,7 @@ def open_files() -> set[str]:
 def restore_in_place(target: Path, pieces: Iterable[bytes]) -> None:
     """Write through SQLite and its locks, in one transaction, so that programs that have it open see the change."""
     import sqlite3
+    from tempfile import TemporaryDirectory
 
     deadline = time.monotonic() + LOCK_SECONDS
 
@@ -95,6 +95,7 @@ def restore_in_place(target: Path, pieces: Iterable[bytes]) -> None:
 def _merged_with_log(location: str, log: str, version: object) -> Iterator[BinaryIO]:
     """SQLite merges a private copy. That gives the very bytes that the program will leave when it closes."""
     import sqlite3
+    from tempfile import TemporaryDirectory
 
     with TemporaryDirectory(prefix="pycoded-") as folder:
         for suffix in ("", log):
