@@ -136,8 +136,8 @@ class Session:
 
         return self.spawn(switch())
 
-    def set_effort(self, effort: str | None) -> None:
-        self._change(lambda: self.agent.connection.set_effort(effort))
+    def set_effort(self, effort: str | None) -> Future[None]:
+        return self._change(lambda: self.agent.connection.set_effort(effort))
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         """Do network work on the agent's loop. A failure becomes a notice; cancel the future to stop it."""
@@ -178,18 +178,20 @@ class Session:
     def decide(self, approval: Approval, decision: Decision) -> None:
         self._thread.call_soon(self._reviewer.decide, approval, decision)
 
-    def reset_chat(self) -> None:
-        self._change(self.agent.clear)
+    def reset_chat(self) -> Future[None]:
+        return self._change(self.agent.clear)
 
     def close(self) -> None:
         """Stop the turn and all that it started. This one waits."""
         self._thread.close(lambda: asyncio.gather(self.agent.connection.close(), self._close_tools()))
         self.agent.workspace.project.close()
 
-    def _change(self, change: Callable[[], None]) -> None:
+    def _change(self, change: Callable[[], None]) -> Future[None]:
         """Make the change on the agent's loop, then announce the new status."""
-        self._thread.call_soon(change)
-        self._thread.call_soon(lambda: self._emit(self.agent.status))
+        made: Future[None] = Future()
+        for step in (change, lambda: self._emit(self.agent.status), lambda: made.set_result(None)):
+            self._thread.call_soon(step)
+        return made
 
     def _occupy(self, start: TurnStarted | WorkStarted, run: TurnWork) -> Future[Outcome] | None:
         with self._handover:

@@ -151,7 +151,7 @@ class Undoing:
 
 
 def _counted(count: int, noun: str) -> str:
-    return f"{f'{count:,}' if count else 'no'} {noun}{'s' * (count > 1)}"
+    return f"{count:,} {noun}s" if count > 1 else f"{count or 'no'} {noun}"
 
 
 def _quoted(text: str) -> str:

@@ -191,7 +191,8 @@ def utcp_manual(tools: Sequence[Tool], root: Path) -> Json:
 
 def _command_line(tool: Tool, root: Path) -> str:
     words = [os.path.abspath(sys.argv[0]), "tools", "call", tool.name, "--workspace", str(root)]
-    words += ["--allow-shell"] * (tool is run_command)
+    if tool is run_command:
+        words.append("--allow-shell")
     for name in tool.schema.parameters["properties"]:
         words += ["--arg", f"{name}=UTCP_ARG_{name}_UTCP_END"]
     return shlex.join(words).replace("$", "$''")  # a client would take $NAME for one of its variables

@@ -111,7 +111,7 @@ class ReviewReport:
         lines = [line for item in items if item.path in self.unmet for line in self._lines(item)]
         if not (applied or lines):
             return "Not applied: the new folders, as everything in them was rejected."
-        return "\n".join(lines + [f"Applied: {applied}."] * bool(applied))
+        return "\n".join([*lines, f"Applied: {applied}."] if applied else lines)
 
     def _lines(self, item: ChangeItem) -> Iterator[str]:
         if item.path not in self.partial:

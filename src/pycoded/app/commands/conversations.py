@@ -8,7 +8,7 @@ from threading import Event
 from pycoded.agent.accounting import Spend
 from pycoded.agent.workers import in_worker
 from pycoded.app.cells import one_line
-from pycoded.app.commands.context import CommandContext, command
+from pycoded.app.commands.context import CommandContext, command, until
 from pycoded.app.questions import Choice, Dialog
 from pycoded.app.state import CallEntry, Entry, ReplyEntry, UserEntry
 from pycoded.errors import PycodedError
@@ -51,8 +51,8 @@ def _saved_choice(saved: SavedConversation) -> Choice:
 
 
 @command("/new", "Start a new conversation; this one stays saved")
-def new(context: CommandContext, arguments: str) -> None:
-    context.session.reset_chat()
+async def new(context: CommandContext, arguments: str) -> None:
+    await until(context.session.reset_chat())
 
 
 @command("/compact [FOCUS]", "Summarize older messages to free the context window")

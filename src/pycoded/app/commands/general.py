@@ -49,8 +49,8 @@ def show_help(context: CommandContext, arguments: str) -> None:
 
 
 @command("/clear", "Forget the conversation and its counters")
-def clear(context: CommandContext, arguments: str) -> None:
-    context.session.reset_chat()
+async def clear(context: CommandContext, arguments: str) -> None:
+    await until(context.session.reset_chat())
 
 
 def _leave(context: CommandContext, arguments: str) -> None:

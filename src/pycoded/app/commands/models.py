@@ -86,7 +86,7 @@ def _switch(context: CommandContext, model: Model) -> Future[None]:
 
 
 @command("/effort [LEVEL|default]", "Set how hard the model thinks, where it has levels")
-def effort(context: CommandContext, arguments: str) -> None:
+async def effort(context: CommandContext, arguments: str) -> None:
     connection, level = context.agent.connection, arguments.lower()
     current, info = connection.model, connection.infos.get(connection.model)
     levels = info.efforts if info else ()
@@ -94,7 +94,7 @@ def effort(context: CommandContext, arguments: str) -> None:
     if not level:
         context.state.notify(f"Reasoning effort: {connection.effort or 'default'}. {offer}")
     elif level == "default" or level in levels:
-        context.session.set_effort(None if level == "default" else level)
+        await until(context.session.set_effort(None if level == "default" else level))
         context.state.notify(f"Reasoning effort is now {level}.")
     else:
         raise PycodedError(offer)
