@@ -4,10 +4,11 @@ import os
 import re
 import stat
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
 from typing import BinaryIO
+
+from msgspec import Struct
 
 from pycoded.errors import ToolError
 from pycoded.file_io import open_regular
@@ -26,16 +27,14 @@ _IMAGE_SIGNATURE = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Attachment:
+class Attachment(Struct, frozen=True):
     summary: str
     body: str = ""
     images: Sequence[Image] = ()
     page: Page | None = None  # of a file inside the root
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Struct, frozen=True):
     written: str
     location: Path  # with links resolved
     relative: str | None  # None outside the root

@@ -1,9 +1,11 @@
 """All that the agent tells a front end. A listener may be called from the agent's thread or a tool's."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pycoded.agent.mentions import Typed
 from pycoded.agent.permissions.approval import Approval, Decision, RuntimeMode
@@ -25,8 +27,7 @@ class Outcome(StrEnum):
     FAILED = "failed"
 
 
-@dataclass(frozen=True)
-class Status:
+class Status(Struct, frozen=True):
     """The agent's settings and running totals; sent whenever one changes."""
 
     model: Model
@@ -40,57 +41,48 @@ class Status:
     background: tuple[str, ...] = ()  # the commands that are running; the listener fills it in from JobsChanged
 
 
-@dataclass(frozen=True)
-class JobsChanged:
+class JobsChanged(Struct, frozen=True):
     """A background command has started or ended."""
 
     running: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class TurnStarted:
+class TurnStarted(Struct, frozen=True):
     text: str
 
 
-@dataclass(frozen=True)
-class WorkStarted:
+class WorkStarted(Struct, frozen=True):
     """Something other than a turn keeps the agent busy; it too ends with TurnFinished."""
 
     activity: str
 
 
-@dataclass(frozen=True)
-class MessageQueued:
+class MessageQueued(Struct, frozen=True):
     text: str
 
 
-@dataclass(frozen=True)
-class QueuedMessageHeard:
+class QueuedMessageHeard(Struct, frozen=True):
     """The oldest one has joined the running turn."""
 
     text: str
 
 
-@dataclass(frozen=True)
-class QueueEmptied:
+class QueueEmptied(Struct, frozen=True):
     unsent: Sequence[Typed] = ()  # for the prompt to take back
 
 
-@dataclass(frozen=True)
-class UserCommandStarted:
+class UserCommandStarted(Struct, frozen=True):
     """Its output and end are reported as a call's are."""
 
     call_id: str
     command: str
 
 
-@dataclass(frozen=True)
-class RequestStarted:
+class RequestStarted(Struct, frozen=True):
     pass
 
 
-@dataclass(frozen=True)
-class Retrying:
+class Retrying(Struct, frozen=True):
     """The reply streamed so far is void."""
 
     attempt: int
@@ -99,26 +91,22 @@ class Retrying:
     reason: str
 
 
-@dataclass(frozen=True)
-class ReplyFinished:
+class ReplyFinished(Struct, frozen=True):
     message: AssistantMessage
 
 
-@dataclass(frozen=True)
-class CallStarted:
+class CallStarted(Struct, frozen=True):
     call_id: str
     name: str
     arguments: Json
 
 
-@dataclass(frozen=True)
-class CallOutput:
+class CallOutput(Struct, frozen=True):
     call_id: str
     text: str
 
 
-@dataclass(frozen=True)
-class StepFinished:
+class StepFinished(Struct, frozen=True):
     """A call that a program made. Its arguments and result are JSON, or text where the result was."""
 
     call_id: str
@@ -127,38 +115,32 @@ class StepFinished:
     result: str
 
 
-@dataclass(frozen=True)
-class CallFinished:
+class CallFinished(Struct, frozen=True):
     call_id: str
     outcome: CallOutcome
     result: str
     changes: ChangeSet = ChangeSet()  # what reached the disk
 
 
-@dataclass(frozen=True)
-class ApprovalRequested:
+class ApprovalRequested(Struct, frozen=True):
     approval: Approval
 
 
-@dataclass(frozen=True)
-class ApprovalClosed:
+class ApprovalClosed(Struct, frozen=True):
     approval: Approval
     decision: Decision | None  # None after a cancel
 
 
-@dataclass(frozen=True)
-class Notice:
+class Notice(Struct, frozen=True):
     text: str
     level: Level = "info"
 
 
-@dataclass(frozen=True)
-class TurnFinished:
+class TurnFinished(Struct, frozen=True):
     outcome: Outcome
 
 
-@dataclass(frozen=True)
-class HistoryReplaced:
+class HistoryReplaced(Struct, frozen=True):
     """After a clear, a resume or a rewind."""
 
     transcript: Sequence[Message]

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from datetime import date
 
+from msgspec import Struct
+
 from pycoded.workspace.edit.writing import write_new_file
 from pycoded.workspace.workspace import Workspace
 
@@ -38,8 +40,7 @@ def is_go_ahead(message: str) -> bool:
     return not condition and not (later_negation and _GO.search(text, later_negation.end()))
 
 
-@dataclass(frozen=True)
-class Clarification:
+class Clarification(Struct, frozen=True):
     question: str
     options: tuple[str, ...]
     prose: str  # the reply without the block

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from msgspec import Struct
 
 from pycoded.agent.accounting import Accounting
 from pycoded.agent.active_model import ActiveModel
@@ -33,8 +35,7 @@ class ReplyProtocol:
         return completed
 
 
-@dataclass(frozen=True)
-class Requester:
+class Requester(Struct, frozen=True):
     connection: ActiveModel
     policy: ExecutionPolicy
     prompts: PromptBuilder

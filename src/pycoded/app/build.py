@@ -5,33 +5,33 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pycoded.agent.active_model import ActiveModel
-from pycoded.agent.agent import Agent
 from pycoded.agent.calls.runner import CallPath
 from pycoded.agent.events import JobsChanged, Listener, Notice, through_gate
 from pycoded.agent.lifecycle import Hook
 from pycoded.agent.permissions.approval import Reviewer
 from pycoded.agent.permissions.policy import ExecutionPolicy
 from pycoded.agent.permissions.rules import Rules
-from pycoded.agent.prompts import PromptBuilder, Skills
-from pycoded.agent.requests import ReplyProtocol
 from pycoded.auth.manager import AuthManager
-from pycoded.bridges.factory import BridgeFactory
 from pycoded.codemode.interpreter import Interpreter
 from pycoded.codemode.tool import execute_code_tool
 from pycoded.errors import PycodedError
 from pycoded.models.model import Model
-from pycoded.store.conversations import Conversations
 from pycoded.tools.registry import Registry
 from pycoded.tools.tool import Tool
 from pycoded.workspace.project import Project
 from pycoded.workspace.workspace import Workspace
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # loaded on use, since `pycoded tools` and the client need no model
+    from pycoded.agent.agent import Agent
+    from pycoded.agent.prompts import Skills
+    from pycoded.agent.requests import ReplyProtocol
+    from pycoded.bridges.factory import BridgeFactory
     from pycoded.external.declarations import Declarations
+    from pycoded.store.conversations import Conversations
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,19 @@ class Core:
     registry: Registry
     interpreter: Interpreter
     calls: CallPath
-    bridges: BridgeFactory
-    conversations: Conversations
     _sources: AsyncExitStack = field(default_factory=AsyncExitStack)
+
+    @cached_property
+    def bridges(self) -> "BridgeFactory":
+        from pycoded.bridges.factory import BridgeFactory
+
+        return BridgeFactory(self.auth)
+
+    @cached_property
+    def conversations(self) -> "Conversations":
+        from pycoded.store.conversations import Conversations
+
+        return Conversations(self.project.root, self.auth.gate, lambda text: self.calls.emit(Notice(text, "warning")))
 
     async def connect(self, declared: "Declarations", report: Callable[[list[str]], None]) -> list[Tool]:
         """Add the tools of sources that need no consent. If `report` returns, the sound sources go on."""
@@ -87,19 +97,23 @@ def build_core(
     registry = Registry([*tools, execute_code_tool(interpreter, about_programs)])
     policy = ExecutionPolicy(registry, rules, reviewer, emit)
     calls = CallPath(policy, Workspace(project, requires_reads=requires_reads), gate, emit, hooks)
-    conversations = Conversations(project.root, gate, lambda text: emit(Notice(text, "warning")))
-    return Core(auth, project, registry, interpreter, calls, BridgeFactory(auth), conversations)
+    return Core(auth, project, registry, interpreter, calls)
 
 
 def build_agent(
     core: Core,
     model: Model,
     *,
-    protocol: ReplyProtocol | None = None,
-    skills: Skills | None = None,
+    protocol: "ReplyProtocol | None" = None,
+    skills: "Skills | None" = None,
     system_prompt: str | None = None,
-) -> Agent:
+) -> "Agent":
     """`system_prompt` takes the place of the modes' own."""
+    from pycoded.agent.active_model import ActiveModel
+    from pycoded.agent.agent import Agent
+    from pycoded.agent.prompts import PromptBuilder
+    from pycoded.agent.requests import ReplyProtocol
+
     prompts = PromptBuilder(core.project.root, core.auth.gate, skills, system_prompt)
     active = ActiveModel(core.bridges, model)
     return Agent(core.calls, active, core.auth, prompts, protocol or ReplyProtocol(), core.conversations.new)

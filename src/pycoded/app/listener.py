@@ -1,10 +1,10 @@
 """Writes the agent's events into State, and the transcript of a saved conversation too."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 import msgspec
+from msgspec.structs import replace
 
 from pycoded.agent import events
 from pycoded.agent.permissions.approval import Approval, Decision

@@ -1,11 +1,11 @@
 """OpenAI's OAuth server: where it is, and how its answers and tokens are read."""
 
 import os
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from pycoded.auth.logins import ChatGptLogin, HeaderText
 from pycoded.errors import LoginError, TransientError
@@ -43,8 +43,7 @@ class _Refusal(msgspec.Struct):
     error: str | _Detail | None = None
 
 
-@dataclass(frozen=True)
-class IssuerAnswer:
+class IssuerAnswer(Struct, frozen=True):
     status: int
     body: bytes
 

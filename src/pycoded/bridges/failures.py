@@ -6,7 +6,6 @@ import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from email.utils import mktime_tz, parsedate_tz
 from typing import Any, TypeVar
 
 from pycoded.auth.providers import is_sendable
@@ -120,6 +119,8 @@ def _retry_after(headers: Mapping[str, str], detail: str) -> float | None:
     if re.fullmatch(r"\d+(\.\d+)?", value):
         return float(value)
     with suppress(ValueError, OverflowError):  # a year that no calendar has
+        from email.utils import mktime_tz, parsedate_tz  # slow to load, and only a failure needs it
+
         if date := parsedate_tz(value):
             return max(0, mktime_tz(date) - time.time())
     delay = _DELAY.search(detail)  # Gemini sends no header, and an error inside a stream has none

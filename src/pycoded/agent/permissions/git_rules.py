@@ -4,10 +4,11 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from threading import Event
+
+from msgspec import Struct
 
 from pycoded.agent.permissions.script import (
     Folders,
@@ -96,8 +97,7 @@ _MOVING_NO_WORK = READING | {
 _RESUMABLE = ("merge", "rebase", "cherry-pick", "revert", "am")
 
 
-@dataclass(frozen=True)
-class GitCommand:
+class GitCommand(Struct, frozen=True):
     folder: Path | None  # None if there is no telling
     words: Words  # from the action on
 

@@ -11,6 +11,8 @@ from itertools import accumulate
 from pathlib import Path
 from unicodedata import normalize
 
+from msgspec import Struct
+
 from pycoded.agent.permissions import shell_rules
 from pycoded.agent.permissions.script import PLAIN_WORD, Words, first_operands, has_option, is_option, program_of
 from pycoded.config import Ruling, UserConfig
@@ -93,8 +95,7 @@ def _folded(path: str) -> str:
     return normalize("NFC", path).lower()
 
 
-@dataclass(frozen=True)
-class RuleEntry:
+class RuleEntry(Struct, frozen=True):
     """One item in the config, sound or broken."""
 
     folder: Path  # the project, or one above it

@@ -28,20 +28,18 @@ _WORD = re.compile(r"\w+|…")
 _OTHERS = r"(?:rest|remainder|remaining|existing|other|previous|original|unchanged|everything else)"
 _CODE = r"(?:code|file|class|module|contents?|implementation|functions?|methods?|imports|tests|logic|config)"
 _AS_IT_WAS = r"(?:unchanged|unmodified|untouched|omitted|(?:stays?|remains?|is|are) (?:the )?same|(?:same )?as before)"
-# Matched against a comment's words, with one space between them and … for each ellipsis.
-_STANDS_FOR_TEXT = re.compile(
-    "|".join(
-        [
-            "…",
-            rf"… (?:\w+ ){{0,3}}(?:{_OTHERS}|{_AS_IT_WAS}|same|more|etc|so on|snip|truncated)\b.*",
-            rf"(?:\w+ ){{0,6}}{_AS_IT_WAS} …",
-            rf"(?:(?:the|all|keep|your) ){{0,2}}{_OTHERS} (?:\w+ ){{0,6}}(?:{_AS_IT_WAS}|as is|goes here)(?: …)?",
-            rf"(?:(?:the|all|keep|your) ){{0,2}}(?:rest of|remaining|existing|unchanged) (?:\w+ )?{_CODE}"
-            r"(?: here)?(?: …)?",
-            rf"(?:{_CODE} )?(?:remains? )?(?:unchanged|same as before|no changes(?: below| above| here)?)",
-            r"(?:\w+ ){0,6}(?:omitted|truncated|removed|skipped) for brevity(?: …)?",
-        ]
-    )
+# Matched against a comment's words, with one space between them and … for each ellipsis. Compiled on first use.
+_STANDS_FOR_TEXT = "|".join(
+    [
+        "…",
+        rf"… (?:\w+ ){{0,3}}(?:{_OTHERS}|{_AS_IT_WAS}|same|more|etc|so on|snip|truncated)\b.*",
+        rf"(?:\w+ ){{0,6}}{_AS_IT_WAS} …",
+        rf"(?:(?:the|all|keep|your) ){{0,2}}{_OTHERS} (?:\w+ ){{0,6}}(?:{_AS_IT_WAS}|as is|goes here)(?: …)?",
+        rf"(?:(?:the|all|keep|your) ){{0,2}}(?:rest of|remaining|existing|unchanged) (?:\w+ )?{_CODE}"
+        r"(?: here)?(?: …)?",
+        rf"(?:{_CODE} )?(?:remains? )?(?:unchanged|same as before|no changes(?: below| above| here)?)",
+        r"(?:\w+ ){0,6}(?:omitted|truncated|removed|skipped) for brevity(?: …)?",
+    ]
 )
 _QUOTING_MARKS = ("```", "~~~", '"""', "'''")
 
@@ -102,4 +100,4 @@ def _is_placeholder(line: str) -> bool:
         words = line
     else:
         return False
-    return bool(_STANDS_FOR_TEXT.fullmatch(" ".join(_WORD.findall(_ELLIPSIS.sub("…", words)))))
+    return bool(re.fullmatch(_STANDS_FOR_TEXT, " ".join(_WORD.findall(_ELLIPSIS.sub("…", words)))))

@@ -3,8 +3,9 @@
 import os
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from pycoded.masking import encodable
 from pycoded.workspace.edit.read_ledger import ReadLedger
@@ -21,14 +22,12 @@ from pycoded.workspace.history.steps import (
 MAX_NAMED_PATHS = 5
 
 
-@dataclass(frozen=True)
-class ReportedChange:
+class ReportedChange(Struct, frozen=True):
     path: str
     status: Literal["created", "modified", "deleted"]
 
 
-@dataclass(frozen=True)
-class ChangeReport:
+class ChangeReport(Struct, frozen=True):
     changes: tuple[ReportedChange, ...] = ()  # to source
     limits: tuple[str, ...] = ()
 

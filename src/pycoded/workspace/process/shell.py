@@ -8,10 +8,11 @@ import shutil
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from threading import Event, Lock
 from typing import Literal
+
+from msgspec import Struct
 
 from pycoded.cutting import ends_of
 from pycoded.errors import ToolError
@@ -68,8 +69,7 @@ def absolute_search_path(env: Mapping[str, str]) -> str:
     return os.pathsep.join(filter(os.path.isabs, folders)) or os.defpath
 
 
-@dataclass(frozen=True)
-class CommandResult:
+class CommandResult(Struct, frozen=True):
     stdout: BoundedOutput
     stderr: BoundedOutput
     exit_code: int  # negative for a signal

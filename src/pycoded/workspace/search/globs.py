@@ -4,9 +4,10 @@ import os
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
+
+from msgspec import Struct
 
 from pycoded.errors import ToolError
 
@@ -107,14 +108,12 @@ def _byte(code: int) -> str:
     return rf"\x{code:02x}"
 
 
-@dataclass(frozen=True)
-class _Rules:
+class _Rules(Struct, frozen=True):
     patterns: PatternSet
     ignores: tuple[bool, ...]  # False for a "!" rule
 
 
-@dataclass(frozen=True)
-class Ignores:
+class Ignores(Struct, frozen=True):
     """The ignore files in force in one folder, innermost first. Paths run from the top of the repository."""
 
     layers: tuple[tuple[int, _Rules], ...] = ()
