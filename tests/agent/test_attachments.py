@@ -4,8 +4,8 @@ import pytest
 from support.chat import YES
 from support.server import Call, Reply
 
-from pycoded.agent.attachments import MAX_IMAGE_BYTES
-from pycoded.agent.mentions import Typed, mentioned_paths
+from pycoded.agent.input.attachments import MAX_IMAGE_BYTES
+from pycoded.agent.input.mentions import Typed, mentioned_paths
 
 IMAGES = {
     "png": b"\x89PNG\r\n\x1a\n....",

@@ -2,7 +2,7 @@ import threading
 
 from support.server import Reply
 
-from pycoded.agent import attachments
+from pycoded.agent.input import attachments
 
 
 def test_a_message_cancelled_while_its_attachment_is_read_stays_in_the_conversation(chat, server, project, monkeypatch):

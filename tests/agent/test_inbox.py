@@ -4,7 +4,7 @@ import pytest
 from support.chat import NO, YES
 from support.server import Call, Failure, Reply
 
-from pycoded.agent.mentions import Typed
+from pycoded.agent.input.mentions import Typed
 from pycoded.agent.permissions.approval import RuntimeMode
 
 WRITE = Reply(calls=[Call("write_file", {"path": "a.txt", "content": "a"})])

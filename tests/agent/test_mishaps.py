@@ -5,9 +5,9 @@ import pytest
 from support.chat import NO, YES
 from support.server import ROUTES, Call, Failure, Reply
 
-from pycoded.agent.active_model import ActiveModel
 from pycoded.agent.calls import review
 from pycoded.agent.events import TurnFinished, TurnStarted
+from pycoded.agent.requests.active_model import ActiveModel
 from pycoded.app.listener import StateListener
 
 

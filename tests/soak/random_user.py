@@ -5,7 +5,7 @@ from collections import Counter
 
 from support.chat import ALL, NO, YES, Chat
 
-from pycoded.agent.mentions import Typed
+from pycoded.agent.input.mentions import Typed
 from pycoded.agent.permissions.approval import Decision, RuntimeMode
 from pycoded.app.state import UserEntry
 from pycoded.workspace.edit.selection import items_of

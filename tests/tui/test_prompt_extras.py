@@ -4,7 +4,7 @@ import pytest
 from support.screen import command_approval, open_ui
 from support.server import Call, Reply
 
-from pycoded.agent.mentions import Typed
+from pycoded.agent.input.mentions import Typed
 from pycoded.tui.prompt.box import PLACEHOLDER
 from pycoded.tui.screen import LONG_TURN_SECONDS, Alerts
 

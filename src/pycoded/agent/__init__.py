@@ -1,0 +1,1 @@
+"""The turn loop, and the conversation that it adds to."""

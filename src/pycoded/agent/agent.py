@@ -5,10 +5,7 @@ from functools import partial
 
 from msgspec import structs
 
-from pycoded.agent.accounting import Accounting
-from pycoded.agent.active_model import ActiveModel
 from pycoded.agent.calls.runner import CallPath, CallRunner
-from pycoded.agent.compaction import Compactor
 from pycoded.agent.conversation import CUT_SHORT, Conversation, Running
 from pycoded.agent.events import (
     HistoryReplaced,
@@ -18,12 +15,15 @@ from pycoded.agent.events import (
     ReplyFinished,
     Status,
 )
-from pycoded.agent.inbox import Inbox
+from pycoded.agent.input.inbox import Inbox
 from pycoded.agent.lifecycle import consult
 from pycoded.agent.permissions.approval import RuntimeMode
 from pycoded.agent.plans import Plan, find_clarification, is_go_ahead
-from pycoded.agent.prompts import PromptBuilder
-from pycoded.agent.requests import ReplyProtocol, Requester
+from pycoded.agent.requests.accounting import Accounting
+from pycoded.agent.requests.active_model import ActiveModel
+from pycoded.agent.requests.compaction import Compactor
+from pycoded.agent.requests.prompts import PromptBuilder
+from pycoded.agent.requests.requester import ReplyProtocol, Requester
 from pycoded.auth.manager import AuthManager
 from pycoded.errors import PycodedError
 from pycoded.masking import encodable

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pycoded.agent.mentions import Typed
+from pycoded.agent.input.mentions import Typed
 from pycoded.agent.permissions.approval import Approval, Decision, RuntimeMode
 from pycoded.agent.plans import Clarification
 from pycoded.masking import Gate

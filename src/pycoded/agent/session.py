@@ -20,9 +20,9 @@ from pycoded.agent.events import (
     TurnStarted,
     WorkStarted,
 )
-from pycoded.agent.mentions import Typed, joined
+from pycoded.agent.input.mentions import Typed, joined
+from pycoded.agent.input.user_command import run_user_command
 from pycoded.agent.permissions.approval import Approval, Decision, RuntimeMode
-from pycoded.agent.user_command import run_user_command
 from pycoded.crash_log import explain
 from pycoded.models.model import Model
 

@@ -27,8 +27,8 @@ from pycoded.workspace.workspace import Workspace
 
 if TYPE_CHECKING:  # loaded on use, since `pycoded tools` and the client need no model
     from pycoded.agent.agent import Agent
-    from pycoded.agent.prompts import Skills
-    from pycoded.agent.requests import ReplyProtocol
+    from pycoded.agent.requests.prompts import Skills
+    from pycoded.agent.requests.requester import ReplyProtocol
     from pycoded.bridges.factory import BridgeFactory
     from pycoded.external.declarations import Declarations
     from pycoded.store.conversations import Conversations
@@ -109,10 +109,10 @@ def build_agent(
     system_prompt: str | None = None,
 ) -> "Agent":
     """`system_prompt` takes the place of the modes' own."""
-    from pycoded.agent.active_model import ActiveModel
     from pycoded.agent.agent import Agent
-    from pycoded.agent.prompts import PromptBuilder
-    from pycoded.agent.requests import ReplyProtocol
+    from pycoded.agent.requests.active_model import ActiveModel
+    from pycoded.agent.requests.prompts import PromptBuilder
+    from pycoded.agent.requests.requester import ReplyProtocol
 
     prompts = PromptBuilder(core.project.root, core.auth.gate, skills, system_prompt)
     active = ActiveModel(core.bridges, model)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from pycoded.agent.events import CallOutcome, Level, Status
-from pycoded.agent.mentions import Typed
+from pycoded.agent.input.mentions import Typed
 from pycoded.agent.permissions.approval import Approval
 from pycoded.app.draft import Draft
 from pycoded.app.questions import Dialog

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from pycoded.agent.events import Level
-from pycoded.agent.instructions import read_instructions
+from pycoded.agent.requests.instructions import read_instructions
 from pycoded.extensions.markdown_commands import MarkdownCommands
 from pycoded.extensions.skills import SkillCatalog
 

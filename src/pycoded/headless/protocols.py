@@ -1,4 +1,4 @@
-"""The rules of an unattended exchange: the two forms that a reply can take, and when a report is too early."""
+"""The rules of an unattended exchange: its prompt, the two forms of a reply, and when a report is too early."""
 
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
@@ -8,17 +8,32 @@ from msgspec import structs
 
 from pycoded.agent.events import Listener, Notice
 from pycoded.agent.lifecycle import Comment, Hook
-from pycoded.agent.requests import ReplyProtocol
+from pycoded.agent.requests.requester import ReplyProtocol
 from pycoded.bridges.bridge import Request
+from pycoded.codemode.prompt import RULES, interfaces_text
 from pycoded.codemode.tool import EXECUTE_CODE
 from pycoded.errors import PycodedError
 from pycoded.headless.records import RunRecorder
 from pycoded.headless.replies import BadReplyError, as_call, parse_reply, programs_of, write_reply
 from pycoded.messages import AssistantMessage, Completed, Message, ToolResult, UserMessage
+from pycoded.tools.tool import Tool
 from pycoded.workspace.workspace import Workspace
 
+SNAPSHOT_HEADING = "The files at the start, which count as read. Later tool results outrank them. The task follows."
+_ROLE = "You are pycoded, an unattended coding agent. You act through Python programs."
+_EDITING = "Any task, however terse, means: read, edit on disk, verify."
+_ANSWERING = "Edit files only if the task calls for it."
+_METHOD = """\
+Inspect and refactor with grep and symbols. Batch reads, and do much in each program, but check results before \
+dependent work. For a long rewrite, write_file a draft, append_file sections, review it, then commit_file. \
+Honour the task's constraints; invent no bugs or needless edits. Say if no change is justified or tests were not run."""
 MAX_BAD_REPLIES = 3
 ADVISED_CHARACTERS_PER_TOKEN = 1.5  # well under the usual 3 or 4, since thinking counts against the limit too
+
+
+def system_prompt(instruction: str, tools: Sequence[Tool], *, requires_changes: bool) -> str:
+    goal = _EDITING if requires_changes else _ANSWERING
+    return f"{_ROLE} {instruction}\n{goal} {_METHOD}\n{RULES}\n{interfaces_text(tools)}"
 
 
 class FunctionCalls:

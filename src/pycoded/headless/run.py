@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pycoded.agent.agent import Agent
 from pycoded.agent.events import Notice
-from pycoded.agent.instructions import read_instructions
+from pycoded.agent.requests.instructions import read_instructions
 from pycoded.app.build import build_agent, build_core
 from pycoded.app.model_choice import unattended_model
 from pycoded.auth.manager import AuthManager
@@ -21,8 +21,14 @@ from pycoded.crash_log import explain
 from pycoded.daemon_threads import in_daemon_thread, loading_done
 from pycoded.errors import INTERRUPTED, PycodedError
 from pycoded.headless.output import Printer, Stream
-from pycoded.headless.prompt import SNAPSHOT_HEADING, system_prompt
-from pycoded.headless.protocols import CompletionCheck, Fences, FunctionCalls, UnattendedProtocol
+from pycoded.headless.protocols import (
+    SNAPSHOT_HEADING,
+    CompletionCheck,
+    Fences,
+    FunctionCalls,
+    UnattendedProtocol,
+    system_prompt,
+)
 from pycoded.headless.records import Change, Result, RunRecorder, Start, counts
 from pycoded.messages import Usage
 from pycoded.models.model import Model

@@ -7,7 +7,7 @@ from pathlib import Path
 from textual.app import ComposeResult
 from textual.screen import Screen
 
-from pycoded.agent.mentions import joined
+from pycoded.agent.input.mentions import joined
 from pycoded.agent.session import Session
 from pycoded.app.state import State
 from pycoded.extensions.plugin import LIST_KEYS, Overlay

@@ -1,0 +1,1 @@
+"""Running the model's calls, and reviewing and writing what they change."""

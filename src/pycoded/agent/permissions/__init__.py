@@ -1,0 +1,1 @@
+"""Whether a call may run, and whether the user is asked."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from threading import Event
 
-from pycoded.agent.accounting import Spend
+from pycoded.agent.requests.accounting import Spend
 from pycoded.agent.workers import in_worker
 from pycoded.app.cells import one_line
 from pycoded.app.commands.context import CommandContext, command, until

@@ -2,8 +2,8 @@
 
 import asyncio
 
-from pycoded.agent.instructions import instruction_files
 from pycoded.agent.permissions.approval import RuntimeMode
+from pycoded.agent.requests.instructions import instruction_files
 from pycoded.app.cells import one_line, two_columns
 from pycoded.app.commands.context import CommandContext, command, until
 from pycoded.app.state import NoticeEntry, ReplyEntry

@@ -14,7 +14,7 @@ from typing import Any
 from rich.cells import cell_len
 from textual.app import App, SuspendNotSupported
 
-from pycoded.agent.mentions import MENTION, Typed, mentioned_paths
+from pycoded.agent.input.mentions import MENTION, Typed, mentioned_paths
 from pycoded.app.cells import wrap
 from pycoded.app.draft import Draft
 from pycoded.masking import encodable

@@ -3,8 +3,8 @@ from support.chat import YES
 from support.headless import DONE, Runner, program
 from support.server import Call, Failure, Reply
 
-from pycoded.agent.compaction import MAX_ATTEMPTS
-from pycoded.agent.mentions import Typed
+from pycoded.agent.input.mentions import Typed
+from pycoded.agent.requests.compaction import MAX_ATTEMPTS
 from pycoded.models.model import ModelInfo
 from pycoded.store.conversations import Conversations
 

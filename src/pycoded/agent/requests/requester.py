@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from msgspec import Struct
 
-from pycoded.agent.accounting import Accounting
-from pycoded.agent.active_model import ActiveModel
-from pycoded.agent.compaction import MAX_ATTEMPTS, Compactor
 from pycoded.agent.conversation import Conversation
 from pycoded.agent.events import Listener, Notice, RequestStarted
 from pycoded.agent.permissions.policy import ExecutionPolicy
-from pycoded.agent.prompts import PromptBuilder
-from pycoded.agent.streaming import ReplyStream
+from pycoded.agent.requests.accounting import Accounting
+from pycoded.agent.requests.active_model import ActiveModel
+from pycoded.agent.requests.compaction import MAX_ATTEMPTS, Compactor
+from pycoded.agent.requests.prompts import PromptBuilder
+from pycoded.agent.requests.streaming import ReplyStream
 from pycoded.bridges.bridge import Request
 from pycoded.errors import ContextOverflowError, ModelRefusedError, ProviderError, PycodedError
 from pycoded.messages import AssistantMessage, Completed

@@ -4,11 +4,11 @@ import threading
 from functools import partial
 from itertools import islice
 
-from pycoded.agent import attachments
-from pycoded.agent.active_model import ActiveModel
-from pycoded.agent.attachments import Attachment, Target
 from pycoded.agent.events import Listener, MessageQueued, Notice, QueuedMessageHeard
-from pycoded.agent.mentions import Typed, mentioned_paths
+from pycoded.agent.input import attachments
+from pycoded.agent.input.attachments import Attachment, Target
+from pycoded.agent.input.mentions import Typed, mentioned_paths
+from pycoded.agent.requests.active_model import ActiveModel
 from pycoded.agent.workers import in_worker, stop_if_cancelled
 from pycoded.errors import ToolError
 from pycoded.messages import UserMessage

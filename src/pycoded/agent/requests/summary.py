@@ -5,8 +5,7 @@ from contextlib import suppress
 
 import msgspec
 
-from pycoded.agent.conversation import Compacted, Conversation
-from pycoded.agent.tokens import BYTES_PER_TOKEN, clip, size_of, tokens_of
+from pycoded.agent.conversation import BYTES_PER_TOKEN, Compacted, Conversation, clip, size_of, tokens_of
 from pycoded.messages import AssistantMessage, Message, ToolResult, UserMessage
 
 # Shares of the room, which is the window as far as it is known.

@@ -5,13 +5,12 @@ from contextlib import suppress
 
 import msgspec
 
-from pycoded.agent.accounting import Accounting
-from pycoded.agent.active_model import ActiveModel
-from pycoded.agent.conversation import Conversation
+from pycoded.agent.conversation import BYTES_PER_TOKEN, Conversation, size_of
 from pycoded.agent.events import Event, Listener, Notice, Retrying
-from pycoded.agent.streaming import ReplyStream
-from pycoded.agent.summary import Cut
-from pycoded.agent.tokens import BYTES_PER_TOKEN, size_of
+from pycoded.agent.requests.accounting import Accounting
+from pycoded.agent.requests.active_model import ActiveModel
+from pycoded.agent.requests.streaming import ReplyStream
+from pycoded.agent.requests.summary import Cut
 from pycoded.bridges.bridge import Request
 from pycoded.errors import ContextOverflowError, ProviderError
 from pycoded.messages import UserMessage

@@ -3,8 +3,8 @@
 import asyncio
 from contextlib import aclosing
 
-from pycoded.agent.active_model import ActiveModel
 from pycoded.agent.events import Listener, Retrying
+from pycoded.agent.requests.active_model import ActiveModel
 from pycoded.bridges.bridge import Bridge, Request
 from pycoded.bridges.failures import with_retries
 from pycoded.errors import ProviderError

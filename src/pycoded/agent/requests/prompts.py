@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from pycoded.agent.instructions import read_instructions
 from pycoded.agent.permissions.approval import RuntimeMode
 from pycoded.agent.permissions.policy import MAX_CALLS, WRITES_PER_NOTICE
+from pycoded.agent.requests.instructions import read_instructions
 from pycoded.masking import Gate, encodable
 
 _CHAT = """\

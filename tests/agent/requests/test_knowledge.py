@@ -4,9 +4,9 @@ import pytest
 from support.chat import YES
 from support.server import Call, Reply
 
-from pycoded.agent.instructions import MAX_BYTES
 from pycoded.agent.permissions.approval import RuntimeMode
-from pycoded.agent.prompts import PromptBuilder
+from pycoded.agent.requests.instructions import MAX_BYTES
+from pycoded.agent.requests.prompts import PromptBuilder
 from pycoded.masking import Gate
 
 

@@ -1,0 +1,1 @@
+"""What the user sends: queued messages, `@` attachments and `!` commands."""

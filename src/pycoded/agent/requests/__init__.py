@@ -1,0 +1,1 @@
+"""Asking the model: the prompt, the stream, the cost, and compaction when it no longer fits."""
