@@ -108,7 +108,7 @@ async def test_a_slow_request_keeps_saying_how_long_it_has_taken(monkeypatch):
     monkeypatch.setattr(records, "WAITING_INTERVAL", 0.001)
     shown = asyncio.Queue()
 
-    records.Recorder(shown.put_nowait, 12)(RequestStarted())
+    records.RunRecorder(shown.put_nowait, 12)(RequestStarted())
 
     assert [await shown.get() for _ in range(3)] == [records.Turn(1, 12), *map(records.Waiting, (0.001, 0.002))]
 
