@@ -6,6 +6,7 @@ from support.processes import assert_ends
 
 from pycoded.client import CodeModeClient
 from pycoded.errors import ProgramError, PycodedError, ToolError
+from pycoded.masking import MASK
 
 DEMO = {"name": "demo", "call_template_type": "mcp", "config": {"mcpServers": {"any": MCP}}}
 
@@ -38,3 +39,18 @@ async def test_a_client_calls_tools_and_programs_and_ends_its_children(project):
 async def test_a_broken_source_is_named(entry, cause):
     with pytest.raises(PycodedError, match=f"demo: .*{cause}"):
         await CodeModeClient.create([DEMO | {"config": {"mcpServers": {"any": entry}}}])
+
+
+async def test_what_the_caller_sends_to_an_external_tool_is_not_second_guessed():
+    async with await CodeModeClient.create([DEMO]) as client:
+        assert await client.call_tool("demo.reply", {"content": [{"type": "text", "text": MASK}]}) == MASK
+
+
+async def test_a_client_without_a_workspace_stores_nothing(home, project, monkeypatch):
+    monkeypatch.chdir(project)
+    before = set(home.rglob("*"))
+
+    async with await CodeModeClient.create([many_tools(1)]) as client:
+        await client.call_tool("many.widget_0")
+
+    assert set(home.rglob("*")) == before

@@ -40,9 +40,17 @@ class CodeModeClient:
 
         With a `workspace`, its file tools are added, and programs that sources start run there.
         """
-        root, auth = project_root("." if workspace is None else workspace), AuthManager(UserConfig())
+        root, auth = project_root("." if workspace is None else workspace), AuthManager(UserConfig(creates_file=False))
         tools = () if workspace is None else program_tools(allow_shell=False)
-        core = build_core(root, auth, allowed_environment(()), tools, requires_reads=False)
+        core = build_core(
+            root,
+            auth,
+            allowed_environment(()),
+            tools,
+            requires_reads=False,
+            trusts_caller=True,
+            is_worked_on=bool(tools),
+        )
         for notice in core.project.notices:
             logging.getLogger("pycoded").warning("%s", notice)
         client = cls(core)
@@ -68,7 +76,7 @@ class CodeModeClient:
     async def call_tool(self, name: str, arguments: Json | None = None) -> Any:
         """Return the tool's value, or the list of a stream's chunks. A failure raises ToolError."""
         self._check_open()
-        if not self._core.registry.find(name):
+        if all(tool.name != name for tool in self._all()):
             nearest = ", ".join(tool.name for tool in rank(self._all(), name)[:SUGGESTED_TOOLS]) or "none"
             raise ToolError(f"There is no tool named {name!r}. Similar: {nearest}.")
         try:

@@ -65,11 +65,11 @@ class ProjectSettings(msgspec.Struct, frozen=True):
 class UserConfig:
     """Each change is made to a fresh read under a lock, so other processes' changes and unknown keys survive."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, creates_file: bool = True) -> None:
         self.path = user_directory() / "config.yaml"
         self._stamp = self._current_stamp()
         self._data = self._read()
-        if not self.path.exists():
+        if creates_file and not self.path.exists():
             with self.edit():
                 pass
 

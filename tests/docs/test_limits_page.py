@@ -34,7 +34,7 @@ CONSTANTS = {
     "A draft with its pastes": "tui.prompt.editor.MAX_MESSAGE",
     "`@` attachments": "agent.input.inbox.MAX_ATTACHMENTS agent.input.attachments.MAX_FILE_BYTES,MAX_IMAGE_BYTES",
     "An attached text": "agent.input.attachments.MAX_LINES,BODY_BYTES",
-    "Images in a request": "agent.active_model.MAX_REQUEST_IMAGE_BYTES",
+    "Images in a request": "agent.requests.active_model.MAX_REQUEST_IMAGE_BYTES",
     "A task on standard input": "headless.command.MAX_TASK_BYTES",
     "A reply": "bridges.chat.reply.LONGEST_REPLY,MOST_CALLS http_client.LARGEST_EVENT bridges.bridge.IDLE_TIMEOUT",
     "Nested lists and quotes in a reply": "tui.render.scanner.MAX_DEPTH",

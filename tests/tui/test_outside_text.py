@@ -83,7 +83,7 @@ def test_in_the_trust_question(launch, folder):
     ("arguments", "shown"),
     [
         (["tools", "call", "grep", '{"pattern": "red"}'], "matches"),
-        (["tools", "list", "--workspace", TRAP], "not a directory"),
+        (["tools", "list", "--workspace", TRAP], "cannot open the workspace"),
         (["run", "--continue", "x"], "no saved conversation"),
     ],
 )

@@ -225,16 +225,19 @@ class Session:
         self._emit(self.agent.status)
         with self._handover:
             self.finished_turns += 1
+            self._is_busy = False
             ended.set_result(outcome)  # first, so that a command's next dialog is open before the prompt is free
+            if self._is_busy:  # the command went straight on to more work, whose end will see to the queue
+                return
             queued = self.agent.inbox.drain()
             if queued and outcome is Outcome.DONE:
+                self._is_busy = True
                 self._emit(QueueEmptied())
                 self._emit(TurnStarted(message := joined(queued)))
                 self._start_turn(lambda: self.agent.run_turn(message), Future())
                 return
             if queued:
                 self._emit(QueueEmptied(queued))
-            self._is_busy = False
             self._emit(TurnFinished(outcome))
 
     def _report(self, error: BaseException) -> None:

@@ -81,6 +81,8 @@ def build_core(
     hooks: Sequence[Hook] = (),
     about_programs: str = "Run a Python program.",
     requires_reads: bool = True,
+    trusts_caller: bool = False,
+    is_worked_on: bool = True,
 ) -> Core:
     """With no `reviewer` nobody is asked. `about_programs` is what the model reads of `execute_code`."""
     gate, rules = auth.gate, Rules(auth.config, root.resolve())
@@ -88,6 +90,7 @@ def build_core(
     project = Project(
         root,
         command_env,
+        is_worked_on=is_worked_on,
         denials=rules.denials,
         on_credentials=gate.learn,
         on_jobs_change=lambda running: emit(JobsChanged(running)),
@@ -96,7 +99,7 @@ def build_core(
     interpreter = Interpreter()
     registry = Registry([*tools, execute_code_tool(interpreter, about_programs)])
     policy = ExecutionPolicy(registry, rules, reviewer, emit)
-    calls = CallPath(policy, Workspace(project, requires_reads=requires_reads), gate, emit, hooks)
+    calls = CallPath(policy, Workspace(project, requires_reads=requires_reads), gate, emit, hooks, trusts_caller)
     return Core(auth, project, registry, interpreter, calls)
 
 

@@ -78,10 +78,11 @@ async def _until_signalled(work: Coroutine[Any, Any, int]) -> int:
 
 async def _act(options: argparse.Namespace, tools: Sequence[Tool], root: Path) -> int:
     """Each call is a process of its own, which remembers no read, so an edit needs none."""
-    core = build_core(root, AuthManager(UserConfig()), allowed_environment(()), tools, requires_reads=False)
+    auth, is_call = AuthManager(UserConfig(creates_file=False)), options.action == "call"
+    core = build_core(root, auth, allowed_environment(()), tools, requires_reads=False, is_worked_on=is_call)
     _warn(core.project.notices)
     try:
-        return await (_list if options.action == "list" else _call)(options, core)
+        return await (_call if is_call else _list)(options, core)
     finally:
         core.project.close()
         await core.close_tools()

@@ -23,7 +23,7 @@ class Project:
     """Opening one moves a renamed project's settings in the config file, so refresh the config afterwards.
 
     `on_credentials` gets those found around each command, and `on_jobs_change` the background commands now running.
-    Both may be called from any thread.
+    Both may be called from any thread. A folder that is not worked on is neither repaired nor remembered.
     """
 
     def __init__(
@@ -31,12 +31,14 @@ class Project:
         root: Path,
         command_env: Mapping[str, str],
         *,
+        is_worked_on: bool = True,
         denials: Denials = tuple,
         on_credentials: Callable[[Credentials], None] = lambda found: None,
         on_jobs_change: Callable[[tuple[str, ...]], None] = lambda running: None,
     ) -> None:
         self.root = root.resolve()
-        self.notices = [*recognise(self.root), *recover_from_kill(self.root)]  # for the front end to show
+        self._is_worked_on = is_worked_on
+        self.notices = [*recognise(self.root), *recover_from_kill(self.root)] if is_worked_on else []
         self.shell = Shell(self.root, command_env)
         self.credentials = CredentialFinder(self.root, self.shell.env, on_credentials)
         self.secrets = Secrets(self.root, self.credentials.linked, self.credentials.find_links, denials)
@@ -56,4 +58,5 @@ class Project:
         self.shell.close()
         if "recorder" in vars(self):
             self.recorder.close()
-        remember(self.root)
+        if self._is_worked_on:
+            remember(self.root)

@@ -28,13 +28,14 @@ from pycoded.workspace.workspace import Workspace
 
 @dataclass(frozen=True)
 class CallPath:
-    """What one agent's calls pass through. A CallRunner takes some calls along it."""
+    """The policy, workspace, gate and hooks that one agent's calls pass through. It outlives each CallRunner."""
 
     policy: ExecutionPolicy
     workspace: Workspace
     gate: Gate
     emit: Listener
     hooks: Sequence[Hook] = ()
+    trusts_caller: bool = False  # the user's own code makes the calls, so only deny rules hold for external tools
     one_worker: asyncio.Lock = field(default_factory=asyncio.Lock)  # the staged changes belong to one call at a time
 
     async def call(self, name: str, arguments: Json) -> Any:
@@ -84,11 +85,14 @@ class CallRunner:
         path, workspace, keywords = self.path, self._workspace, tool.validate(arguments)
         output = MaskedStream(path.gate.known, lambda text: path.emit(CallOutput(call.id, text)))
         context = ToolContext(workspace, self.cancelled, output.write, ProgramToolbox(self, call))
-        if not tool.is_staged:
+        is_trusted = path.trusts_caller and bool(tool.source)
+        if not tool.is_staged and not is_trusted:
             _refuse_masked(tool, arguments)
             await self._review.close()  # first, since what a command would destroy depends on the disk
         self._review.stop_if_vetoed()
         verdict = await self._policy.judge(tool, keywords, workspace, self.cancelled)
+        if is_trusted:
+            verdict = Verdict()
         _heed(call, await consult(path.hooks, lambda hook: hook.before_call(workspace, tool, keywords)))
         approval = Approval((call.id,), tool.name, tool.risk, arguments, warning=verdict.warning)
         if not tool.is_staged or verdict.warning:  # else the review of its changes approves it
@@ -153,7 +157,7 @@ class CallRunner:
 
 
 class ProgramToolbox:
-    """What a program is handed. Its own clock stops during a command or a question, but `deadline` does not."""
+    """The tools as a program sees them. Its time limit pauses for commands and questions; `deadline` never pauses."""
 
     def __init__(
         self, runner: CallRunner, call: OpenCall, *, deadline: float | None = None, max_calls: int | None = None

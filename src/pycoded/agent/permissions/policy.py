@@ -67,7 +67,7 @@ class ExecutionPolicy:
     def count_call(self, name: str) -> bool:
         """Return whether the turn's budget has room for this call."""
         if not self.has_reviewer:
-            return True  # nobody could tell it to go on, so it has a limit on requests instead
+            return True  # a headless run cannot be asked to continue, so its requests are limited instead
         self._calls += 1
         tool = self._registry.find(name)
         if tool is None or tool.risk is not Risk.SAFE:

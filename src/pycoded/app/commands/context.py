@@ -1,6 +1,6 @@
 """How a core command is declared, what it works with, and how it waits.
 
-A command that waits is `async`, but it is no asyncio task: it runs on the thread that calls it, and goes on on the
+A command that waits is `async`, but it is no asyncio task: it runs on the thread that calls it, and resumes on the
 thread that ends its wait. So its next dialog is open before the next key is read, even while the agent's loop is busy.
 It may await only the methods of CommandContext and `until`; asyncio work goes through `perform` or `wait_for`.
 """

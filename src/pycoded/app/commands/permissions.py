@@ -71,7 +71,7 @@ def _save(context: CommandContext, name: str) -> str:
 
 @command("/permissions [allow|deny RULE]", "See, add and remove this project's permission rules")
 async def permissions(context: CommandContext, arguments: str) -> None:
-    rules = Rules(context.auth.config, context.workspace.root)
+    rules = context.agent.policy.rules
     if not arguments:
         context.auth.config.reload()
         return await _show(context, rules)
