@@ -1,3 +1,4 @@
+import pytest
 from support.server import Reply
 
 QUESTION = (
@@ -24,3 +25,13 @@ def test_questions_are_answered_by_choice_or_by_typing_and_quitting_warns_of_the
     terminal.wait_for("The plan is not saved")
     terminal.press("ctrl+c")
     assert terminal.wait_for_exit() == 0
+
+
+@pytest.mark.parametrize("attempt", range(4))  # the order of start-up's events varies
+def test_a_key_pressed_at_the_first_paint_reaches_the_agent(launch, server, attempt):
+    terminal = launch("--model", server.model("openrouter"), env=server.env("openrouter"))
+    terminal.wait_for("[agent]")
+
+    terminal.press("shift+tab")
+
+    assert "[agent]" not in terminal.wait_for("[plan]")

@@ -52,7 +52,6 @@ class Assistant:
     agent: Agent
     commands: CommandHandler
     plugins: PluginHost
-    events: Broadcast
     saved: Conversations
 
     def reopen(self, wanted: str | None, *, latest: bool = False) -> None:
@@ -116,4 +115,4 @@ def assemble(
         state.redraw()
 
     session.spawn(load_extensions())  # the first work on the agent's loop, so every turn comes after it
-    return Assistant(state, session, agent, commands, plugins, emit, saved)
+    return Assistant(state, session, agent, commands, plugins, saved)

@@ -50,7 +50,8 @@ class PycodedApp(TerminalApp, inherit_bindings=False):
         self.chat.sync()
 
     def on_ready(self) -> None:
-        self.call_after_refresh(self._start_loading)
+        # Behind the first paint. `call_after_refresh` waits for a timer that a layout can leave paused.
+        self.chat.call_later(self._start_loading)
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.AppFocus | events.AppBlur):

@@ -57,7 +57,7 @@ async def new(context: CommandContext, arguments: str) -> None:
 
 @command("/compact [FOCUS]", "Summarize older messages to free the context window")
 async def compact(context: CommandContext, arguments: str) -> None:
-    if not await context.perform("compacting", partial(context.agent.compact, context.auth.gate.mask(arguments))):
+    if not await context.perform("compacting", partial(context.agent.compact, arguments)):
         context.state.notify("There is nothing to compact yet.")
 
 
