@@ -74,6 +74,11 @@ class UserConfig:
                 pass
 
     @property
+    def revision(self) -> object:
+        """A new object each time that the file is read or changed."""
+        return self._data
+
+    @property
     def model(self) -> str | None:
         return (self._section("user_config").get("model") or "").strip() or None
 

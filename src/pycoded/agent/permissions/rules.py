@@ -109,15 +109,15 @@ class Rules:
     def __init__(self, config: UserConfig, root: Path) -> None:
         self._config = config
         self._root = root
-        self._read: tuple[list[tuple[Path, Ruling, object]], list[RuleEntry]] = [], []
+        self._read: tuple[object, list[RuleEntry]] = None, []
 
     @property
     def entries(self) -> list[RuleEntry]:
         """The project's own, then the deny rules of the folders above it."""
-        stored = [(self._root, *each) for each in self._config.permissions(self._root)]
-        stored += [(folder, "deny", entry) for folder, entry in self._config.denials_above(self._root)]
-        if stored != self._read[0]:
-            self._read = stored, [self._entry(*each) for each in stored]
+        if (revision := self._config.revision) is not self._read[0]:
+            stored = [(self._root, *each) for each in self._config.permissions(self._root)]
+            stored += [(folder, "deny", entry) for folder, entry in self._config.denials_above(self._root)]
+            self._read = revision, [self._entry(*each) for each in stored]
         return self._read[1]
 
     def of(self, ruling: Ruling, *kinds: str) -> list[Rule]:

@@ -194,6 +194,8 @@ def _shows(output: str, numbered: str, clean: Callable[[str], str]) -> bool:
     """Whether the page is in the output in one piece: with or without its numbers, plain or quoted."""
 
     def holds(text: str) -> bool:
+        if _LAYOUT.sub("", text) in output:  # the usual case, which needs no masking
+            return True
         forms = (
             form for lines in (text, _LINE_NUMBER.sub("", text)) for form in (lines, json.dumps(lines), repr(lines))
         )
