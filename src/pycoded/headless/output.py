@@ -22,11 +22,14 @@ class Stream:
 
     def __init__(self, file: TextIO | None) -> None:
         self.is_broken = False
-        self.on_broken: Callable[[], object] = lambda: None
+        self._when_broken: list[Callable[[], object]] = []
         self.takes_colour = bool(file and file.isatty() and not os.environ.get("NO_COLOR"))
         self.takes_colour &= os.environ.get("TERM") != "dumb"
         self._file = file  # None if the process was started without it
         self._lock = threading.Lock()
+
+    def when_broken(self, listener: Callable[[], object]) -> None:
+        self._when_broken.append(listener)
 
     def write(self, text: str) -> None:
         if self._file is None or self.is_broken:
@@ -41,7 +44,8 @@ class Stream:
                         select.select([], [self._file], [])
         except OSError:
             self.is_broken = True
-            self.on_broken()
+            for listener in self._when_broken:
+                listener()
 
 
 class Trace:

@@ -94,7 +94,7 @@ class Run:
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 loop.add_signal_handler(number, interrupt)
         for stream in self._printer.streams:
-            stream.on_broken = lambda: loop.call_soon_threadsafe(work.cancel)
+            stream.when_broken(lambda: loop.call_soon_threadsafe(work.cancel))
         try:
             await work
         except asyncio.CancelledError:
