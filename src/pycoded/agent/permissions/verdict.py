@@ -65,17 +65,17 @@ def judge_call(rules: Rules, tool: Tool, arguments: Json, workspace: Workspace) 
     return Verdict(offer=(Rule("allow", "tool", (names[0],)),))
 
 
-def judge_command(rules: Rules | None, command: str, workspace: Workspace, cancelled: Event, *, asks: bool) -> Verdict:
+def judge_command(rules: Rules, command: str, workspace: Workspace, cancelled: Event, *, asks: bool) -> Verdict:
     """Judge a command line. With `asks` false, allow rules are skipped: only denials and warnings are looked for."""
-    has_denials = rules is not None and bool(rules.of("deny", "command", "path"))
+    has_denials = bool(rules.of("deny", "command", "path"))
     if not (asks or has_denials or mentions_git(command)):
         return Verdict()
     script = read_script(command)
     reached = PathsReached(script, workspace, cancelled)
     git_commands = find_git_commands(reached.placed, workspace.project.git, cancelled)
-    is_unsure = rules is not None and has_denials and _check_script(rules, script, git_commands, reached)
+    is_unsure = has_denials and _check_script(rules, script, git_commands, reached)
     warning = loss_warning(command, script, git_commands, workspace, cancelled) or (_UNSURE if is_unsure else "")
-    if warning or not asks or rules is None or not script.is_plain or not script.written:
+    if warning or not asks or not script.is_plain or not script.written:
         return Verdict(warning=warning)
     return _allowance(rules.of("allow", "command", "exactly"), script, reached)
 
