@@ -31,6 +31,7 @@ def home(tmp_path_factory, monkeypatch):
     )
     monkeypatch.setenv("HOME", str(path))
     monkeypatch.setenv("LANG", "C.UTF-8")
+    monkeypatch.setenv("PYCODED_SANDBOX", "off")  # not every machine has one; a test that needs it takes `sandboxed`
     return path
 
 

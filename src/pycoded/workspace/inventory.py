@@ -32,6 +32,25 @@ _MANIFESTS = {"vendor": ("go.mod", "composer.json", "Gemfile"), "deps": ("mix.ex
 _ANY_NAME = "\x01"  # a rule that matches this ignores all that a folder holds
 _OUTPUT_SUFFIXES = (".egg-info", ".pyc", ".o", ".class", ".tsbuildinfo", ".coverage", ".eslintcache", ".DS_Store")
 _MARKERS = ("CACHEDIR.TAG", "pyvenv.cfg")  # tools put one in a folder that they can make again
+# Writing one of these is enough to have a program started, or a tool added.
+POWERFUL_NAMES = frozenset(
+    {".mcp.json", ".ruby_coded", ".rubycoded", ".agents", ".claude", ".envrc", ".vscode", ".husky", ".githooks"}
+    | {
+        ".pre-commit-config.yaml",
+        "lefthook.yml",
+        ".bashrc",
+        ".bash_profile",
+        ".zshrc",
+        ".profile",
+        ".gitconfig",
+        ".ssh",
+    }
+)
+
+
+def starts_programs(path: str) -> bool:
+    """`path` is relative to the root."""
+    return not POWERFUL_NAMES.isdisjoint(path.lower().split("/"))
 
 
 class Area(NamedTuple):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Protocol
+from typing import Literal, Protocol
 
 from pycoded.messages import Json
 from pycoded.tools.tool import Risk
@@ -22,9 +22,15 @@ class RuntimeMode(StrEnum):
         return modes[modes.index(self) - 1]
 
 
+# before: of a call or of staged changes, which a rejection stops.
+# after: of what commands have changed on disk, which a rejection puts back.
+# grant: of something that commands may have, such as a host. The work goes on whatever the answer.
+Occasion = Literal["before", "after", "grant"]
+
+
 @dataclass(frozen=True, eq=False)
 class Approval:
-    """Either one call (`changes` is empty), or all the file changes that some calls staged."""
+    """Either one call (`changes` is empty), or all the file changes of some calls."""
 
     call_ids: tuple[str, ...]
     name: str  # of the tool, or the tools
@@ -34,6 +40,7 @@ class Approval:
     warning: str = ""  # why it is asked even under approve-all
     always: str = ""  # what "always allow" would allow from now on; empty if it is not offered
     shell_argument: str = ""  # the argument that a shell would run
+    occasion: Occasion = "before"
 
 
 @dataclass(frozen=True)

@@ -16,24 +16,11 @@ from pycoded.masking import encodable
 from pycoded.messages import Json
 from pycoded.tools.tool import Tool
 from pycoded.workspace.edit.changes import ChangeSet, FileChange
+from pycoded.workspace.inventory import starts_programs
 from pycoded.workspace.workspace import Workspace
 
 MAX_OFFERED_RULES = 3
 MAX_OFFERED_CHARACTERS = 200
-# Writing one of these is enough to have a program started, or a tool added.
-_POWERFUL_NAMES = {
-    *(".mcp.json", ".ruby_coded", ".rubycoded", ".agents", ".claude", ".envrc", ".vscode", ".husky", ".githooks"),
-    *(
-        ".pre-commit-config.yaml",
-        "lefthook.yml",
-        ".bashrc",
-        ".bash_profile",
-        ".zshrc",
-        ".profile",
-        ".gitconfig",
-        ".ssh",
-    ),
-}
 _UNSURE = "Your deny rules cannot be checked, because what this command would run is not certain."
 
 
@@ -119,8 +106,7 @@ def judge_changes(rules: Rules, changes: ChangeSet) -> Verdict:
 
 
 def _is_ordinary_edit(change: FileChange) -> bool:
-    is_powerful = not _POWERFUL_NAMES.isdisjoint(change.path.lower().split("/"))
-    return change.after is not None and change.after.kind != "link" and not is_powerful
+    return change.after is not None and change.after.kind != "link" and not starts_programs(change.path)
 
 
 def _check_script(rules: Rules, script: Script, git_commands: Sequence[GitCommand], reached: PathsReached) -> bool:

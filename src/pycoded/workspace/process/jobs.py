@@ -10,8 +10,8 @@ from typing import IO
 
 from pycoded.errors import ToolError
 from pycoded.workspace.cancellation import TICK_SECONDS
-from pycoded.workspace.process.reaper import GRACE_SECONDS, end_sessions
-from pycoded.workspace.process.shell import MAX_TIMEOUT_SECONDS, PIPE_BYTES, BoundedOutput, Shell
+from pycoded.workspace.process.reaper import GRACE_SECONDS
+from pycoded.workspace.process.shell import MAX_TIMEOUT_SECONDS, PIPE_BYTES, BoundedOutput, Launch, Process, Shell
 
 MAX_RUNNING = 8
 MAX_ENDED = 16  # kept, so that their last output can be read
@@ -20,7 +20,7 @@ QUIET_SECONDS = 0.2  # a pause this long ends a burst of output
 
 
 class Job:
-    def __init__(self, number: int, command: str, shell: Shell, on_end: Callable[[], None]) -> None:
+    def __init__(self, number: int, command: str, process: Process, shell: Shell, on_end: Callable[[], None]) -> None:
         self.number = number
         self.command = command
         self.exit_code: int | None = None
@@ -28,7 +28,7 @@ class Job:
         self._lock = Lock()
         self._unread = BoundedOutput()
         self._heard_at = 0.0
-        self._process = shell.start(shell.arguments_for(command, MAX_TIMEOUT_SECONDS), merged=True)
+        self._process = process
         self._supervisor = Thread(target=self._supervise, args=(shell, on_end), name="job", daemon=True)
         self._supervisor.start()
 
@@ -51,14 +51,14 @@ class Job:
     def stop(self) -> None:
         if self.is_running:
             self.was_stopped = True
-            end_sessions([self._process.pid])
+            self._process.end()
             self._supervisor.join(4 * GRACE_SECONDS)
 
     def _supervise(self, shell: Shell, on_end: Callable[[], None]) -> None:
         reader = Thread(target=self._read, args=(self._process.stdout,), name="job output", daemon=True)
         reader.start()
         exit_code = self._process.wait()
-        shell.end(self._process.pid)
+        shell.end(self._process)
         reader.join(GRACE_SECONDS)  # a daemon that left the session could hold the pipe for ever
         self.exit_code = exit_code
         if not shell.is_closed:
@@ -85,7 +85,7 @@ class Jobs:
     def running(self) -> tuple[str, ...]:
         return tuple(job.command for job in self.jobs if job.is_running)
 
-    def start(self, command: str, on_end: Callable[[], None]) -> Job:
+    def start(self, command: str, on_end: Callable[[], None], launch: Launch | None = None) -> Job:
         def ended() -> None:
             with self._lock:
                 self._on_change(self.running)
@@ -94,7 +94,9 @@ class Jobs:
         with self._lock:
             if len(self.running) >= MAX_RUNNING:
                 raise ToolError(f"At most {MAX_RUNNING} jobs can run at once. Stop one first. {self._summary()}")
-            job = Job(next(self._numbers), command, self._shell, ended)
+            arguments = self._shell.arguments_for(command, MAX_TIMEOUT_SECONDS)
+            process = self._shell.start(arguments, merged=True, launch=launch)
+            job = Job(next(self._numbers), command, process, self._shell, ended)
             forgotten = [each for each in self.jobs if not each.is_running][:-MAX_ENDED]
             self.jobs = (*(each for each in self.jobs if each not in forgotten), job)
             self._on_change(self.running)

@@ -8,9 +8,10 @@ import shutil
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from threading import Event, Lock
-from typing import Literal
+from threading import Event, Lock, Thread
+from typing import IO, Literal, Protocol
 
 from msgspec import Struct
 
@@ -76,12 +77,51 @@ class CommandResult(Struct, frozen=True):
     ending: Ending
 
 
+class Process(Protocol):
+    """A started program, with all that it starts in turn."""
+
+    stdout: IO[bytes] | None
+    stderr: IO[bytes] | None  # None if it is merged into stdout
+
+    def poll(self) -> int | None:
+        """The exit code, which is negative for a signal."""
+
+    def wait(self, timeout: float | None = None) -> int:
+        """Raises subprocess.TimeoutExpired."""
+
+    def end(self, wait: Callable[[float], object] = time.sleep) -> None:
+        """End whatever of it still runs, passing the grace period in `wait`. Any thread may call it, and again."""
+
+
+Launch = Callable[[Sequence[str], Mapping[str, str], bool], Process]  # given arguments, environment and `merged`
+
+
+class _Session(subprocess.Popen[bytes]):
+    """A program with the user's own rights."""
+
+    def __init__(self, folder: Path, arguments: Sequence[str], env: Mapping[str, str], merged: bool) -> None:
+        super().__init__(
+            arguments,
+            cwd=folder,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT if merged else subprocess.PIPE,
+            start_new_session=True,
+        )
+        REAPER.add(self.pid)
+
+    def end(self, wait: Callable[[float], object] = time.sleep) -> None:
+        end_sessions([self.pid], wait)
+        REAPER.discard(self.pid)
+
+
 class Shell:
     def __init__(self, root: Path, env: Mapping[str, str]) -> None:
         self._root = root
         self.env = {**env, **_NO_INTERACTION, "PWD": str(root)}
         self._lock = Lock()
-        self._sessions: set[int] = set()
+        self._running: set[Process] = set()
         self.is_closed = False
 
     def arguments_for(self, command: str, timeout: float) -> list[str]:
@@ -105,67 +145,68 @@ class Shell:
         env: Mapping[str, str] | None = None,
         kept_bytes: int = KEPT_BYTES,
         merged: bool = False,
+        launch: Launch | None = None,
     ) -> CommandResult:
         """Finish when the program exits, even if a child holds its pipes."""
         stop_if(cancelled)
-        with self.start(arguments, env, merged=merged) as process, selectors.DefaultSelector() as selector:
-            pipes = _Pipes(process, selector, kept_bytes, show)
+        process = self.start(arguments, env, merged=merged, launch=launch)
+        with contextlib.closing(_Pipes(process, kept_bytes, show)) as pipes:
             try:
                 ending = _watch(process, pipes, time.monotonic() + timeout, cancelled)
             finally:
-                self.end(process.pid, pipes.read)
+                self.end(process, pipes.read)
             pipes.drain()
-        return CommandResult(pipes.stdout, pipes.stderr, process.returncode, ending)
+        return CommandResult(pipes.stdout, pipes.stderr, process.wait(), ending)
 
     def close(self) -> None:
         with self._lock:
             self.is_closed = True
-            sessions = list(self._sessions)
-        end_sessions(sessions)
-        for session in sessions:
-            REAPER.discard(session)
+            enders = [Thread(target=process.end) for process in self._running]  # so that they share one grace period
+        for ender in enders:
+            ender.start()
+        for ender in enders:
+            ender.join()
 
-    def end(self, session: int, wait: Callable[[float], object] = time.sleep) -> None:
-        end_sessions([session], wait)
+    def end(self, process: Process, wait: Callable[[float], object] = time.sleep) -> None:
+        process.end(wait)
         with self._lock:
-            self._sessions.discard(session)
-        REAPER.discard(session)
+            self._running.discard(process)
 
     def start(
-        self, arguments: Sequence[str], env: Mapping[str, str] | None = None, *, merged: bool
-    ) -> subprocess.Popen[bytes]:
-        """Start a session, whose id is the pid. The caller must `end` it."""
+        self,
+        arguments: Sequence[str],
+        env: Mapping[str, str] | None = None,
+        *,
+        merged: bool,
+        launch: Launch | None = None,
+    ) -> Process:
+        """With no `launch`, it runs outside the sandbox. The caller must `end` it."""
         with self._lock:
             if self.is_closed:
                 raise ToolError("The command was not run, because pycoded is closing.")
             try:
-                process = subprocess.Popen(
-                    arguments,
-                    cwd=self._root,
-                    env={**self.env, **(env or {})},
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.STDOUT if merged else subprocess.PIPE,
-                    start_new_session=True,
-                )
+                process = (launch or partial(_Session, self._root))(arguments, {**self.env, **(env or {})}, merged)
             except (OSError, ValueError) as error:
                 raise ToolError(f"Cannot start {arguments[0]}: {error}") from error
-            REAPER.add(process.pid)
-            self._sessions.add(process.pid)
+            self._running.add(process)
             return process
 
 
 class _Pipes:
-    def __init__(
-        self, process: subprocess.Popen[bytes], selector: selectors.BaseSelector, kept_bytes: int, show: Show | None
-    ) -> None:
+    def __init__(self, process: Process, kept_bytes: int, show: Show | None) -> None:
         self.stdout, self.stderr = BoundedOutput(kept_bytes), BoundedOutput(kept_bytes)
-        self._selector = selector
+        self._process = process
+        self._selector = selectors.DefaultSelector()
         self._show = show
         for pipe, output in ((process.stdout, self.stdout), (process.stderr, self.stderr)):
             if pipe:
                 decoder = codecs.getincrementaldecoder("utf-8")("replace")
-                selector.register(pipe, selectors.EVENT_READ, (output, decoder))
+                self._selector.register(pipe, selectors.EVENT_READ, (output, decoder))
+
+    def close(self) -> None:
+        self._selector.close()
+        for pipe in filter(None, (self._process.stdout, self._process.stderr)):
+            pipe.close()
 
     @property
     def are_open(self) -> bool:
@@ -191,7 +232,7 @@ class _Pipes:
             pass
 
 
-def _watch(process: subprocess.Popen[bytes], pipes: _Pipes, deadline: float, cancelled: Event) -> Ending:
+def _watch(process: Process, pipes: _Pipes, deadline: float, cancelled: Event) -> Ending:
     while process.poll() is None:
         if cancelled.is_set():
             return "cancelled"
