@@ -62,6 +62,9 @@ class Loopback(Protocol):
 
 class Confined(Process, Protocol):
     dropped: Sequence[str]  # once it has ended: what it wrote at the top of scratch places, as absolute paths
+    # These two tell a job's ports from those of other commands.
+    pid: int  # as pycoded sees it, of a process from which all of the command's descend, and no other command's
+    loopback: Loopback | None  # the one that it runs in, as given to `Network.attach`; None if it has no private one
 
 
 class Rung(Protocol):
