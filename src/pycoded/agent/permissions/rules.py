@@ -20,10 +20,15 @@ from pycoded.errors import PycodedError
 from pycoded.tools.tool import PROGRAM_PREFIX, Tool
 from pycoded.workspace.search.globs import PatternSet, compile_glob
 
-_FORMS: dict[Ruling, str] = {
-    "allow": "edits, command PREFIX, exactly COMMAND or tool NAME",
-    "deny": "command PREFIX, tool NAME or path GLOB",
+FORMS: dict[Ruling, tuple[str, ...]] = {
+    "allow": (
+        *("edits", "command PREFIX", "exactly COMMAND", "tool NAME", "outside [exactly] COMMAND"),
+        *("host NAME", "port NUMBER", "read PATH", "write PATH", "secrets"),
+    ),
+    "deny": ("command PREFIX", "tool NAME", "path GLOB", "host NAME", "secrets"),
 }
+WEB_PORTS = (80, 443)
+_HOST = re.compile(r"(?P<name>(\*\.)?[\w-]+(\.[\w-]+)*|\[[\da-f:.]+\])\.?(:(?P<port>\d{1,5}))?", re.ASCII)
 _PYTHON = re.compile(r"(python|pypy)[\d.]*")
 _MAX_RUNNERS = 8  # one inside another, as in `uv run npm exec`
 _MAX_ACTION_WORDS = 4
@@ -42,29 +47,61 @@ class Rule:
             kind, *words = shlex.split(entry) if isinstance(entry, str) else [""]
         except ValueError:
             kind, words = "", []
-        rule = cls(ruling, kind.lower(), tuple(words))
-        match ruling, rule.kind, words:
-            case ("allow", "edits", []) | (_, "tool", [_]) if all(words):
+        if (kind := kind.lower()) == "outside" and words[:1] == ["exactly"]:
+            kind, words = "outside exactly", words[1:]
+        rule = cls(ruling, kind, tuple(words))
+        match ruling, kind, words:
+            case ("allow", "edits", []) | (_, "secrets", []) | (_, "tool", [_]) if all(words):
                 return rule
-            case "allow", "exactly", [program, *_] if program and " " not in program:
+            case "allow", "exactly" | "outside exactly", [program, *_] if program and " " not in program:
                 return rule
-            case _, "command", [program, *_] if program:
+            case (_, "command", [program, *_]) | ("allow", "outside", [program, *_]) if program:
                 if " " in program or any(set(word) & set("*|;&<>") for word in words):
                     raise PycodedError("A command prefix is the first words of one command, unquoted and without `*`.")
+                return rule
+            case _, "host", [host]:
+                if not _HOST.fullmatch(host.lower()):
+                    raise PycodedError("A host is a name such as pypi.org, *.example.com or example.com:8443.")
+                return rule
+            case "allow", "port", [number]:
+                if not (re.fullmatch("[0-9]{1,5}", number) and 0 < int(number) < 2**16):
+                    raise PycodedError("A port is a number from 1 to 65535.")
+                return rule
+            case "allow", "read" | "write", [path]:
+                if not path.startswith(("/", "~/")) or "\0" in path:
+                    raise PycodedError("Give the whole path, starting with / or ~/.")
                 return rule
             case "deny", "path", [glob] if glob.strip("./"):
                 if glob.startswith(("/", "~", "../")) or glob.count("[") != glob.count("]"):
                     raise PycodedError("A path is a glob inside the project, such as secrets/ or ./notes/*.md.")
                 rule.covers_path("")  # a glob that is too complex is refused now
                 return rule
-        raise PycodedError(f"After {ruling}, write {_FORMS[ruling]}.")
+        raise PycodedError(f"After {ruling}, write {', '.join(FORMS[ruling][:-1])} or {FORMS[ruling][-1]}.")
 
     def __str__(self) -> str:
-        quoted = (word if re.fullmatch(r"[^\s'\"\\]+", word) else shlex.quote(word) for word in self.words)
-        return " ".join([self.kind, *quoted])
+        return f"{self.kind} {self.text}".rstrip()
+
+    @property
+    def text(self) -> str:
+        return " ".join(word if re.fullmatch(r"[^\s'\"\\]+", word) else shlex.quote(word) for word in self.words)
 
     def covers_command(self, words: Words) -> bool:
-        return words == list(self.words) if self.kind == "exactly" else covers(words, self.words)
+        return words == list(self.words) if self.kind.endswith("exactly") else covers(words, self.words)
+
+    def covers_host(self, host: str, port: int) -> bool:
+        """With no port, an allow rule stands for the web's ports, and a deny rule for all."""
+        if not (found := _HOST.fullmatch(self.words[0].lower())):
+            return False
+        is_port = int(found["port"]) == port if found["port"] else port in WEB_PORTS or self.ruling == "deny"
+        return is_port and fnmatchcase(host, found["name"].strip("[]"))
+
+    @property
+    def location(self) -> str:
+        """Links are not followed, since a command could make one lead anywhere."""
+        return os.path.normpath(os.path.expanduser(self.words[0]))
+
+    def covers_location(self, real_path: str) -> bool:
+        return Path(real_path).is_relative_to(self.location)
 
     def covers_tool(self, name: str) -> bool:
         """A built-in tool is the same tool in a program."""

@@ -21,6 +21,16 @@ from pycoded.workspace.workspace import Workspace
 
 MAX_OFFERED_RULES = 3
 MAX_OFFERED_CHARACTERS = 200
+_OFFERS = {
+    "command": "{words} …",
+    "tool": "{words}",
+    "host": "{words}",
+    "outside": "{words} … outside the sandbox",
+    "outside exactly": "exactly {words} outside the sandbox",
+    "read": "reading {words}",
+    "write": "writing {words}",
+    "secrets": "commands to see them",
+}
 _UNSURE = "Your deny rules cannot be checked, because what this command would run is not certain."
 
 
@@ -29,11 +39,11 @@ class Verdict:
     is_allowed: bool = False
     warning: str = ""  # why the user must be asked, whatever is allowed
     offer: tuple[Rule, ...] = ()  # what "always allow" would add
+    is_sandboxed: bool = False  # a command that runs inside with no question first, so its changes are reviewed after
 
     @property
     def offer_text(self) -> str:
-        forms = {"edits": "edits", "command": "{} …", "exactly": "exactly {}", "tool": "{}"}
-        return ", ".join(forms[rule.kind].format(str(rule).partition(" ")[2]) for rule in self.offer)
+        return ", ".join(_OFFERS.get(rule.kind, "{rule}").format(rule=rule, words=rule.text) for rule in self.offer)
 
 
 def judge_call(rules: Rules, tool: Tool, arguments: Json, workspace: Workspace) -> Verdict:

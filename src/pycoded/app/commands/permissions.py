@@ -3,16 +3,13 @@
 from functools import partial
 
 from pycoded.agent.permissions.approval import RuntimeMode
-from pycoded.agent.permissions.rules import Rule, RuleEntry, Rules
+from pycoded.agent.permissions.rules import FORMS, Rule, RuleEntry, Rules
 from pycoded.app.commands.context import CommandContext, command
 from pycoded.app.questions import Choice, Dialog
 from pycoded.errors import PycodedError
 from pycoded.extensions.commands import UsageError
 
-_HOW_TO_ADD = (
-    "/permissions allow edits | command PREFIX | exactly COMMAND | tool NAME\n"
-    "/permissions deny command PREFIX | tool NAME | path GLOB"
-)
+_HOW_TO_ADD = "\n".join(f"/permissions {ruling} {' | '.join(forms)}" for ruling, forms in FORMS.items())
 
 
 @command("/agent [on|off]", "Let the model use tools, or only chat", during_turn=True)
