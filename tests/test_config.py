@@ -86,6 +86,31 @@ def test_a_broken_file_is_named_with_its_cause_and_left_alone(path, content, cau
     assert path.read_bytes() == content
 
 
+@pytest.mark.parametrize(
+    ("settings", "mode", "wants_sandbox"),
+    [
+        ("", "agent", True),
+        ("mode: , sandbox: ", "agent", True),
+        ("mode: auto, sandbox: false", "auto", False),
+        ("Mode: ' PLAN', SANDBOX: Off", "plan", False),
+        ("mode: chat, sandbox: 'oFF'", "chat", False),
+        ("sandbox: on", "agent", True),
+    ],
+)
+def test_the_mode_and_the_sandbox_are_read_in_any_letter_case_and_survive_a_save(path, settings, mode, wants_sandbox):
+    path.write_text(f"user_config: {{{settings}}}")
+    UserConfig().set_model("gpt-5.4")
+    assert (UserConfig().mode, UserConfig().wants_sandbox) == (mode, wants_sandbox)
+
+
+@pytest.mark.parametrize("value", ["never", "0", "[auto]", "{off: 1}"])
+@pytest.mark.parametrize(("key", "choices"), [("mode", "one of agent, auto, plan, chat"), ("sandbox", "on or off")])
+def test_an_unknown_mode_or_sandbox_setting_is_refused_with_the_choices(path, key, choices, value):
+    path.write_text(f"user_config: {{{key}: {value}}}")
+    with pytest.raises(ConfigError, match=f"`{key}` takes {choices}"):
+        UserConfig()
+
+
 def test_processes_saving_at_once_keep_all_their_changes():
     script = (
         "import sys; from pycoded.config import UserConfig; config = UserConfig();"

@@ -15,6 +15,8 @@ from pycoded.yaml_text import YamlError, dump_settings, lower_keys, parse_settin
 
 Ruling = Literal["allow", "deny"]
 PROJECT_TOOLS_FILES = (".ruby_coded/tools.yaml", ".mcp.json")
+MODES = ("agent", "auto", "plan", "chat")
+_SWITCH = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
 _TEXT_KEYS = ("model", "key")  # text, even if all digits
 
 
@@ -40,6 +42,18 @@ def as_saved(base: Path, wanted: str) -> Path:
 class _UserSection(msgspec.Struct):
     trusted_directories: list[str | None] | None = None
     model: str | None = None
+    mode: Any = None
+    sandbox: Any = None
+
+    def __post_init__(self) -> None:
+        if _word(self.mode) not in ("", *MODES):
+            raise ValueError(f"`mode` takes one of {', '.join(MODES)}")
+        if _word(self.sandbox) not in ("", *_SWITCH):
+            raise ValueError("`sandbox` takes on or off")
+
+
+def _word(value: object) -> str:
+    return "" if value is None else str(value).strip().lower()
 
 
 class _Shape(msgspec.Struct):
@@ -81,6 +95,15 @@ class UserConfig:
     @property
     def model(self) -> str | None:
         return (self._section("user_config").get("model") or "").strip() or None
+
+    @property
+    def mode(self) -> str:
+        """The one of MODES that the assistant starts in."""
+        return _word(self._section("user_config").get("mode")) or MODES[0]
+
+    @property
+    def wants_sandbox(self) -> bool:
+        return _SWITCH.get(_word(self._section("user_config").get("sandbox")), True)
 
     @property
     def providers(self) -> dict[str, Json]:

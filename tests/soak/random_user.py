@@ -6,7 +6,7 @@ from collections import Counter
 from support.chat import ALL, NO, YES, Chat
 
 from pycoded.agent.input.mentions import Typed
-from pycoded.agent.permissions.approval import Decision, RuntimeMode
+from pycoded.agent.permissions.approval import Decision
 from pycoded.app.state import UserEntry
 from pycoded.workspace.edit.selection import items_of
 
@@ -50,7 +50,7 @@ class RandomUser:
     def _talk(self):
         chat, before = self._chat, contents(self._root)
         interruption = self._random.choice([None, None, None, self._cancel, self._queue, self._toggle_tools])
-        is_read_only = chat.session.mode is not RuntimeMode.AGENT and interruption != self._toggle_tools
+        is_read_only = not chat.session.mode.may_change_files and interruption != self._toggle_tools
         may_be_unasked = chat.session.agent.policy.approve_all
         approved = self.done["approval"] + self.done["partial acceptance"]
         chat.send(self._random.choice(["Change it", "Look at @a.py and @out.txt", "漢 [/b] \udc80", "Why? " * 800]))

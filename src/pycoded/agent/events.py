@@ -39,6 +39,7 @@ class Status(Struct, frozen=True):
     cost: float | None = None
     effort: str | None = None
     background: tuple[str, ...] = ()  # the commands that are running; the listener fills it in from JobsChanged
+    sandbox: str | None = None  # the rung's name; empty if there is no sandbox, and None until that is known
 
 
 class JobsChanged(Struct, frozen=True):

@@ -10,6 +10,7 @@ from pycoded.extensions.front_matter import FieldText, LoadedFiles, MarkdownFile
 SKILLS_FOLDER = ".rubycoded/skills"
 SHARED_SKILLS_FOLDER = ".agents/skills"
 MAX_DESCRIPTION_CHARACTERS = 1024
+_MODES = (RuntimeMode.CHAT, RuntimeMode.PLAN, RuntimeMode.AGENT)  # auto mode has agent mode's skills
 _ON_DEMAND = (
     "When one of these fits the task, first read its file with read_file. Its paths are relative to its folder."
 )
@@ -41,8 +42,8 @@ class Skill(BasicSkill, frozen=True):
     priority: int = 0
 
     def __post_init__(self) -> None:
-        if not self.mode_names or not set(self.mode_names) <= set(RuntimeMode):
-            raise ValueError(f"`modes` takes one or more of {', '.join(RuntimeMode)}")
+        if not self.mode_names or not set(self.mode_names) <= set(_MODES):
+            raise ValueError(f"`modes` takes one or more of {', '.join(_MODES)}")
 
     @property
     def mode_names(self) -> list[str]:

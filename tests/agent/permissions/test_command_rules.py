@@ -50,6 +50,28 @@ def test_bash_runs_only_allowed_programs_and_writes_nothing(tmp_path):
     assert allowed > 100
 
 
+def test_bash_writes_nothing_for_a_script_that_is_said_to_write_no_files(tmp_path):
+    scripts = {command: parse(command) for command in generated(seed=8, count=3000)}
+    commands = [command for command, script in scripts.items() if not script.writes_files and not script.is_plain]
+    for command in commands:
+        bash = [shutil.which("bash"), "-c", command]
+        subprocess.run(bash, cwd=tmp_path, env={"PATH": "/nonexistent"}, input=b"", capture_output=True)
+        assert not list(tmp_path.iterdir()), command
+    assert len(commands) > 20
+
+
+@pytest.mark.parametrize(
+    ("command", "writes"),
+    {
+        **dict.fromkeys(("for f in a b; do cat $f; done", "X=1 ls 2>&1 >/dev/null", "cat <$f", "cat <<E\na\nE"), False),
+        **dict.fromkeys(("ls >a", "ls 2>>$f", "ls &>a", "ls >&a", "ls >|a", "cat <>a", "sh -c 'ls >a'", "$X"), True),
+        **dict.fromkeys(("cat <<E >a\nb\nE", "echo $(ls >a)", "{ ls; } >a", "f() { ls; } >a", "X=$(>a)"), True),
+    }.items(),
+)
+def test_a_script_tells_whether_its_redirections_write(command, writes):
+    assert parse(command).writes_files == writes
+
+
 @pytest.mark.parametrize(
     "command",
     [

@@ -44,6 +44,18 @@ def test_an_unfit_file_is_skipped_and_named(project, target):
     assert "UNWANTED" not in system(project)
 
 
+def test_auto_mode_sends_the_prompt_skills_and_tools_of_agent_mode(project, open_chat, server):
+    put(project / ".rubycoded/skills/a.md", "---\nname: a\ndescription: b\nmodes: agent\n---\nSKILL")
+    server.script(Reply("one"), Reply("two"))
+    (chat := open_chat()).say("hi")
+    put(project / "AGENTS.md", "RULE")
+    chat.session.set_mode(RuntimeMode.AUTO)
+    chat.say("again")
+    first, second = server.requests
+    assert "SKILL" in first.system and second.system == first.system
+    assert second.body["tools"] == first.body["tools"]
+
+
 def test_a_long_file_is_cut_with_a_warning_and_keys_are_masked(project, open_chat, server, monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", key := "sk-0123456789abcdefghij")
     put(project / "AGENTS.md", f"{key} {'x' * MAX_BYTES} END")

@@ -11,15 +11,24 @@ from pycoded.workspace.edit.selection import ChangePart
 
 
 class RuntimeMode(StrEnum):
-    CHAT = "chat"
-    PLAN = "plan"
     AGENT = "agent"
+    PLAN = "plan"
+    CHAT = "chat"
+    AUTO = "auto"
 
     @property
     def following(self) -> "RuntimeMode":
-        """Agent, plan, chat, and round again."""
         modes = list(RuntimeMode)
-        return modes[modes.index(self) - 1]
+        return modes[(modes.index(self) + 1) % len(modes)]
+
+    @property
+    def may_change_files(self) -> bool:
+        return self in (RuntimeMode.AGENT, RuntimeMode.AUTO)
+
+    @property
+    def for_model(self) -> "RuntimeMode":
+        """The mode whose prompt and skills the model gets. Auto differs from agent only in what the user is asked."""
+        return RuntimeMode.AGENT if self.may_change_files else self
 
 
 # before: of a call or of staged changes, which a rejection stops.

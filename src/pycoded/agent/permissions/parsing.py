@@ -131,6 +131,7 @@ def _redirect(node: Node, script: Script) -> None:
         if target == "/dev/null" or (operator in (">&", "<&") and target in ("0", "1", "2")):
             continue
         script.files += filter(None, [_glob(each)])
+        script.writes_files |= operator not in ("<", "<&")
         script.is_plain &= operator == "<" and target is not None and not target.startswith("/dev/")
 
 
@@ -194,6 +195,7 @@ def _unwrap(step: ScriptStep, script: Script, wrapping: int) -> None:
             script.wrapped += nested.commands
             script.steps += nested.steps
             script.files += nested.files
+            script.writes_files |= nested.writes_files
             script.is_chain = False
             if not nested.is_understood:
                 script.doubt()

@@ -39,8 +39,8 @@ class ExecutionPolicy:
         self.reset_counters()
 
     def set_mode(self, mode: RuntimeMode) -> None:
+        self.approve_all &= mode in (self.mode, RuntimeMode.AUTO)  # any other switch is made to be asked more
         self.mode = mode
-        self.approve_all &= mode is RuntimeMode.AGENT
 
     def reset_counters(self) -> None:
         self._calls = self._writes = 0
@@ -115,7 +115,7 @@ class ExecutionPolicy:
         asked = time.monotonic()
         decision = await self._reviewer(approval)
         self.seconds_waited += time.monotonic() - asked
-        self.approve_all |= decision.approve_all and self.mode is RuntimeMode.AGENT
+        self.approve_all |= decision.approve_all and self.mode.may_change_files
         if decision.approved and decision.always and approval.always:
             await self._remember(verdict)
         return decision
@@ -139,4 +139,4 @@ class ExecutionPolicy:
                 self._emit(Notice(entry.problem, "warning"))
 
     def _mode_allows(self, tool: Tool) -> bool:
-        return self.mode is RuntimeMode.AGENT or (self.mode is RuntimeMode.PLAN and tool.is_read_only)
+        return self.mode.may_change_files or (self.mode is RuntimeMode.PLAN and tool.is_read_only)

@@ -42,6 +42,8 @@ class Script(msgspec.Struct):
     files: list[str] = []  # globs that are no command's words: in redirections, assignments and the lists of loops
     is_chain: bool = True  # no command runs unless each `cd` before it has taken effect
     is_plain: bool = True  # it does nothing but run its commands: no assignment, written file or function
+    # A redirection, here or in `sh -c`, writes to something but /dev/null, 1 or 2; or the script is not understood.
+    writes_files: bool = False
     is_understood: bool = True  # no command is missing from the lists
 
     @property
@@ -51,6 +53,7 @@ class Script(msgspec.Struct):
     def doubt(self) -> None:
         """Mark the script as one that may do more than was read."""
         self.is_plain = self.is_understood = self.is_chain = False
+        self.writes_files = True
 
 
 def read_script(command: str) -> Script:
@@ -59,7 +62,9 @@ def read_script(command: str) -> Script:
     if len(command) <= MAX_COMMAND_LENGTH:
         with _parsing, suppress(Died, OSError, UnicodeError):
             return msgspec.json.decode(_parser().ask(command.encode(), PARSE_SECONDS), type=Script)
-    return Script(is_plain=False, is_understood=False, is_chain=False)
+    unread = Script()
+    unread.doubt()
+    return unread
 
 
 @cache

@@ -76,12 +76,13 @@ class PromptBuilder:
         return _join(change, self._new_skills(mode)) or None
 
     def system(self, mode: RuntimeMode) -> str:
-        if self._built_for != (wanted := (mode, self._skills.revision if self._skills else 0)):
+        if self._built_for != (wanted := (mode.for_model, self._skills.revision if self._skills else 0)):
             if self._instructions is None:
                 self._instructions = self._read_instructions()
             self._given = set()
             root = encodable(str(self._root))
-            base = self._base or _TEMPLATES[mode].format(root=root, calls=MAX_CALLS, writes=WRITES_PER_NOTICE)
+            template = _TEMPLATES[mode.for_model]
+            base = self._base or template.format(root=root, calls=MAX_CALLS, writes=WRITES_PER_NOTICE)
             self._system = _join(base, self._gate.mask(_join(self._instructions, self._new_skills(mode)))).rstrip()
             self._built_for = wanted
         return self._system
@@ -92,7 +93,7 @@ class PromptBuilder:
         return _join(_INSTRUCTIONS, *parts) if parts else ""
 
     def _new_skills(self, mode: RuntimeMode) -> str:
-        sections = self._skills.sections(mode, self._message) if self._skills else ()
+        sections = self._skills.sections(mode.for_model, self._message) if self._skills else ()
         new = [section for section in sections if section not in self._given]
         self._given.update(new)
         return _join(_SKILLS, *new) if new else ""

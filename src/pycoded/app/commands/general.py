@@ -2,7 +2,6 @@
 
 import asyncio
 
-from pycoded.agent.permissions.approval import RuntimeMode
 from pycoded.agent.requests.instructions import instruction_files
 from pycoded.app.cells import one_line, two_columns
 from pycoded.app.commands.context import CommandContext, command, until
@@ -80,7 +79,7 @@ def copy(context: CommandContext, arguments: str) -> None:
 
 @command("/init [FOCUS]", "Have the model draft or improve AGENTS.md")
 async def init(context: CommandContext, arguments: str) -> None:
-    if context.session.mode is not RuntimeMode.AGENT:
+    if not context.session.mode.may_change_files:
         raise PycodedError("/init writes a file, so it needs agent mode. Use /agent on.")
     existing = instruction_files(context.workspace.root)
     task = _IMPROVE.format(name=existing[0].name) if existing else _CREATE

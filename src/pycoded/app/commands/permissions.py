@@ -44,7 +44,7 @@ def plan(context: CommandContext, arguments: str) -> None:
             notify("Plan mode is already on.")
         case ["on"]:
             session.set_mode(RuntimeMode.PLAN)
-            ended = " Agent mode has ended." if mode is RuntimeMode.AGENT else ""
+            ended = f" {mode.title()} mode has ended." if mode.may_change_files else ""
             notify(f"Plan mode is on: the model can only read.{ended}")
         case ["off"] | ["off", "--force"] if not is_on:
             notify("Plan mode is already off.")
