@@ -22,6 +22,7 @@ class Assistant:
 
     def __init__(self, open_chat, server):
         self._open_chat, self._server = open_chat, server
+        self.added = []  # the folders for --add-dir
 
     def work(self, *replies, meanwhile=lambda: None):
         """Each reply is a list of (tool, arguments), all approved. `meanwhile` comes before the last reply.
@@ -30,7 +31,7 @@ class Assistant:
         """
         steps = [Reply(calls=[Call(*call) for call in calls]) for calls in replies]
         self._server.script(*steps[:-1], lambda request: (meanwhile(), steps[-1])[1], DONE)
-        chat = self._open_chat()
+        chat = self._open_chat(added=self.added)
         chat.send("Do it")
         while True:
             chat.wait(lambda: chat.state.approval not in (None, *chat.asked) or chat.state.activity is None)
@@ -44,12 +45,14 @@ class Headless:
 
     def __init__(self, run, server):
         self._run, self._server = run, server
+        self.added = []
 
     def work(self, *replies, meanwhile=lambda: None):
         steps = [
             program("\n".join(f"print(tool({name!r}, **{given!a}))" for name, given in calls)) for calls in replies
         ]
         self._server.script(*steps[:-1], lambda request: (meanwhile(), steps[-1])[1], DONE)
-        ended = self._run("--allow-shell", "--no-require-changes", "--json", "--quiet")
+        added = (f"--add-dir={folder}" for folder in self.added)
+        ended = self._run("--allow-shell", "--no-require-changes", "--json", "--quiet", *added)
         assert ended.status == 0, ended.stderr
         return [json.dumps(step, ensure_ascii=False) for step in ended.steps]

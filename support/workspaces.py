@@ -8,6 +8,6 @@ from pycoded.workspace.workspace import Workspace
 
 
 @contextmanager
-def open_workspace(root, env=os.environ):
-    with closing(Project(root, env)) as project:
+def open_workspace(root, env=os.environ, added=()):
+    with closing(Project(root, env, added=added)) as project:
         yield Workspace(project)

@@ -77,10 +77,10 @@ def open_chat(project, server, monkeypatch):
 
     with ExitStack() as sessions:
 
-        def start(route="openrouter"):
+        def start(route="openrouter", added=()):
             for name, value in server.env(route).items():
                 monkeypatch.setenv(name, value)
-            chat = Chat(project, server.model(route))
+            chat = Chat(project, server.model(route), added)
             sessions.callback(chat.session.close)
             return chat
 

@@ -76,6 +76,7 @@ def assemble(
     pass_env: Sequence[str] = (),
     notices: Sequence[str] = (),
     *,
+    added: Sequence[Path] = (),
     installed_plugins: bool = False,
 ) -> Assistant:
     state = State(Status(model, auth.label(model.provider)))
@@ -86,6 +87,7 @@ def assemble(
         auth,
         auth.command_environment(model.provider, pass_env),
         (*ASSISTANT_TOOLS, *in_programs),
+        added=added,
         listener=emit,
         reviewer=reviewer,
         about_programs=brief_description(in_programs),

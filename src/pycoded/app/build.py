@@ -76,6 +76,7 @@ def build_core(
     command_env: Mapping[str, str],
     tools: Iterable[Tool],
     *,
+    added: Sequence[Path] = (),
     listener: Listener = lambda event: None,
     reviewer: Reviewer | None = None,
     hooks: Sequence[Hook] = (),
@@ -90,6 +91,7 @@ def build_core(
     project = Project(
         root,
         command_env,
+        added=added,
         is_worked_on=is_worked_on,
         denials=rules.denials,
         on_credentials=gate.learn,

@@ -52,6 +52,9 @@ def assistant_parser() -> _Parser:
     saved = parser.add_mutually_exclusive_group()
     saved.add_argument("--continue", dest="continues", action="store_true", help="reopen the latest conversation here")
     saved.add_argument("--resume", metavar="ID", nargs="?", const="", help="reopen a conversation, or pick one")
+    parser.add_argument(
+        "--add-dir", metavar="DIR", action="append", default=[], help="let tools and commands work in this folder too"
+    )
     parser.add_argument("--base-url", metavar="URL", help="use a local or OpenAI-compatible server")
     parser.add_argument(
         "--pass-env", metavar="NAME", action="append", default=[], help="let commands see a variable that is withheld"

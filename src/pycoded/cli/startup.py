@@ -11,6 +11,7 @@ from pycoded.config import UserConfig
 from pycoded.errors import PycodedError
 from pycoded.models.model import LOCAL, Model
 from pycoded.terminal_text import visible
+from pycoded.workspace.bounds import added_folders
 from pycoded.workspace.identity import recognise
 
 
@@ -18,6 +19,7 @@ def start_assistant(options: Namespace) -> int:
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         raise PycodedError("the assistant needs a terminal, and its input or output is not one.")
     root = _launch_directory()
+    added = added_folders(root, options.add_dir)
     notices = recognise(root)  # first, as it decides whose trust this is
     for line in notices:  # here too, as a question may come before the screen
         print(visible(line), flush=True)
@@ -34,7 +36,7 @@ def start_assistant(options: Namespace) -> int:
     from pycoded.tui.launch import Opening, run_assistant
 
     opening = Opening(notices, notice, _typed_ahead(), options.continues, options.resume)
-    return run_assistant(root, auth, model, options.pass_env, opening)
+    return run_assistant(root, auth, model, options.pass_env, added, opening)
 
 
 def _launch_directory() -> Path:

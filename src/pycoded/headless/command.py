@@ -18,6 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("task", help="what to do, or - to read it from standard input")
     add("--workspace", metavar="DIR", default=".", help="the root for all tools (the current directory)")
+    add("--add-dir", metavar="DIR", action="append", default=[], help="let tools and commands work in this folder too")
     add("--continue", dest="continues", action="store_true", help="go on with the latest conversation there")
     add("--provider", metavar="NAME", help="openrouter, openai, anthropic, local, … (OpenRouter if its key is set)")
     add("--model", metavar="ID", help=f"on OpenRouter, $OPENROUTER_MODEL or else {DEFAULT_MODELS[OPENROUTER]}")

@@ -56,7 +56,9 @@ class Run:
         self._check = CompletionCheck(self._recorder, requires_changes=options.require_changes)
         self._tools = program_tools(options.allow_shell)
         env = allowed_environment(options.pass_env)
-        self._core = core = build_core(root, auth, env, self._tools, listener=self._recorder, hooks=[self._check])
+        self._core = core = build_core(
+            root, auth, env, self._tools, added=options.add_dir, listener=self._recorder, hooks=[self._check]
+        )
         self._workspace, self._emit = core.calls.workspace, core.calls.emit
         self._protocol = UnattendedProtocol(
             Fences() if options.response_mode == "code" else FunctionCalls(),

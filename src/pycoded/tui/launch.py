@@ -25,9 +25,17 @@ class Opening(NamedTuple):
     resume: str | None  # an id, or "" to pick one
 
 
-def run_assistant(root: Path, auth: AuthManager, model: Model, pass_env: Sequence[str], opening: Opening) -> int:
+def run_assistant(
+    root: Path, auth: AuthManager, model: Model, pass_env: Sequence[str], added: Sequence[Path], opening: Opening
+) -> int:
     assistant = assemble(
-        root, auth, model, pass_env, opening.project_notices, installed_plugins=not os.environ.get("PYCODED_NO_PLUGINS")
+        root,
+        auth,
+        model,
+        pass_env,
+        opening.project_notices,
+        added=added,
+        installed_plugins=not os.environ.get("PYCODED_NO_PLUGINS"),
     )
     state, session = assistant.state, assistant.session
     state.draft.set(opening.draft)

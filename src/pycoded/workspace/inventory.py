@@ -5,10 +5,12 @@ dependency folder is rebuildable. Any other ignored file is data. Whether a file
 """
 
 import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pycoded.config import user_directory
+from pycoded.workspace.bounds import Bounds, leaves_root
 from pycoded.workspace.disk import read_small, repository_top
 from pycoded.workspace.git.commands import Git
 from pycoded.workspace.git.repository import Index, Repository
@@ -56,7 +58,7 @@ def starts_programs(path: str) -> bool:
 class Area(NamedTuple):
     """A folder, with all that decides the category of what it holds."""
 
-    prefix: str  # from the root: empty, or ending in a slash
+    prefix: str  # from the root: empty, or ending in a slash. In an added folder it starts with `../`
     inner: str  # the same from the top of its repository, which is how rules and the index name it
     rules: Ignores
     repository: Repository | None
@@ -90,20 +92,22 @@ class Area(NamedTuple):
 
 
 class Inventory:
-    def __init__(self, root: Path, git: Git) -> None:
+    def __init__(self, root: Path, git: Git, added: Sequence[Path] = ()) -> None:
         self.root = root
+        self.bounds = Bounds(root, added)
         self._location = os.path.join(root, "")
         self._git = git
         self._repositories: dict[Path, Repository] = {}
         self._own_folders = {os.path.realpath(user_directory() / name) for name in ("", "checkpoints")}
 
-    def top(self) -> Area:
-        """The root, under the rules that reach it from outside."""
-        outside = Area("", "", _rules_in(self.root / self._git.user_excludes), None, _NO_INDEX)
-        if not (top := repository_top(self.root)):
+    def top(self, folder: str = "") -> Area:
+        """The root, or the added folder of that name, under the rules that reach it from outside."""
+        location, prefix = Path(self._located(folder)), os.path.join(folder, "")
+        outside = Area(prefix, "", _rules_in(self.root / self._git.user_excludes), None, _NO_INDEX)
+        if not (top := repository_top(location)):
             return outside
-        area, is_disowned = self._repository_area("", self.repository(top)), False
-        for name in self.root.relative_to(top).parts:
+        area, is_disowned = self._repository_area(prefix, self.repository(top)), False
+        for name in location.relative_to(top).parts:
             area = area.with_rules(read_small(top / area.inner / ".gitignore"))
             is_disowned |= area.rules.match(area.inner + name, True)
             area = area._replace(inner=f"{area.inner}{name}/")
@@ -112,7 +116,7 @@ class Inventory:
 
     def below(self, parent: Area, name: str) -> Area:
         """A folder in `parent`, without its own rules."""
-        location = self._location + parent.prefix + name
+        location = self._located(parent.prefix + name)
         is_ignored = parent.ignored_depth or parent.rules.match(parent.inner + name, True)
         area = parent._replace(
             prefix=f"{parent.prefix}{name}/",
@@ -133,17 +137,25 @@ class Inventory:
 
     def area_of(self, folder: str) -> Area:
         """Any folder, with its own rules. The root is ""."""
-        area = self.enter(self.top())
-        for name in filter(None, folder.split("/")):
-            area = self.enter(self.below(area, name))
+        return self.enter(self.reach(folder, self.enter))
+
+    def reach(self, folder: str, enter: Callable[[Area], Area]) -> Area:
+        """Any folder, without its own rules. `enter` adds those of each folder on the way to it."""
+        top = self.bounds.top_of(folder)
+        area = self.top(folder if top is None else top)
+        for name in filter(None, folder[len(area.prefix) :].split("/")):
+            area = self.below(enter(area), name)
         return area
 
     def repository(self, top: Path) -> Repository:
         return self._repositories.setdefault(top, Repository(top, self._git))
 
+    def _located(self, path: str) -> str:
+        return os.path.normpath(self.root / path) if leaves_root(path) else self._location + path
+
     def _as_cache(self, parent: Area, area: Area, name: str) -> Area:
         """`area`, marked as a cache if it is a build, cache or dependency folder."""
-        above = self._location + parent.prefix
+        above = os.path.join(self._located(parent.prefix), "")
         is_installed = area.is_tool_made or any(_exists(above + manifest) for manifest in _MANIFESTS.get(name, ()))
         if name == "__pycache__" or above + name in self._own_folders or (is_installed and not parent.repository):
             return area._replace(is_cache=True, needs_no_rule=True)

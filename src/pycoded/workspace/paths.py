@@ -8,6 +8,7 @@ from unicodedata import normalize
 
 from pycoded.errors import PycodedError, SecretFileError, ToolError
 from pycoded.masking import encodable
+from pycoded.workspace.bounds import Bounds
 from pycoded.workspace.edit.staging import Staging
 from pycoded.workspace.secrets import Secrets, head_of, holds_secret, is_secret_name
 
@@ -17,11 +18,13 @@ MAX_NAME_BYTES = 255
 
 
 class ExecutionPipeline:
-    """Each method returns the path with links resolved, relative to the root, which is itself ""."""
+    """Each method returns the path with links resolved, by its name in `Bounds`. The root is ""."""
 
-    def __init__(self, root: Path, staging: Staging, secrets: Secrets, approved: Container[str]) -> None:
-        self.root = root
-        self._prefix = os.path.join(root, "")
+    def __init__(self, bounds: Bounds, staging: Staging, secrets: Secrets, approved: Container[str]) -> None:
+        self.root = bounds.root
+        self._bounds = bounds
+        self._prefix = os.path.join(bounds.root, "")
+        self._inside = bounds.name_of
         self._staging = staging
         self._secrets = secrets
         self._approved = approved
@@ -58,6 +61,8 @@ class ExecutionPipeline:
     def for_writing(self, path: str, *, follow: bool = True) -> str:
         resolved = self.resolve(path, follow=follow)
         check_writable(resolved)
+        if resolved in self._bounds.added_names:
+            raise ToolError(f"The added folder {resolved} itself cannot be changed.")
         self._guard_secret(path, resolved)
         return resolved
 
@@ -66,9 +71,6 @@ class ExecutionPipeline:
         is_secret = self._secrets.has_secret_name(os.path.normpath(written)) or self._secrets.is_secret(path)
         if is_secret and path not in self._approved and self._staging.kind(path) != "directory":
             raise SecretFileError(path)
-
-    def _inside(self, location: str) -> str | None:
-        return location[len(self._prefix) :] if f"{location}/".startswith(self._prefix) else None
 
     def _real(self, path: str, follow: bool) -> str:
         """Like `os.path.realpath`, except that a link whose deletion is staged leads nowhere."""

@@ -1,11 +1,12 @@
 """What all the agents in one project folder share. Each agent's own work is in its `Workspace`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pycoded.masking import Credentials
+from pycoded.workspace.bounds import added_folders
 from pycoded.workspace.credentials import CredentialFinder
 from pycoded.workspace.edit.write_recovery import recover_from_kill
 from pycoded.workspace.git.commands import Git
@@ -31,19 +32,22 @@ class Project:
         root: Path,
         command_env: Mapping[str, str],
         *,
+        added: Sequence[Path] = (),
         is_worked_on: bool = True,
         denials: Denials = tuple,
         on_credentials: Callable[[Credentials], None] = lambda found: None,
         on_jobs_change: Callable[[tuple[str, ...]], None] = lambda running: None,
     ) -> None:
         self.root = root.resolve()
+        self.added = added_folders(self.root, added)
         self._is_worked_on = is_worked_on
         self.notices = [*recognise(self.root), *recover_from_kill(self.root)] if is_worked_on else []
         self.shell = Shell(self.root, command_env)
         self.credentials = CredentialFinder(self.root, self.shell.env, on_credentials)
         self.secrets = Secrets(self.root, self.credentials.linked, self.credentials.find_links, denials)
         self.git = Git(self.shell, self.secrets)
-        self.inventory = Inventory(self.root, self.git)
+        self.inventory = Inventory(self.root, self.git, self.added)
+        self.bounds = self.inventory.bounds
         self.jobs = Jobs(self.shell, on_jobs_change)
 
     @cached_property

@@ -30,7 +30,7 @@ class Workspace:
         self.approved_secrets: set[str] = set()  # paths that the user has approved for the running call
         self.ledger = ReadLedger(is_enforced=requires_reads)
         self.staging = Staging(self.root)
-        self.pipeline = ExecutionPipeline(self.root, self.staging, project.secrets, self.approved_secrets)
+        self.pipeline = ExecutionPipeline(project.bounds, self.staging, project.secrets, self.approved_secrets)
         self.files = Files(self.pipeline, self.staging, self.ledger)
         self.scanner = Scanner(self.pipeline, self.staging, project.secrets, project.inventory)
         self.record = TurnRecord(self.ledger)
@@ -39,6 +39,9 @@ class Workspace:
         """Write reviewed changes. If any file is stale or out of bounds, none is written."""
         if not changes:
             return
+        for change in changes:
+            if self.project.bounds.top_of(change.path) is None:
+                raise ToolError(f"{change.path} is not a path inside the project root.")
         check_changes(self.root, changes)
         self.project.recorder.write(
             self.record.turn, changes, partial(write_changes, self.root, changes), self.record.add

@@ -7,6 +7,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import dropwhile
 from pathlib import Path
 
 from pycoded.errors import PycodedError, ToolError
@@ -70,7 +71,7 @@ def write_changes(
 
 def _check(root: Path, change: FileChange, by_path: Mapping[str, FileChange]) -> None:
     path = change.path
-    if not {"", ".", ".."}.isdisjoint(path.split("/")):
+    if not {"", ".", ".."}.isdisjoint(dropwhile("..".__eq__, path.split("/"))):  # an added folder's name starts so
         raise ToolError(f"{path} is not a path inside the project root.")
     if parent := first_missing_parent(root, path):
         # A link that has taken a folder's place could lead out of the root.
@@ -123,7 +124,7 @@ def _overwrites(root: Path, changes: ChangeSet, unlinked: Set[str]) -> dict[str,
     """The files to write in place, to keep their hard links or owner. Never one with a link outside the project."""
     statuses = _rewritten(root, changes, unlinked)
     wanted = {
-        path: Overwrite(os.fsencode(root / path), before.content, after.content)
+        path: Overwrite(os.fsencode(os.path.normpath(root / path)), before.content, after.content)
         for path, before, after in ((each.path, each.before, each.after) for each in changes if each.path in statuses)
         if statuses[path].st_nlink > 1 or not can_be_copied(statuses[path])
         if before and after and not (before.large or after.large) and after.mode in (None, before.mode)

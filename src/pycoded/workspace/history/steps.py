@@ -192,7 +192,8 @@ class Folder(msgspec.Struct, frozen=True, array_like=True, gc=False):
         return dict(zip(self.names, self.stamps, strict=True))
 
 
-Tree = dict[bytes, Folder]  # by prefix: b"" is the root, and the others end in a slash
+# By prefix: b"" is the root, and the others end in a slash. An added folder is a further top, such as b"../lib/".
+Tree = dict[bytes, Folder]
 
 
 EMPTY = Folder()
@@ -202,7 +203,7 @@ def known_folder(tree: Tree, prefix: bytes) -> Folder | None:
     """Empty for a folder that did not exist, and None for one that was not looked into."""
     if prefix in tree:
         return tree[prefix]
-    while prefix:
+    while prefix not in (b"", b"../"):  # the root says nothing of what lies beside it
         prefix, name = split(prefix)
         if prefix in tree:
             state = tree[prefix].states.get(name)

@@ -72,9 +72,7 @@ class Scanner:
 
     def _area_of(self, start: str) -> Area | None:
         """None when `start` lies in a folder that scans skip: asking for one lifts the skips."""
-        area = self._inventory.top()
-        for name in filter(None, start.split("/")):
-            area = self._inventory.below(self._with_own_rules(area), name)
+        area = self._inventory.reach(start, self._with_own_rules)
         return None if area.ignored_depth or area.needs_no_rule else area
 
     def _with_own_rules(self, area: Area) -> Area:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from pycoded.workspace.bounds import outermost
 from pycoded.workspace.databases import LOGS, SIDE_FILES, is_database_at
 from pycoded.workspace.disk import CHANGED, INODE, MODIFIED, SIZE, Stamp, clock_tick_ns, stamp_of
 from pycoded.workspace.git.repository import Repository
@@ -71,7 +72,7 @@ class _Deferred(NamedTuple):
 
 
 class Walk:
-    """One checkpoint: source before data, and nearest folders first. `tree` holds what has been reached so far.
+    """One checkpoint: source before data, the project first, and nearest folders first. `tree` holds what is reached.
 
     `last` is the previous checkpoint, and `earlier` its visits. The walk after a command (`is_after`) takes its ignore
     rules from those visits, so that the command cannot hide a change by editing a .gitignore.
@@ -101,6 +102,7 @@ class Walk:
         self._earlier = earlier
         self._is_after = is_after
         self._follows_moves = follows_moves
+        self._tops = _tops(inventory, last if follows_moves else {})
         self._cancelled = cancelled
         self._show = show
         self._started, self._started_ns = time.monotonic(), time.time_ns()
@@ -117,12 +119,14 @@ class Walk:
         )
 
     def run(self) -> None:
-        source, data = deque([(b"", self._inventory.top())]), deque[tuple[bytes, Area]]()
+        sources = [deque([(top, self._inventory.top(os.fsdecode(top[:-1])))]) for top in self._tops]
+        data = deque[tuple[bytes, Area]]()
         # A folder that a command adds must not push out one that the checkpoint before it reached.
         allowance = 2 if self._is_after else 1
-        self._visit_all(source, data, MAX_ENTRIES * allowance)
+        for source in sources:
+            self._visit_all(source, data, MAX_ENTRIES * allowance)
         self._visit_all(data, data, self._entries + MAX_DATA_ENTRIES * allowance)
-        for pending in (source, data):
+        for pending in (*sources, data):
             self.unlisted |= dict.fromkeys((prefix for prefix, _ in pending), _TOO_MANY)
         self._keep_deferred()
 
@@ -132,12 +136,12 @@ class Walk:
         return (f"Changes in {unlisted} are not tracked, and cannot be undone.",) if unlisted else ()
 
     def unsaved(self) -> str:
-        """Names what this checkpoint could not put back, apart from the root's `.git`, as commits are never undone."""
+        """Names what this checkpoint could not put back, apart from each top's `.git`, as commits are never undone."""
         gaps = (
             (prefix + name, WHY_NOT_KEPT[state.gap])
             for prefix, folder in self.tree.items()
             for name, state in folder.states.items()
-            if state.gap and state.gap != "rebuildable" and prefix + name != b".git"
+            if state.gap and state.gap != "rebuildable" and not (name == b".git" and prefix in self._tops)
         )
         return _by_reason([*gaps, *self.unlisted.items()])
 
@@ -183,7 +187,10 @@ class Walk:
 
     def _visit(self, prefix: bytes, given: Area, max_names: int | None) -> Visit | None:
         old, earlier = self._last.get(prefix, EMPTY), self._earlier.get(prefix)
-        descriptor = os.open(self._location + prefix, os.O_RDONLY | os.O_DIRECTORY)
+        location = self._location + prefix
+        if prefix and prefix in self._tops and os.path.realpath(location) != os.path.normpath(location):
+            raise NotADirectoryError  # a link has taken an added folder's place
+        descriptor = os.open(location, os.O_RDONLY | os.O_DIRECTORY)
         try:
             stamp = stamp_of(os.fstat(descriptor))
             listed = old.names if stamp == old.stamp else _list(descriptor, max_names)
@@ -303,7 +310,7 @@ class Walk:
 
     def _origin(self, prefix: bytes, stamp: Stamp, listing: Folder) -> bytes | None:
         """Where a new folder was before. Inode numbers are used again, so an untouched entry must confirm it."""
-        if prefix in self._last:
+        if prefix in self._last or prefix in self._tops:
             return None
         origin, _ = self._folders_by_inode.get(stamp[INODE], (b"", None))
         if not origin or origin not in self._last:
@@ -347,6 +354,16 @@ class Walk:
 
 
 _REBUILDABLE_FILE = PathState("file", gap="rebuildable")
+
+
+def _tops(inventory: Inventory, watched: Tree) -> list[bytes]:
+    """The prefixes of the root and the added folders.
+
+    While a step is open, that includes those in its checkpoint, which another run of pycoded may have added.
+    """
+    theirs = (prefix[:-1] for prefix in watched if prefix.startswith(b"../") and split(prefix)[0] not in watched)
+    names = outermost([*inventory.bounds.added_names, *map(os.fsdecode, theirs)])
+    return [b"", *(os.fsencode(f"{name}/") for name in names)]
 
 
 def _by_reason(reasons: Iterable[tuple[bytes, str]]) -> str:
