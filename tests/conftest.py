@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import settings
-from support import headless
+from support import headless, rungs
 from support.caps import CAPS
 from support.installed import COMMAND, trust
 from support.server import ScriptedServer
@@ -33,6 +33,14 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("LANG", "C.UTF-8")
     monkeypatch.setenv("PYCODED_SANDBOX", "off")  # not every machine has one; a test that needs it takes `sandboxed`
     return path
+
+
+@pytest.fixture(params=rungs.NAMES)
+def sandboxed(request, home, monkeypatch):
+    """Turns the sandbox on, and runs the test once for each rung that works on this machine. Gives the rung's name."""
+    rungs.require(request.param)
+    monkeypatch.setenv("PYCODED_SANDBOX", request.param)
+    return request.param
 
 
 @pytest.fixture

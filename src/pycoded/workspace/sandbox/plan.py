@@ -1,10 +1,15 @@
 """What a command may touch, as plain data, and what a launcher must offer to enforce it."""
 
 import socket
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
+from pycoded.errors import PycodedError
 from pycoded.workspace.process.shell import Process
+
+
+class NoSandbox(PycodedError):
+    """This machine cannot confine a command. The text is one line: why, and how to get a sandbox."""
 
 
 class Access(NamedTuple):
@@ -37,7 +42,7 @@ Kind = Literal[
 class Place(NamedTuple):
     kind: Kind
     path: str  # absolute, with no link in it
-    source: str = ""  # for a readable or writable place, what is shown at `path` if not the path itself
+    source: str = ""  # for a readable or writable place, what is shown at `path` if not itself. No link in it
     why: str = ""  # for the model and the user, if a command fails over it
 
 
@@ -60,6 +65,9 @@ class Loopback(Protocol):
         """The ports that are listened on there, each with the address family to reach it by."""
 
 
+Attach = Callable[[Loopback], Callable[[], None]]  # `Network.attach`
+
+
 class Confined(Process, Protocol):
     dropped: Sequence[str]  # once it has ended: what it wrote at the top of scratch places, as absolute paths
     # These two tell a job's ports from those of other commands.
@@ -73,6 +81,6 @@ class Rung(Protocol):
     name: str
 
     def start(self, plan: Plan, arguments: Sequence[str], *, merged: bool) -> Confined:
-        """From any thread. If any part of the plan cannot be set up, the command does not run."""
+        """From any thread. If any part of the plan cannot be set up, the command does not run: OSError."""
 
     def close(self) -> None: ...
