@@ -133,6 +133,12 @@ class CredentialFinder:
         return found[:MAX_FILES]
 
 
+def holds_credential(name: str, value: str) -> bool:
+    """Whether a variable does. A path, or a stand-in such as `postgres`, is none."""
+    found = _among([(name, value)])
+    return bool(found.values or found.settings)
+
+
 def _home(_: re.Match[str]) -> str:
     return os.path.expanduser("~/")
 

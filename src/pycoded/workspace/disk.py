@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
@@ -16,6 +16,7 @@ from pycoded.workspace.edit.changes import LargeContent, Node
 MAX_EDIT_BYTES = 8 * 1024 * 1024
 MAX_KEPT_FILE_BYTES = 1024**3
 MAX_SMALL_FILE_BYTES = 1024 * 1024  # an ignore file, or one of git's pointers
+MAX_LINKS = 40  # on the way to one file
 PIECE_BYTES = 1024 * 1024  # a file over MAX_EDIT_BYTES is handled in pieces
 LARGE_MARK = "+"  # starts the id of such a file
 CLOCK_TICK_NS = 30_000_000
@@ -96,7 +97,7 @@ def stamp_of(status: os.stat_result) -> Stamp:
     return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
 
 
-def stamp_at(location: Path) -> Stamp | None:
+def stamp_at(location: str | Path) -> Stamp | None:
     try:
         return stamp_of(os.lstat(location))
     except OSError:
@@ -110,6 +111,31 @@ def first_missing_parent(root: Path, path: str) -> str | None:
 
 def repository_top(root: Path) -> Path | None:
     return next((folder for folder in (root, *root.parents) if os.path.lexists(folder / ".git")), None)
+
+
+def links_to(location: str) -> dict[str, str]:
+    """The symbolic links through which an absolute path leads, each with its target."""
+    links: dict[str, str] = {}
+    reached, pending, followed = "", location.split("/")[::-1], 0
+    while pending and followed < MAX_LINKS:
+        step = os.path.normpath(f"{reached}/{pending.pop()}").rstrip("/")
+        try:
+            links[step] = target = os.readlink(step)
+        except OSError:
+            reached = step
+        else:
+            pending += target.split("/")[::-1]
+            reached, followed = "" if target.startswith("/") else reached, followed + 1
+    return links
+
+
+def is_within(location: str, folder: str) -> bool:
+    return location == folder or location.startswith(folder.rstrip("/") + "/")
+
+
+def leads_through(location: str, folders: Sequence[str]) -> bool:
+    """Whether it is in one of `folders`, or a link on the way to it is, so that whoever writes there decides it."""
+    return any(is_within(step, each) for step in (os.path.realpath(location), *links_to(location)) for each in folders)
 
 
 def clock_tick_ns(changed_ns: int) -> int:

@@ -36,17 +36,12 @@ _OUTPUT_SUFFIXES = (".egg-info", ".pyc", ".o", ".class", ".tsbuildinfo", ".cover
 _MARKERS = ("CACHEDIR.TAG", "pyvenv.cfg")  # tools put one in a folder that they can make again
 # Writing one of these is enough to have a program started, or a tool added.
 POWERFUL_NAMES = frozenset(
-    {".mcp.json", ".ruby_coded", ".rubycoded", ".agents", ".claude", ".envrc", ".vscode", ".husky", ".githooks"}
-    | {
-        ".pre-commit-config.yaml",
-        "lefthook.yml",
-        ".bashrc",
-        ".bash_profile",
-        ".zshrc",
-        ".profile",
-        ".gitconfig",
-        ".ssh",
-    }
+    {".mcp.json", ".ruby_coded", ".rubycoded", ".agents", ".claude", ".codex", ".cursor", ".gemini"}
+    | {".vscode", ".zed", ".devcontainer", ".nvim.lua", ".exrc", ".dir-locals.el", ".gdbinit"}
+    | {".husky", ".githooks", ".pre-commit-config.yaml", ".lefthook", ".lefthook-local"}
+    | {f"{dot}lefthook{local}.{kind}" for dot in ("", ".") for local in ("", "-local") for kind in ("yml", "yaml")}
+    | {".envrc", ".direnv", "mise.toml", ".mise.toml", "mise.local.toml", ".mise.local.toml"}
+    | {".bashrc", ".bash_profile", ".zshrc", ".zshenv", ".zprofile", ".profile", ".gitconfig", ".ssh"}
 )
 
 

@@ -9,10 +9,10 @@ from unicodedata import normalize
 from pycoded.errors import PycodedError, SecretFileError, ToolError
 from pycoded.masking import encodable
 from pycoded.workspace.bounds import Bounds
+from pycoded.workspace.disk import MAX_LINKS
 from pycoded.workspace.edit.staging import Staging
 from pycoded.workspace.secrets import Secrets, head_of, holds_secret, is_secret_name
 
-MAX_LINKS = 40
 MAX_PATH_LENGTH = 4096
 MAX_NAME_BYTES = 255
 

@@ -42,7 +42,7 @@ class Project:
         self.added = added_folders(self.root, added)
         self._is_worked_on = is_worked_on
         self.notices = [*recognise(self.root), *recover_from_kill(self.root)] if is_worked_on else []
-        self.shell = Shell(self.root, command_env)
+        self.shell = Shell(self.root, command_env, self.added)
         self.credentials = CredentialFinder(self.root, self.shell.env, on_credentials)
         self.secrets = Secrets(self.root, self.credentials.linked, self.credentials.find_links, denials)
         self.git = Git(self.shell, self.secrets)

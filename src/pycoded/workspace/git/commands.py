@@ -14,7 +14,7 @@ from threading import Event
 from pycoded.errors import SecretFileError, ToolError
 from pycoded.workspace.cancellation import stop_if
 from pycoded.workspace.disk import repository_top
-from pycoded.workspace.process.shell import MAX_TIMEOUT_SECONDS, CommandResult, Shell, Show, absolute_search_path
+from pycoded.workspace.process.shell import MAX_TIMEOUT_SECONDS, CommandResult, Shell, Show
 from pycoded.workspace.secrets import Secrets
 
 LOOK_TIMEOUT_SECONDS = 60
@@ -109,7 +109,8 @@ class Git:
         self._checked_settings(cancelled)
         withheld = self.add([""], cancelled).withheld if add_all else ()
         arguments = ["commit", f"--message={message}"]
-        commit = partial(self._run, arguments, self._env({}), cancelled, MAX_TIMEOUT_SECONDS, show)
+        env = self._env({}) | {"PATH": self._shell.env.get("PATH", os.defpath)}  # hooks use the project's own tools
+        commit = partial(self._run, arguments, env, cancelled, MAX_TIMEOUT_SECONDS, show)
         return GitResult(track(commit), withheld)
 
     def head(self) -> str | None:
@@ -136,7 +137,7 @@ class Git:
         `directory` is its git directory, and `given` the command's input.
         """
         inherited = {name: value for name, value in self._shell.env.items() if name != "GIT_INDEX_FILE"}
-        env = inherited | self._env(_LOOKING_SETTINGS) | _LOOKING_ENV | {"PATH": absolute_search_path(inherited)}
+        env = inherited | self._env(_LOOKING_SETTINGS) | _LOOKING_ENV
         command = [self._program, f"--git-dir={directory}", f"--work-tree={top}", *arguments]
         try:
             ended = subprocess.run(
@@ -150,7 +151,7 @@ class Git:
 
     def at(self, folder: Path) -> "Git":
         """For looking at the repository that a command names, which may be another."""
-        return Git(Shell(folder, self._shell.env), self._secrets)
+        return Git(Shell(folder, self._shell.env, self._shell.writable), self._secrets)
 
     def looker(self, cancelled: Event) -> Callable[..., str]:
         """A function from git's arguments to its output, for commands that only look."""
@@ -266,12 +267,12 @@ class Git:
             for section in sections
             for name, value in (("clean", ""), ("smudge", ""), ("process", ""), ("required", "false"))
         }
-        return self._env(_LOOKING_SETTINGS | filters) | _LOOKING_ENV | {"PATH": absolute_search_path(self._shell.env)}
+        return self._env(_LOOKING_SETTINGS | filters) | _LOOKING_ENV
 
     def _env(self, settings: Mapping[str, str]) -> dict[str, str]:
         """Settings go by environment, after the user's, because `-c` cannot name a filter with "=" in it."""
         inherited = self._shell.env.get("GIT_CONFIG_COUNT", "")
-        env = {"LANGUAGE": "en", "GIT_LITERAL_PATHSPECS": "0"}
+        env = {"PATH": self._shell.trusted_path, "LANGUAGE": "en", "GIT_LITERAL_PATHSPECS": "0"}
         for index, (key, value) in enumerate(
             {**_SETTINGS, **settings}.items(), int(inherited) if inherited.isdecimal() else 0
         ):

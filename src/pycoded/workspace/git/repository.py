@@ -2,7 +2,7 @@
 
 import os
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -33,6 +33,17 @@ class Index:
         """Whether the folder holds a tracked file, or is a submodule."""
         prefix = os.fsencode(folder) + b"/"
         return self._first_from(prefix).startswith(prefix) or self.tracks(folder)
+
+    def files_in(self, prefix: str) -> Iterator[bytes]:
+        """The names directly in a folder. `prefix` is empty, or ends in a slash."""
+        rows, start = self.rows, os.fsencode(prefix)
+        place = bisect_left(rows, start, key=path_of)
+        while place < len(rows) and (path := path_of(rows[place])).startswith(start):
+            name, slash, _ = path[len(start) :].partition(b"/")
+            if not slash:
+                yield name
+            # "0" sorts right after "/", so this skips all of a subfolder.
+            place = bisect_left(rows, start + name + b"0", place, key=path_of) if slash else place + 1
 
     def _first_from(self, path: bytes) -> bytes:
         place = bisect_left(self.rows, path, key=path_of)
@@ -72,8 +83,8 @@ class Repository:
             self._index_stamp = stamp
         return self._index
 
-    def run(self, arguments: Sequence[str], given: bytes = b"") -> bytes:
-        return self._git.plumbing(self.top, self.directory, arguments, given)
+    def run(self, arguments: Sequence[str], given: bytes = b"", directory: Path | None = None) -> bytes:
+        return self._git.plumbing(self.top, directory or self.directory, arguments, given)
 
     def output(self, *arguments: str) -> bytes:
         """Empty if git fails."""

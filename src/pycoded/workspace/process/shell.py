@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from threading import Event, Lock, Thread
 from typing import IO, Literal, Protocol
@@ -18,8 +18,10 @@ from msgspec import Struct
 from pycoded.cutting import ends_of
 from pycoded.errors import ToolError
 from pycoded.workspace.cancellation import TICK_SECONDS, stop_if
+from pycoded.workspace.disk import is_within, leads_through
 from pycoded.workspace.edit.text import decode
 from pycoded.workspace.process.reaper import GRACE_SECONDS, REAPER, end_sessions
+from pycoded.workspace.secrets import is_project
 
 KEPT_BYTES = 32 * 1024  # at each end
 ALLOWED_VARIABLES = ("PATH", "HOME", "LANG", "LC_ALL", "LC_CTYPE", "TMPDIR", "TEMP", "TMP", "VIRTUAL_ENV")
@@ -70,6 +72,12 @@ def absolute_search_path(env: Mapping[str, str]) -> str:
     return os.pathsep.join(filter(os.path.isabs, folders)) or os.defpath
 
 
+def can_be_confined(folder: Path) -> bool:
+    """Whether a sandbox may let commands write it: not if it holds the home, or the system's programs or settings."""
+    real = os.path.realpath(folder)
+    return is_project(folder) and not any(is_within(os.path.realpath(each), real) for each in ("/usr/bin", "/etc"))
+
+
 class CommandResult(Struct, frozen=True):
     stdout: BoundedOutput
     stderr: BoundedOutput
@@ -117,8 +125,10 @@ class _Session(subprocess.Popen[bytes]):
 
 
 class Shell:
-    def __init__(self, root: Path, env: Mapping[str, str]) -> None:
+    def __init__(self, root: Path, env: Mapping[str, str], writable: Sequence[Path] = ()) -> None:
+        """`writable` are the folders beside `root` that the sandbox lets commands write."""
         self._root = root
+        self.writable = (root, *writable)
         self.env = {**env, **_NO_INTERACTION, "PWD": str(root)}
         self._lock = Lock()
         self._running: set[Process] = set()
@@ -133,7 +143,19 @@ class Shell:
         return [self.find("bash") or "/bin/sh", "-c", command]
 
     def find(self, program: str) -> str | None:
-        return shutil.which(program, path=absolute_search_path(self.env))
+        """One that pycoded itself runs, so never one that a sandboxed command could have written."""
+        found = (shutil.which(program, path=folder) for folder in self.trusted_path.split(os.pathsep))
+        return next((path for path in found if path and not leads_through(path, self._distrusted)), None)
+
+    @cached_property
+    def trusted_path(self) -> str:
+        """PATH for pycoded's own programs, and for those that they start."""
+        folders = absolute_search_path(self.env).split(os.pathsep)
+        return os.pathsep.join(each for each in folders if not leads_through(each, self._distrusted)) or os.defpath
+
+    @cached_property
+    def _distrusted(self) -> list[str]:
+        return [os.path.realpath(folder) for folder in self.writable if can_be_confined(folder)]
 
     def run(
         self,

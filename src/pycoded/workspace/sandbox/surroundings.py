@@ -1,0 +1,205 @@
+"""All of a plan that lies around the project: the system, an empty home with the user's settings, and caches."""
+
+import os
+import shutil
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from pycoded.config import user_directory
+from pycoded.workspace.disk import is_within, links_to
+from pycoded.workspace.process.shell import absolute_search_path
+from pycoded.workspace.sandbox.caches import CacheStore, cache_home, locations
+from pycoded.workspace.sandbox.layout import Layout, names_in, shows_the_real
+from pycoded.workspace.sandbox.plan import Place
+from pycoded.workspace.sandbox.settings import (
+    Copies,
+    command_environment,
+    git_settings,
+    git_text,
+    git_without_logins,
+    text_of,
+    without_logins,
+)
+from pycoded.workspace.sandbox.system import SYSTEM_FOLDERS, Toolchains, secrets_at_top, system_secrets
+
+FRESH_SECONDS = 5.0  # after this, a command that does more than read sees new toolchains and settings
+MAX_GIT_INCLUDES = 32
+
+_READ_ONLY = "it is outside the project, so it is read-only"
+_LOGIN = "it may hold a login, so it is shown empty"
+_WITHOUT_LOGINS = "it is shown read-only, without its logins"
+_OWN = "it is pycoded's own, and is never shown"
+# Absent from an empty home. They need hiding only once a folder above them is shown.
+_LOGINS_IN_HOME = (
+    *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".password-store", ".codex", ".claude", ".gemini"),
+    *(".config/gh", ".config/gcloud", ".config/glab-cli", ".config/git/credentials", ".config/github-copilot"),
+    *(".local/share/keyrings", ".mozilla", ".config/google-chrome", ".config/chromium", "Library/Keychains"),
+    *(".cache/huggingface/token", ".cache/huggingface/stored_tokens", ".config/composer/auth.json", ".gem/credentials"),
+    *(".local/share/gem/credentials", ".ivy2/.credentials", ".gradle/daemon"),
+)
+_SETTINGS_FILES = (
+    *("/etc/pip.conf", "/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc", "/etc/uv/uv.toml", "/etc/environment"),
+    *("~/.npmrc", "~/.yarnrc", "~/.yarnrc.yml", "~/.bunfig.toml", "~/.pip/pip.conf", "~/.condarc", "~/.gemrc"),
+    *("~/.bundle/config", "~/.m2/settings.xml", "{cargo}/config.toml", "{cargo}/config"),
+    *(f"{{config}}/{name}" for name in ("pip/pip.conf", "uv/uv.toml", "pnpm/rc", "pypoetry/config.toml", "go/env")),
+)
+_SETTINGS_VARIABLES = ("PIP_CONFIG_FILE", "UV_CONFIG_FILE", "NPM_CONFIG_USERCONFIG", "npm_config_userconfig")
+_GIT_PATH_KEYS = ("core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template", "init.templatedir")
+
+
+class Around(NamedTuple):
+    places: Mapping[str, Place]
+    masks: Sequence[Place]  # to put wherever the finished plan would show the real thing
+    env: Mapping[str, str]
+    hooks_path: str  # the user's core.hooksPath
+
+
+class _Found(NamedTuple):
+    env: Mapping[str, str]
+    venvs: Sequence[str]
+    at: float
+    around: Around
+
+
+class Surroundings:
+    """`projects` are the folders that commands can write, and `folder` is the run's own."""
+
+    def __init__(self, projects: Sequence[str], folder: Path, copies: Copies, passed: Collection[str]) -> None:
+        self.home = os.path.realpath(Path.home())
+        self._toolchains = Toolchains(self.home, projects)
+        self._projects = projects
+        self._folder = folder
+        self._copies = copies
+        self._passed = passed
+        self._store = CacheStore(Path(projects[0]), folder / "caches")
+        self._found: dict[bool, _Found] = {}
+
+    @cached_property
+    def own(self) -> list[Place]:
+        """pycoded's folders, and what links in them lead to: a user may keep the config with their dotfiles."""
+        directory = user_directory()
+        paths = (directory, self._folder, *(directory / name for name in names_in(str(directory))))
+        real = [os.path.realpath(path) for path in paths if path in (directory, self._folder) or path.is_symlink()]
+        return [Place("hidden", path, why=_OWN) for path in real if not is_within(self._projects[0], path)]
+
+    def around(self, env: Mapping[str, str], venvs: Sequence[str], *, is_quick: bool) -> Around:
+        """A quick one is for a command known only to read. It has no caches, and is looked for only once."""
+        found = self._found.get(is_quick)
+        is_fresh = found and (is_quick or (found.venvs == venvs and time.monotonic() < found.at + FRESH_SECONDS))
+        if not (found and is_fresh and found.env == env and all(map(os.path.lexists, _real_paths(found.around)))):
+            around = self._look(env, venvs, has_caches=not is_quick)
+            found = self._found[is_quick] = _Found(dict(env), venvs, time.monotonic(), around)
+        return found.around
+
+    def close(self) -> None:
+        self._store.close()
+
+    @cached_property
+    def _system_secrets(self) -> list[str]:
+        return system_secrets()
+
+    def _look(self, env: Mapping[str, str], venvs: Sequence[str], *, has_caches: bool) -> Around:
+        layout = Layout()
+        (self._folder / "tmp").mkdir(exist_ok=True)
+        layout.put(Place("writable", os.path.realpath("/tmp"), str(self._folder / "tmp")))
+        layout.put(Place("scratch", os.path.realpath("/var/tmp")))
+        for folder in filter(os.path.exists, SYSTEM_FOLDERS):
+            _show(layout, folder)
+        layout.open(Place("scratch", self.home))
+        for path in ("/tmp", str(Path.home()), *self._projects):
+            _link(layout, path)
+        if has_caches:
+            self._add_caches(layout, env)
+        interpreters = (prefix for venv in venvs for prefix in self._toolchains.interpreter_of(venv))
+        for path in dict.fromkeys([*self._toolchains.of_user(env), *interpreters]):
+            _show(layout, path)
+        shown = [path for path, place in layout.by_path.items() if shows_the_real(place) and path not in SYSTEM_FOLDERS]
+        in_home = (os.path.realpath(f"{self.home}/{name}") for name in _LOGINS_IN_HOME)
+        logins = [
+            *self._system_secrets,
+            *in_home,
+            *(each for top in (self.home, *shown) for each in secrets_at_top(top)),
+        ]
+        masks = {path: Place("hidden", path, why=_LOGIN) for path in logins if os.path.exists(path)}
+        hooks_path = self._add_git_settings(layout, masks, env)
+        for path in self._settings_files(env):
+            self._add_settings(layout, masks, path, text := text_of(path), without_logins(text))
+        inside = command_environment(env, self._passed) | {"HOME": str(Path.home()), "UV_LINK_MODE": "copy"}
+        inside |= {name: "/tmp" for name in ("TMPDIR", "TMP", "TEMP") if name == "TMPDIR" or name in env}
+        return Around(layout.by_path, list(masks.values()), inside, hooks_path)
+
+    def _add_caches(self, layout: Layout, env: Mapping[str, str]) -> None:
+        def keep_empty(path: str) -> None:
+            if not shows_the_real(layout.at(real := os.path.realpath(path))) or os.path.isdir(real):
+                _link(layout, path)
+                layout.put(Place("writable", real, self._store.folder_for(real, "own")))
+
+        if not is_within(self.home, os.path.realpath(all_caches := cache_home(self.home, env))):
+            keep_empty(all_caches)
+        search_path = absolute_search_path(env)
+        for cache, path in locations(self.home, env):
+            if self._toolchains.may_show(path) and os.path.isdir(real := os.path.realpath(path)):
+                _link(layout, path)
+                layout.put(Place("overlaid", real, self._store.folder_for(real, "overlay")))
+            elif not os.path.lexists(path) and cache.program and shutil.which(cache.program, path=search_path):
+                keep_empty(path)
+
+    def _settings_files(self, env: Mapping[str, str]) -> Iterator[str]:
+        folders = {"cargo": env.get("CARGO_HOME") or f"{self.home}/.cargo", "config": self._config_home(env)}
+        usual = (os.path.expanduser(name.format_map(folders)) for name in _SETTINGS_FILES)
+        return filter(self._is_users_file, [*usual, *(env.get(name, "") for name in _SETTINGS_VARIABLES)])
+
+    def _add_git_settings(self, layout: Layout, masks: dict[str, Place], env: Mapping[str, str]) -> str:
+        """Return core.hooksPath."""
+        folder, hooks_path = f"{self._config_home(env)}/git", ""
+        named = [f"{folder}/ignore", f"{folder}/attributes", f"{self._config_home(env)}/husky/init.sh"]
+        files = [env.get("GIT_CONFIG_SYSTEM", "/etc/gitconfig"), f"{folder}/config", f"{self.home}/.gitconfig"]
+        files.append(env.get("GIT_CONFIG_GLOBAL", ""))
+        for path in filter(self._is_users_file, files):  # it grows by those that each includes
+            settings = list(git_settings(text := text_of(path)))
+            self._add_settings(layout, masks, path, text, git_text(git_without_logins(settings)))
+            for setting in settings:
+                value = os.path.expanduser(setting.value or "")
+                if setting.key in ("include.path", "includeif.path") and len(files) < MAX_GIT_INCLUDES:
+                    files.append(os.path.join(os.path.dirname(path), value))
+                elif setting.key in _GIT_PATH_KEYS:
+                    named.append(value)
+                    hooks_path = value if setting.key == "core.hookspath" else hooks_path
+        for path in filter(self._toolchains.may_show, named):
+            _show(layout, path)
+        return hooks_path
+
+    def _add_settings(self, layout: Layout, masks: dict[str, Place], path: str, text: str, cleaned: str) -> None:
+        real = os.path.realpath(path)
+        if real in self._system_secrets and not is_within(real, self.home) and not os.stat(real).st_mode & 0o004:
+            return
+        _show(layout, path)
+        masks.pop(real, None)
+        if cleaned != text:
+            masks[real] = Place("readable", real, self._copies.of(cleaned), _WITHOUT_LOGINS)
+
+    def _is_users_file(self, path: str) -> bool:
+        """Not one that a command could have turned into a link to any other."""
+        if not (path.startswith("/") and os.path.isfile(path)):
+            return False
+        return not any(is_within(link, top) for link in links_to(path) for top in self._projects)
+
+    def _config_home(self, env: Mapping[str, str]) -> str:
+        return env.get("XDG_CONFIG_HOME") or f"{self.home}/.config"
+
+
+def _real_paths(around: Around) -> Iterator[str]:
+    return (path for path, place in around.places.items() if shows_the_real(place))
+
+
+def _link(layout: Layout, path: str) -> None:
+    for link, target in links_to(path).items():
+        layout.show(Place("link", link, target))
+
+
+def _show(layout: Layout, path: str) -> None:
+    _link(layout, path)
+    layout.show(Place("readable", os.path.realpath(path), why=_READ_ONLY))
