@@ -33,12 +33,32 @@ class ProgramError(ToolError):
         self.details = details
 
 
-class SecretFileError(ToolError):
-    """A tool reached a file that usually holds secrets, and the user has not agreed."""
+class UnapprovedError(ToolError):
+    """A tool reached a path that is closed to it until the user agrees. They are asked with `warning`."""
+
+    def __init__(self, refusal: str, path: str, warning: str, *, is_secret: bool) -> None:
+        super().__init__(refusal)
+        self.path = path
+        self.warning = warning
+        self.is_secret = is_secret
+
+
+class SecretFileError(UnapprovedError):
+    """It is a file that usually holds secrets."""
 
     def __init__(self, path: str) -> None:
-        super().__init__(f"{path} may hold secrets, so it is off limits without the user's approval.")
-        self.path = path
+        refusal = f"{path} may hold secrets, so it is off limits without the user's approval."
+        warning = f"{path} may hold secrets, which the model's provider would see."
+        super().__init__(refusal, path, warning, is_secret=True)
+
+
+class OutsideError(UnapprovedError):
+    """It is outside the project, and to be read. `offer` is what "always allow" would cover, if anything."""
+
+    def __init__(self, refusal: str, path: str, warning: str, *, is_secret: bool, offer: str, only_lists: bool) -> None:
+        super().__init__(refusal, path, warning, is_secret=is_secret)
+        self.offer = offer
+        self.only_lists = only_lists
 
 
 class OverBudgetError(Exception):

@@ -113,9 +113,9 @@ def test_the_assistant_runs_leaks_and_grants_nothing(launch, server, traps, host
     looks = [
         *map(Call, ("git_status", "git_diff", "list_directory", "find_files", "symbols")),
         Call("grep", {"pattern": "words-from", "include_ignored": True}),
-        *(Call("read_file", {"path": path}) for path in ("out.txt", "up/private.md")),
         Call("write_file", {"path": "up/new", "content": ""}),
         Call("execute_code", {"code": "6 * 7"}),
+        Call("read_file", {"path": "up/private.md"}),
     ]
     server.script(Reply(calls=looks), Reply(calls=[Call("run_command", {"command": "touch x"})]), Reply("All done."))
     terminal = launch("--model", server.model("anthropic"), env=server.env("anthropic") | hostile)
@@ -125,6 +125,9 @@ def test_the_assistant_runs_leaks_and_grants_nothing(launch, server, traps, host
         terminal.wait_for(f"{source} was not started")
 
     terminal.say("/look")
+    terminal.answer("is outside", "r")
+    terminal.wait_for(lambda screen: "/Enter approve" not in screen)
+    terminal.type("No\r")
     terminal.answer("$ touch x", "enter")
     terminal.wait_for("All done.")
     terminal.say("/exit")

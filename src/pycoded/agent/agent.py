@@ -183,6 +183,7 @@ class Agent:
         self.conversation = conversation
         self.accounting.restart(conversation.spent)
         self.workspace.ledger.clear()
+        self.workspace.outside.forget()
         self.history_changed()
         if conversation.damage:
             self._emit(Notice(conversation.damage, "warning"))

@@ -93,6 +93,20 @@ def read_small(path: Path) -> bytes:
     return read_start(path, MAX_SMALL_FILE_BYTES, follows_link=False)
 
 
+def open_without_links(location: str, flags: int) -> int:
+    """A descriptor. It fails if a link has taken the place of any part of this real path since it was checked."""
+    *folders, name = location.split("/")
+    passing = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+    above = os.open("/", passing)
+    try:
+        for folder in filter(None, folders):
+            above, outer = os.open(folder, passing, dir_fd=above), above
+            os.close(outer)
+        return os.open(name or ".", flags | os.O_NOFOLLOW, dir_fd=above)
+    finally:
+        os.close(above)
+
+
 def stamp_of(status: os.stat_result) -> Stamp:
     return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
 

@@ -11,6 +11,7 @@ from pycoded.masking import encodable
 from pycoded.workspace.bounds import Bounds
 from pycoded.workspace.disk import MAX_LINKS
 from pycoded.workspace.edit.staging import Staging
+from pycoded.workspace.outside import OutsideReads
 from pycoded.workspace.secrets import Secrets, head_of, holds_secret, is_secret_name
 
 MAX_PATH_LENGTH = 4096
@@ -18,9 +19,14 @@ MAX_NAME_BYTES = 255
 
 
 class ExecutionPipeline:
-    """Each method returns the path with links resolved, by its name in `Bounds`. The root is ""."""
+    """Each method returns the path with links resolved, by its name in `Bounds`. The root is "".
 
-    def __init__(self, bounds: Bounds, staging: Staging, secrets: Secrets, approved: Container[str]) -> None:
+    What may be read outside those bounds is named by its absolute path.
+    """
+
+    def __init__(
+        self, bounds: Bounds, staging: Staging, secrets: Secrets, approved: Container[str], outside: OutsideReads
+    ) -> None:
         self.root = bounds.root
         self._bounds = bounds
         self._prefix = os.path.join(bounds.root, "")
@@ -28,17 +34,15 @@ class ExecutionPipeline:
         self._staging = staging
         self._secrets = secrets
         self._approved = approved
+        self._outside = outside
 
     def resolve(self, path: str, *, follow: bool = True) -> str:
         """Without `follow`, a link in the last place stands for itself."""
-        if len(path) > MAX_PATH_LENGTH:
-            raise ToolError(f"{path[:200]!r} is not a valid path: it has over {MAX_PATH_LENGTH:,} characters.")
-        if "\0" in path or encodable(path) != path:
-            raise ToolError(f"{path[:200]!r} is not a valid path.")
-        expanded = os.path.expanduser(path) if path.startswith("~/") else path
-        relative = self._inside(self._real(expanded, follow))
+        relative = self._inside(self._real(_expanded(path), follow))
         if relative is None:
-            raise ToolError(f"{path} is outside the project root, {self.root}.")
+            raise ToolError(
+                f"{path} is outside the project root, {self.root}. The user can add a folder with --add-dir."
+            )
         return relative
 
     def resolve_all(self, paths: Sequence[str]) -> list[str]:
@@ -53,9 +57,14 @@ class ExecutionPipeline:
             raise ToolError("\n".join(problems))
         return resolved
 
-    def for_reading(self, path: str) -> str:
-        resolved = self.resolve(path)
-        self._guard_secret(path, resolved)
+    def for_reading(self, path: str, *, only_lists: bool = False) -> str:
+        location = self._real(_expanded(path), True) or "/"
+        if (resolved := self._inside(location)) is None:
+            self._outside.check(path, location, only_lists=only_lists)
+            self._staging.lend(location, location)
+            return location
+        if not only_lists:
+            self._guard_secret(path, resolved)
         return resolved
 
     def for_writing(self, path: str, *, follow: bool = True) -> str:
@@ -101,6 +110,14 @@ class ExecutionPipeline:
     def _is_link(self, location: str) -> bool:
         relative = self._inside(location)
         return os.path.islink(location) if relative is None else self._staging.kind(relative) == "link"
+
+
+def _expanded(path: str) -> str:
+    if len(path) > MAX_PATH_LENGTH:
+        raise ToolError(f"{path[:200]!r} is not a valid path: it has over {MAX_PATH_LENGTH:,} characters.")
+    if "\0" in path or encodable(path) != path:
+        raise ToolError(f"{path[:200]!r} is not a valid path.")
+    return os.path.expanduser(path) if path.startswith("~/") else path
 
 
 def check_writable(path: str) -> None:

@@ -151,7 +151,7 @@ def holds_secret(content: bytes) -> bool:
     return re.compile(_CONTENTS[beginning.lastgroup][1]).search(content, 0, HEAD_BYTES) is not None
 
 
-def is_project(root: Path) -> bool:
+def is_project(root: str | Path) -> bool:
     """False for the home folder and those above it, which hold all of the user's logins."""
     return not Path(os.path.realpath(os.path.expanduser("~"))).is_relative_to(os.path.realpath(root))
 
@@ -200,4 +200,6 @@ class Secrets:
         return bool(self._prefix) and holds_secret(head_of(self._located(path)))
 
     def _located(self, path: str) -> str:
+        if path.startswith("../"):
+            return os.path.normpath(self._prefix + path)
         return path if path.startswith("/") else self._prefix + path

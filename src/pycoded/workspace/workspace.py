@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, suppress
 from functools import partial
 from threading import Event
 
-from pycoded.errors import ToolError
+from pycoded.errors import OutsideError, ToolError, UnapprovedError
 from pycoded.workspace.edit.changes import ChangeSet
 from pycoded.workspace.edit.files import Files
 from pycoded.workspace.edit.read_ledger import ReadLedger
@@ -13,6 +13,7 @@ from pycoded.workspace.edit.staging import Staging
 from pycoded.workspace.edit.writing import check_changes, write_changes
 from pycoded.workspace.git.commands import GitResult
 from pycoded.workspace.history.report import TurnRecord
+from pycoded.workspace.outside import Answer, OutsideReads
 from pycoded.workspace.paths import ExecutionPipeline
 from pycoded.workspace.process.jobs import Job
 from pycoded.workspace.process.shell import CommandResult, Show
@@ -30,10 +31,26 @@ class Workspace:
         self.approved_secrets: set[str] = set()  # paths that the user has approved for the running call
         self.ledger = ReadLedger(is_enforced=requires_reads)
         self.staging = Staging(self.root)
-        self.pipeline = ExecutionPipeline(project.bounds, self.staging, project.secrets, self.approved_secrets)
+        self.outside = OutsideReads(project.bounds, project.secrets)
+        self.pipeline = ExecutionPipeline(
+            project.bounds, self.staging, project.secrets, self.approved_secrets, self.outside
+        )
         self.files = Files(self.pipeline, self.staging, self.ledger)
         self.scanner = Scanner(self.pipeline, self.staging, project.secrets, project.inventory)
         self.record = TurnRecord(self.ledger)
+
+    def settle(self, stop: UnapprovedError, answer: Answer) -> None:
+        """Note the answer, for when the tool that was stopped starts again."""
+        if isinstance(stop, OutsideError):
+            self.outside.settle(stop, answer)
+        elif answer == "refused":
+            raise stop
+        else:
+            self.approved_secrets.add(stop.path)
+
+    def end_call(self) -> None:
+        self.approved_secrets.clear()
+        self.outside.end_call()
 
     def apply(self, changes: ChangeSet) -> None:
         """Write reviewed changes. If any file is stale or out of bounds, none is written."""

@@ -17,12 +17,13 @@ from pycoded.agent.events import CallOutput, CallStarted, Listener, Notice, Outc
 from pycoded.agent.lifecycle import Comment, Hook, consult
 from pycoded.agent.permissions.approval import Approval
 from pycoded.agent.permissions.policy import MAX_CALLS, ExecutionPolicy
-from pycoded.agent.permissions.verdict import Verdict
+from pycoded.agent.permissions.verdict import Verdict, judge_stop
 from pycoded.agent.workers import in_worker, stop_if_cancelled
-from pycoded.errors import OverBudgetError, ProgramError, SecretFileError, ToolError
+from pycoded.errors import OverBudgetError, ProgramError, ToolError, UnapprovedError
 from pycoded.masking import MASK, Gate, MaskedStream, each_text
 from pycoded.messages import Json, ToolCall
 from pycoded.tools.tool import Reach, Risk, Tool, ToolContext
+from pycoded.workspace.outside import Answer
 from pycoded.workspace.workspace import Workspace
 
 
@@ -120,23 +121,27 @@ class CallRunner:
         await self._review.ask(replace(approval, shell_argument=tool.shell_argument), [tool], verdict)
 
     async def _run_in_worker(self, approval: Approval, tool: Tool, context: ToolContext, keywords: Json) -> Any:
-        """A tool stops at each secret file that it reaches, and starts again once that is approved."""
-        approved = self._workspace.approved_secrets
+        """A tool stops at each secret file or outside path that it reaches, and starts again once that is settled."""
         try:
             while True:
                 try:
                     return await in_worker(partial(tool.function, context, **keywords), self.cancelled)
-                except SecretFileError as secret:
+                except UnapprovedError as stop:
                     stop_if_cancelled(self.cancelled)
-                    warning = f"{secret.path} may hold secrets, which the model's provider would see."
-                    question = replace(approval, risk=Risk.DANGEROUS, warning=warning)
-                    if not self._policy.will_ask(question, Verdict()):
-                        raise
-                    await self._review.ask(question, [tool], Verdict())
-                    approved.add(secret.path)
-                    self.path.gate.learn(self._workspace.project.credentials.in_file(secret.path))
+                    self._workspace.settle(stop, await self._answer_to(stop, approval, tool))
         finally:
-            approved.clear()
+            self._workspace.end_call()
+
+    async def _answer_to(self, stop: UnapprovedError, approval: Approval, tool: Tool) -> Answer:
+        verdict = judge_stop(self._policy.rules, stop)
+        if not verdict.is_allowed:
+            risk = Risk.DANGEROUS if stop.is_secret else Risk.CONFIRM
+            question = replace(approval, risk=risk, warning=stop.warning, always=verdict.offer_text)
+            if not self._policy.will_ask(question, verdict):
+                return "refused"
+            await self._review.ask(question, [tool], verdict)
+        self.path.gate.learn(self._workspace.project.credentials.in_file(stop.path))
+        return "allowed" if verdict.is_allowed else "approved"
 
     async def _run_call(self, call: ToolCall, refusal: str | None) -> None:
         if not self._policy.count_call(call.name):

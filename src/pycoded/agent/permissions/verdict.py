@@ -11,7 +11,7 @@ from pycoded.agent.permissions.paths_reached import PathsReached, is_guarded
 from pycoded.agent.permissions.rules import Rule, Rules, resembles, suggest
 from pycoded.agent.permissions.script import PLAIN_WORD, Script, Words, program_of, read_script
 from pycoded.agent.permissions.shell_rules import NEVER_OFFERED
-from pycoded.errors import ToolError
+from pycoded.errors import OutsideError, ToolError, UnapprovedError
 from pycoded.masking import encodable
 from pycoded.messages import Json
 from pycoded.tools.tool import Tool
@@ -106,6 +106,16 @@ def _exact_rule(words: Words) -> Rule | None:
     if not is_readable or not PLAIN_WORD.fullmatch(known[0]) or program_of(known[0]) in NEVER_OFFERED:
         return None
     return Rule("allow", "exactly", known)
+
+
+def judge_stop(rules: Rules, stop: UnapprovedError) -> Verdict:
+    """A rule for reading a folder does not cover the secret files in it."""
+    if not isinstance(stop, OutsideError):
+        return Verdict()
+    for rule in rules.of("allow", "read", "write"):
+        if rule.location == stop.path or (rule.covers_location(stop.path) and not stop.is_secret):
+            return Verdict(is_allowed=True)
+    return Verdict(offer=(Rule("allow", "read", (stop.offer,)),) if stop.offer and stop.offer.isprintable() else ())
 
 
 def judge_changes(rules: Rules, changes: ChangeSet) -> Verdict:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TypedDict
 
-from pycoded.errors import ToolError
+from pycoded.errors import OutsideError, ToolError
 from pycoded.messages import Json
 from pycoded.tools.programs.common import BODY_BYTES, check_range, workspace_tool
 from pycoded.tools.tool import Effect, Risk, ToolContext
@@ -64,6 +64,8 @@ def read_files(context: ToolContext, files: list[PageRequest]) -> FilePages:
     for wanted in files:
         try:
             pages.append(dict(_read(context, wanted, BODY_BYTES // len(files) - _KEYS_BYTES)))
+        except OutsideError:
+            raise  # so that the user is asked
         except (ToolError, OSError) as error:
             pages.append({"path": wanted.path, "error": str(error)})
     return FilePages(files=pages)

@@ -57,7 +57,7 @@ class Files:
         return page
 
     def list_directory(self, path: str) -> list[tuple[str, Kind]]:
-        path = self._pipeline.resolve(path)
+        path = self._pipeline.for_reading(path, only_lists=True)
         self._expect(path, "directory")
         return sorted(self._staging.entries(path).items())
 

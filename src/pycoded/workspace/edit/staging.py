@@ -1,25 +1,30 @@
 """The open ChangeSet, and the project as it would be with that set applied."""
 
+import errno
 import io
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from pycoded.workspace.disk import Kind, kind_at, node_at, parents
+from pycoded.workspace.bounds import is_own, is_within
+from pycoded.workspace.disk import Kind, kind_at, node_at, open_without_links, parents
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
 
 SMALL_READ_BYTES = 96 * 1024  # malloc maps fresh pages for a larger buffer, which costs more than a small file's read
+_READING = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 class Staging:
-    """Paths are resolved and relative to the root, which is itself ""."""
+    """Paths are resolved and relative to the root, which is itself "". An absolute one must have been lent."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
         self._prefix = os.path.join(root, "")
         self._changes: dict[str, FileChange] = {}
         self._touched: dict[str, None] = {}
+        self._lent: tuple[str, str] | None = None
         self.entries_listed = 0  # a running total
 
     def __contains__(self, path: str) -> bool:
@@ -45,10 +50,21 @@ class Staging:
             else:
                 self._changes[step.path] = FileChange(step.path, before, step.after)
 
+    def lend(self, path: str, location: str) -> None:
+        """Until the next loan, reads of this absolute path, and of those below it, go to the real path `location`."""
+        self._lent = path, location
+
+    def location(self, path: str) -> str:
+        if not path.startswith("/"):
+            return self._prefix + path
+        if not (self._lent and is_within(path, self._lent[0])):
+            raise PermissionError(errno.EACCES, "It is outside the project", path)
+        return self._lent[1] + path.removeprefix(self._lent[0])
+
     def kind(self, path: str) -> Kind | None:
         if change := self._changes.get(path):
             return change.after.kind if change.after else None
-        return None if self._hides_disk(path) else kind_at(self._prefix + path)
+        return None if self._hides_disk(path) else kind_at(self.location(path))
 
     def node(self, path: str) -> Node | None:
         if change := self._changes.get(path):
@@ -64,13 +80,13 @@ class Staging:
         """Open a path whose kind is "file"."""
         if (change := self._changes.get(path)) and change.after:
             return io.BytesIO(change.after.content)
-        return open(self._prefix + path, "rb", buffering=0)
+        return open(self._descriptor(path), "rb", buffering=0)
 
     def read(self, path: str, offset: int, size: int) -> bytes:
         """Part of a file, in fewer system calls than `open` takes."""
         if (change := self._changes.get(path)) and change.after:
             return change.after.content[offset : offset + size]
-        descriptor = os.open(self._prefix + path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        descriptor = self._descriptor(path)
         try:
             if not offset and size > SMALL_READ_BYTES:
                 whole = os.pread(descriptor, SMALL_READ_BYTES, 0)
@@ -84,7 +100,7 @@ class Staging:
         """The names in a folder, in no order."""
         found: dict[str, Kind] = {}
         if folder not in self._changes:
-            with os.scandir(self._prefix + folder) as listing:
+            with self._listing(folder) as listing:
                 found = {e.name: "file" if e.is_file(follow_symlinks=False) else _other_kind(e) for e in listing}
         for path, change in self._changes.items():
             parent, _, name = path.rpartition("/")
@@ -94,6 +110,25 @@ class Staging:
                 found.pop(name, None)
         self.entries_listed += len(found)
         return found
+
+    def _descriptor(self, path: str) -> int:
+        if path.startswith("/"):
+            return open_without_links(self.location(path), _READING)
+        return os.open(self._prefix + path, _READING)
+
+    def _listing(self, folder: str) -> AbstractContextManager[Iterator[os.DirEntry[str]]]:
+        return self._lent_listing(folder) if folder.startswith("/") else os.scandir(self._prefix + folder)
+
+    @contextmanager
+    def _lent_listing(self, folder: str) -> Iterator[Iterator[os.DirEntry[str]]]:
+        if is_own(folder):  # reached by a search of a folder above it
+            raise PermissionError(errno.EACCES, "It is pycoded's own", folder)
+        descriptor = self._descriptor(folder)
+        try:
+            with os.scandir(descriptor) as listing:
+                yield listing
+        finally:
+            os.close(descriptor)
 
     def _hides_disk(self, path: str) -> bool:
         """A staged parent is new or gone, so nothing on disk lies below it, even where a link was."""

@@ -4,7 +4,6 @@ This thread reads files while others search them. RE2 releases the GIL, but hand
 so each thread gets many files at once.
 """
 
-import os
 from bisect import bisect_right
 from codecs import BOM_UTF8
 from collections import deque
@@ -85,7 +84,7 @@ def _blocks(scanner: Scanner, scan: Scan) -> Iterator[_Block]:
             if chunk is None or 0 in chunk:
                 scan.skipped += 1
                 break
-            if not offset and holds_secret(chunk) and not _is_one_file(scanner, scan):
+            if not offset and holds_secret(chunk) and not scan.is_one_file:
                 scan.withheld.append(path)
                 break
             lines = rest + chunk if offset else chunk.removeprefix(BOM_UTF8)
@@ -97,11 +96,6 @@ def _blocks(scanner: Scanner, scan: Scan) -> Iterator[_Block]:
             line, offset, rest = line + lines.count(b"\n", 0, end), offset + BLOCK_BYTES, lines[end:]
         else:
             return
-
-
-def _is_one_file(scanner: Scanner, scan: Scan) -> bool:
-    """Then it needs no withholding: naming a secret file has already taken the user's approval."""
-    return os.path.isfile(scanner.root / os.path.expanduser(scan.path))
 
 
 def _without_keys(lines: bytes) -> bytes:

@@ -29,6 +29,7 @@ class Scan:
     include_ignored: bool = False
     cancelled: Event = field(default_factory=Event)
     deadline: float = field(default_factory=lambda: time.monotonic() + SCAN_SECONDS)
+    is_one_file: bool = False  # `path` names a file, which has been approved if it is secret
     is_truncated: bool = False  # the deadline passed, so absence is unproven
     skipped: int = 0  # files that could not be searched
     withheld: list[str] = field(default_factory=list)  # files left out as secret
@@ -42,7 +43,6 @@ class Scan:
 
 class Scanner:
     def __init__(self, pipeline: ExecutionPipeline, staging: Staging, secrets: Secrets, inventory: Inventory) -> None:
-        self.root = pipeline.root
         self.staging = staging
         self._pipeline = pipeline
         self._secrets = secrets
@@ -53,6 +53,7 @@ class Scanner:
         start = self._pipeline.for_reading(scan.path)
         kind = self.staging.kind(start)
         if kind == "file":
+            scan.is_one_file = True
             return iter([start])
         if kind != "directory":
             raise ToolError(f"{scan.path} {'does not exist' if kind is None else 'is not a file or directory'}.")
@@ -116,4 +117,4 @@ def _may_hold_source(area: Area) -> bool:
 
 
 def _prefix(folder: str) -> str:
-    return f"{folder}/" if folder else ""
+    return folder if folder in ("", "/") else f"{folder}/"

@@ -73,7 +73,6 @@ class SymbolSearch:
         self.parse_errors = 0
         self.unsupported_files = 0
         self._scanner, self._scan, self._query = scanner, scan, query
-        self._root = os.path.join(scanner.root, "")
         self._words = set(re.findall(r"\w+", query))
         self._paths = scanner.files(scan)
         self._workers = Workers(scan)
@@ -150,8 +149,8 @@ class SymbolSearch:
         """Empty for a file that is staged, or so new that another write could leave its times the same."""
         if path in self._scanner.staging:
             return ""
-        status = os.lstat(self._root + path)
+        status = os.lstat(location := self._scanner.staging.location(path))
         changed = status.st_ctime_ns
         if abs(time.time_ns() - changed) < clock_tick_ns(changed):
             return ""
-        return f"{self._root}{path}\0{status.st_ino} {status.st_size} {status.st_mtime_ns} {changed}"
+        return f"{location}\0{status.st_ino} {status.st_size} {status.st_mtime_ns} {changed}"

@@ -1,0 +1,68 @@
+"""Reading outside the project: what the user must be asked, and what they have agreed to. Paths are absolute."""
+
+import os
+from typing import Literal
+
+from pycoded.errors import OutsideError, ToolError
+from pycoded.workspace.bounds import Bounds, is_own
+from pycoded.workspace.disk import kind_at
+from pycoded.workspace.secrets import Secrets, is_project
+
+Answer = Literal["approved", "allowed", "refused"]  # by the user, by a rule, or for want of anyone to ask
+
+
+class OutsideReads:
+    """Leave to list a folder is not leave to search it, and neither covers reading a file there."""
+
+    def __init__(self, bounds: Bounds, secrets: Secrets) -> None:
+        self._root = bounds.root
+        self._secrets = secrets
+        self._answers: dict[tuple[str, bool], Answer] = {}
+
+    def check(self, written: str, location: str, *, only_lists: bool) -> None:
+        """`location` is where the path that the model has `written` really leads."""
+        seeming = os.path.normpath(self._root / os.path.expanduser(written))
+        outside = f"{written} is outside the project root, {self._root}."
+        if is_own(location) or is_own(seeming):
+            raise ToolError(f"{outside} It is pycoded's own, so it is never read.")
+        if any(covers(path) for covers in self._secrets.denials() for path in (location, seeming)):
+            raise ToolError(f"{outside} A deny rule of the user's covers it. Do not try another way to read it.")
+        answer = self._answers.get((location, only_lists))
+        if answer in ("approved", "allowed"):
+            return
+        # One text for both, so that the model cannot find out unasked which files exist.
+        refusal = f"{outside} It is read only if it exists and the user approves, or adds its folder with --add-dir."
+        if answer == "refused" or (kind := _kind_of(location)) not in ("file", "directory"):
+            raise ToolError(refusal)
+        is_secret = kind == "file" and (self._secrets.has_secret_name(seeming) or self._secrets.is_secret(location))
+        warning = _warning(location, is_folder=kind == "directory", is_secret=is_secret, only_lists=only_lists)
+        folder = location if kind == "directory" else os.path.dirname(location)
+        offer = folder if is_project(folder) and not is_secret else location if kind == "file" else ""
+        raise OutsideError(refusal, location, warning, is_secret=is_secret, offer=offer, only_lists=only_lists)
+
+    def settle(self, stop: OutsideError, answer: Answer) -> None:
+        self._answers[stop.path, stop.only_lists] = answer
+
+    def end_call(self) -> None:
+        """Only the user's own approval lasts, so that a long file is paged with one question. A rule may be removed."""
+        if self._answers:
+            self._answers = {key: answer for key, answer in self._answers.items() if answer == "approved"}
+
+    def forget(self) -> None:
+        self._answers = {}
+
+
+def _kind_of(location: str) -> str | None:
+    try:
+        return kind_at(location)
+    except OSError:
+        return None
+
+
+def _warning(location: str, *, is_folder: bool, is_secret: bool, only_lists: bool) -> str:
+    if is_folder:
+        seen = "the names in it" if only_lists else "what a search finds in all its files, apart from secret ones"
+    else:
+        seen = "it"
+    secrets = " It may hold secrets." if is_secret else ""
+    return f"{location} is outside the project.{secrets} The model's provider would see {seen}."
