@@ -109,7 +109,7 @@ class Ui:
 
     async def pause_typing(self):
         self.now += 1
-        await self.shows("approve all")
+        await self.shows("y/Enter")
 
 
 @contextlib.asynccontextmanager
@@ -129,3 +129,13 @@ def command_approval(command="pytest -q", warning=""):
 def edit_approval(before, after):
     change = FileChange("cart.py", Node("file", before.encode()), Node("file", after.encode()))
     return Approval(("1",), "edit_file", Risk.CONFIRM, {}, ChangeSet((change,)))
+
+
+def after_approval(command="ruff format ."):
+    changes = edit_approval("total=1\n", "total = 1\n").changes
+    arguments = {"command": command}
+    return Approval(("1",), "run_command", Risk.CONFIRM, arguments, changes, shell_argument="command", occasion="after")
+
+
+def grant_approval(text="A command wants to reach example.test."):
+    return Approval(("1",), "network", Risk.CONFIRM, {}, warning=text, always="example.test", occasion="grant")

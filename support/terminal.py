@@ -143,7 +143,7 @@ class Terminal:
 
     def answer(self, subject, key):
         """Press a key when the approval that shows `subject` takes keys."""
-        self.wait_for(lambda screen: subject in screen and "/Enter approve" in screen)
+        self.wait_for(lambda screen: subject in screen and "y/Enter " in screen)
         self.press(key)
 
     def paste(self, text):

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from pycoded import MODES
 from pycoded.errors import ConfigError
 from pycoded.file_io import UnfitFileError, locked, write_atomically
 from pycoded.messages import Json
@@ -15,7 +16,6 @@ from pycoded.yaml_text import YamlError, dump_settings, lower_keys, parse_settin
 
 Ruling = Literal["allow", "deny"]
 PROJECT_TOOLS_FILES = (".ruby_coded/tools.yaml", ".mcp.json")
-MODES = ("agent", "auto", "plan", "chat")
 _SWITCH = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
 _TEXT_KEYS = ("model", "key")  # text, even if all digits
 

@@ -34,6 +34,7 @@ def test_tab_completes_commands_flags_choices_and_paths(shell, project):
         for typed, completed in [
             ("un", "undo"),
             ("--resu", "--resume"),
+            ("--mode au", "--mode auto"),
             ("run task --allow", "run task --allow-shell"),
             ("run --context r", "run --context repository"),
             ("run --workspace s", "run --workspace storefront"),

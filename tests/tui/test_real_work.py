@@ -26,9 +26,9 @@ def test_a_failing_test_is_fixed_run_and_committed(terminal, server, project):
     terminal.say("fix the failing test")
     terminal.wait_for("discount = subtotal(items)")
     assert not shop.is_fixed(project)
-    terminal.answer("[WRITE] edit_file", "y")
+    terminal.answer("Apply these changes? edit_file", "y")
     terminal.answer(f"$ {shop.TEST_COMMAND}", "y")
-    terminal.answer("[WRITE] git_commit", "enter")
+    terminal.answer("Allow this call? git_commit", "enter")
     terminal.wait_for("Fixed and committed")
     assert "OK" in server.requests[-1].results[3]
     assert shop.is_committed(project)
@@ -40,11 +40,11 @@ def test_a_failing_test_is_fixed_run_and_committed(terminal, server, project):
 def test_a_rejection_changes_nothing_and_approve_all_asks_once(terminal, server, project):
     server.script(shop.READ, shop.EDIT, shop.EDIT, shop.TEST, shop.COMMIT, shop.SUMMARY)
     terminal.say("fix the failing test")
-    terminal.answer("[WRITE] edit_file", "n")
+    terminal.answer("Apply these changes? edit_file", "n")
     terminal.wait_for("Rejected edit_file")
     assert shop.git(project, "status", "--short") == ""
     terminal.say("sorry, go ahead")
-    terminal.answer("[WRITE] edit_file", "a")
+    terminal.answer("Apply these changes? edit_file", "a")
     terminal.wait_for("Fixed and committed")
     assert shop.is_committed(project)
 
@@ -62,7 +62,7 @@ def test_escape_stops_a_stream_a_command_and_a_back_off(terminal, server, projec
     server.wait_for_hangup()
 
     terminal.say("two")
-    terminal.answer("[DANGEROUS]", "y")
+    terminal.answer("Run this command?", "y")
     terminal.wait_for("live-42")
     descendants = psutil.Process(terminal.process.pid).children(recursive=True)
     children = [child for child in descendants if "sleep" in " ".join(child.cmdline()) or child.name() == "cat"]

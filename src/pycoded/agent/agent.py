@@ -63,6 +63,13 @@ class Agent:
             connection, policy, prompts, self.accounting, self._compactor, partial(self.compact, ""), protocol, emit
         )
         self._heard = ""
+        self._working_mode = RuntimeMode.AGENT  # where a plan's go-ahead leads
+        self._is_auto_held = False
+
+    @property
+    def mode(self) -> RuntimeMode:
+        """What the user has chosen. While auto mode is held back, the policy is in agent mode."""
+        return RuntimeMode.AUTO if self._is_auto_held else self.policy.mode
 
     @property
     def status(self) -> Status:
@@ -70,7 +77,7 @@ class Agent:
         return Status(
             model,
             self.auth.label(model.provider),
-            policy.mode,
+            self.mode,
             policy.approve_all,
             accounting.total,
             accounting.context_percent(model),
@@ -84,8 +91,8 @@ class Agent:
         self.auth.gate.learn(self.workspace.project.credentials.nearby())  # before any attachment is masked
         turn = self.workspace.record.begin_turn(self.auth.gate.mask(text))
         if self.plan and self.plan.awaits_go_ahead and is_go_ahead(text):
-            self.set_mode(RuntimeMode.AGENT)
-            self._emit(Notice("Switched to agent mode to carry out the plan."))
+            self.set_mode(self._working_mode)
+            self._emit(Notice(f"Switched to {self.mode} mode to carry out the plan."))
             self._emit(self.status)
         try:
             await self._hear_first(text, turn)
@@ -166,7 +173,24 @@ class Agent:
             self.plan = Plan(reply)
 
     def set_mode(self, mode: RuntimeMode) -> None:
+        if working := [each for each in (mode, self.mode) if each.may_change_files]:
+            self._working_mode = working[0]
+        self._enter(mode)
+
+    def cycle_mode(self, is_turn_running: bool) -> None:
+        """The user may be only passing through, so a running turn gets nothing of auto mode until `settle_mode`."""
+        mode = self.mode.following
+        is_held = is_turn_running and mode is RuntimeMode.AUTO
+        self._enter(RuntimeMode.AGENT if is_held else mode)
+        self._is_auto_held = is_held
+
+    def settle_mode(self) -> None:
+        """The user has sent a message in this mode, so they mean it."""
+        self.set_mode(self.mode)
+
+    def _enter(self, mode: RuntimeMode) -> None:
         self.policy.set_mode(mode)
+        self._is_auto_held = False
         if self.plan and mode is not RuntimeMode.PLAN:
             self.plan.awaits_go_ahead = False
 

@@ -41,6 +41,13 @@ class Status(Struct, frozen=True):
     background: tuple[str, ...] = ()  # the commands that are running; the listener fills it in from JobsChanged
     sandbox: str | None = None  # the rung's name; empty if there is no sandbox, and None until that is known
 
+    @property
+    def about_auto(self) -> str:
+        """What auto mode means here, in a line that fits 80 columns."""
+        if self.sandbox == "":
+            return "Auto mode: edits run unasked. There is no sandbox, so commands still ask."
+        return "Auto mode: edits and sandboxed commands run unasked. /undo reverts them."
+
 
 class JobsChanged(Struct, frozen=True):
     """A background command has started or ended."""

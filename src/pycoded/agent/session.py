@@ -70,13 +70,18 @@ async def _end_other_tasks() -> None:
 
 
 class UserReviewer:
-    """Puts an approval to the user and waits, without a limit, for `decide`. Lives on the agent's loop."""
+    """Puts approvals to the user, one at a time and in order, and waits without a limit. Lives on the agent's loop."""
 
     def __init__(self, emit: Listener) -> None:
         self._emit = emit
         self._answers: dict[Approval, asyncio.Future[Decision]] = {}
+        self._one_at_a_time = asyncio.Lock()  # a command or a job may ask while another question is open
 
     async def __call__(self, approval: Approval) -> Decision:
+        async with self._one_at_a_time:
+            return await self._ask(approval)
+
+    async def _ask(self, approval: Approval) -> Decision:
         answer: asyncio.Future[Decision] = asyncio.get_running_loop().create_future()
         self._answers[approval] = answer
         self._emit(ApprovalRequested(approval))
@@ -88,10 +93,12 @@ class UserReviewer:
             del self._answers[approval]
             self._emit(ApprovalClosed(approval, decision))
 
-    def decide(self, approval: Approval, decision: Decision) -> None:
-        """A late or second answer is dropped, so it can never approve the next question."""
-        if (answer := self._answers.get(approval)) and not answer.done():
-            answer.set_result(decision)
+    def decide(self, approval: Approval, decision: Decision) -> bool:
+        """Return whether it counts. A late or second answer is dropped, so it can never approve the next question."""
+        if not (answer := self._answers.get(approval)) or answer.done():
+            return False
+        answer.set_result(decision)
+        return True
 
 
 class Session:
@@ -116,7 +123,7 @@ class Session:
 
     @property
     def mode(self) -> RuntimeMode:
-        return self.agent.policy.mode
+        return self.agent.mode
 
     @property
     def has_unsaved_plan(self) -> bool:
@@ -124,6 +131,11 @@ class Session:
 
     def set_mode(self, mode: RuntimeMode) -> None:
         self.agent.set_mode(mode)
+        self._change(self.agent.policy.reset_counters)
+
+    def cycle_mode(self) -> None:
+        with self._handover:
+            self.agent.cycle_mode(self._is_busy)
         self._change(self.agent.policy.reset_counters)
 
     def switch_model(self, model: Model) -> Future[None]:
@@ -152,11 +164,15 @@ class Session:
 
     def send_async(self, text: str) -> Future[Outcome] | None:
         """Start a turn and return its outcome to come, or None if one is running."""
-        return self._occupy(TurnStarted(text), lambda: self.agent.run_turn(text))
+        with self._handover:
+            if not self._is_busy:
+                self.agent.settle_mode()
+            return self._occupy(TurnStarted(text), lambda: self.agent.run_turn(text))
 
     def send_or_queue(self, message: Typed) -> None:
         with self._handover:
             if not self.send_async(message):
+                self.agent.settle_mode()
                 self.agent.inbox.queue(message)
 
     def run_command(self, command: str) -> Future[Outcome] | None:
@@ -176,7 +192,12 @@ class Session:
         self._thread.call_soon(self._cancel_turn)
 
     def decide(self, approval: Approval, decision: Decision) -> None:
-        self._thread.call_soon(self._reviewer.decide, approval, decision)
+        def answer() -> None:
+            if self._reviewer.decide(approval, decision) and decision.starts_auto:
+                self.set_mode(RuntimeMode.AUTO)
+                self._emit(Notice(self.agent.status.about_auto))
+
+        self._thread.call_soon(answer)
 
     def reset_chat(self) -> Future[None]:
         return self._change(self.agent.clear)

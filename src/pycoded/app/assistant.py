@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from pycoded.agent.agent import Agent
 from pycoded.agent.events import Event, Level, Listener, Notice, Status
+from pycoded.agent.permissions.approval import RuntimeMode
 from pycoded.agent.session import Session, UserReviewer
 from pycoded.app.build import build_agent, build_core
 from pycoded.app.commands import CORE_COMMANDS
@@ -53,6 +56,15 @@ class Assistant:
     commands: CommandHandler
     plugins: PluginHost
     saved: Conversations
+
+    def start_in(self, mode: str | None) -> None:
+        """Take this mode, or else the config's. After a plan, the go-ahead leads to the config's."""
+        for each in filter(None, (self.agent.auth.config.mode, mode)):
+            self.agent.set_mode(RuntimeMode(each))
+        with self.state.edit():
+            self.state.status = status = replace(self.state.status, mode=self.agent.mode)
+        if status.mode is RuntimeMode.AUTO:
+            self.state.notify(status.about_auto)
 
     def reopen(self, wanted: str | None, *, latest: bool = False) -> None:
         """Open the conversation with this id, or let the user pick one if it is "", or else open the latest.

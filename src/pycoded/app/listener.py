@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from pycoded.agent import events
-from pycoded.agent.permissions.approval import Approval, Decision
+from pycoded.agent.permissions.approval import Approval, Decision, RuntimeMode
 from pycoded.agent.plans import Clarification
 from pycoded.app.questions import Choice, Dialog
 from pycoded.app.state import CallEntry, Entry, NoticeEntry, ReasoningEntry, ReplyEntry, State, UserEntry
@@ -48,6 +48,8 @@ class StateListener:
                 case CallDelta(name):
                     state.activity = f"preparing {name}"
                 case events.Status():
+                    if event.mode is RuntimeMode.AUTO and event.sandbox == "" and state.status.sandbox is None:
+                        state.notify(event.about_auto)  # what was said on entering it no longer holds
                     state.status = replace(event, background=state.status.background)
                 case events.JobsChanged(running):
                     state.status = replace(state.status, background=running)
@@ -89,7 +91,7 @@ class StateListener:
                     state.approval = approval
                     state.hurry()
                     for entry in self._edit_calls(*approval.call_ids):
-                        entry.status = "pending"
+                        entry.status = "pending" if entry.status == "running" else entry.status
                 case events.ApprovalClosed(approval, decision):
                     self._close_approval(approval, decision)
                 case Clarification():
@@ -138,10 +140,13 @@ class StateListener:
     def _close_approval(self, approval: Approval, decision: Decision | None) -> None:
         state = self._state
         state.approval = None
-        if decision and decision.approve_all:
+        if decision and decision.approve_all and state.status.mode.may_change_files:
             state.status = replace(state.status, approve_all=True)
         for entry in self._edit_calls(*approval.call_ids):
-            entry.status, entry.was_approved = "running", bool(decision and decision.approved)
+            if entry.status == "pending":  # a review of what is on disk may come after the call's end
+                entry.status = "running"
+            if approval.occasion != "grant":
+                entry.was_approved = bool(decision and decision.approved)
 
     def _edit_calls(self, *call_ids: str) -> Iterator[CallEntry]:
         """A call that never started has no entry."""

@@ -11,7 +11,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import NamedTuple, NoReturn
 
-from pycoded import __version__
+from pycoded import MODES, __version__
 from pycoded.errors import INTERRUPTED, PycodedError
 from pycoded.terminal_text import printable
 
@@ -49,6 +49,7 @@ def assistant_parser() -> _Parser:
     parser.add_argument(
         "--model", metavar="ID", help="for this run only: gpt-6.2-sol, claude-sonnet-5-5, openrouter/VENDOR/MODEL, …"
     )
+    parser.add_argument("--mode", type=str.lower, choices=MODES, help="the mode to start in, instead of the config's")
     saved = parser.add_mutually_exclusive_group()
     saved.add_argument("--continue", dest="continues", action="store_true", help="reopen the latest conversation here")
     saved.add_argument("--resume", metavar="ID", nargs="?", const="", help="reopen a conversation, or pick one")

@@ -35,7 +35,7 @@ def start_assistant(options: Namespace) -> int:
 
     from pycoded.tui.launch import Opening, run_assistant
 
-    opening = Opening(notices, notice, _typed_ahead(), options.continues, options.resume)
+    opening = Opening(notices, notice, _typed_ahead(), options.continues, options.resume, options.mode)
     return run_assistant(root, auth, model, options.pass_env, added, opening)
 
 

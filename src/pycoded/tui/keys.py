@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from textual.events import Key
 
+from pycoded.agent.permissions.approval import RuntimeMode
 from pycoded.agent.session import Session
 from pycoded.app.state import State
 from pycoded.extensions.commands import CommandHandler
@@ -11,6 +12,7 @@ from pycoded.tui.prompt.box import APPROVAL_OPEN, SHELL_MARK, TURN_RUNNING
 from pycoded.tui.prompt.editor import MAX_MESSAGE, edit_externally
 from pycoded.tui.screen import ChatScreen
 
+AUTO_HELD = "Auto mode (edits run unasked) starts with your next message, or /auto on."
 _MODIFIERS = ("shift", "control", "alt", "super", "hyper", "meta", "_lock")  # some terminals report these as keys
 
 
@@ -83,7 +85,7 @@ class KeyRouter:
         if event.key == "enter":
             self._submit()
         elif event.key == "shift+tab":
-            self._session.set_mode(self._session.mode.following)
+            self._cycle_mode()
         elif event.key == "ctrl+g":
             self._prompt.hint = edit_externally(self._screen.app, self._editor)
         elif event.key not in ("escape", "ctrl+c"):
@@ -95,6 +97,12 @@ class KeyRouter:
             self._prompt.hint = "Cleared: Ctrl+Z brings it back"
         elif event.key == "ctrl+c":
             self._commands.handle("/exit")
+
+    def _cycle_mode(self) -> None:
+        """A hint, and not a notice, since the user may be only passing through."""
+        self._session.cycle_mode()
+        if self._session.mode is RuntimeMode.AUTO:
+            self._prompt.hint = self._state.status.about_auto if self._state.activity is None else AUTO_HELD
 
     def _submit(self) -> None:
         message = self._editor.typed()

@@ -23,6 +23,7 @@ class Opening(NamedTuple):
     draft: str
     continues: bool
     resume: str | None  # an id, or "" to pick one
+    mode: str | None  # in place of the config's
 
 
 def run_assistant(
@@ -44,6 +45,7 @@ def run_assistant(
     except PycodedError:
         session.close()
         raise
+    assistant.start_in(opening.mode)
     if opening.notice:
         state.notify(opening.notice, "warning")
     app = PycodedApp(state, session, assistant.commands, assistant.plugins, root)

@@ -70,8 +70,8 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         self._queue.redraw()
         self._thinking.redraw()
         self._status.sync()
-        self.review.ask(approval := self._state.approval)
         self.dialog.sync()
+        self.review.ask(approval := self._state.approval, self._state.status.mode)
         self._overlays.redraw()
         self._follow_keys()
         self._pinned.display = approval is None and not self.dialog.has_keys  # a short terminal has no room for both
@@ -116,6 +116,7 @@ class ChatScreen(Screen[None], inherit_bindings=False):
         """Highlight whichever of the prompt and the dialog has the keys."""
         if self.prompt.is_covered != self.dialog.has_keys:
             self.prompt.set_covered(self.dialog.has_keys)
+            self.review.set_covered(self.dialog.has_keys)
             self.dialog.redraw()
 
 

@@ -141,7 +141,7 @@ class ChangeReview:
         if not changes:
             return changes, Decision(approved=True)
         tools = {tool.name: tool for call in calls for tool in call.staged.values()}
-        risk = Risk.DANGEROUS if any(tool.risk is Risk.DANGEROUS for tool in tools.values()) else Risk.CONFIRM
+        risk = Risk.CONFIRM  # even for a deletion, since nothing is written that undo could not take back
         secrets = ", ".join(change.path for change in changes if self._workspace.project.secrets.is_secret(change.path))
         warning = f"{secrets} may hold secrets." if secrets else ""
         approval = Approval(tuple(call.id for call in calls), ", ".join(tools), risk, {}, changes, warning)

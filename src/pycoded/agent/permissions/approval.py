@@ -58,6 +58,7 @@ class Decision:
     approve_all: bool = False
     reason: str = ""  # a rejection with a reason continues the turn
     always: bool = False
+    starts_auto: bool = False  # the mode becomes auto
     rejected: frozenset[ChangePart] = frozenset()  # left out of the approved changes; `reason` says why
 
 

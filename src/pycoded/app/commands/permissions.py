@@ -17,16 +17,37 @@ def agent(context: CommandContext, arguments: str) -> None:
     session, notify = context.session, context.state.notify
     is_on = session.mode is RuntimeMode.AGENT
     match arguments.lower():
+        case "" if session.mode is RuntimeMode.AUTO:
+            notify("Auto mode is on. /agent on has you review changes again.")
         case "":
             notify(f"Agent mode is {'on' if is_on else 'off'}.")
         case "on":
             session.set_mode(RuntimeMode.AGENT)
             notify("Agent mode is already on; call counters were reset." if is_on else "Agent mode is on.")
-        case "off" if is_on:
+        case "off" if session.mode.may_change_files:
             session.set_mode(RuntimeMode.CHAT)
             notify("Agent mode is off: the model can only chat.")
         case "off":
             notify("Agent mode is already off.")
+        case _:
+            raise UsageError
+
+
+@command("/auto [on|off]", "Let edits and sandboxed commands run unasked", during_turn=True)
+def auto(context: CommandContext, arguments: str) -> None:
+    session, notify = context.session, context.state.notify
+    is_on = session.mode is RuntimeMode.AUTO
+    match arguments.lower():
+        case "":
+            notify(context.state.status.about_auto if is_on else "Auto mode is off. /auto on turns it on.")
+        case "on":
+            session.set_mode(RuntimeMode.AUTO)
+            notify(context.state.status.about_auto)
+        case "off" if is_on:
+            session.set_mode(RuntimeMode.AGENT)
+            notify("Auto mode is off: in agent mode you review each change.")
+        case "off":
+            notify("Auto mode is already off.")
         case _:
             raise UsageError
 

@@ -8,7 +8,6 @@ from textual.strip import Strip
 from textual.timer import Timer
 
 from pycoded.agent.events import Status
-from pycoded.agent.permissions.approval import RuntimeMode
 from pycoded.app.cells import one_line
 from pycoded.app.state import State
 from pycoded.tui import theme
@@ -31,12 +30,15 @@ class TitleBar(Rows):
 
     def draw(self, width: int) -> list[Strip]:
         status = self._state.status
-        mode = "" if status.mode is RuntimeMode.CHAT else f" [{status.mode}]"
-        mode += f" effort: {status.effort}" if status.effort else ""
-        left = line((" " + one_line(str(status.model), width * 2 // 3), theme.STRONG), (mode + " ", theme.ACCENT))
+        # What decides the questions asked comes first: the model's name, the effort and the folder give way to it.
+        mode = line((f" [{status.mode}]", theme.ACCENT), (" no sandbox" if status.sandbox == "" else "", theme.WARNING))
+        model = one_line(str(status.model), min(width * 2 // 3, width - mode.cell_length - 2))
+        effort = f" effort: {status.effort} " if status.effort else " "
+        left = Strip.join([line((f" {model}", theme.STRONG)), mode, line((effort, theme.ACCENT))])
         room = width - left.cell_length - 3
         folder = self._folder if cell_len(self._folder) <= room else self._folder_name
-        return [spread(left, line((f" {one_line(folder, room)} ", theme.MUTED)), width, ("─", theme.MUTED))]
+        right = line((f" {one_line(folder, room)} " if room > 1 else "", theme.MUTED))
+        return [spread(left, right, width, ("─", theme.MUTED))]
 
 
 class StatusBar(Rows):

@@ -1,15 +1,16 @@
 """What scrolls inside an approval or a dialog: a call's arguments, or a diff."""
 
-import json
 from bisect import bisect_right
 
+from rich.style import Style
 from textual.strip import Strip
 
-from pycoded.app.cells import chop, wrap_text
+from pycoded.app.cells import chop, wrap, wrap_text
 from pycoded.messages import Json
 from pycoded.terminal_text import visible
 from pycoded.tui import theme
 from pycoded.tui.panels.rows import line
+from pycoded.tui.render.calls import as_text
 from pycoded.tui.render.diff import DiffLines, DiffRows
 from pycoded.workspace.edit.changes import ChangeSet
 from pycoded.workspace.edit.selection import ChangePart, Selection
@@ -17,27 +18,44 @@ from pycoded.workspace.edit.selection import ChangePart, Selection
 STEP_ROWS = 3
 MARGIN = 3  # cells for the hunk picker's cursor and mark
 MAX_LEADING_ROWS = 3  # of text above a diff; the rest follows it
+ALARM = theme.WARNING + theme.STRONG
 
 
 class ArgumentLines:
     """Rows in which nothing is cut or hidden. `↪` tells a wrapped row from a new line."""
 
-    def __init__(self, arguments: Json, width: int, shell_argument: str = "") -> None:
-        self._rows: list[tuple[str, str]] = []
+    def __init__(self, arguments: Json, width: int, shell_argument: str = "", question: str = "") -> None:
+        self._rows: list[tuple[str, str, Style]] = [("", row, ALARM) for row in prose_rows(question, width)]
+        self._width = max(width - len("$ "), 2)
+        reason = ""
         for name, value in arguments.items():
-            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-            mark, text = ("$ ", text) if name and name == shell_argument else ("  ", f"{name}: {text}")
-            for source_line in visible(text).split("\n"):
-                first, *rest = chop(source_line, max(width - len(mark), 2))
-                self._rows += [(mark, first), *(("↪ ", row) for row in rest)]
-                mark = "  "
+            if name == "reason" and isinstance(value, str):
+                reason = value.strip()
+            elif name and name == shell_argument:
+                for command in value if isinstance(value, list | tuple) else [value]:
+                    self._add("$ ", as_text(command))
+            else:
+                self._add("  ", f"{name}: {as_text(value)}")
+        if reason:  # last, and marked on every row, so that it can neither hide the facts nor pass for them
+            self._rows.append(("The model's reason:", "", theme.PLAIN))
+            self._rows += [("> ", row, theme.EMPHASIS) for row in prose_rows(reason, self._width)]
+
+    def _add(self, mark: str, text: str) -> None:
+        for source_line in visible(text).split("\n"):
+            first, *rest = chop(source_line, self._width)
+            self._rows += [(mark, first, theme.STRONG), *(("↪ ", row, theme.STRONG) for row in rest)]
+            mark = "  "
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def __getitem__(self, index: int) -> Strip:
-        mark, text = self._rows[index]
-        return line((mark, theme.MUTED), (text, theme.STRONG))
+        mark, text, style = self._rows[index]
+        return line((mark, theme.MUTED), (text, style))
+
+
+def prose_rows(text: str, width: int) -> list[str]:
+    return [row for each in visible(text).splitlines() for row in wrap(each, width)]
 
 
 class NotesAndDiff:

@@ -19,9 +19,9 @@ class KeyGate:
         self._answered_at = -math.inf
         self.is_chosen = False  # the user pressed Tab to answer, although the prompt holds a draft
 
-    def opened(self) -> None:
+    def opened(self, is_routine: bool = True) -> None:
         """An approval that comes unexpected starts the pause: the user may be just about to type."""
-        if self._clock() - self._answered_at > ANSWERING_SPELL:
+        if not is_routine or self._clock() - self._answered_at > ANSWERING_SPELL:
             self.typed()
         self._ready_at = max(self._ready_at, self._clock() + MIN_DISPLAY)
 

@@ -47,7 +47,7 @@ def call_blocks(entry: CallEntry, is_expanded: bool) -> Iterator[Block]:
             yield Diff(entry.changes)
         elif not program:
             for key, value in entry.arguments.items():
-                text = _as_text(value)
+                text = as_text(value)
                 separator = "\n" if "\n" in text else " "
                 yield from plain_blocks(f"{key}:{separator}{text}", theme.PLAIN, _GUTTER, visible)
         yield from plain_blocks(entry.output, theme.MUTED, _GUTTER, _printable_output)
@@ -114,7 +114,7 @@ def _summary(entry: CallEntry) -> tuple[str, str]:
         lines = _counted(program.count("\n") + 1, "line")
         return f"[{EXECUTE_CODE}]", f" {lines} of Python · {_counted(entry.steps, 'step')}"
     shown = (key for key in entry.arguments if key not in _FILE_TEXT or "path" not in entry.arguments)
-    pairs = (f"{_brief(key)}: {_brief(_as_text(entry.arguments[key]))}" for key in shown)
+    pairs = (f"{_brief(key)}: {_brief(as_text(entry.arguments[key]))}" for key in shown)
     return f"[{_brief(entry.name)}]", f" {', '.join(pairs)}"
 
 
@@ -122,7 +122,7 @@ def _counted(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
-def _as_text(value: object) -> str:
+def as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
