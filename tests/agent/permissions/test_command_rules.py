@@ -35,8 +35,9 @@ def test_bash_runs_only_allowed_programs_and_writes_nothing(tmp_path):
     allowed = 0
     for command in generated(seed=7, count=3000):
         script = parse(command)
-        if script.is_plain and all(
-            starts_with(each, ["ok"]) or starts_with(each, ["tool", "sub"]) for each in script.written
+        if script.fits_rules and all(
+            any(starts_with(each, prefix) for prefix in (["ok"], ["tool", "sub"], ["X=1", "ok"]))
+            for each in script.forms
         ):
             allowed += 1
             log.write_text("")
@@ -48,6 +49,46 @@ def test_bash_runs_only_allowed_programs_and_writes_nothing(tmp_path):
             assert b"command not found" not in ended.stderr, command
             assert not list(folder.iterdir()), command
     assert allowed > 100
+
+
+def test_bash_sets_just_the_variables_that_a_form_names(tmp_path):
+    (tmp_path / "ok").write_text('#!/bin/sh\nprintf "%s\\0" "${X-unset}" "${Y-unset}" "$@"\n')
+    (tmp_path / "ok").chmod(0o755)
+    pieces = [*("X=", "X=1", "Y=a", " ", " ", " Y=", "'a b'", '"c"', "+", "=", "ok") * 4, *PIECES]
+    chance, checked = random.Random(9), 0
+    for _ in range(2500):
+        command = chance.choice(["X=", "X", ""]) + "".join(chance.choices(pieces, k=chance.randint(1, 4))) + " ok"
+        script = parse(command)
+        is_one_call = script.fits_rules and len(script.forms) == 1 and not set(command) & set("<>")
+        if is_one_call and script.written[0][0] == "ok" and None not in script.forms[0] and not script.is_plain:
+            checked += 1
+            values = dict(word.split("=", 1) for word in script.forms[0][: -len(script.written[0])])
+            bash = [shutil.which("bash"), "-c", command]
+            ended = subprocess.run(
+                bash, cwd=tmp_path, env={"PATH": str(tmp_path)}, input="", capture_output=True, text=True
+            )
+            wanted = [values.get("X", "unset"), values.get("Y", "unset"), *script.written[0][1:]]
+            assert ended.stdout.split("\0")[:-1] == wanted, command
+    assert checked > 100
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "A=1; ok",
+        "A=$B ok",
+        "A=$(ok) ok",
+        "A+=1 ok",
+        "A[0]=1 ok",
+        "A=(1) ok",
+        "'A=b/c' ok",
+        "A\\=b/c ok",
+        "export A=1",
+        "A=1",
+    ],
+)
+def test_no_rule_fits_a_variable_that_is_not_simply_set_for_one_command(command):
+    assert not parse(command).fits_rules
 
 
 def test_bash_writes_nothing_for_a_script_that_is_said_to_write_no_files(tmp_path):
@@ -109,15 +150,23 @@ def test_a_command_that_hides_what_it_runs_is_not_understood(command):
         "gh repo view me/shop": "gh repo view",
         "git stash list -p": "git stash list",
         "npm run test:unit -- a": "npm run test:unit",
+        "npx tsc --noEmit": "npx tsc",
+        "uvx ruff check .": "uvx ruff check",
+        "CI=1 TZ='UTC' pytest -q": "CI=1 TZ=UTC pytest",
+        "LD_PRELOAD=./a.so timeout 60 uv run pytest -q": "LD_PRELOAD=./a.so timeout 60 uv run pytest",
+        "env CI=1 npm test -- a": "env CI=1 npm test",
+        "time cargo build --release": "time cargo build",
+        **dict.fromkeys(("time make", "npx -p a tsc", "timeout 60 pytest --basetemp=a", "A='*' pytest", "env A=1"), ""),
+        **dict.fromkeys(("time A=b/pytest -q", "npx A=b/c pytest", "timeout $T pytest", "timeout 60", "time"), ""),
         **dict.fromkeys(("git branch", "git stash", "make test", "python manage.py check", "npm run db status"), ""),
         **dict.fromkeys(("aws --profile p s3 ls", "gh api user", "docker volume ls", "sort -o a b", "./x"), ""),
         **dict.fromkeys(
-            ("bash a", "python3 -c a", "env ls", "sudo ls", "xargs ls", "git -C a log", "uv run python"), ""
+            ("bash a", "python3 -c a", "env -C / ls", "sudo ls", "xargs ls", "git -C a log", "uv run python"), ""
         ),
     }.items(),
 )
 def test_the_suggested_prefix_names_one_job(command, prefix):
-    assert " ".join(suggest(parse(command).written[0]) or ()) == prefix
+    assert " ".join(suggest(parse(command).forms[0]) or ()) == prefix
 
 
 @pytest.mark.parametrize(
@@ -150,6 +199,6 @@ def test_commands_share_one_parser_which_is_replaced_if_it_dies():
     assert read_script("date").written == [["date"]]
 
 
-@pytest.mark.parametrize("entry", ["command git commit -m ''", "command echo 'a\tb'"])
+@pytest.mark.parametrize("entry", ["command git commit -m ''", "command echo 'a\tb'", "exactly 'CFLAGS=-O2 -g' make"])
 def test_a_rule_is_saved_as_it_was_given(entry):
     assert str(Rule.parse("allow", entry)) == entry

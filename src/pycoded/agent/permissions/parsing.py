@@ -7,7 +7,7 @@ import msgspec
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from pycoded.agent.permissions.script import Script, ScriptStep, as_glob
+from pycoded.agent.permissions.script import Script, ScriptStep, as_glob, is_setting
 from pycoded.agent.permissions.shell_rules import started_by
 from pycoded.workspace.process.parser_process import serve
 
@@ -54,10 +54,10 @@ def parse(text: str, wrapping: int = 0) -> Script:
     return script
 
 
-def _visit(node: Node, source: bytes, script: Script, depth: int) -> None:
+def _visit(node: Node, source: bytes, script: Script, depth: int, is_setting_of_command: bool = False) -> None:
     if depth > MAX_NESTING:
         return script.doubt()
-    script.is_plain &= node.type in _PLAIN_NODES
+    script.fits_rules &= node.type in _PLAIN_NODES or is_setting_of_command
     if node.type == "heredoc_body":
         return None
     if _is_misread(node, source):
@@ -66,6 +66,10 @@ def _visit(node: Node, source: bytes, script: Script, depth: int) -> None:
         named = node.children_by_field_name("name") + node.children_by_field_name("argument")
         script.written.append([_value(each) for each in named] or [None])
         script.steps.append(ScriptStep(script.written[-1], [_glob(each) for each in named] or [None]))
+        settings = [_setting(each) for each in node.children if each.type == "variable_assignment"]
+        script.forms.append([*settings, *script.written[-1]])
+        # A quoted "A=b/c" is the path of a program, which a rule for the variable must not cover.
+        script.fits_rules &= None not in settings and not is_setting(script.written[-1][0])
         if script.written[-1][0] == "cd" and _is_piped(node, source):
             script.is_chain = False
     elif node.type == "file_redirect":
@@ -74,8 +78,18 @@ def _visit(node: Node, source: bytes, script: Script, depth: int) -> None:
         script.files += filter(None, map(_glob, node.children_by_field_name("value")))
     script.is_chain &= _CHAIN_BREAKS.isdisjoint(child.type for child in node.children)
     for child in node.named_children:
-        _visit(child, source, script, depth + 1)
+        _visit(child, source, script, depth + 1, (node.type, child.type) == ("command", "variable_assignment"))
     return None
+
+
+def _setting(node: Node) -> str | None:
+    """`NAME=value` as one word, if the value is known."""
+    name, operator, *rest = node.children
+    values = [_value(each) for each in rest]
+    if operator.type != "=" or None in values or any(a.end_byte != b.start_byte for a, b in pairwise(node.children)):
+        return None
+    word = f"{_text(name)}={''.join(filter(None, values))}"
+    return word if is_setting(word) else None
 
 
 def _is_piped(node: Node, source: bytes) -> bool:
@@ -132,7 +146,7 @@ def _redirect(node: Node, script: Script) -> None:
             continue
         script.files += filter(None, [_glob(each)])
         script.writes_files |= operator not in ("<", "<&")
-        script.is_plain &= operator == "<" and target is not None and not target.startswith("/dev/")
+        script.fits_rules &= operator == "<" and target is not None and not target.startswith("/dev/")
 
 
 def _value(node: Node) -> str | None:

@@ -14,7 +14,16 @@ from unicodedata import normalize
 from msgspec import Struct
 
 from pycoded.agent.permissions import shell_rules
-from pycoded.agent.permissions.script import PLAIN_WORD, Words, first_operands, has_option, is_option, program_of
+from pycoded.agent.permissions.script import (
+    PLAIN_WORD,
+    Words,
+    first_operands,
+    has_option,
+    is_option,
+    is_setting,
+    past_settings,
+    program_of,
+)
 from pycoded.config import Ruling, UserConfig
 from pycoded.errors import PycodedError
 from pycoded.tools.tool import PROGRAM_PREFIX, Tool
@@ -30,6 +39,8 @@ FORMS: dict[Ruling, tuple[str, ...]] = {
 WEB_PORTS = (80, 443)
 _HOST = re.compile(r"(?P<name>(\*\.)?[\w-]+(\.[\w-]+)*|\[[\da-f:.]+\])\.?(:(?P<port>\d{1,5}))?", re.ASCII)
 _PYTHON = re.compile(r"(python|pypy)[\d.]*")
+_DURATION = re.compile(r"[0-9.]+[smhd]?")
+_NOT_IN_PREFIX = frozenset("*|;&<>")
 _MAX_RUNNERS = 8  # one inside another, as in `uv run npm exec`
 _MAX_ACTION_WORDS = 4
 
@@ -53,10 +64,10 @@ class Rule:
         match ruling, kind, words:
             case ("allow", "edits", []) | (_, "secrets", []) | (_, "tool", [_]) if all(words):
                 return rule
-            case "allow", "exactly" | "outside exactly", [program, *_] if program and " " not in program:
+            case "allow", "exactly" | "outside exactly", [program, *_] if program and not _is_quoted_whole(words):
                 return rule
             case (_, "command", [program, *_]) | ("allow", "outside", [program, *_]) if program:
-                if " " in program or any(set(word) & set("*|;&<>") for word in words):
+                if _is_quoted_whole(words) or any(_NOT_IN_PREFIX.intersection(word) for word in words):
                     raise PycodedError("A command prefix is the first words of one command, unquoted and without `*`.")
                 return rule
             case _, "host", [host]:
@@ -128,6 +139,11 @@ class Rule:
         return compile_glob(_folded(self.words[0]).rstrip("/"))
 
 
+def _is_quoted_whole(words: list[str]) -> bool:
+    """A variable's value may hold a space, and a program's name may not."""
+    return " " in next((word for word in words if not is_setting(word)), words[0])
+
+
 def _folded(path: str) -> str:
     return normalize("NFC", path).lower()
 
@@ -184,9 +200,8 @@ class Rules:
 
 def covers(words: Words, prefix: Sequence[str]) -> bool:
     """Whether an allow rule's prefix covers a command. It does not if a risky option follows, such as `--amend`."""
-    if not starts_with(words, prefix):
+    if not starts_with(words, prefix) or not (named := _past_runners(list(prefix))):
         return False
-    named = _past_runners(list(prefix))
     risky = shell_rules.RISKY_OPTIONS.get(" ".join([program_of(named[0]), *filter(None, named[1:])]), "").split()
     return not any(_has_risky_option(words[len(prefix) :], option) for option in risky)
 
@@ -230,20 +245,41 @@ def _operands_after(words: Words, places: set[int]) -> list[int]:
 
 def suggest(words: Words) -> list[str] | None:
     """The words that name what this command does, if it is an action known to stay the same whatever follows."""
-    inner = _past_runners(words)
+    if not (inner := _past_runners(words)):
+        return None
     head = [word if word and PLAIN_WORD.fullmatch(word) else "" for word in inner[:_MAX_ACTION_WORDS]]
     length = _action_length([program_of(head[0]), *head[1:]])
     prefix = [word or "" for word in words[: len(words) - len(inner) + length]]
-    return prefix if length and covers(words, prefix) else None
+    is_readable = all(word.isprintable() and _NOT_IN_PREFIX.isdisjoint(word) for word in prefix)
+    return prefix if length and is_readable and covers(words, prefix) else None
+
+
+def may_be_offered(words: Words) -> bool:
+    """Whether "always allow" may name this command: its program is a plain word, and acts as no other user."""
+    program, inner = ((each or [None])[0] for each in (past_settings(words), _past_runners(words)))
+    return bool(PLAIN_WORD.fullmatch(program or "")) and program_of(inner) not in shell_rules.NEVER_OFFERED
+
+
+def untimed(words: Words) -> Words:
+    """The command inside `time` or `timeout 60`, which change nothing of what it does."""
+    if words[0] == "timeout" and len(words) > 2 and _DURATION.fullmatch(words[1] or ""):
+        inner = words[2:]
+    else:
+        inner = words[1:] if words[0] == "time" else words
+    return inner if inner and not is_setting(inner[0]) else words  # there, `A=b/c` may be the path of a program
 
 
 def _past_runners(words: Words) -> Words:
-    """The command inside its runners: `uv run pytest -q` and `python -m pytest -q` give `pytest -q`."""
-    for _ in range(_MAX_RUNNERS):
+    """The command inside its runners: `CI=1 uv run pytest -q` and `timeout 60 pytest -q` give `pytest -q`."""
+    words = past_settings(words)
+    for _ in range(_MAX_RUNNERS if words else 0):
         program = _PYTHON.sub("python", program_of(words[0]))
-        if len(words) < 3 or f"{program} {words[1]}" not in shell_rules.RUNNING:
-            break
-        words = words[2:]
+        if len(words) > 2 and f"{program} {words[1]}" in shell_rules.RUNNING:
+            words = words[2:]
+        elif program in shell_rules.LAUNCHERS:
+            words = (past_settings(words[1:]) if program == "env" else words[1:]) or words
+        else:
+            words = untimed(words)
     return words
 
 

@@ -5,6 +5,7 @@ import os
 import re
 from contextlib import suppress
 from functools import cache
+from itertools import dropwhile
 from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 MAX_COMMAND_LENGTH = 64 * 1024
 PARSE_SECONDS = 4.0
 PLAIN_WORD = re.compile(r"[\w./:@+-]+", re.ASCII)
+_SETTING = re.compile(r"[A-Za-z_]\w*=", re.ASCII)
 _ESCAPED = re.compile(r"\[([*?\[{~])\]")
 _parsing = Lock()
 
@@ -37,11 +39,12 @@ class ScriptStep(msgspec.Struct):
 
 class Script(msgspec.Struct):
     written: list[Words] = []  # each simple command, wherever it stands
+    forms: list[Words] = []  # the same as allow rules see them: after the variables that each sets, as in `CI=1 pytest`
     wrapped: list[Words] = []  # what those may start in turn, as `env` and `sh -c` do
     steps: list[ScriptStep] = []  # both kinds, in the order of the text
     files: list[str] = []  # globs that are no command's words: in redirections, assignments and the lists of loops
     is_chain: bool = True  # no command runs unless each `cd` before it has taken effect
-    is_plain: bool = True  # it does nothing but run its commands: no assignment, written file or function
+    fits_rules: bool = True  # it does nothing but run its `forms`: no other assignment, written file or function
     # A redirection, here or in `sh -c`, writes to something but /dev/null, 1 or 2; or the script is not understood.
     writes_files: bool = False
     is_understood: bool = True  # no command is missing from the lists
@@ -50,9 +53,14 @@ class Script(msgspec.Struct):
     def commands(self) -> list[Words]:
         return self.written + self.wrapped
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it does nothing but run its commands, with no variable set for them."""
+        return self.fits_rules and self.forms == self.written
+
     def doubt(self) -> None:
         """Mark the script as one that may do more than was read."""
-        self.is_plain = self.is_understood = self.is_chain = False
+        self.fits_rules = self.is_understood = self.is_chain = False
         self.writes_files = True
 
 
@@ -98,6 +106,14 @@ def enter(folder: Path | None, glob: str | None) -> Path | None:
     if glob.startswith("~"):
         target = os.path.expanduser(target)
     return Path(target) if target.startswith("/") else folder and folder / target
+
+
+def is_setting(word: str | None) -> bool:
+    return _SETTING.match(word or "") is not None
+
+
+def past_settings(words: Words) -> Words:
+    return list(dropwhile(is_setting, words))
 
 
 def is_option(word: str | None) -> bool:

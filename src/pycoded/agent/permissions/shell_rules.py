@@ -61,6 +61,7 @@ AWS_READING = ("describe-", "list-")  # how such actions begin, in every service
 RUNNING = frozenset(
     {"python -m", "uv run", "poetry run", "pipenv run", "pdm run", "bundle exec", "npm exec", "pnpm exec", "yarn exec"}
 )
+LAUNCHERS = frozenset({"npx", "bunx", "uvx", "nice", "env"})  # the same in one word, but for env's variables
 # What follows these is the name of one of the project's scripts.
 SCRIPT_RUNNERS = frozenset({"npm run", "pnpm run", "yarn run", "bun run", "deno task"})
 ROUTINE_SCRIPTS = frozenset({"test", "build", "lint", "check", "typecheck", "type", "format", "fmt", "dev", "start"})
