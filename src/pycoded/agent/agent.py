@@ -83,6 +83,7 @@ class Agent:
             accounting.context_percent(model),
             accounting.cost(model),
             self.connection.effort,
+            sandbox=self.workspace.project.sandbox.rung,
         )
 
     async def run_turn(self, text: str) -> Outcome:

@@ -11,7 +11,7 @@ from pycoded.agent.agent import Agent
 from pycoded.agent.events import Event, Level, Listener, Notice, Status
 from pycoded.agent.permissions.approval import RuntimeMode
 from pycoded.agent.session import Session, UserReviewer
-from pycoded.app.build import build_agent, build_core
+from pycoded.app.build import SandboxFlags, build_agent, build_core
 from pycoded.app.commands import CORE_COMMANDS
 from pycoded.app.commands.context import CommandContext
 from pycoded.app.listener import StateListener
@@ -85,7 +85,7 @@ def assemble(
     root: Path,
     auth: AuthManager,
     model: Model,
-    pass_env: Sequence[str] = (),
+    flags: SandboxFlags = SandboxFlags(),
     notices: Sequence[str] = (),
     *,
     added: Sequence[Path] = (),
@@ -97,9 +97,10 @@ def assemble(
     core = build_core(
         root,
         auth,
-        auth.command_environment(model.provider, pass_env),
+        auth.command_environment(model.provider, flags.pass_env),
         (*ASSISTANT_TOOLS, *in_programs),
         added=added,
+        flags=flags,
         listener=emit,
         reviewer=reviewer,
         about_programs=brief_description(in_programs),

@@ -7,12 +7,13 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from pycoded.agent.calls.runner import CallPath
 from pycoded.agent.events import JobsChanged, Listener, Notice, through_gate
 from pycoded.agent.lifecycle import Hook
 from pycoded.agent.permissions.approval import Reviewer
+from pycoded.agent.permissions.grants import rules_of_flags
 from pycoded.agent.permissions.policy import ExecutionPolicy
 from pycoded.agent.permissions.rules import Rules
 from pycoded.auth.manager import AuthManager
@@ -23,6 +24,7 @@ from pycoded.models.model import Model
 from pycoded.tools.registry import Registry
 from pycoded.tools.tool import Tool
 from pycoded.workspace.project import Project
+from pycoded.workspace.sandbox.sandbox import SandboxSettings, sandbox_choice
 from pycoded.workspace.workspace import Workspace
 
 if TYPE_CHECKING:  # loaded on use, since `pycoded tools` and the client need no model
@@ -32,6 +34,19 @@ if TYPE_CHECKING:  # loaded on use, since `pycoded tools` and the client need no
     from pycoded.bridges.factory import BridgeFactory
     from pycoded.external.declarations import Declarations
     from pycoded.store.conversations import Conversations
+
+
+class SandboxFlags(NamedTuple):
+    """What the command line says of the sandbox. The fields have the names of its options."""
+
+    no_sandbox: bool = False
+    allow_host: Sequence[str] = ()
+    allow_secrets: bool = False
+    pass_env: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, options: object) -> "SandboxFlags":
+        return cls(**{name: value for name, value in vars(options).items() if name in cls._fields})
 
 
 @dataclass(frozen=True)
@@ -77,6 +92,7 @@ def build_core(
     tools: Iterable[Tool],
     *,
     added: Sequence[Path] = (),
+    flags: SandboxFlags = SandboxFlags(),
     listener: Listener = lambda event: None,
     reviewer: Reviewer | None = None,
     hooks: Sequence[Hook] = (),
@@ -88,19 +104,31 @@ def build_core(
     """With no `reviewer` nobody is asked. `about_programs` is what the model reads of `execute_code`."""
     gate, rules = auth.gate, Rules(auth.config, root.resolve())
     emit = through_gate(listener, gate)
+    rules.add_for_now(rules_of_flags(flags.allow_host, allows_secrets=flags.allow_secrets))
+    choice = sandbox_choice(is_wanted=auth.config.wants_sandbox and not flags.no_sandbox)
+    interpreter = Interpreter()
+    registry = Registry([*tools, execute_code_tool(interpreter, about_programs)])
+    policy = ExecutionPolicy(registry, rules, reviewer, emit, wants_sandbox=choice != "off")
+    without = "so commands ask first" if reviewer else "so commands run with your rights"
+    sandbox = SandboxSettings(
+        choice,
+        flags.pass_env,
+        is_attended=policy.has_reviewer,
+        may_reach=policy.grants.may_reach,
+        tell=lambda text: emit(Notice(text)),
+        on_missing=lambda problem: emit(Notice(f"There is no sandbox, {without}. {problem}", "warning")),
+    )
     project = Project(
         root,
         command_env,
         added=added,
         is_worked_on=is_worked_on,
+        sandbox=sandbox,
         denials=rules.denials,
         on_credentials=gate.learn,
         on_jobs_change=lambda running: emit(JobsChanged(running)),
     )
     auth.config.refresh()  # opening a project that has moved brings its rules along
-    interpreter = Interpreter()
-    registry = Registry([*tools, execute_code_tool(interpreter, about_programs)])
-    policy = ExecutionPolicy(registry, rules, reviewer, emit)
     calls = CallPath(policy, Workspace(project, requires_reads=requires_reads), gate, emit, hooks, trusts_caller)
     return Core(auth, project, registry, interpreter, calls)
 

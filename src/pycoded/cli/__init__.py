@@ -29,6 +29,7 @@ SUBCOMMANDS = {
     "undo": Subcommand("pycoded.cli.undo", "Take back the last turn or run in this directory"),
     "recover": Subcommand("pycoded.cli.recover", "Copy out files that a turn or an undo replaced"),
     "tools": Subcommand("pycoded.cli.tools", "List or call the tools that programs use"),
+    "sandbox": Subcommand("pycoded.cli.sandbox", "Show what the sandbox allows here, or run a command in it"),
     "completion": Subcommand("pycoded.cli.completion", "Print a completion script for bash or zsh"),
 }
 
@@ -60,6 +61,7 @@ def assistant_parser() -> _Parser:
     parser.add_argument(
         "--pass-env", metavar="NAME", action="append", default=[], help="let commands see a variable that is withheld"
     )
+    parser.add_argument("--no-sandbox", action="store_true", help="run commands with all your rights, asking first")
     return parser
 
 

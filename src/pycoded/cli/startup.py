@@ -33,10 +33,11 @@ def start_assistant(options: Namespace) -> int:
         config.trust(root)
     model, notice = _choose_model(options, config, auth)
 
+    from pycoded.app.build import SandboxFlags
     from pycoded.tui.launch import Opening, run_assistant
 
     opening = Opening(notices, notice, _typed_ahead(), options.continues, options.resume, options.mode)
-    return run_assistant(root, auth, model, options.pass_env, added, opening)
+    return run_assistant(root, auth, model, SandboxFlags.of(options), added, opening)
 
 
 def _launch_directory() -> Path:

@@ -16,11 +16,13 @@ from typing import Any
 
 from pycoded import __version__
 from pycoded.agent.calls.results import describe_failure
-from pycoded.app.build import Core, build_core, project_root
+from pycoded.agent.events import Event, Notice
+from pycoded.app.build import Core, SandboxFlags, build_core, project_root
 from pycoded.auth.manager import AuthManager
 from pycoded.codemode.prompt import descriptor, signature
 from pycoded.config import UserConfig, user_tools_file
 from pycoded.errors import ToolError
+from pycoded.headless.command import add_sandbox_arguments
 from pycoded.masking import each_text
 from pycoded.messages import Json
 from pycoded.terminal_text import printable
@@ -47,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         # Only the outer parser has defaults, so these work on either side of the action.
         each.add_argument("--workspace", metavar="DIR", default=argparse.SUPPRESS, help="the root (default: here)")
         each.add_argument("--allow-shell", action="store_true", default=argparse.SUPPRESS, help="add run_command")
+        add_sandbox_arguments(each)
     for each in (listing, call):
         each.add_argument("--tools", metavar="FILE", action="append", default=[], help="add its external tools")
     parser.set_defaults(workspace=".", allow_shell=False)
@@ -57,7 +60,7 @@ def main(options: argparse.Namespace) -> int:
     gc.enable()
     root, tools = project_root(options.workspace), program_tools(options.allow_shell)
     if options.action == "manual":
-        return _print(json.dumps(utcp_manual(tools, root), indent=2))
+        return _print(json.dumps(utcp_manual(tools, root, SandboxFlags.of(options)), indent=2))
     try:
         if options.action == "call":
             options.given = json_arguments(options.arguments)  # before the loop, where no signal could end the read
@@ -79,7 +82,16 @@ async def _until_signalled(work: Coroutine[Any, Any, int]) -> int:
 async def _act(options: argparse.Namespace, tools: Sequence[Tool], root: Path) -> int:
     """Each call is a process of its own, which remembers no read, so an edit needs none."""
     auth, is_call = AuthManager(UserConfig(creates_file=False)), options.action == "call"
-    core = build_core(root, auth, allowed_environment(()), tools, requires_reads=False, is_worked_on=is_call)
+    core = build_core(
+        root,
+        auth,
+        allowed_environment(()),
+        tools,
+        flags=SandboxFlags.of(options),
+        listener=_tell,
+        requires_reads=False,
+        is_worked_on=is_call,
+    )
     _warn(core.project.notices)
     try:
         return await (_call if is_call else _list)(options, core)
@@ -126,6 +138,11 @@ async def _connect(options: argparse.Namespace, core: Core, only: str = "") -> l
         sources = [source for source in declared.sources if only in ("", source.name)]
         await core.connect(replace(declared, sources=sources), problems.extend)
     return problems
+
+
+def _tell(event: Event) -> None:
+    if isinstance(event, Notice):
+        _warn([event.text])
 
 
 def _warn(lines: list[str]) -> None:
@@ -178,22 +195,26 @@ def _literal(name: str, value: str) -> Any:
     raise ToolError(f"The value of {name} is neither JSON nor a Python literal.")
 
 
-def utcp_manual(tools: Sequence[Tool], root: Path) -> Json:
+def utcp_manual(tools: Sequence[Tool], root: Path, flags: SandboxFlags) -> Json:
     descriptors = [
         {
             **descriptor(tool),
             "name": tool.name.removeprefix(PROGRAM_PREFIX),  # a client puts its own name for the manual in front
-            "tool_call_template": {"call_template_type": "cli", "commands": [{"command": _command_line(tool, root)}]},
+            "tool_call_template": {
+                "call_template_type": "cli",
+                "commands": [{"command": _command_line(tool, root, flags)}],
+            },
         }
         for tool in tools
     ]
     return {"utcp_version": UTCP_VERSION, "manual_version": __version__, "tools": descriptors}
 
 
-def _command_line(tool: Tool, root: Path) -> str:
+def _command_line(tool: Tool, root: Path, flags: SandboxFlags) -> str:
     words = [os.path.abspath(sys.argv[0]), "tools", "call", tool.name, "--workspace", str(root)]
     if tool is run_command:
-        words.append("--allow-shell")
+        switches = {"--allow-shell": True, "--allow-secrets": flags.allow_secrets, "--no-sandbox": flags.no_sandbox}
+        words += [*filter(switches.get, switches), *(f"--allow-host={host}" for host in flags.allow_host)]
     for name in tool.schema.parameters["properties"]:
         words += ["--arg", f"{name}=UTCP_ARG_{name}_UTCP_END"]
     return shlex.join(words).replace("$", "$''")  # a client would take $NAME for one of its variables

@@ -2,8 +2,9 @@
 
 import math
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable
+from functools import partial
 
 from pycoded.errors import PycodedError
 from pycoded.models.model import DEFAULT_MODELS, OPENROUTER
@@ -27,7 +28,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--context", choices=("tools", "repository"), default="tools", help="repository sends all files first (tools)")
     add_number("--max-context-bytes", 2**20, "the largest snapshot to send")
     add("--exclude-context", metavar="GLOB", action="append", default=[], help="leave files out of the snapshot")
-    add("--allow-shell", action="store_true", help="let programs run commands, with your rights and no sandbox")
+    add("--allow-shell", action="store_true", help="let programs run commands, in the sandbox")
+    add_sandbox_arguments(parser)
     add("--tools", metavar="FILE", action="append", default=[], help="add the external tools in this file")
     add("--pass-env", metavar="NAME", action="append", default=[], help="let commands see this variable")
     add("--require-changes", action=BooleanOptionalAction, default=True, help="fail unless a file was read and changed")
@@ -36,6 +38,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_number("--request-timeout", 60, "the deadline for each request, with its retries", float, "SECONDS")
     add("--quiet", action="store_true", help="print no trace")
     add("--json", action="store_true", help="print one JSON event a line, ending with the result")
+
+
+def add_sandbox_arguments(parser: ArgumentParser) -> None:
+    """For each command that runs commands with nobody to ask. An option that is not given is left out."""
+    add = partial(parser.add_argument, default=SUPPRESS)
+    add("--allow-host", metavar="HOST", action="append", help="let commands reach this host, or localhost:PORT")
+    add("--allow-secrets", action="store_true", help="let commands see the project's untracked secret files")
+    add("--no-sandbox", action="store_true", help="run commands with all your rights")
 
 
 def main(options: Namespace) -> int:

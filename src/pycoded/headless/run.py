@@ -12,7 +12,7 @@ from pathlib import Path
 from pycoded.agent.agent import Agent
 from pycoded.agent.events import Notice
 from pycoded.agent.requests.instructions import read_instructions
-from pycoded.app.build import build_agent, build_core
+from pycoded.app.build import SandboxFlags, build_agent, build_core
 from pycoded.app.model_choice import unattended_model
 from pycoded.auth.manager import AuthManager
 from pycoded.auth.providers import parse_server
@@ -57,7 +57,14 @@ class Run:
         self._tools = program_tools(options.allow_shell)
         env = allowed_environment(options.pass_env)
         self._core = core = build_core(
-            root, auth, env, self._tools, added=options.add_dir, listener=self._recorder, hooks=[self._check]
+            root,
+            auth,
+            env,
+            self._tools,
+            added=options.add_dir,
+            flags=SandboxFlags.of(options),
+            listener=self._recorder,
+            hooks=[self._check],
         )
         self._workspace, self._emit = core.calls.workspace, core.calls.emit
         self._protocol = UnattendedProtocol(

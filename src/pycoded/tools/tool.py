@@ -12,6 +12,7 @@ import msgspec
 
 from pycoded.errors import ToolError
 from pycoded.messages import Json, ToolSchema
+from pycoded.workspace.sandbox.plan import Access
 from pycoded.workspace.workspace import Workspace
 
 PROGRAM_MODULE = "workspace"  # through which programs call the built-in tools
@@ -69,6 +70,7 @@ class ToolContext:
     cancelled: threading.Event = field(default_factory=threading.Event)  # slow tools must watch it
     show_output: Callable[[str], None] = lambda text: None  # live, to the user alone
     toolbox: Toolbox | None = None
+    access: Access = Access()  # what the policy lets its commands do
 
 
 # From a call's validated arguments, further facts to show beside them when the user is asked.
@@ -95,6 +97,7 @@ class Tool:
     command: str = ""  # the argument that holds a command line
     does_work_of: tuple[str, ...] = ()  # built-in tools of either set; a rule that denies one denies this tool
     shows_command_output: bool = False  # in its result
+    is_confined: bool = False  # it runs its commands through the workspace, with `ToolContext.access`
 
     @property
     def is_read_only(self) -> bool:
@@ -145,6 +148,7 @@ def tool(
     does_work_of: str = "",
     shows_command_output: bool = False,
     staged: bool = False,
+    confined: bool = False,
     prefix: str = "",
     preview: Preview | None = None,
     tags: str = "",
@@ -172,6 +176,7 @@ def tool(
             command=command,
             does_work_of=tuple(does_work_of.split()),
             shows_command_output=shows_command_output or Effect.SHELL in effects,
+            is_confined=confined,
         )
 
     return declare

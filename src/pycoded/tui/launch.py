@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pycoded.app.assistant import assemble
+from pycoded.app.build import SandboxFlags
 from pycoded.auth.manager import AuthManager
 from pycoded.crash_log import explain
 from pycoded.errors import PycodedError
@@ -27,13 +28,13 @@ class Opening(NamedTuple):
 
 
 def run_assistant(
-    root: Path, auth: AuthManager, model: Model, pass_env: Sequence[str], added: Sequence[Path], opening: Opening
+    root: Path, auth: AuthManager, model: Model, flags: SandboxFlags, added: Sequence[Path], opening: Opening
 ) -> int:
     assistant = assemble(
         root,
         auth,
         model,
-        pass_env,
+        flags,
         opening.project_notices,
         added=added,
         installed_plugins=not os.environ.get("PYCODED_NO_PLUGINS"),

@@ -88,8 +88,9 @@ class CredentialFinder:
         nearest = sorted(found, key=lambda location: location.count("/"))[:MAX_FILES]
         self._tell(self._with_files([*self._named_by(command), *nearest]))
 
-    def look_on_disk(self, command: str) -> None:
-        self._tell(self.in_reach_of(command))
+    def look_on_disk(self, command: str, named: Sequence[str] | None = None) -> None:
+        """`named` holds all the files that the command can print, if that is known."""
+        self._tell(self.in_reach_of(command) if named is None else self._with_files(filter(os.path.isfile, named)))
 
     def find_links(self) -> None:
         """Fill `linked`, the first time only. A later link is noted when a look for credentials meets it."""

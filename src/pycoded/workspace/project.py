@@ -14,6 +14,7 @@ from pycoded.workspace.identity import recognise, remember
 from pycoded.workspace.inventory import Inventory
 from pycoded.workspace.process.jobs import Jobs
 from pycoded.workspace.process.shell import Shell
+from pycoded.workspace.sandbox.sandbox import Sandbox, SandboxSettings
 from pycoded.workspace.secrets import Denials, Secrets
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ class Project:
         *,
         added: Sequence[Path] = (),
         is_worked_on: bool = True,
+        sandbox: SandboxSettings = SandboxSettings(),
         denials: Denials = tuple,
         on_credentials: Callable[[Credentials], None] = lambda found: None,
         on_jobs_change: Callable[[tuple[str, ...]], None] = lambda running: None,
@@ -48,6 +50,7 @@ class Project:
         self.git = Git(self.shell, self.secrets)
         self.inventory = Inventory(self.root, self.git, self.added)
         self.bounds = self.inventory.bounds
+        self.sandbox = Sandbox(self.shell, self.inventory, self.secrets, sandbox)
         self.jobs = Jobs(self.shell, on_jobs_change)
 
     @cached_property
@@ -60,6 +63,7 @@ class Project:
     def close(self) -> None:
         """End every running command."""
         self.shell.close()
+        self.sandbox.close()
         if "recorder" in vars(self):
             self.recorder.close()
         if self._is_worked_on:

@@ -1,6 +1,7 @@
 """One agent's work in a Project: its staged edits, its reads, its approved secrets and its turn's record."""
 
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from threading import Event
@@ -11,13 +12,15 @@ from pycoded.workspace.edit.files import Files
 from pycoded.workspace.edit.read_ledger import ReadLedger
 from pycoded.workspace.edit.staging import Staging
 from pycoded.workspace.edit.writing import check_changes, write_changes
-from pycoded.workspace.git.commands import GitResult
+from pycoded.workspace.git.commands import GitResult, Run, Work
 from pycoded.workspace.history.report import TurnRecord
+from pycoded.workspace.history.steps import Tree
 from pycoded.workspace.outside import Answer, OutsideReads
 from pycoded.workspace.paths import ExecutionPipeline
 from pycoded.workspace.process.jobs import Job
 from pycoded.workspace.process.shell import CommandResult, Show
 from pycoded.workspace.project import Project
+from pycoded.workspace.sandbox.plan import Access
 from pycoded.workspace.search import grep as search
 from pycoded.workspace.search.scan import Scan, Scanner
 
@@ -73,52 +76,85 @@ class Workspace:
             yield match
 
     def run_command(
-        self, command: str, timeout: float, cancelled: Event, show: Show, merged: bool = False
+        self,
+        command: str,
+        timeout: float,
+        cancelled: Event,
+        show: Show,
+        merged: bool = False,
+        access: Access = Access(),
     ) -> CommandResult:
-        """Run a shell command at the root, between checkpoints. `merged` sends its stderr into its stdout."""
-        arguments = self.project.shell.arguments_for(command, timeout)
-        run = partial(self.project.shell.run, arguments, timeout, cancelled, show, merged=merged)
-        return self._recorded(command, run, cancelled, show)
+        """Run a shell command at the root, between checkpoints unless it can only read.
 
-    def start_job(self, command: str, cancelled: Event, show: Show) -> Job:
+        `merged` sends its stderr into its stdout.
+        """
+        project, arguments = self.project, self.project.shell.arguments_for(command, timeout)
+
+        def work(run: Run) -> CommandResult:
+            return run(arguments, timeout, cancelled, show, merged=merged)
+
+        if not (access.only_reads and project.sandbox.rung):
+            return self._recorded(command, access, work, cancelled, show)
+        project.credentials.look_on_disk(command, access.named)
+        return work(partial(project.sandbox.run, access, None))
+
+    def start_job(self, command: str, cancelled: Event, show: Show, access: Access = Access()) -> Job:
         """Start a background command, after a checkpoint."""
         stop_watching = self.project.recorder.watch_job(self.record.turn, command, cancelled, show)
-        self._look_for_credentials(command)
+        confinement = self.project.sandbox.confine(access, self._look_for_credentials(command), is_job=True)
         try:
-            return self.project.jobs.start(command, stop_watching)
+            return self.project.jobs.start(command, stop_watching, confinement)
         except ToolError:
             stop_watching()
+            if confinement:
+                confinement.close()
             raise
 
     def diff_in_git(self, path: str, cancelled: Event, *, staged: bool) -> GitResult:
         return self.project.git.diff(self.pipeline.resolve(path), cancelled, staged=staged)
 
-    def stage_in_git(self, paths: Sequence[str], cancelled: Event) -> GitResult:
+    def stage_in_git(
+        self, paths: Sequence[str], cancelled: Event, access: Access = Access(writes_git=True)
+    ) -> GitResult:
+        approved = self.approved_secrets
+        access = access._replace(readable=(*access.readable, *(os.path.join(self.root, path) for path in approved)))
+        track = partial(self._staged, access, cancelled=cancelled)
         with self._index_recorded():
-            return self.project.git.add(self.pipeline.resolve_all(paths), cancelled, self.approved_secrets)
+            return self.project.git.add(self.pipeline.resolve_all(paths), cancelled, approved, track)
 
-    def commit(self, message: str, cancelled: Event, show: Show, *, add_all: bool) -> GitResult:
-        track = partial(self._recorded, "git commit", cancelled=cancelled, show=show)
+    def commit(
+        self, message: str, cancelled: Event, show: Show, access: Access = Access(writes_git=True), *, add_all: bool
+    ) -> GitResult:
+        git, track = self.project.git, partial(self._recorded, "git commit", access, cancelled=cancelled, show=show)
+        stage = partial(self.stage_in_git, ["."], cancelled, access) if add_all else None
         with self._index_recorded():
-            return self.project.git.commit(message, cancelled, show, add_all=add_all, track=track)
+            return git.commit(message, cancelled, show, stage, track)
 
-    def _recorded(self, label: str, run: Callable[[], CommandResult], cancelled: Event, show: Show) -> CommandResult:
+    def _staged(self, access: Access, work: Work, cancelled: Event) -> CommandResult:
+        """A filter is the project's own code. The sandbox lets it write only what a checkpoint holds."""
+        if access.is_outside or not self.project.sandbox.open():
+            return work(self.project.shell.run)
+        return self._recorded("git add", access, work, cancelled, lambda text: None)
+
+    def _recorded(self, label: str, access: Access, work: Work, cancelled: Event, show: Show) -> CommandResult:
         def look_and_run() -> CommandResult:
-            self._look_for_credentials(label)  # for live output, and since it may delete a secret file
-            return run()
+            tree = self._look_for_credentials(label)  # for live output, and since it may delete a secret file
+            return work(partial(self.project.sandbox.run, access, tree))
 
         result = self.project.recorder.run(self.record.turn, label, look_and_run, cancelled, show, self.record.add)
         self._look_for_credentials(label)  # it may have written one
         return result
 
-    def _look_for_credentials(self, command: str) -> None:
-        tree = None
+    def _look_for_credentials(self, command: str) -> Tree:
+        """Return the last checkpoint, which is empty if the store has failed or the command deleted it."""
+        tree: Tree = {}
         with suppress(ToolError), self.project.recorder.journal() as journal:
             tree = journal.tree()
         if tree:
             self.project.credentials.look_in_checkpoint(tree, command)
-        else:  # the store has failed, or the command deleted it
+        else:
             self.project.credentials.look_on_disk(command)
+        return tree
 
     def _index_recorded(self) -> AbstractContextManager[None]:
         return self.project.recorder.noting_git(

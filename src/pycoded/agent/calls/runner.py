@@ -85,7 +85,6 @@ class CallRunner:
         """`call` is the model's own call, which for a program's call is the whole program."""
         path, workspace, keywords = self.path, self._workspace, tool.validate(arguments)
         output = MaskedStream(path.gate.known, lambda text: path.emit(CallOutput(call.id, text)))
-        context = ToolContext(workspace, self.cancelled, output.write, ProgramToolbox(self, call))
         is_trusted = path.trusts_caller and bool(tool.source)
         if not tool.is_staged and not is_trusted:
             _refuse_masked(tool, arguments)
@@ -95,9 +94,12 @@ class CallRunner:
         if is_trusted:
             verdict = Verdict()
         _heed(call, await consult(path.hooks, lambda hook: hook.before_call(workspace, tool, keywords)))
-        approval = Approval((call.id,), tool.name, tool.risk, arguments, warning=verdict.warning)
+        context = ToolContext(workspace, self.cancelled, output.write, ProgramToolbox(self, call), verdict.access)
+        approval = Approval((call.id,), tool.name, verdict.risk or tool.risk, arguments, warning=verdict.warning)
         if not tool.is_staged or verdict.warning:  # else the review of its changes approves it
             await self._confirm(approval, verdict, tool, context, keywords)
+        if tool.is_confined:
+            context = replace(context, access=await self._policy.access_of(verdict, workspace, self.cancelled))
         call.has_begun = True
         if inspect.iscoroutinefunction(tool.function):
             result = await tool.function(context, **keywords)

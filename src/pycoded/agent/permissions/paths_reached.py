@@ -221,6 +221,12 @@ class PathsReached:
                 is_complete = False
         return paths, is_complete
 
+    def named(self) -> tuple[str, ...] | None:
+        """Where its words lead, with no folder looked into and no git run. None if a word is not known."""
+        found = list(self._found({}))
+        paths = [os.path.realpath(each.path) for each in found if each.path]
+        return tuple(dict.fromkeys(paths)) if len(paths) == len(found) else None
+
     def _found(self, descending: Descending) -> Iterator[ReachedPath]:
         expander = Expander(self._cancelled)
         try:
@@ -265,7 +271,7 @@ class PathsReached:
     ) -> Iterator[ReachedPath]:
         """What the program reaches in the folders that it is given."""
         program, words = _action_of(step)
-        if step.program == "git":
+        if step.program == "git" and descending:
             yield from (ReachedPath(step, None, path, must_exist=False) for path in self._shown_by_git(step, start))
         if program not in descending or (descending[program] and not has_option(words, *descending[program])):
             return

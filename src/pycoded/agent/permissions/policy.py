@@ -7,7 +7,9 @@ from functools import partial
 from threading import Event
 
 from pycoded.agent.events import Listener, Notice
+from pycoded.agent.permissions.access import CommandJudge
 from pycoded.agent.permissions.approval import Approval, Decision, Reviewer, RuntimeMode
+from pycoded.agent.permissions.grants import Grants
 from pycoded.agent.permissions.rules import Rules
 from pycoded.agent.permissions.verdict import Verdict, judge_call, judge_changes, judge_command, possible_command
 from pycoded.agent.workers import in_worker, stop_if_cancelled
@@ -16,6 +18,9 @@ from pycoded.messages import Json
 from pycoded.tools.registry import Registry
 from pycoded.tools.tool import Effect, Reach, Risk, Tool
 from pycoded.workspace.edit.changes import ChangeSet
+from pycoded.workspace.history.report import name_some
+from pycoded.workspace.inventory import starts_programs
+from pycoded.workspace.sandbox.plan import Access
 from pycoded.workspace.workspace import Workspace
 
 MAX_CALLS = 200
@@ -25,13 +30,18 @@ LISTED_TOOLS = 40
 
 
 class ExecutionPolicy:
-    def __init__(self, registry: Registry, rules: Rules, reviewer: Reviewer | None, emit: Listener) -> None:
+    def __init__(
+        self, registry: Registry, rules: Rules, reviewer: Reviewer | None, emit: Listener, *, wants_sandbox: bool
+    ) -> None:
         """With no reviewer, what would need a warning is refused, and all else that no rule denies is allowed."""
         self._registry = registry
         self._reviewer = reviewer
         self._emit = emit
+        self._wants_sandbox = wants_sandbox
         self.rules = rules
+        self.grants = Grants(rules, self.review if reviewer else None)
         self.has_reviewer = reviewer is not None
+        self.unreviewed: set[str] = set()  # the paths that have changed with no review
         self.seconds_waited = 0.0
         self.mode = RuntimeMode.AGENT
         self.approve_all = False
@@ -86,31 +96,47 @@ class ExecutionPolicy:
         """What the rules say of a call. One that they forbid raises a ToolError."""
         self._name_broken_rules()
         verdict = judge_call(self.rules, tool, arguments, workspace)
-        if (command := possible_command(tool, arguments)) is not None:
-            is_shell = Effect.SHELL in tool.effects
-            asks = is_shell and not self._waives_all
-            as_command = await in_worker(
-                partial(judge_command, self.rules, command, workspace, cancelled, asks=asks), cancelled
-            )
-            stop_if_cancelled(cancelled)
-            # What any other tool does with a command is unknown, so the shell's rules can only hold it back.
-            verdict = as_command if is_shell else replace(verdict, warning=as_command.warning)
+        command = possible_command(tool, arguments)
+        if command is None and not tool.is_confined:
+            return verdict
+        self.grants.attend()
+        judging = partial(self._judge_commands, tool, command, arguments, verdict, workspace, cancelled)
+        verdict = await in_worker(judging, cancelled)
+        stop_if_cancelled(cancelled)
         return verdict
 
+    async def access_of(self, verdict: Verdict, workspace: Workspace, cancelled: Event) -> Access:
+        """Call this once a command is approved. The first that does more than read brings the question on secrets."""
+        access = verdict.access
+        self.rules.add_for_now(verdict.hosts)
+        if not access.is_outside:
+            is_due = self.grants.may_ask_about_secrets and not (access.only_reads or access.writes_git)
+            paths = await in_worker(workspace.project.sandbox.secret_files, cancelled) if is_due else ()
+            stop_if_cancelled(cancelled)
+            if paths and await self.grants.ask_about_secrets(paths):
+                return access._replace(sees_secrets=True)
+        elif verdict.warning and verdict.flag:  # the question has named them
+            self.unreviewed.clear()
+        return access
+
     def judge_changes(self, changes: ChangeSet) -> Verdict:
-        return judge_changes(self.rules, changes)
+        verdict = judge_changes(self.rules, changes)
+        powerful = [change.path for change in changes if starts_programs(change.path)] if self.has_reviewer else ()
+        return replace(verdict, warning=f"{name_some(powerful)} can start programs.") if powerful else verdict
 
     def will_ask(self, approval: Approval, verdict: Verdict) -> bool:
         """The only place where a confirmation is waived."""
         is_waived = approval.risk is Risk.SAFE or self._waives_all or verdict.is_allowed
+        is_waived |= self.mode is RuntimeMode.AUTO if approval.changes else verdict.is_sandboxed
         return self.has_reviewer and (bool(approval.warning) or not is_waived)
 
     async def review(self, approval: Approval, verdict: Verdict) -> Decision:
         if self._reviewer is None and approval.warning:
-            raise ToolError(f"{approval.warning} It needs the user's approval, so it did not run.")
+            flag = f" The user can pass {verdict.flag}." if verdict.flag else ""
+            raise ToolError(f"{approval.warning} It needs the user's approval, so it did not run.{flag}")
         if self._reviewer is None or not self.will_ask(approval, verdict):
             return Decision(approved=True)
-        if verdict.offer and not approval.warning:
+        if verdict.offer and approval.warning == verdict.warning:
             approval = replace(approval, always=verdict.offer_text)
         asked = time.monotonic()
         decision = await self._reviewer(approval)
@@ -123,6 +149,26 @@ class ExecutionPolicy:
     @property
     def _waives_all(self) -> bool:
         return self.approve_all or not self.has_reviewer
+
+    def _judge_commands(
+        self, tool: Tool, command: str | None, arguments: Json, verdict: Verdict, workspace: Workspace, cancelled: Event
+    ) -> Verdict:
+        may_change = self.mode.may_change_files
+        if tool.is_confined and workspace.project.sandbox.open():
+            judge = CommandJudge(self.rules, workspace, cancelled, may_change=may_change, unreviewed=self.unreviewed)
+            if command is None:
+                return judge.judge_git_tool(verdict, commits="message" in arguments)
+            needs, is_job = arguments.get("needs", ""), arguments.get("background", False)
+            return judge.judge(command, needs, is_job=is_job, waives_all=self._waives_all)
+        if command is None:
+            return verdict
+        if not (is_shell := Effect.SHELL in tool.effects) or may_change:
+            as_command = judge_command(
+                self.rules, command, workspace, cancelled, asks=is_shell and not self._waives_all
+            )
+            # What any other tool does with a command is unknown, so the shell's rules can only hold it back.
+            return as_command if is_shell else Verdict(warning=as_command.warning) if as_command.warning else verdict
+        raise ToolError("There is no sandbox to keep the project read-only, so no command runs in plan mode.")
 
     async def _remember(self, verdict: Verdict) -> None:
         try:
@@ -139,4 +185,5 @@ class ExecutionPolicy:
                 self._emit(Notice(entry.problem, "warning"))
 
     def _mode_allows(self, tool: Tool) -> bool:
-        return self.mode.may_change_files or (self.mode is RuntimeMode.PLAN and tool.is_read_only)
+        can_be_held = tool.is_confined and bool(tool.shell_argument) and self._wants_sandbox
+        return self.mode.may_change_files or (self.mode is RuntimeMode.PLAN and (tool.is_read_only or can_be_held))

@@ -160,6 +160,7 @@ class RuleEntry(Struct, frozen=True):
 
 class Rules:
     def __init__(self, config: UserConfig, root: Path) -> None:
+        self._for_now: tuple[Rule, ...] = ()
         self._config = config
         self._root = root
         self._read: tuple[object, list[RuleEntry]] = None, []
@@ -174,8 +175,19 @@ class Rules:
         return self._read[1]
 
     def of(self, ruling: Ruling, *kinds: str) -> list[Rule]:
-        rules = (entry.rule for entry in self.entries if entry.rule)
+        rules = (*(entry.rule for entry in self.entries if entry.rule), *self._for_now)
         return [rule for rule in rules if rule.ruling == ruling and rule.kind in kinds]
+
+    def holds(self, wanted: Rule) -> bool:
+        """Whether the allow rules grant all that this one would."""
+        if wanted.kind not in ("read", "write"):
+            return wanted in self.of("allow", wanted.kind)
+        # A grant of a folder leaves the secret and locked files in it as they are.
+        return any(rule.location == wanted.location for rule in self.of("allow", wanted.kind, "write"))
+
+    @property
+    def shows_secrets(self) -> bool:
+        return bool(self.of("allow", "secrets")) and not self.of("deny", "secrets")
 
     def denials(self) -> list[Callable[[str], bool]]:
         """A test for each deny rule on paths."""
@@ -183,6 +195,10 @@ class Rules:
 
     def add(self, rule: Rule) -> None:
         self._config.add_permission(self._root, rule.ruling, str(rule))
+
+    def add_for_now(self, rules: Sequence[Rule]) -> None:
+        """They hold until pycoded ends, and are not stored."""
+        self._for_now += tuple(rules)
 
     def remove(self, entry: RuleEntry) -> None:
         self._config.remove_permission(entry.folder, entry.ruling, entry.stored)

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import Event
+from typing import Literal, NamedTuple
 
 from pycoded.agent.permissions.git_rules import GitCommand, find_git_commands, loss_warning, mentions_git
 from pycoded.agent.permissions.paths_reached import PathsReached, is_guarded
@@ -14,9 +15,10 @@ from pycoded.agent.permissions.shell_rules import NEVER_OFFERED
 from pycoded.errors import OutsideError, ToolError, UnapprovedError
 from pycoded.masking import encodable
 from pycoded.messages import Json
-from pycoded.tools.tool import Tool
+from pycoded.tools.tool import Risk, Tool
 from pycoded.workspace.edit.changes import ChangeSet, FileChange
 from pycoded.workspace.inventory import starts_programs
+from pycoded.workspace.sandbox.plan import Access
 from pycoded.workspace.workspace import Workspace
 
 MAX_OFFERED_RULES = 3
@@ -40,6 +42,10 @@ class Verdict:
     warning: str = ""  # why the user must be asked, whatever is allowed
     offer: tuple[Rule, ...] = ()  # what "always allow" would add
     is_sandboxed: bool = False  # a command that runs inside with no question first, so its changes are reviewed after
+    access: Access = Access(is_outside=True)  # what the call's commands may do
+    risk: Risk | None = None  # of this very call, if that is not the tool's own
+    hosts: tuple[Rule, ...] = ()  # asked for with it, and allowed from its approval on
+    flag: str = ""  # with which a run that cannot ask would be allowed it
 
     @property
     def offer_text(self) -> str:
@@ -62,23 +68,38 @@ def judge_call(rules: Rules, tool: Tool, arguments: Json, workspace: Workspace) 
     return Verdict(offer=(Rule("allow", "tool", (names[0],)),))
 
 
-def judge_command(rules: Rules, command: str, workspace: Workspace, cancelled: Event, *, asks: bool) -> Verdict:
-    """Judge a command line. With `asks` false, allow rules are skipped: only denials and warnings are looked for."""
-    has_denials = bool(rules.of("deny", "command", "path"))
-    if not (asks or has_denials or mentions_git(command)):
-        return Verdict()
+class Examined(NamedTuple):
+    """A command line that no rule denies."""
+
+    script: Script
+    reached: PathsReached
+    git_commands: Sequence[GitCommand]
+    warning: str
+
+
+def examine(rules: Rules, command: str, workspace: Workspace, cancelled: Event) -> Examined:
     script = read_script(command)
     reached = PathsReached(script, workspace, cancelled)
     git_commands = find_git_commands(reached.placed, workspace.project.git, cancelled)
-    is_unsure = has_denials and _check_script(rules, script, git_commands, reached)
+    is_unsure = bool(rules.of("deny", "command", "path")) and _check_script(rules, script, git_commands, reached)
     warning = loss_warning(command, script, git_commands, workspace, cancelled) or (_UNSURE if is_unsure else "")
-    if warning or not asks or not script.is_plain or not script.written:
-        return Verdict(warning=warning)
-    return _allowance(rules.of("allow", "command", "exactly"), script, reached)
+    return Examined(script, reached, git_commands, warning)
 
 
-def _allowance(allowed: Sequence[Rule], script: Script, reached: PathsReached) -> Verdict:
-    """Whether the rules cover the script, or else the narrowest ones that would."""
+def judge_command(rules: Rules, command: str, workspace: Workspace, cancelled: Event, *, asks: bool) -> Verdict:
+    """Judge a command line that no sandbox confines. With `asks` false, only denials and warnings are looked for."""
+    if not (asks or rules.of("deny", "command", "path") or mentions_git(command)):
+        return Verdict()
+    found = examine(rules, command, workspace, cancelled)
+    return Verdict(warning=found.warning) if found.warning or not asks else allowance(rules, found, "command")
+
+
+def allowance(rules: Rules, found: Examined, kind: Literal["command", "outside"]) -> Verdict:
+    """Whether the rules cover the script, or else the narrowest ones that would. One for outside holds inside too."""
+    script, reached, exactly = found.script, found.reached, "exactly" if kind == "command" else "outside exactly"
+    if not (script.is_plain and script.written):
+        return Verdict()
+    allowed = rules.of("allow", kind, exactly, "outside", "outside exactly")
     holding = [rule for rule in allowed if any(map(rule.covers_command, script.written))]
     missing = [words for words in script.written if not any(rule.covers_command(words) for rule in holding)]
     if not missing:
@@ -90,7 +111,7 @@ def _allowance(allowed: Sequence[Rule], script: Script, reached: PathsReached) -
             and all(any(rule.covers_command(words) for rule in offer) for words in missing)
             and reached.stays_within([rule.words for rule in (*holding, *offer)], may_name_secrets=False)
         ):
-            return Verdict(offer=offer)
+            return Verdict(offer=tuple(replace(it, kind=kind if it.kind == "command" else exactly) for it in offer))
     return Verdict()
 
 

@@ -29,12 +29,12 @@ def git_diff(context: ToolContext, staged: bool = False, path: str = ".") -> str
     )
 
 
-@tool(Risk.CONFIRM, Effect.GIT, paths="paths")
+@tool(Risk.CONFIRM, Effect.GIT, paths="paths", confined=True)
 def git_add(context: ToolContext, paths: Sequence[str] = (), all: bool = False) -> str:
     """Stage the given paths (literal, no globs), or all changes."""
     if not (all or paths):
         raise ToolError("Give paths, or set all to true.")
-    return _describe(context.workspace.stage_in_git(["."] if all else paths, context.cancelled))
+    return _describe(context.workspace.stage_in_git(["."] if all else paths, context.cancelled, context.access))
 
 
 def _files_to_commit(context: ToolContext, arguments: Json) -> Json:
@@ -42,30 +42,38 @@ def _files_to_commit(context: ToolContext, arguments: Json) -> Json:
     return {"files": encodable("\n".join(paths)) or "(none)"}
 
 
-@tool(Risk.CONFIRM, Effect.GIT, preview=_files_to_commit)
+@tool(Risk.CONFIRM, Effect.GIT, preview=_files_to_commit, confined=True)
 def git_commit(context: ToolContext, message: str, add_all: bool = False) -> str:
     """Commit what is staged; add_all stages all changes first. Hooks run."""
-    return _describe(context.workspace.commit(message, context.cancelled, context.show_output, add_all=add_all))
+    return _describe(
+        context.workspace.commit(message, context.cancelled, context.show_output, context.access, add_all=add_all)
+    )
 
 
-@tool(Risk.DANGEROUS, Effect.SHELL, command="command", does_work_of="run_command", preview=beyond_undo)
-def run_command(context: ToolContext, command: str, timeout: int = 120, background: bool = False) -> str:
+@tool(Risk.DANGEROUS, Effect.SHELL, command="command", does_work_of="run_command", preview=beyond_undo, confined=True)
+def run_command(
+    context: ToolContext, command: str, timeout: int = 120, background: bool = False, needs: str = "", reason: str = ""
+) -> str:
     """Run a command in a fresh shell at the project root, with no stdin or terminal. Its children end with it.
     timeout is in seconds, at most 600. Long output keeps its head and tail. For a server or watcher, set background
-    (no &): it runs on as a job, with no timeout."""
+    (no &): it runs on as a job, with no timeout. A sandbox lets it write the project and /tmp, and asks the user about
+    each host. Only if that is not enough, set needs (read PATH, write PATH, port N of a local service, or outside) and
+    a reason for the user."""
     if background:
-        started = context.workspace.start_job(command, context.cancelled, context.show_output)
+        started = context.workspace.start_job(command, context.cancelled, context.show_output, context.access)
         started.wait(FIRST_MOMENT_SECONDS, context.cancelled, for_output=False)
         if context.cancelled.is_set():
             started.stop()
         return _news_of(context, started)
-    result = context.workspace.run_command(command, timeout, context.cancelled, context.show_output)
+    result = context.workspace.run_command(
+        command, timeout, context.cancelled, context.show_output, access=context.access
+    )
     ending = {
         "exited": _exit(result.exit_code),
         "timeout": f"Timed out after {timeout} s and was stopped.",
         "cancelled": "Cancelled by the user before it finished.",
     }[result.ending]
-    return f"{output_of(result, _REDIRECT_ADVICE)}\n{ending}".lstrip("\n")
+    return f"{output_of(result, _REDIRECT_ADVICE)}\n{ending}{result.note}".lstrip("\n")
 
 
 @tool(Risk.SAFE, Effect.READ, shows_command_output=True)
@@ -81,9 +89,10 @@ def job(context: ToolContext, id: int, wait: int = 0, stop: bool = False) -> str
 def _news_of(context: ToolContext, job: Job) -> str:
     code = job.exit_code  # read before the output, so that a job reported as ended has none left
     state = "is running." if code is None else "was stopped." if job.was_stopped else f"ended. {_exit(code)}"
-    output = job.take_output().text(BODY_BYTES, _REDIRECT_ADVICE).rstrip() or "(no new output)"
+    unread = job.take_output()
+    output = unread.text(BODY_BYTES, _REDIRECT_ADVICE).rstrip() or "(no new output)"
     context.workspace.project.credentials.look_on_disk(job.command)  # it may have written a secret file
-    return f"{output}\nJob {job.number} {state}"
+    return f"{output}\nJob {job.number} {state}{job.note(unread)}"
 
 
 def _exit(code: int) -> str:
@@ -92,4 +101,4 @@ def _exit(code: int) -> str:
 
 def _describe(result: GitResult, advice: str = _REDIRECT_ADVICE) -> str:
     output = output_of(result.command, advice) or "(no output)"
-    return output + withheld_note(result.withheld) + unjudged_notes(result.unjudged)
+    return output + result.command.note + withheld_note(result.withheld) + unjudged_notes(result.unjudged)

@@ -18,19 +18,25 @@ class Ran(TypedDict):
 
 def beyond_undo(context: ToolContext, arguments: Json) -> Json:
     """What a command's approval also shows: the files that undo could not bring back."""
+    if not context.access.is_outside:
+        return {}  # the sandbox locks them
     unsaved = context.workspace.project.recorder.unsaved(context.cancelled, context.show_output)
     return {"undo cannot bring back": unsaved} if unsaved else {}
 
 
-@workspace_tool(Risk.DANGEROUS, Effect.SHELL, command="command", tags="execute bash test build", preview=beyond_undo)
+@workspace_tool(
+    Risk.DANGEROUS, Effect.SHELL, command="command", tags="execute bash test build", preview=beyond_undo, confined=True
+)
 def run_command(context: ToolContext, command: str, timeout: int = 60) -> Ran:
     """Shell at the root, no stdin; timeout up to 600 s; 32 KiB of merged output."""
-    result = context.workspace.run_command(command, timeout, context.cancelled, context.show_output, merged=True)
+    result = context.workspace.run_command(
+        command, timeout, context.cancelled, context.show_output, True, context.access
+    )
     code, output = result.exit_code, result.stdout
     return Ran(
         exit_code=code if code >= 0 else None,
         signal=-code if code < 0 else None,
         timed_out=result.ending == "timeout",
         truncated=max(output.total_bytes, len(decode(bytes(output.head)).encode())) > BODY_BYTES,
-        output=output.text(BODY_BYTES, "To see it, send the output to a file, then grep or read that."),
+        output=output.text(BODY_BYTES, "To see it, send the output to a file, then grep or read that.") + result.note,
     )

@@ -1,6 +1,5 @@
 """Git, confined to the root. Looking runs no program that the repository names; committing runs its hooks."""
 
-import operator
 import os
 import subprocess
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
@@ -41,7 +40,9 @@ _EXPLANATIONS = {
         "Nothing to commit: no changes are staged.",
     ),
 }
-Track = Callable[[Callable[[], CommandResult]], CommandResult]
+Run = Callable[..., CommandResult]  # as Shell.run
+Work = Callable[[Run], CommandResult]
+Track = Callable[[Work], CommandResult]  # does work that may start the project's programs, confined and recorded
 _MAY_BE_LINKS = ("hooks", "config", "description", "info", "lfs")  # they name no commit or blob
 
 
@@ -88,7 +89,7 @@ class Git:
                 unjudged[prefix] = _CLOSED
         return GitResult(result, secret, unjudged)
 
-    def add(self, paths: Sequence[str], cancelled: Event, approved: Container[str] = ()) -> GitResult:
+    def add(self, paths: Sequence[str], cancelled: Event, approved: Container[str], track: Track) -> GitResult:
         """Stage changes at or below `paths`. An untracked secret file is staged only if named and approved."""
         scope = [_literal(path) for path in paths]
         listing = [*_UNTRACKED, "--", *scope]
@@ -98,16 +99,18 @@ class Git:
                 raise SecretFileError(path)
         secret = [path for path in untracked if path not in paths]
         arguments = ["add", "--all", "--verbose", "--", *scope, *map(_excluded, secret)]
-        return GitResult(self._run(arguments, self._env({}), cancelled, MAX_TIMEOUT_SECONDS), secret)
+        return GitResult(
+            track(partial(self._run, arguments, self._env({}), cancelled, MAX_TIMEOUT_SECONDS, None)), secret
+        )
 
     def commit(
-        self, message: str, cancelled: Event, show: Show, *, add_all: bool, track: Track = operator.call
+        self, message: str, cancelled: Event, show: Show, stage: Callable[[], GitResult] | None, track: Track
     ) -> GitResult:
-        """The commit itself is run through `track`, which can record the files that hooks change."""
+        """`stage` is called first, once it is clear that a commit can be tried."""
         if not message.strip():
             raise ToolError("The commit message is blank.")
         self._checked_settings(cancelled)
-        withheld = self.add([""], cancelled).withheld if add_all else ()
+        withheld = stage().withheld if stage else ()
         arguments = ["commit", f"--message={message}"]
         env = self._env({}) | {"PATH": self._shell.env.get("PATH", os.defpath)}  # hooks use the project's own tools
         commit = partial(self._run, arguments, env, cancelled, MAX_TIMEOUT_SECONDS, show)
@@ -158,10 +161,10 @@ class Git:
         env = self._looking_env(cancelled)
         return lambda *arguments: self._text(arguments, env, cancelled)
 
-    def setting(self, key: str, cancelled: Event) -> str:
+    def setting(self, key: str, cancelled: Event, *options: str) -> str:
         """Empty if it is not set."""
         with suppress(ToolError):
-            return self._text(["config", "--get", key], {}, cancelled).removesuffix("\n")
+            return self._text(["config", *options, "--get", key], {}, cancelled).removesuffix("\n")
         return ""
 
     def submodules(self, cancelled: Event) -> list[str]:
@@ -302,8 +305,9 @@ class Git:
         cancelled: Event,
         timeout: float = LOOK_TIMEOUT_SECONDS,
         show: Show | None = None,
+        run: Run | None = None,
     ) -> CommandResult:
-        result = self._shell.run([self._program, "--no-pager", *arguments], timeout, cancelled, show, env=env)
+        result = (run or self._shell.run)([self._program, "--no-pager", *arguments], timeout, cancelled, show, env=env)
         _check(arguments[0], result, cancelled)
         return result
 
@@ -316,7 +320,7 @@ def _check(action: str, result: CommandResult, cancelled: Event) -> None:
     output = "".join(stream.text(MAX_ERROR_BYTES, "Run it as a command for the rest.") for stream in streams).strip()
     outcome = f"git {action} {'timed out' if result.ending == 'timeout' else 'failed'}."
     explanation = next((plain for sign, plain in _EXPLANATIONS.items() if sign in output), outcome)
-    raise ToolError(f"{explanation}\n{output}".strip())
+    raise ToolError(f"{explanation}\n{output}".strip() + result.note)
 
 
 def _literal(path: str) -> str:

@@ -6,12 +6,15 @@ import os
 import time
 from collections.abc import Callable
 from threading import Event, Lock, Thread
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from pycoded.errors import ToolError
 from pycoded.workspace.cancellation import TICK_SECONDS
 from pycoded.workspace.process.reaper import GRACE_SECONDS
-from pycoded.workspace.process.shell import MAX_TIMEOUT_SECONDS, PIPE_BYTES, BoundedOutput, Launch, Process, Shell
+from pycoded.workspace.process.shell import MAX_TIMEOUT_SECONDS, PIPE_BYTES, BoundedOutput, Shell
+
+if TYPE_CHECKING:
+    from pycoded.workspace.sandbox.confinement import Confinement
 
 MAX_RUNNING = 8
 MAX_ENDED = 16  # kept, so that their last output can be read
@@ -20,7 +23,9 @@ QUIET_SECONDS = 0.2  # a pause this long ends a burst of output
 
 
 class Job:
-    def __init__(self, number: int, command: str, process: Process, shell: Shell, on_end: Callable[[], None]) -> None:
+    def __init__(
+        self, number: int, command: str, confinement: "Confinement | None", shell: Shell, on_end: Callable[[], None]
+    ) -> None:
         self.number = number
         self.command = command
         self.exit_code: int | None = None
@@ -28,7 +33,9 @@ class Job:
         self._lock = Lock()
         self._unread = BoundedOutput()
         self._heard_at = 0.0
-        self._process = process
+        self._confinement = confinement
+        arguments = shell.arguments_for(command, MAX_TIMEOUT_SECONDS)
+        self._process = shell.start(arguments, merged=True, launch=confinement.launch if confinement else None)
         self._supervisor = Thread(target=self._supervise, args=(shell, on_end), name="job", daemon=True)
         self._supervisor.start()
 
@@ -48,6 +55,10 @@ class Job:
             output, self._unread = self._unread, BoundedOutput()
         return output
 
+    def note(self, output: BoundedOutput) -> str:
+        """What the sandbox has kept from it since this was last asked. A server reports a failure and runs on."""
+        return self._confinement.note([output], has_failed=self.exit_code != 0) if self._confinement else ""
+
     def stop(self) -> None:
         if self.is_running:
             self.was_stopped = True
@@ -59,6 +70,8 @@ class Job:
         reader.start()
         exit_code = self._process.wait()
         shell.end(self._process)
+        if self._confinement:
+            self._confinement.close()
         reader.join(GRACE_SECONDS)  # a daemon that left the session could hold the pipe for ever
         self.exit_code = exit_code
         if not shell.is_closed:
@@ -85,7 +98,7 @@ class Jobs:
     def running(self) -> tuple[str, ...]:
         return tuple(job.command for job in self.jobs if job.is_running)
 
-    def start(self, command: str, on_end: Callable[[], None], launch: Launch | None = None) -> Job:
+    def start(self, command: str, on_end: Callable[[], None], confinement: "Confinement | None") -> Job:
         def ended() -> None:
             with self._lock:
                 self._on_change(self.running)
@@ -94,9 +107,7 @@ class Jobs:
         with self._lock:
             if len(self.running) >= MAX_RUNNING:
                 raise ToolError(f"At most {MAX_RUNNING} jobs can run at once. Stop one first. {self._summary()}")
-            arguments = self._shell.arguments_for(command, MAX_TIMEOUT_SECONDS)
-            process = self._shell.start(arguments, merged=True, launch=launch)
-            job = Job(next(self._numbers), command, process, self._shell, ended)
+            job = Job(next(self._numbers), command, confinement, self._shell, ended)
             forgotten = [each for each in self.jobs if not each.is_running][:-MAX_ENDED]
             self.jobs = (*(each for each in self.jobs if each not in forgotten), job)
             self._on_change(self.running)

@@ -83,6 +83,7 @@ class CommandResult(Struct, frozen=True):
     stderr: BoundedOutput
     exit_code: int  # negative for a signal
     ending: Ending
+    note: str = ""  # on what the sandbox kept from it, in lines that each start with a line break
 
 
 class Process(Protocol):
@@ -168,13 +169,14 @@ class Shell:
         kept_bytes: int = KEPT_BYTES,
         merged: bool = False,
         launch: Launch | None = None,
+        clock: Callable[[], float] = time.monotonic,
     ) -> CommandResult:
         """Finish when the program exits, even if a child holds its pipes."""
         stop_if(cancelled)
         process = self.start(arguments, env, merged=merged, launch=launch)
         with contextlib.closing(_Pipes(process, kept_bytes, show)) as pipes:
             try:
-                ending = _watch(process, pipes, time.monotonic() + timeout, cancelled)
+                ending = _watch(process, pipes, clock, timeout, cancelled)
             finally:
                 self.end(process, pipes.read)
             pipes.drain()
@@ -203,15 +205,17 @@ class Shell:
         launch: Launch | None = None,
     ) -> Process:
         """With no `launch`, it runs outside the sandbox. The caller must `end` it."""
-        with self._lock:
-            if self.is_closed:
-                raise ToolError("The command was not run, because pycoded is closing.")
+        if not self.is_closed:
             try:
                 process = (launch or partial(_Session, self._root))(arguments, {**self.env, **(env or {})}, merged)
             except (OSError, ValueError) as error:
                 raise ToolError(f"Cannot start {arguments[0]}: {error}") from error
-            self._running.add(process)
-            return process
+            with self._lock:
+                if not self.is_closed:
+                    self._running.add(process)
+                    return process
+            process.end()
+        raise ToolError("The command was not run, because pycoded is closing.")
 
 
 class _Pipes:
@@ -254,11 +258,12 @@ class _Pipes:
             pass
 
 
-def _watch(process: Process, pipes: _Pipes, deadline: float, cancelled: Event) -> Ending:
+def _watch(process: Process, pipes: _Pipes, clock: Callable[[], float], timeout: float, cancelled: Event) -> Ending:
+    deadline = clock() + timeout
     while process.poll() is None:
         if cancelled.is_set():
             return "cancelled"
-        if time.monotonic() > deadline:
+        if clock() > deadline:
             return "timeout"
         if pipes.are_open:
             pipes.read(TICK_SECONDS)

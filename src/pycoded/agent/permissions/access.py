@@ -1,0 +1,163 @@
+"""Decides what a command may do in the sandbox, or that it runs outside, and what of that the user is asked."""
+
+import os
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+from threading import Event
+
+from pycoded.agent.permissions import command_kinds
+from pycoded.agent.permissions.git_rules import GitCommand
+from pycoded.agent.permissions.rules import Rule, Rules
+from pycoded.agent.permissions.verdict import Examined, Verdict, allowance, examine
+from pycoded.errors import PycodedError, ToolError
+from pycoded.tools.tool import Risk
+from pycoded.workspace.bounds import Bounds, is_own
+from pycoded.workspace.history.report import name_some
+from pycoded.workspace.sandbox.plan import Access
+from pycoded.workspace.secrets import is_project
+from pycoded.workspace.workspace import Workspace
+
+OUTSIDE = Rule("allow", "outside")
+_NEEDS = re.compile(r"\s*[,;]\s*(?=(?:read|write|port|host|outside)\b)")
+_NEED_FORMS = "needs takes outside, port N, host NAME, read PATH or write PATH, with commas between them."
+_NOT_IN_PLAN_MODE = "In plan mode a command may only read, so this did not run."
+_FLAGS = {"port": "--allow-host localhost:{}", "host": "--allow-host {}"}
+
+
+def standing_access(rules: Rules, bounds: Bounds, wanted: Sequence[Rule] = ()) -> Access:
+    """What the rules give every command, with what one command has asked for."""
+    granted = [*rules.of("allow", "read", "write", "port"), *wanted]
+    readable, writable = ({rule.location for rule in granted if rule.kind == kind} for kind in ("read", "write"))
+    of_git = {path for path in writable if os.path.basename(path) == ".git" and bounds.name_of(path) is not None}
+    return Access(
+        writes_git=bool(of_git),
+        sees_secrets=rules.shows_secrets,
+        readable=tuple(sorted(readable)),
+        writable=tuple(sorted(writable - of_git)),
+        ports=tuple({int(rule.words[0]) for rule in granted if rule.kind == "port"}),
+    )
+
+
+class CommandJudge:
+    """Judges one command that the sandbox can confine. It blocks."""
+
+    def __init__(
+        self, rules: Rules, workspace: Workspace, cancelled: Event, *, may_change: bool, unreviewed: Collection[str]
+    ) -> None:
+        self._rules = rules
+        self._workspace = workspace
+        self._project = workspace.project
+        self._cancelled = cancelled
+        self._may_change = may_change
+        self._unreviewed = unreviewed
+
+    def judge(self, command: str, needs: str, *, is_job: bool, waives_all: bool) -> Verdict:
+        wanted = [self._need(text) for text in _NEEDS.split(needs.strip()) if text]
+        found = examine(self._rules, command, self._workspace, self._cancelled)
+        script, in_git = found.script, list(filter(self._is_on_project, found.git_commands))
+        why = command_kinds.why_outside(script, found.git_commands, self._is_set_in_git)
+        writes_git = any(map(command_kinds.writes_git, in_git))
+        if not self._may_change and (why or writes_git or is_job or any(rule.kind != "read" for rule in wanted)):
+            raise ToolError(_NOT_IN_PLAN_MODE)
+        if why or OUTSIDE in wanted:
+            return self._outside(found, why)
+        missing = [rule for rule in wanted if not self._rules.holds(rule)]
+        access = standing_access(self._rules, self._project.bounds, wanted)
+        if not wanted and not is_job and command_kinds.only_reads(script, found.git_commands):
+            is_named = command_kinds.prints_only_what_it_names(script, found.git_commands)
+            named = found.reached.named() if is_named else None
+            access = access._replace(only_reads=True, named=named, is_offline=True, ports=())
+            return Verdict(is_allowed=True, warning=found.warning, access=access, is_sandboxed=True)
+        if not self._may_change:
+            access = access._replace(only_reads=True, is_offline=True, ports=())
+        access = access._replace(writes_git=access.writes_git or writes_git)
+        if missing:
+            warning = " ".join(filter(None, [*map(self._warning_on, missing), found.warning]))
+            flag = _FLAGS.get(missing[0].kind, "--add-dir, --allow-secrets or --no-sandbox").format(missing[0].text)
+            offer = () if found.warning or writes_git else tuple(missing)
+            hosts, risk = tuple(rule for rule in missing if rule.kind == "host"), self._risk_of(missing)
+            return Verdict(warning=warning, offer=offer, access=access, risk=risk, hosts=hosts, flag=flag)
+        if found.warning:
+            return Verdict(warning=found.warning, access=access, risk=Risk.DANGEROUS)
+        verdict = replace(allowance(self._rules, found, "command"), access=access, risk=Risk.CONFIRM)
+        if not writes_git:
+            return replace(verdict, is_sandboxed=True)
+        if waives_all and not verdict.is_allowed and not command_kinds.is_beside_git(script):
+            # No checkpoint holds the history, so only git itself may write it unasked.
+            warning = "This lets more than git change .git, which undo cannot bring back. Git by itself would not."
+            return replace(verdict, warning=warning, offer=(), risk=Risk.DANGEROUS)
+        return verdict
+
+    def judge_git_tool(self, verdict: Verdict, *, commits: bool) -> Verdict:
+        """Hooks and filters run inside, unless a commit needs the user's key."""
+        if commits and self._is_set_in_git("commit.gpgSign"):
+            commit = Rule("allow", "outside", ("git", "commit"))
+            held = Verdict(is_allowed=True) if self._rules.holds(commit) else Verdict(offer=(commit,))
+            return self._leaving(held, "signing a commit needs your key")
+        return replace(verdict, access=standing_access(self._rules, self._project.bounds)._replace(writes_git=True))
+
+    def _outside(self, found: Examined, why: str) -> Verdict:
+        held = Verdict() if found.warning else allowance(self._rules, found, "outside")
+        return self._leaving(held, why, found.warning)
+
+    def _leaving(self, held: Verdict, why: str, also: str = "") -> Verdict:
+        verdict = replace(held, access=Access(is_outside=True), risk=Risk.DANGEROUS, flag="--no-sandbox")
+        if held.is_allowed and not self._unreviewed:
+            return verdict
+        parts = [f"This runs outside the sandbox, with all your rights{f': {why}' if why else ''}.", also]
+        if self._unreviewed:
+            parts.append(f"It could run changes that you have not reviewed: {name_some(sorted(self._unreviewed))}.")
+        return replace(verdict, warning=" ".join(filter(None, parts)))
+
+    def _need(self, text: str) -> Rule:
+        kind, _, value = text.partition(" ")
+        kind, value = kind.lower().rstrip(":"), value.strip().strip("'\"")
+        if kind == "outside" and not value:
+            return OUTSIDE
+        if kind in ("read", "write") and value and "\0" not in value:
+            return Rule("allow", kind, (self._grantable(value),))
+        try:
+            rule = Rule.parse("allow", f"{kind} {value}") if kind in _FLAGS and "*" not in value else None
+        except PycodedError as error:
+            raise ToolError(str(error)) from None
+        if not rule:
+            raise ToolError(_NEED_FORMS)
+        return rule
+
+    def _grantable(self, given: str) -> str:
+        path = os.path.realpath(self._workspace.root / os.path.expanduser(given))
+        name = self._project.bounds.name_of(path)
+        if is_own(path) or (name and any(is_denied(name) for is_denied in self._rules.denials())):
+            raise ToolError(f"{given} is closed to commands, and cannot be asked for.")
+        if not is_project(Path(path)):
+            raise ToolError(f"{given} holds all of the user's keys. Ask for the one folder in it that is needed.")
+        if not os.path.exists(path):
+            raise ToolError(f"{given} does not exist. Ask for a folder that does, or to run outside.")
+        return path
+
+    def _warning_on(self, need: Rule) -> str:
+        match need.kind:
+            case "port":
+                return f"The command could use the service on port {need.text}, and changes there cannot be undone."
+            case "host":
+                return f"Commands could reach {need.text}, and send it anything that they can read."
+            case "read":
+                return f"The command could read {need.location}, and the model's provider would see what it prints."
+        return f"The command could change {need.location}, which undo may not bring back."
+
+    def _risk_of(self, needs: Sequence[Rule]) -> Risk:
+        is_secret = self._project.secrets.is_secret
+        is_mild = all(need.kind == "read" and not is_secret(need.location) for need in needs)
+        return Risk.CONFIRM if is_mild else Risk.DANGEROUS
+
+    def _is_on_project(self, command: GitCommand) -> bool:
+        """A repository elsewhere can only be the command's own, in its /tmp."""
+        if command.folder is None:
+            return True
+        folder = os.path.realpath(command.folder)
+        return self._project.bounds.name_of(folder) is not None or self._workspace.root.is_relative_to(folder)
+
+    def _is_set_in_git(self, key: str) -> bool:
+        return self._project.git.setting(key, self._cancelled, "--type=bool") == "true"

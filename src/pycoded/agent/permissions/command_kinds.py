@@ -1,0 +1,149 @@
+"""What a command's words tell of its needs. A wrong guess is safe, as the sandbox grants only what was guessed."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from pycoded.agent.permissions import shell_rules
+from pycoded.agent.permissions.git_rules import READING, GitCommand
+from pycoded.agent.permissions.rules import covers
+from pycoded.agent.permissions.script import Script, Words, has_option, is_option, program_of
+
+_LOGINS, _MACHINE = "needs your logins", "needs a service or rights of this machine"
+# What cannot work inside, and why. Two words name one action of a program.
+_OUTSIDE = {
+    **dict.fromkeys(("gh", "glab", "ssh", "scp", "sftp", "aws", "gcloud", "gsutil", "az", "kubectl"), _LOGINS),
+    **dict.fromkeys(("npm publish", "pnpm publish", "yarn publish", "cargo publish", "uv publish"), _LOGINS),
+    **dict.fromkeys(("poetry publish", "twine upload", "gem push"), _LOGINS),
+    **dict.fromkeys(("docker", "docker-compose", "podman", "systemctl", "launchctl", "xdg-open", "open"), _MACHINE),
+    **dict.fromkeys(("sudo", "doas", "apt-get", "apt install", "dnf install", "brew install"), _MACHINE),
+}
+_SIGNED = {"commit": "commit", "merge": "commit", "rebase": "commit", "cherry-pick": "commit", "revert": "commit"}
+# Git's forms that only list: with one of these subcommands, where "" is none.
+_LISTING = {
+    "stash": ("list", "show"),
+    "remote": ("", "get-url"),
+    "worktree": ("list",),
+    "submodule": ("", "status", "summary"),
+    "reflog": ("", "show"),
+    "notes": ("", "list", "show"),
+    "sparse-checkout": ("list",),
+    "lfs": ("ls-files", "status", "env", "version"),
+}
+_FILTERS = ("-l", "--list", "--contains", "--no-contains", "--merged", "--no-merged", "--points-at")
+_NAMING = ("-d", "-D", "-m", "-M", "-c", "-C", "-u", "--delete", "--move", "--copy", "--set-upstream-to")
+# They may write files, but need no write in the project's git directory.
+_LEAVING_GIT = {"clone", "init", "archive", "bundle", "format-patch", "clean", "merge-file", "interpret-trailers"}
+_ALSO_READERS = {"printf", "test", "[", "date", "id", "type", "printenv", "rev", "fold", "xxd", "ps", "exit"}
+_PASSING_ON = {"env", "timeout", "time", "xargs", "command", "nice", "sh", "bash"}  # what they start is a step too
+_FIND_WRITES = ("-delete", "-fprint", "-fprint0", "-fprintf", "-fls")
+_SED_PRINTS = re.compile(r"([\d$,;pq +~]|/[^/\\]*/)*")
+_AWK_WRITES = re.compile(r"printf?[^;}]*[>|]|system|getline|inplace")
+_LISTS_OF_FILES = ("--files0-from", "--check")
+
+
+def only_reads(script: Script, git_commands: Sequence[GitCommand]) -> bool:
+    return is_beside_git(script) and all(
+        _only_looks(command) and command.action != "ls-remote" for command in git_commands
+    )
+
+
+def is_beside_git(script: Script) -> bool:
+    """Whether all that it runs, apart from git, only reads."""
+    steps = [step.words for step in script.steps]
+    return bool(steps) and not script.writes_files and all(map(_reads, steps))
+
+
+def prints_only_what_it_names(script: Script, git_commands: Sequence[GitCommand]) -> bool:
+    """For a script that only reads: whether the files among its words are all whose content it can print."""
+    is_git_quiet = all(not it.prints_patches and it.action not in ("grep", "cat-file", "show") for it in git_commands)
+    return script.is_plain and is_git_quiet and not script.wrapped and all(map(_names_all, script.written))
+
+
+def writes_git(command: GitCommand) -> bool:
+    if command.action == "apply":
+        return command.has("--index", "--cached", "-3", "--3way")
+    return not (_only_looks(command) or command.action in _LEAVING_GIT)
+
+
+def why_outside(script: Script, git_commands: Sequence[GitCommand], is_set: Callable[[str], bool]) -> str:
+    """Why it cannot work in the sandbox; empty if it may. `is_set` tells whether a setting of git's is true."""
+    for words in script.commands:
+        program = program_of(words[0])
+        for name in (program, *(f"{program} {word}" for word in words[1:2])):
+            if name in _OUTSIDE and words[1:] not in (["--version"], ["--help"]):
+                return f"{name} {_OUTSIDE[name]}"
+    reasons = (_why_git_is_outside(command, is_set) for command in git_commands)
+    return next(filter(None, reasons), "")
+
+
+def _why_git_is_outside(command: GitCommand, is_set: Callable[[str], bool]) -> str:
+    action, subcommand = command.action, command.subcommand
+    is_ssh = any(re.match(r"ssh://|[\w.-]+@[\w.-]+:", word) for word in command.operands)
+    if action in ("push", "fetch", "pull") or (action in ("clone", "ls-remote") and is_ssh):
+        return f"git {action} {_LOGINS}"
+    if _only_looks(command):
+        return ""
+    if action in ("config", "remote", "submodule", "worktree", "lfs", "sparse-checkout") or (
+        (action == "branch" and command.has("-u", "--set-upstream-to", "--unset-upstream", "-t", "-m", "-M"))
+        or (action in ("switch", "checkout") and command.has("-t", "--track"))
+    ):
+        return f"git {action} changes git's own settings"
+    if action == "tag" and (command.has("-s", "-u", "--sign") or (subcommand is not None and is_set("tag.gpgSign"))):
+        return "signing a tag needs your key"
+    if action in _SIGNED and not command.has("--no-gpg-sign", "--abort"):
+        return "signing a commit needs your key" if command.has("-S", "--gpg-sign") or is_set("commit.gpgSign") else ""
+    return ""
+
+
+def _only_looks(command: GitCommand) -> bool:
+    action, operands = command.action, command.operands
+    if action in READING or command.words[1:] in (["--help"], ["-h"]):
+        return not command.has("--output")
+    if action in ("branch", "tag"):
+        is_named = bool(operands) or None in command.words
+        return not command.has(*_NAMING, "--unset-upstream") and (command.has(*_FILTERS) or not is_named)
+    if action == "config":
+        is_read = command.has("-l", "--list", "--get", "--get-all", "--get-regexp") or operands[:1] in (
+            ["get"],
+            ["list"],
+        )
+        return is_read or (len(operands) == 1 and "." in operands[0] and not command.has("--unset", "--unset-all"))
+    return command.subcommand in _LISTING.get(action or "", ())
+
+
+def _reads(words: Words) -> bool:
+    program, operands = program_of(words[0]), [word for word in words[1:] if not is_option(word)]
+    if words[0] and "/" in words[0] and not words[0].startswith(("/usr/bin/", "/bin/")):
+        return False
+    match program:
+        case "git":
+            return True  # judged as a GitCommand, with its alias spelled out
+        case "sh" | "bash":
+            return has_option(words, "-c")
+        case "find":
+            return not any(word in _FIND_WRITES for word in words)
+        case "sed":
+            return _is_printing_sed(words)
+        case "awk" | "gawk":
+            return not has_option(words, "-f", "-i") and not any(_AWK_WRITES.search(word or "") for word in operands)
+        case "uniq" | "xxd":
+            return len(operands) < 2
+    if program in shell_rules.READERS:
+        return covers(words, [words[0] or ""])
+    return program in _ALSO_READERS or program in _PASSING_ON
+
+
+def _is_printing_sed(words: Words) -> bool:
+    options, operands = [it for it in words[1:] if is_option(it)], [it for it in words[1:] if not is_option(it)]
+    is_plain = set(options) <= {"-n", "-E", "-r"}
+    return is_plain and bool(operands) and operands[0] is not None and _SED_PRINTS.fullmatch(operands[0]) is not None
+
+
+def _names_all(words: Words) -> bool:
+    program = program_of(words[0])
+    if program == "git":
+        return not any(word in ("-c", "--no-index") or (word or "").startswith("--config-env") for word in words)
+    if program in shell_rules.TREE_READERS:
+        recursive = shell_rules.TREE_READERS[program]
+        return bool(recursive) and not has_option(words, *recursive)
+    return program not in ("awk", "gawk", "jq") and not has_option(words, *_LISTS_OF_FILES)

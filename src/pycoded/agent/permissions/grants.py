@@ -1,0 +1,112 @@
+"""The questions on what commands may have: a host, and the project's secret files. Each is asked once."""
+
+import asyncio
+import shlex
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from pycoded.agent.permissions.approval import Approval, Decision
+from pycoded.agent.permissions.rules import WEB_PORTS, Rule, Rules
+from pycoded.agent.permissions.verdict import Verdict
+from pycoded.errors import PycodedError
+from pycoded.tools.tool import Risk
+from pycoded.workspace.history.report import name_some
+
+if TYPE_CHECKING:
+    from pycoded.workspace.sandbox.network.addresses import Destination
+
+SECRETS = Rule("allow", "secrets")
+Review = Callable[[Approval, Verdict], Awaitable[Decision]]
+
+
+def rules_of_flags(hosts: Sequence[str], *, allows_secrets: bool) -> list[Rule]:
+    """As in the question, one host of a package registry stands for all of them. `localhost:N` grants a port."""
+    rules = [SECRETS] if allows_secrets else []
+    for host in hosts:
+        from pycoded.workspace.sandbox.network.hosts import group_of
+
+        name, _, port = host.lower().rpartition(":")
+        _, named = group_of(host.lower()) or ("", (host,))
+        entries = [["port", port]] if name in ("localhost", "127.0.0.1") else [["host", each] for each in named]
+        try:
+            rules += [Rule.parse("allow", shlex.join(entry)) for entry in entries]
+        except PycodedError as error:
+            raise PycodedError(f"cannot use --allow-host {host!r}. {error}") from None
+    return rules
+
+
+class Grants:
+    """With no `review`, only the rules grant anything."""
+
+    def __init__(self, rules: Rules, review: Review | None) -> None:
+        self._rules = rules
+        self._review = review
+        self._refused: set[Rule] = set()
+        self._one_at_a_time = asyncio.Lock()  # an answer on one host may settle the next
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def attend(self) -> None:
+        """Call this on the agent's loop before a command starts, so that its questions can be asked there."""
+        self._loop = asyncio.get_running_loop()
+
+    @property
+    def may_ask_about_secrets(self) -> bool:
+        is_settled = SECRETS in self._refused or self._rules.of("allow", "secrets") or self._rules.of("deny", "secrets")
+        return bool(self._review) and not is_settled
+
+    async def ask_about_secrets(self, paths: Sequence[str]) -> bool:
+        question = (
+            f"May commands see {name_some(paths)}? Tests and servers often need such files. If not, commands find "
+            "them empty. Either way, the values in them are masked in what a command prints."
+        )
+        return await self._ask("secret files", question, Risk.CONFIRM, [SECRETS])
+
+    def may_reach(self, destination: "Destination") -> bool:
+        """For the proxy's threads. It blocks while the user answers."""
+        if (ruling := self._ruling_on(destination)) is not None or not (self._review and self._loop):
+            return bool(ruling)
+        with suppress(CancelledError, RuntimeError):  # pycoded is closing
+            return asyncio.run_coroutine_threadsafe(self._ask_about_host(destination), self._loop).result()
+        return False
+
+    def _ruling_on(self, destination: "Destination") -> bool | None:
+        def is_among(rules: Sequence[Rule]) -> bool:
+            return any(rule.kind == "host" and rule.covers_host(destination.host, destination.port) for rule in rules)
+
+        if is_among(self._rules.of("deny", "host")):
+            return False
+        if is_among(self._rules.of("allow", "host")):
+            return True
+        return False if is_among(list(self._refused)) else None
+
+    async def _ask_about_host(self, destination: "Destination") -> bool:
+        from pycoded.workspace.sandbox.network.hosts import group_of
+
+        async with self._one_at_a_time:
+            if (ruling := self._ruling_on(destination)) is not None:
+                return ruling
+            is_web = destination.port in WEB_PORTS
+            host = str(destination).rpartition(":")[0] if is_web else str(destination)
+            name, hosts = (is_web and group_of(host)) or (host, (host,))
+            shown = name if name == host else f"{name} ({', '.join(hosts)})"
+            if not destination.named_by:
+                question = f"A command is waiting to reach {shown}. It could send there anything that it can read."
+            else:
+                way = "A command is waiting to reach" if destination.named_by == destination.host else ""
+                question = (
+                    f"{way or f'{destination.named_by} leads to'} {host}, which is on this machine or its own network. "
+                    "Changes there cannot be undone."
+                )
+            return await self._ask(name, question, Risk.DANGEROUS, [Rule("allow", "host", (each,)) for each in hosts])
+
+    async def _ask(self, name: str, question: str, risk: Risk, rules: Sequence[Rule]) -> bool:
+        assert self._review
+        approval = Approval((), name, risk, {}, warning=question, occasion="grant")
+        decision = await self._review(approval, Verdict(warning=question, offer=tuple(rules)))
+        if not decision.approved:
+            self._refused.update(rules)
+        elif not all(map(self._rules.holds, rules)):
+            self._rules.add_for_now(rules)
+        return decision.approved

@@ -1,0 +1,99 @@
+"""`pycoded sandbox`: what the sandbox allows in this folder, and a way to try a command in it."""
+
+import argparse
+import gc
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from threading import Event
+
+from pycoded.agent import events
+from pycoded.agent.permissions.access import standing_access
+from pycoded.agent.permissions.rules import Rules
+from pycoded.app.build import SandboxFlags, build_core, project_root
+from pycoded.auth.manager import AuthManager
+from pycoded.config import UserConfig
+from pycoded.errors import PycodedError
+from pycoded.headless.command import add_sandbox_arguments
+from pycoded.terminal_text import printable, visible
+from pycoded.workspace.bounds import is_within
+from pycoded.workspace.process.shell import MAX_TIMEOUT_SECONDS
+from pycoded.workspace.sandbox.plan import Place, Plan
+
+MAX_LISTED = 40  # places of one kind
+_HEADINGS: dict[str, str] = {
+    "writable": "Writable",
+    "private": "Writable, but the sandbox's own",
+    "device": "Devices",
+    "overlaid": "Caches, whose real folders do not change",
+    "scratch": "Empty, and thrown away after each command",
+    "readable": "Read-only",
+    "hidden": "Shown empty",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("command", nargs="*", help="after --: a program and its arguments, or one line for the shell")
+    add("--add-dir", metavar="DIR", action="append", default=[], help="let the command work in this folder too")
+    add("--pass-env", metavar="NAME", action="append", default=[], help="let it see a variable that is withheld")
+    add_sandbox_arguments(parser)
+
+
+def main(options: argparse.Namespace) -> int:
+    gc.enable()
+    auth, problems = AuthManager(UserConfig(creates_file=False)), list[str]()
+
+    def listen(event: events.Event) -> None:
+        if isinstance(event, events.Notice):
+            problems.append(event.text.partition(". ")[2])
+
+    env, flags = auth.command_environment("", options.pass_env), SandboxFlags.of(options)
+    core = build_core(project_root("."), auth, env, (), added=options.add_dir, flags=flags, listener=listen)
+    with closing(core.project) as project:
+        if not project.sandbox.open():
+            raise PycodedError(f"there is no sandbox. {' '.join(problems) or 'It is turned off.'}")
+        rules = core.calls.policy.rules
+        access = standing_access(rules, project.bounds)
+        if not options.command:
+            plan = project.sandbox.plan(access)
+            assert plan
+            print(f"Sandbox: {project.sandbox.rung}", *map(visible, _described(plan, rules)), sep="\n")
+            return 0
+        workspace, command = core.calls.workspace, _as_one_line(options.command)
+        workspace.record.begin_turn(auth.gate.mask(command))
+        result = workspace.run_command(command, MAX_TIMEOUT_SECONDS, Event(), _show, True, access)
+    if result.ending == "timeout":
+        print(f"pycoded: it was stopped after {MAX_TIMEOUT_SECONDS} s, as the model's would be.", file=sys.stderr)
+    if result.note:
+        print(printable(result.note.lstrip()), file=sys.stderr)
+    return result.exit_code if result.exit_code >= 0 else 128 - result.exit_code
+
+
+def _as_one_line(words: list[str]) -> str:
+    return words[0] if len(words) == 1 else shlex.join(words)
+
+
+def _show(text: str) -> None:
+    print(text, end="", flush=True)
+
+
+def _described(plan: Plan, rules: Rules) -> Iterator[str]:
+    home = str(Path.home().resolve())
+    for kind, heading in _HEADINGS.items():
+        paths = [place.path for place in plan.places if _kind_of(place) == kind]
+        if paths:
+            yield f"{heading}:"
+        for path in paths[:MAX_LISTED]:
+            yield f"  {f'~{path[len(home) :]}' if is_within(path, home) else path}"
+        if len(paths) > MAX_LISTED:
+            yield f"  and {len(paths) - MAX_LISTED:,} more"
+    yield "Nothing else exists inside."
+    for kind, heading in (("host", "Hosts"), ("port", "Ports of this machine")):
+        yield f"{heading}: {', '.join(rule.text for rule in rules.of('allow', kind)) or 'none until you allow one'}"
+
+
+def _kind_of(place: Place) -> str:
+    return "private" if place.kind == "writable" and place.source else place.kind
