@@ -2,15 +2,18 @@
 
 import os
 import subprocess
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event
+from typing import NamedTuple
 
+from pycoded.agent.permissions.rules import Rule
 from pycoded.workspace.project import Project
 from pycoded.workspace.sandbox.layout import Layout
 from pycoded.workspace.sandbox.plan import Access
 from pycoded.workspace.sandbox.planner import Planner
+from support.rungs import open_rung
 
 KEY = "-----BEGIN PRIVATE KEY-----\n" + "bWFkZS11cA" * 7 + "\n-----END PRIVATE KEY-----\n"
 TOKEN = "q7Zk2Lm9Xw4Rt8Vb3Nc6Hy1"
@@ -32,6 +35,11 @@ def commit_all(folder, files):
     write(folder, files)
     for arguments in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Start"]):
         git(folder, *arguments)
+
+
+def denying(*globs):
+    tests = [Rule("deny", "path", (glob,)).covers_path for glob in globs]
+    return lambda: tests
 
 
 class Shown:
@@ -56,9 +64,33 @@ class Shown:
         return "" if place.kind == "hidden" else Path(self.plan.folder, place.source or path).read_text()
 
 
+class Ran(NamedTuple):
+    code: int
+    output: str
+    settled: list
+    explained: list
+
+
 class Planning:
-    def __init__(self, project, planner, folder):
-        self.project, self.planner, self.folder = project, planner, folder
+    def __init__(self, project, planner, rung):
+        self.project, self.planner, self.rung = project, planner, rung
+
+    def run(self, command, **access):
+        """Runs it in the sandbox, and settles git afterwards."""
+        plan, shell = self.show(**access).plan, self.project.shell
+
+        def launch(arguments, env, merged):
+            return self.rung.start(plan, arguments, merged=merged)
+
+        result = shell.run(shell.arguments_for(command, 600), 600, Event(), merged=True, launch=launch)
+        output = result.stdout.text(60_000, "")
+        return Ran(result.exit_code, output, self.planner.settle(plan), self.planner.explain(plan, output))
+
+    def output(self, command, **access):
+        """Of a command that must succeed, and leave nothing to settle."""
+        ran = self.run(command, **access)
+        assert (ran.code, ran.settled) == (0, []), ran.output
+        return ran.output
 
     def show(self, **access):
         """Takes a checkpoint first, unless the command only reads."""
@@ -75,10 +107,11 @@ class Planning:
 
 
 @contextmanager
-def open_planning(root, *, added=(), denials=tuple, passed=()):
-    with TemporaryDirectory() as name, closing(Project(root, os.environ, added=added, denials=denials)) as project:
-        folder = Path(name).resolve()
-        with closing(
-            Planner(project.root, project.added, project.inventory, project.secrets, folder, passed)
-        ) as planner:
-            yield Planning(project, planner, folder)
+def open_planning(root, *, added=(), denials=tuple, passed=(), rung=None):
+    """With the name of a `rung`, it can run commands too."""
+    with ExitStack() as opened:
+        folder = Path(opened.enter_context(TemporaryDirectory())).resolve()
+        project = opened.enter_context(closing(Project(root, os.environ, added=added, denials=denials)))
+        planner = Planner(project.root, project.added, project.inventory, project.secrets, folder, passed)
+        opened.callback(planner.close)
+        yield Planning(project, planner, rung and opened.enter_context(open_rung(rung, folder)))

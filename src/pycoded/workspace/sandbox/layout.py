@@ -78,7 +78,7 @@ class Layout:
     def mask(self, place: Place) -> None:
         """Put a hidden place, or a copy to stand in for a file, if a command would otherwise find the real thing."""
         if shows_the_real(self.at(place.path)):
-            (self.open if place.kind == "hidden" and os.path.isdir(place.path) else self.put)(place)
+            (self.open if os.path.isdir(place.path) else self.put)(place)
 
     def places(self) -> list[Place]:
         return [self.by_path[path] for path in sorted(self.by_path)]

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from threading import Lock
 
@@ -19,9 +20,10 @@ from pycoded.workspace.inventory import Inventory, starts_programs
 from pycoded.workspace.process.shell import can_be_confined
 from pycoded.workspace.sandbox import explanations
 from pycoded.workspace.sandbox.caches import HardLinks
+from pycoded.workspace.sandbox.git_watch import GitWatch
 from pycoded.workspace.sandbox.layout import Layout, fewer, names_in, shows_the_real, upwards
 from pycoded.workspace.sandbox.plan import Access, NoSandbox, Place, Plan
-from pycoded.workspace.sandbox.repositories import GitFolders, GitWatch, Repositories
+from pycoded.workspace.sandbox.repositories import GIT_ONLY, GitPlaces, Repositories
 from pycoded.workspace.sandbox.settings import Copies
 from pycoded.workspace.sandbox.surroundings import Around, Surroundings
 from pycoded.workspace.sandbox.survey import Finding, Survey, What
@@ -29,7 +31,7 @@ from pycoded.workspace.sandbox.system import secrets_at_top
 from pycoded.workspace.secrets import Secrets, is_project
 
 MAX_MOUNTS = 200  # of hidden files, and of locked ones, before their folders stand in for them
-MAX_UNNAMED = 32  # known secrets that are hidden from a command whose words name all that it reads
+MAX_UNNAMED = 8  # known secrets, and repositories, masked for a command whose words name all else that it reads
 
 _WHY: dict[What, str] = {
     "secret": "it is an untracked secret file, so it is shown empty",
@@ -37,15 +39,13 @@ _WHY: dict[What, str] = {
     "special": "it is a socket, pipe or device, which leads out of the sandbox",
     "powerful": "it is untracked and can start programs, so it is read-only",
     "unkept": "no checkpoint holds it, so it is read-only",
-    "git": "it is git's own, so it is read-only except for git commands that the user has allowed",
+    "git": GIT_ONLY,
     "dependencies": "it shares files with a cache outside and could not be copied, so it is read-only",
 }
 _ONLY_READS = "this command may only read"
-_OBEYED_BY_GIT = "git obeys it outside the sandbox, so it is read-only"
+_FOR_READING = "it was granted only for reading"
 _REST = "it is in the project's repository but outside the project, so it is read-only"
 _INSTALLED = "pycoded runs from it, so it is read-only"
-# A gc left running would be ended with the command, and leave its locks behind.
-_NO_BACKGROUND_GC = "'gc.autoDetach=false' 'maintenance.autoDetach=false'"
 
 
 class Planner:
@@ -90,22 +90,14 @@ class Planner:
             venvs = list(dict.fromkeys([f"{self._root}/.venv", *found["dependencies"]]))
             around = self._surroundings.around(env, venvs, is_quick=access.named is not None)
             layout = self._opened(around, access)
-            tops = [*self._rests, *self._projects, *map(os.path.dirname, found["git"])]
-            repositories = [self._git_folders(top) for top in dict.fromkeys(tops) if os.path.lexists(f"{top}/.git")]
-            # Git writes its config by renaming a new one over it.
-            writes_git = access.writes_git or any(f"{each.common}/config" in access.writable for each in repositories)
-            for each in repositories:
-                self._add_git(layout, each, access, around.hooks_path, writes_git=writes_git)
+            git = self._git_places(found["git"], layout, access)
+            git.add([*self._rests, *self._projects], around.hooks_path)
             if not access.only_reads:
                 self._add_locks(layout, found, access, tree)
-            self._add_masks(layout, found, access, repositories, writes_git=writes_git)
-            for place in self._surroundings.own:
-                if os.path.exists(place.path):
-                    layout.mask(place)
-            env = {**around.env, **_git_variables(around.env, writes_git=writes_git)}
-            plan = Plan(layout.places(), self._root, env, access.is_offline)
-            if writes_git:
-                self._watches.append((plan, self._watch(layout, repositories, access)))
+            self._add_masks(layout, found, access, git)
+            plan = Plan(layout.places(), self._root, {**around.env, **git.variables(around.env)}, access.is_offline)
+            if git.are_writable:
+                self._watches.append((plan, git.watch()))
             return plan
 
     def secret_files(self) -> Sequence[str]:
@@ -127,7 +119,6 @@ class Planner:
 
     def close(self) -> None:
         with self._lock:
-            self._survey.close()
             self._surroundings.close()
 
     def _is_rest(self, top: str) -> bool:
@@ -135,8 +126,13 @@ class Planner:
         inside = (each for each in self._projects if repository_top(Path(each)) == Path(top))
         return any(inside) and not any(is_within(top, each) for each in self._projects)
 
-    def _git_folders(self, top: str) -> GitFolders:
-        return self._repositories.folders_of(self._inventory.repository(Path(top)))
+    def _git_places(self, nested: Sequence[str], layout: Layout, access: Access) -> GitPlaces:
+        tops = dict.fromkeys([*self._rests, *self._projects, *map(os.path.dirname, nested)])
+        repositories = (self._inventory.repository(Path(top)) for top in tops if os.path.lexists(f"{top}/.git"))
+        found = (self._repositories.folders_of(each, has_modules=access.named is None) for each in repositories)
+        return GitPlaces(
+            self._repositories, [it for it in found if not self._is_own(it.common)], self._survey, layout, access
+        )
 
     def _findings(self, access: Access, tree: Tree | None) -> dict[What, list[str]]:
         """Those that are still there, nearest the top first."""
@@ -144,11 +140,12 @@ class Planner:
         # New rules call for a survey even so, as `git diff` would print a tracked file that they deny.
         if access.named is None or denials != self._survey.denials:
             self._survey.refresh(tree, denials)
-        findings = self._survey.known()
+        findings = self._survey.findings
         if access.named is not None:
-            secret = [each for each in findings if each.what == "secret"]
-            kept = (each for each in findings if each.what in ("denied", "special") or each.location in access.named)
-            findings = [*kept, *secret[:MAX_UNNAMED], *self._survey.among(access.named, denials)]
+            kept = [each for each in findings if each.what in ("denied", "special") or each.location in access.named]
+            for what in ("secret", "git"):
+                kept += islice((each for each in findings if each.what == what), MAX_UNNAMED)
+            findings = [*kept, *self._survey.among(access.named, denials)]
         found: dict[What, list[str]] = {what: [] for what in _WHY}
         for what, location in _present(dict.fromkeys(findings)):
             found[what].append(location)
@@ -177,63 +174,14 @@ class Planner:
                 _guard_top(layout, place.path, [each.path for each in granted])
         return layout
 
-    def _add_git(self, layout: Layout, git: GitFolders, access: Access, hooks_path: str, *, writes_git: bool) -> None:
-        def lock(path: str, why: str) -> None:
-            if os.path.exists(real := os.path.realpath(path)) and real not in access.writable:
-                layout.lock(real, why)
-
-        is_ours = git.top in self._rests or any(is_within(git.top, each) for each in self._projects)
-        for directory in filter(os.path.isdir, dict.fromkeys((git.common, git.own))):
-            if git.is_tied and not self._is_own(directory) and not shows_the_real(layout.at(directory)):
-                layout.put(Place("readable", directory, why=_WHY["git"]))
-            if not (writes_git and is_ours and git.is_tied):
-                if directory not in self._projects:
-                    lock(directory, _WHY["git"])
-            elif directory == git.common and shows_the_real(layout.at(directory)):
-                layout.put(Place("writable", directory))  # as a mount, it cannot be renamed
-        if not os.path.isdir(f"{git.top}/.git"):
-            lock(f"{git.top}/.git", _WHY["git"])
-        if not git.is_tied:
-            return
-        if git.top in self._projects or git.top in self._rests:
-            self._add_named_by_git(layout, git)
-        if access.only_reads:
-            return
-        for name in (f"{git.common}/hooks", f"{git.common}/config", f"{git.own}/config.worktree") if writes_git else ():
-            lock(name, _OBEYED_BY_GIT)
-        for directory, pointer in git.other_worktrees() if writes_git else ():
-            if not shows_the_real(layout.at(pointer)):  # git would take it for deleted, and prune it
-                lock(directory, "it belongs to another worktree, so it is read-only")
-        hooks = [os.path.join(git.top, path) for path in git.values("core.hookspath")[-1:] or [hooks_path] if path]
-        includes = (os.path.join(git.common, it) for it in (*git.values("include.path"), *git.values("includeif.path")))
-        linked = (f"{git.common}/hooks/{name}" for name in names_in(f"{git.common}/hooks"))
-        for path in (*hooks, *includes, f"{git.common}/hooks", *filter(os.path.islink, linked)):
-            for untracked in self._untracked_in(os.path.realpath(path)):
-                lock(untracked, _OBEYED_BY_GIT)
-
-    def _add_named_by_git(self, layout: Layout, git: GitFolders) -> None:
-        """What the project's repository needs from outside: objects that it borrows, and a folder of hooks."""
-        hooks = (os.path.realpath(os.path.join(git.top, path)) for path in git.values("core.hookspath")[-1:])
-        for path in (*git.borrowed_objects(), *filter(_holds_hooks, hooks)):
-            if not (shows_the_real(layout.at(path)) or self._is_own(path)):
-                layout.put(Place("readable", path, why=_WHY["git"]))
-
-    def _untracked_in(self, path: str) -> list[str]:
-        if path in self._projects or not any(is_within(path, each) for each in self._projects):
-            return []
-        if "/.git/" in path or not self._survey.is_tracked(path):
-            return [path]
-        inside = (f"{path}/{name}" for name in names_in(path))
-        return [each for each in inside if not self._survey.is_tracked(each)]
-
     def _add_locks(self, layout: Layout, found: Mapping[What, list[str]], access: Access, tree: Tree | None) -> None:
         granted = {*access.writable, *(path + suffix for path in access.writable for suffix in SIDE_FILES)}
         unkept = [*found["unkept"], *(self._unlisted(tree) if tree is not None else ())]
         unkept = [path for path in unkept if granted.isdisjoint(upwards(path))]
         locks = dict.fromkeys(fewer(unkept, MAX_MOUNTS, self._is_in_project), _WHY["unkept"])
         for path in found["powerful"]:
-            targets = self._untracked_in(os.path.realpath(path)) if os.path.islink(path) else [path]
-            locks |= dict.fromkeys(filter(os.path.exists, targets), _WHY["powerful"])
+            targets = self._survey.untracked_in(os.path.realpath(path)) if os.path.islink(path) else [path]
+            locks |= {target: _WHY["powerful"] for target in targets if target not in self._projects}
         locks |= dict.fromkeys(self._installation, _INSTALLED)
         for folder in found["dependencies"]:
             try:
@@ -260,63 +208,25 @@ class Planner:
                     location = os.path.normpath(f"{self._root}/{os.fsdecode(prefix + name)}")
                     yield from (each.location for each in _present([Finding("unkept", location)]))
 
-    def _add_masks(
-        self,
-        layout: Layout,
-        found: Mapping[What, list[str]],
-        access: Access,
-        repositories: Sequence[GitFolders],
-        *,
-        writes_git: bool,
-    ) -> None:
-        granted = {*access.readable, *access.writable}
-        copies = {path: copy for each in repositories for path, copy in each.copies.items()}
-        configs = {f"{each.common}/config" for each in repositories}
-        for path in copies.keys() - granted:
-            layout.mask(Place("readable", path, copies[path], "it is shown read-only, without its logins"))
+    def _add_masks(self, layout: Layout, found: Mapping[What, list[str]], access: Access, git: GitPlaces) -> None:
+        git.mask_logins()
         for path in set(found["secret"]).intersection(access.readable).difference(access.writable):
-            layout.lock(path, "it was granted only for reading")
-        secret = (
-            [] if access.sees_secrets else [it for it in found["secret"] if it not in granted and it not in configs]
-        )
-        crowded = fewer(secret, MAX_MOUNTS, lambda it: not (it in self._projects or self._survey.is_tracked(it)))
-        hidden = {**dict.fromkeys(crowded, "secret"), **{it: "special" for it in found["special"] if it not in granted}}
-        for path, what in hidden.items():
-            layout.mask(Place("hidden", path, why=_WHY["secret" if what == "secret" else "special"]))
+            layout.lock(path, _FOR_READING)
+        shown = {*access.readable, *access.writable, *git.configs}
+        secret = [path for path in found["secret"] if not (access.sees_secrets or path in shown)]
+        secret = fewer(secret, MAX_MOUNTS, lambda it: not (it in self._projects or self._survey.is_tracked(it)))
         tracked = list(filter(self._survey.is_tracked, found["denied"]))
-        for path in found["denied"]:
-            if path not in tracked:
-                layout.mask(Place("hidden", path, why=_WHY["denied"]))
-            elif shows_the_real(layout.at(path)):
-                # Were it empty, git would print all its lines as removed, and commit that.
-                closed = self._copies.unreadable(is_folder=os.path.isdir(path))
-                layout.open(Place("readable", path, closed, _WHY["denied"]))
-        for git in repositories:
-            untracked = [*crowded, *(path for path in found["denied"] if path not in tracked)]
-            self._tell_git(layout, git, untracked if writes_git else [], [] if writes_git else tracked)
-
-    def _tell_git(self, layout: Layout, git: GitFolders, untracked: Sequence[str], tracked: Sequence[str]) -> None:
-        """Have git pass over the files that are hidden from it."""
-        untracked, tracked = ([it for it in paths if is_within(it, git.top)] for paths in (untracked, tracked))
-        exclude, index = f"{git.common}/info/exclude", f"{git.own}/index"
-        if git.is_tied and untracked and os.path.realpath(exclude) == exclude:
-            copy = self._repositories.excludes_with(git, untracked)
-            if os.path.isfile(exclude):
-                layout.mask(Place("readable", exclude, copy, _WHY["git"]))
-        repository = self._inventory.repository(Path(git.top)) if git.is_tied and tracked else None
-        if repository and (copy := self._repositories.index_without(repository, tracked)):
-            layout.mask(Place("readable", index, copy, _WHY["git"]))
-
-    def _watch(self, layout: Layout, repositories: Sequence[GitFolders], access: Access) -> GitWatch:
-        """A change to what is locked is the user's own."""
-        new = (f"{each}/.git" for each in self._projects if not os.path.lexists(f"{each}/.git"))
-        directories = [*(each.common for each in repositories if each.is_tied), *new]
-
-        def is_exempt(path: str) -> bool:
-            place = layout.at(path)
-            return not place or place.kind != "writable" or any(it in access.writable for it in upwards(path))
-
-        return GitWatch(directories, is_exempt)
+        denied = sorted(set(found["denied"]).difference(tracked))
+        special = [path for path in found["special"] if path not in shown]
+        for paths, why in ((secret, _WHY["secret"]), (special, _WHY["special"]), (denied, _WHY["denied"])):
+            for path in paths:
+                layout.mask(Place("hidden", path, why=why))
+        for path in tracked:  # were it empty, git would print all its lines as removed, and commit that
+            layout.mask(Place("readable", path, self._copies.unreadable(is_folder=os.path.isdir(path)), _WHY["denied"]))
+        git.pass_over([*secret, *denied], tracked)
+        for place in self._surroundings.own:
+            if os.path.exists(place.path):
+                layout.mask(place)
 
     @cached_property
     def _installation(self) -> list[str]:
@@ -365,7 +275,7 @@ def _granted(access: Access) -> Iterator[Place]:
                 elif path in access.writable:
                     yield Place("writable", each)
                 else:
-                    yield Place("readable", each, why="it was granted only for reading")
+                    yield Place("readable", each, why=_FOR_READING)
 
 
 def _guard_top(layout: Layout, folder: str, granted: Collection[str]) -> None:
@@ -378,15 +288,3 @@ def _guard_top(layout: Layout, folder: str, granted: Collection[str]) -> None:
         path = f"{folder}/{name}"
         if (name == ".git" or starts_programs(name)) and path not in granted and not os.path.islink(path):
             layout.lock(path, _WHY["git" if name == ".git" else "powerful"])
-
-
-def _holds_hooks(folder: str) -> bool:
-    return is_project(Path(folder)) and any(
-        name.startswith(("pre-", "post-", "commit-msg")) for name in names_in(folder)
-    )
-
-
-def _git_variables(env: Mapping[str, str], *, writes_git: bool) -> dict[str, str]:
-    if not writes_git:
-        return {"GIT_OPTIONAL_LOCKS": "0"}
-    return {"GIT_CONFIG_PARAMETERS": f"{env.get('GIT_CONFIG_PARAMETERS', '')} {_NO_BACKGROUND_GC}".strip()}

@@ -3,38 +3,38 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import NamedTuple
 
 from pycoded.errors import ToolError
-from pycoded.file_io import write_atomically
 from pycoded.workspace.disk import Stamp, is_within, read_small, stamp_at
 from pycoded.workspace.git.repository import Repository
-from pycoded.workspace.sandbox.layout import names_in
-from pycoded.workspace.sandbox.settings import Copies, GitSetting, git_settings, git_text, git_without_logins, text_of
-
-SET_ASIDE = ".set-aside"  # added to the name of a file that git must not obey
-MAX_MODULE_DEPTH = 12
-
-_OBEYED = (
-    *("commondir", "config", "config.worktree", "info/attributes", "objects/info/alternates"),
-    *("objects/info/http-alternates", "rebase-merge/git-rebase-todo", "rebase-merge/strategy"),
+from pycoded.workspace.sandbox.git_watch import GitWatch, git_directories
+from pycoded.workspace.sandbox.layout import Layout, names_in, shows_the_real, upwards
+from pycoded.workspace.sandbox.plan import Access, Place
+from pycoded.workspace.sandbox.settings import (
+    WITHOUT_LOGINS,
+    Copies,
+    GitSetting,
+    git_settings,
+    git_text,
+    git_without_logins,
+    text_of,
 )
-_OBEYED_FOLDERS = ("hooks", "remotes", "branches")
-_BULK = ("objects", "refs", "logs", "lfs", "hooks", "info")
-_PLAIN_KEY = re.compile(
-    r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|sparse\w+)"
-    r"|extensions\.(objectformat|refstorage|worktreeconfig)|index\.sparse|user\.(name|email)|remote\.(fetch|url)"
-    r"|branch\.(remote|merge)|submodule\.(url|active)"
-)
-_EXEC_LINE = re.compile(rb"\s*(exec|x)\s")
-_STRATEGIES = (b"ort", b"recursive", b"resolve", b"octopus", b"ours", b"subtree")
+from pycoded.workspace.sandbox.survey import Survey
+from pycoded.workspace.secrets import is_project
+
+GIT_ONLY = "it is git's own, so it is read-only except for git commands that the user has allowed"
+_OBEYED = "git obeys it outside the sandbox, so it is read-only"
+# A gc left running would be ended with the command, and leave its locks behind.
+_NO_BACKGROUND_GC = "'gc.autoDetach=false' 'maintenance.autoDetach=false'"
 
 
 class GitFolders(NamedTuple):
+    repository: Repository
     top: str
     own: str
     common: str  # differs from `own` in a linked worktree
@@ -63,19 +63,20 @@ class Repositories:
     """`projects` are the folders that commands can write."""
 
     def __init__(self, projects: Sequence[str], copies: Copies) -> None:
-        self._projects = projects
+        self.projects = projects
         self._copies = copies
         self._configs: dict[str, tuple[bytes, list[GitSetting], str]] = {}
         self._indexes: dict[Path, tuple[tuple[Stamp | None, Sequence[str]], str]] = {}
 
-    def folders_of(self, repository: Repository) -> GitFolders:
+    def folders_of(self, repository: Repository, *, has_modules: bool) -> GitFolders:
         top, own, common = str(repository.top), os.path.realpath(repository.directory), str(repository.common_directory)
-        configs = {path: self._config(path) for path in (f"{common}/config", f"{own}/config.worktree")}
-        settings = [setting for each, _ in configs.values() for setting in each]
-        folders = GitFolders(
-            top, own, common, True, settings, {path: copy for path, (_, copy) in configs.items() if copy}
-        )
-        return folders._replace(is_tied=self._is_tied(folders))
+        files = [f"{common}/config", f"{own}/config.worktree"]
+        settings = [setting for path in files for setting in self._config(path)[0]]
+        folders = GitFolders(repository, top, own, common, False, settings, {})
+        if not self._is_tied(folders):
+            return folders
+        files += (f"{each}/config" for each in git_directories(common)) if has_modules else ()
+        return folders._replace(is_tied=True, copies={it: copy for it in files if (copy := self._config(it)[1])})
 
     def index_without(self, repository: Repository, paths: Sequence[str]) -> str:
         """A copy of the index with which git leaves these tracked files alone, or "" if git makes none."""
@@ -119,11 +120,11 @@ class Repositories:
         return known[1:]
 
     def _is_tied(self, folders: GitFolders) -> bool:
-        top, own, common = folders[:3]
+        top, own, common = folders.top, folders.own, folders.common
         if is_within(own, top) and is_within(common, top):
             return True
         is_own_writable, is_common_writable = (
-            any(is_within(it, each) for each in self._projects) for it in (own, common)
+            any(is_within(it, each) for each in self.projects) for it in (own, common)
         )
         if is_own_writable != is_common_writable or not os.path.isfile(f"{common}/HEAD"):
             return False
@@ -132,116 +133,116 @@ class Repositories:
         return any(os.path.realpath(os.path.join(own, path)) == top for path in folders.values("core.worktree"))
 
 
+class GitPlaces:
+    """The repositories' part in one plan."""
+
+    def __init__(
+        self, repositories: Repositories, found: Sequence[GitFolders], survey: Survey, layout: Layout, access: Access
+    ) -> None:
+        self._repositories = repositories
+        self._found = found
+        self._survey = survey
+        self._layout = layout
+        self._access = access
+        # A grant for a git directory is one for git's usual work. So is one for its config, which is saved by rename.
+        wanted = (path for each in found for path in (each.common, each.own, f"{each.common}/config"))
+        self.are_writable = access.writes_git or any(path in access.writable for path in wanted)
+        self.configs = {f"{each.common}/config" for each in found}
+
+    def add(self, ours: Container[str], hooks_path: str) -> None:
+        """`ours` are the tops of the projects' own repositories, and `hooks_path` is the user's core.hooksPath."""
+        for git in self._found:
+            if git.is_tied:
+                self._show(git, git.top in ours)
+            is_writable = self.are_writable and git.is_tied and (git.top in ours or self._is_in_project(git.top))
+            if is_writable and shows_the_real(self._layout.at(git.common)):
+                self._layout.put(Place("writable", git.common))  # as a mount, it cannot be renamed
+                self._lock_within(git)
+            else:
+                for directory in {git.common, git.own}.difference(self._repositories.projects):
+                    if os.path.isdir(directory):
+                        self._layout.lock(directory, GIT_ONLY)
+            if not os.path.isdir(f"{git.top}/.git"):
+                self._lock(f"{git.top}/.git", GIT_ONLY)
+            if git.is_tied and not self._access.only_reads:
+                self._lock_named(git, hooks_path)
+
+    def mask_logins(self) -> None:
+        granted = {*self._access.readable, *self._access.writable}
+        for git in self._found:
+            for path in git.copies.keys() - granted:
+                self._layout.mask(Place("readable", path, git.copies[path], WITHOUT_LOGINS))
+
+    def pass_over(self, untracked: Sequence[str], tracked: Sequence[str]) -> None:
+        """Have git leave alone the files that are hidden from it."""
+        for git in (each for each in self._found if each.is_tied):
+            hidden = [path for path in (untracked if self.are_writable else tracked) if is_within(path, git.top)]
+            path = f"{git.common}/info/exclude" if self.are_writable else f"{git.own}/index"
+            if not hidden or os.path.realpath(path) != path:
+                continue
+            if self.are_writable:
+                copy = self._repositories.excludes_with(git, hidden)
+            else:
+                copy = self._repositories.index_without(git.repository, hidden)
+            if copy and os.path.isfile(path):
+                self._layout.mask(Place("readable", path, copy, GIT_ONLY))
+
+    def variables(self, env: Mapping[str, str]) -> dict[str, str]:
+        if not self.are_writable:
+            return {"GIT_OPTIONAL_LOCKS": "0"}
+        return {"GIT_CONFIG_PARAMETERS": f"{env.get('GIT_CONFIG_PARAMETERS', '')} {_NO_BACKGROUND_GC}".strip()}
+
+    def watch(self) -> GitWatch:
+        new = (f"{each}/.git" for each in self._repositories.projects if not os.path.lexists(f"{each}/.git"))
+        directories = [*(each.common for each in self._found if each.is_tied), *new]
+        granted = {path for path in self._access.writable if not any(is_within(each, path) for each in directories)}
+
+        def is_exempt(path: str) -> bool:
+            """A change to what is locked is the user's own."""
+            place = self._layout.at(path)
+            return not place or place.kind != "writable" or not granted.isdisjoint(upwards(path))
+
+        return GitWatch(directories, is_exempt)
+
+    def _show(self, git: GitFolders, is_ours: bool) -> None:
+        """Its directory may be outside. So may the objects that the project's own borrows, and its hooks."""
+        hooks = (os.path.realpath(os.path.join(git.top, path)) for path in git.values("core.hookspath")[-1:])
+        named = [*git.borrowed_objects(), *filter(_holds_hooks, hooks)] if is_ours else []
+        for path in filter(os.path.isdir, (git.common, *named)):
+            around = self._layout.at(path)
+            is_in_rest = around is not None and around.path == git.top and not self._is_in_project(git.top)
+            if is_in_rest or not shows_the_real(around):
+                self._layout.put(Place("readable", path, why=GIT_ONLY))
+
+    def _lock_within(self, git: GitFolders) -> None:
+        for path in (f"{git.common}/hooks", f"{git.common}/config", f"{git.own}/config.worktree"):
+            self._lock(path, _OBEYED)
+        for directory, pointer in git.other_worktrees():
+            if not shows_the_real(self._layout.at(pointer)):  # git would take it for deleted, and prune it
+                self._lock(directory, "it belongs to another worktree, so it is read-only")
+
+    def _lock_named(self, git: GitFolders, hooks_path: str) -> None:
+        """The project's untracked files that git takes as hooks or settings."""
+        hooks = [os.path.join(git.top, path) for path in git.values("core.hookspath")[-1:] or [hooks_path] if path]
+        includes = (os.path.join(git.common, it) for it in (*git.values("include.path"), *git.values("includeif.path")))
+        usual = [f"{git.common}/hooks", *(f"{git.common}/hooks/{name}" for name in names_in(f"{git.common}/hooks"))]
+        for path in map(os.path.realpath, (*hooks, *includes, *filter(os.path.islink, usual))):
+            if self._is_in_project(path) and path not in self._repositories.projects:
+                for untracked in self._survey.untracked_in(path):
+                    self._lock(untracked, _OBEYED)
+
+    def _lock(self, path: str, why: str) -> None:
+        if os.path.exists(real := os.path.realpath(path)) and real not in self._access.writable:
+            self._layout.lock(real, why)
+
+    def _is_in_project(self, path: str) -> bool:
+        return any(is_within(path, each) for each in self._repositories.projects)
+
+
+def _holds_hooks(folder: str) -> bool:
+    names = names_in(folder) if is_project(Path(folder)) else []
+    return any(name.startswith(("pre-", "post-", "commit-msg")) for name in names)
+
+
 def _named_in(directory: str, file: str) -> str:
     return os.path.realpath(os.path.join(directory, text_of(f"{directory}/{file}").partition("\0")[0].rstrip("\r\n")))
-
-
-class GitWatch:
-    """What git obeys in some git directories, before a command that may write them.
-
-    Mounts cannot guard a name that is not there yet, and git outside would obey a new `commondir` or hook.
-    """
-
-    def __init__(self, directories: Sequence[str], is_exempt: Callable[[str], bool]) -> None:
-        self._directories = list(dict.fromkeys(each for top in directories for each in _git_directories(top)))
-        self._is_exempt = is_exempt
-        self._before = self._look()
-
-    def settle(self) -> Iterator[tuple[str, str]]:
-        """Undo what is new. Gives each path, and what was done."""
-        self._directories = list(dict.fromkeys(each for top in self._directories for each in _git_directories(top)))
-        # Links first, so that nothing is put back through one.
-        for are_links in (True, False):
-            now = self._look()
-            for path in sorted(now.keys() | self._before.keys()):
-                old, new = self._before.get(path), now.get(path)
-                if old != new and not self._is_exempt(path) and isinstance(new, str) == are_links:
-                    try:
-                        if done := _undo(path, old, new):
-                            yield path, done
-                    except OSError as error:
-                        yield (
-                            path,
-                            f"was changed, and could not be put back ({error.strerror}): check it before using git",
-                        )
-
-    def _look(self) -> dict[str, bytes | str]:
-        """Each file's content, and each link's target."""
-        found: dict[str, bytes | str] = {}
-        for directory in self._directories:
-            inner = (f"{folder}/{name}" for folder in _OBEYED_FOLDERS for name in names_in(f"{directory}/{folder}"))
-            obeyed = {"HEAD", *_OBEYED, *(name for name in inner if not name.endswith(".sample"))}
-            for name in ("", "objects/info", *obeyed, *names_in(directory)):
-                path = f"{directory}/{name}".rstrip("/")
-                if os.path.realpath(parent := os.path.dirname(path)) != parent:
-                    continue
-                if os.path.islink(path):
-                    found[path] = os.readlink(path)
-                elif name in obeyed and os.path.isfile(path):
-                    found[path] = read_small(Path(path))
-        return found
-
-
-def _git_directories(directory: str, depth: int = 0) -> Iterator[str]:
-    """It and those of its worktrees and submodules, with the folders between them."""
-    yield directory
-    if depth < MAX_MODULE_DEPTH and not os.path.islink(directory):
-        is_one = os.path.exists(f"{directory}/HEAD") or os.path.basename(directory) == ".git"
-        for name in ("modules", "worktrees") if is_one and not depth else names_in(directory):
-            if not (is_one and name in _BULK) and os.path.isdir(inner := f"{directory}/{name}"):
-                yield from _git_directories(inner, depth + 1)
-
-
-def _undo(path: str, old: bytes | str | None, new: bytes | str | None) -> str:
-    name = os.path.basename(path)
-    if new is None:
-        # Without a HEAD, git would look for its directory elsewhere, as in the project itself.
-        is_needed = name == "HEAD" and os.path.basename(os.path.dirname(path)) == ".git"
-        if not (is_needed and isinstance(old, bytes)):
-            return ""
-        write_atomically(Path(path), old)
-        return "was deleted, and has been put back"
-    kept = _acceptable(path, old if isinstance(old, bytes) else b"", new) if isinstance(new, bytes) else None
-    if kept == new:
-        return ""
-    os.replace(path, aside := next(each for each in _aside_names(path) if not os.path.lexists(each)))
-    if isinstance(restored := old if kept is None else kept, bytes):
-        write_atomically(Path(path), restored, 0o755 if "/hooks/" in path else None)
-    elif restored is not None:
-        os.symlink(restored, path)
-    return (
-        f"could make git start a program, so the change was undone; the command's version is {os.path.basename(aside)}"
-    )
-
-
-def _aside_names(path: str) -> Iterator[str]:
-    yield path + SET_ASIDE
-    while True:
-        yield f"{path}{SET_ASIDE}-{os.urandom(3).hex()}"
-
-
-def _acceptable(path: str, old: bytes, new: bytes) -> bytes | None:
-    """As much of a file's new content as may stay. None for none of it."""
-    folder, name = os.path.split(path)
-    if name in ("config", "config.worktree"):
-        known, settings = set(git_settings(os.fsdecode(old))), list(git_settings(text_of(path)))
-        plain = [each for each in settings if each in known or _is_plain(each, folder)]
-        is_whole = plain == settings and os.path.getsize(path) == len(new) and not re.search(rb"[\0\r]", new)
-        return new if is_whole else os.fsencode(git_text(plain))
-    if name == "git-rebase-todo" and os.path.getsize(path) == len(new):
-        lines, known_lines = new.split(b"\n"), set(old.split(b"\n"))
-        return b"\n".join(line for line in lines if line in known_lines or not _EXEC_LINE.match(line))
-    is_usual = {
-        "HEAD": True,
-        "strategy": new.strip() in _STRATEGIES,
-        "commondir": new.strip() == b"../.." and os.path.basename(os.path.dirname(folder)) == "worktrees",
-    }
-    return new if is_usual.get(name) else None
-
-
-def _is_plain(setting: GitSetting, directory: str) -> bool:
-    value = setting.value or ""
-    if setting.key == "core.worktree":  # a submodule's names the folder whose `.git` leads back here
-        pointer = text_of(f"{(top := os.path.join(directory, value))}/.git").removeprefix("gitdir: ").strip()
-        return bool(pointer) and os.path.realpath(os.path.join(top, pointer.replace("\0", ""))) == directory
-    return _PLAIN_KEY.fullmatch(setting.key) is not None and "::" not in value and not value.startswith("-")

@@ -12,6 +12,8 @@ from pycoded.secret_shapes import mask_shapes
 from pycoded.workspace.credentials import holds_credential
 from pycoded.workspace.disk import MAX_SMALL_FILE_BYTES, digest
 
+WITHOUT_LOGINS = "it is shown read-only, without its logins"
+
 _GIT_TOKEN = re.compile(
     r"""[#;][^\n]*|\[(?P<section>[\w.-]+)(?:[ \t]+"(?P<subsection>(?:[^"\\\n]|\\.)*+)")?\]"""
     r"""|(?P<name>[A-Za-z][A-Za-z0-9-]*+)[ \t]*+(?:=(?P<value>(?:"(?:[^"\\\n]|\\.)*+"|\\.|[^"\\\n#;])*+))?""",
@@ -23,7 +25,8 @@ _GIT_LOGIN_NAMES = ("extraheader", "cookiefile", "sslkey", "smtppass", "askpass"
 # Over SSH the user's name is no secret, and is needed.
 _URL_LOGIN = re.compile(r"(?<=://)(?:(?<!ssh://)[^\s/@]*+|[^\s/@:]*+:[^\s/@]*+)(?:@[^\s/@]*+(?=@))*+@")
 _CONDA_TOKEN = re.compile(r"/t/[\w-]{20,}(?=/)")
-_SETTING = re.compile(r"""(?<![\w.-])([\w.-]++)["']?[ \t]*[:=][ \t]*["']?([^\s"']*)""")
+_SETTING = re.compile(r"""(?<![\w.-])([\w.-]++)["']?(?:[ \t]*[:=][ \t]*["']?|[ \t]+")([^\s"']*)""")
+_BUNDLER_LOGIN = re.compile(r"BUNDLE_(?!(BUILD|LOCAL|MIRROR|GEM)__)\w+__")  # named after its host
 _LOGIN_NAMES = frozenset({"key", "npmauthident", "_auth"})
 _BLOCK_OF_LOGINS = re.compile(r"<(servers|password|passphrase)>.*?</\1>|^[^\n]*?('''|\"\"\").*?\2", re.DOTALL | re.M)
 # They name a socket or a display of the user's session, which does not exist inside.
@@ -143,4 +146,5 @@ def _has_token(text: str) -> bool:
 
 def _is_login(line: str) -> bool:
     names = (name.rpartition(".")[2] for name, value in _SETTING.findall(line) if value not in ("true", "false"))
-    return any(name.lower() in _LOGIN_NAMES or names_a_credential(name) for name in names) or _has_token(line)
+    is_named = any(name.lower() in _LOGIN_NAMES or names_a_credential(name) for name in names)
+    return is_named or bool(_BUNDLER_LOGIN.match(line)) or _has_token(line)

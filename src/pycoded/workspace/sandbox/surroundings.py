@@ -15,6 +15,7 @@ from pycoded.workspace.sandbox.caches import CacheStore, cache_home, locations
 from pycoded.workspace.sandbox.layout import Layout, names_in, shows_the_real
 from pycoded.workspace.sandbox.plan import Place
 from pycoded.workspace.sandbox.settings import (
+    WITHOUT_LOGINS,
     Copies,
     command_environment,
     git_settings,
@@ -26,11 +27,11 @@ from pycoded.workspace.sandbox.settings import (
 from pycoded.workspace.sandbox.system import SYSTEM_FOLDERS, Toolchains, secrets_at_top, system_secrets
 
 FRESH_SECONDS = 5.0  # after this, a command that does more than read sees new toolchains and settings
+QUICK_FRESH_SECONDS = 60.0
 MAX_GIT_INCLUDES = 32
 
 _READ_ONLY = "it is outside the project, so it is read-only"
 _LOGIN = "it may hold a login, so it is shown empty"
-_WITHOUT_LOGINS = "it is shown read-only, without its logins"
 _OWN = "it is pycoded's own, and is never shown"
 # Absent from an empty home. They need hiding only once a folder above them is shown.
 _LOGINS_IN_HOME = (
@@ -86,9 +87,10 @@ class Surroundings:
         return [Place("hidden", path, why=_OWN) for path in real if not is_within(self._projects[0], path)]
 
     def around(self, env: Mapping[str, str], venvs: Sequence[str], *, is_quick: bool) -> Around:
-        """A quick one is for a command known only to read. It has no caches, and is looked for only once."""
+        """A quick one is for a command known only to read. It has no caches, and is looked for less often."""
         found = self._found.get(is_quick)
-        is_fresh = found and (is_quick or (found.venvs == venvs and time.monotonic() < found.at + FRESH_SECONDS))
+        seconds = QUICK_FRESH_SECONDS if is_quick else FRESH_SECONDS
+        is_fresh = found and found.venvs == venvs and time.monotonic() < found.at + seconds
         if not (found and is_fresh and found.env == env and all(map(os.path.lexists, _real_paths(found.around)))):
             around = self._look(env, venvs, has_caches=not is_quick)
             found = self._found[is_quick] = _Found(dict(env), venvs, time.monotonic(), around)
@@ -178,8 +180,8 @@ class Surroundings:
             return
         _show(layout, path)
         masks.pop(real, None)
-        if cleaned != text:
-            masks[real] = Place("readable", real, self._copies.of(cleaned), _WITHOUT_LOGINS)
+        if cleaned != text or is_within(path, self.home):  # the user may log in while a job runs
+            masks[real] = Place("readable", real, self._copies.of(cleaned), WITHOUT_LOGINS)
 
     def _is_users_file(self, path: str) -> bool:
         """Not one that a command could have turned into a link to any other."""

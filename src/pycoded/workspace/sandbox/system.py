@@ -130,16 +130,17 @@ class Toolchains:
                 yield from self._prefix_of(os.path.dirname(program))
 
     def _prefix_of(self, folder: str) -> Iterator[str]:
-        """The installation that a folder of programs belongs to."""
+        """The installation that a folder of programs belongs to, unless that is a project or holds some."""
         if "/node_modules/" in f"{folder}/":
             prefix = f"{folder}/".partition("/node_modules/")[0] + "/node_modules"
         else:
             prefix, name = os.path.split(folder)
             if name not in _PROGRAM_FOLDERS or not any(os.path.exists(f"{prefix}/{mark}") for mark in _PREFIX_MARKS):
                 return
-        if self.may_show(prefix) and not _holds_repository(
-            [prefix, *(f"{prefix}/{name}" for name in names_in(prefix))]
-        ):
+        near = [f"{prefix}/{name}" for name in names_in(prefix)[:MAX_PROGRAMS]]
+        unusual = (path for path in near if os.path.basename(path) not in (*_PROGRAM_FOLDERS, *_PREFIX_MARKS, "share"))
+        far = (f"{path}/{name}" for path in unusual for name in names_in(path)[:MAX_PROGRAMS])
+        if self.may_show(prefix) and not _holds_repository([prefix, *near, *far]):
             yield prefix
             yield from self.interpreter_of(prefix)
 

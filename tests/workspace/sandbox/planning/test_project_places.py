@@ -8,20 +8,14 @@ import time
 from contextlib import closing
 
 import pytest
-from support.plans import KEY, TOKEN, commit_all, git, write
+from support.plans import KEY, TOKEN, commit_all, denying, git, write
 
-from pycoded.agent.permissions.rules import Rule
 from pycoded.errors import ToolError
 from pycoded.workspace.history.recording import capture, walk
 from pycoded.workspace.sandbox import planner, survey
 from pycoded.workspace.sandbox.plan import NoSandbox
 
 ACCESSES = [{}, {"only_reads": True}]
-
-
-def denying(*globs):
-    tests = [Rule("deny", "path", (glob,)).covers_path for glob in globs]
-    return lambda: tests
 
 
 def test_the_project_and_added_folders_are_writable_unless_the_command_only_reads(planning, project, tmp_path):
@@ -74,24 +68,24 @@ def test_a_grant_shows_one_secret_and_consent_shows_all_but_keeps_locks(planning
 
 
 def test_denied_paths_stay_hidden_whatever_is_granted(planning, project):
-    write(project, {"private/a.txt": "a", "notes/b.md": "b"})
-    opened = planning(denials=denying("private/", "notes/*.md"))
+    write(project, {"private/a.txt": "a", "notes/b.md": "b", ".next/deep/c.map": "c"})
+    opened = planning(denials=denying("private/", "notes/*.md", "*.map"))
 
     for access in ({}, {"named": []}, {"writable": ["private/a.txt", "notes/b.md"], "sees_secrets": True}):
-        assert list(map(opened.show(**access).kind, ["private/a.txt", "notes/b.md"])) == ["hidden", "hidden"]
+        assert set(map(opened.show(**access).kind, ["private/a.txt", "notes/b.md", ".next/deep/c.map"])) == {"hidden"}
 
 
 @pytest.mark.parametrize("access", [*ACCESSES, {"named": []}])
-def test_what_is_hidden_stays_so_when_its_folder_is_moved_out_of_reach(planning, project, access):
-    write(project, {"config/prod.yml": "a", "api/.env": "A=1", "node_modules/x.js": ""})
-    opened = planning(denials=denying("config/prod.yml"))
+def test_a_secret_stays_hidden_when_its_folder_is_passed_off_as_a_cache_or_a_repository(planning, project, access):
+    write(project, {"data/.env": "A=1", "api/.env": "B=1"})
+    opened = planning()
     opened.show()
 
-    (project / "config").rename(project / "other")
-    (project / "api").rename(project / "node_modules/api")
+    write(project, {"data/CACHEDIR.TAG": ""})
+    commit_all(project / "api", {})
 
     for shown in (opened.show(**access), opened.show(**access)):
-        assert list(map(shown.kind, ["other/prod.yml", "node_modules/api/.env"])) == ["hidden", "hidden"]
+        assert list(map(shown.kind, ["data/.env", "api/.env"])) == ["hidden", "hidden"]
 
 
 def test_a_command_that_names_its_files_is_planned_with_no_walk(planning, project, monkeypatch):

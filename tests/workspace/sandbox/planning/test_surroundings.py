@@ -1,0 +1,255 @@
+"""What a plan shows around the project: the system, toolchains, settings, caches and the environment."""
+
+import os
+import subprocess
+import time
+from pathlib import Path
+from threading import Event
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.plans import KEY, TOKEN, commit_all, git, write
+
+from pycoded.workspace.process.shell import Shell
+from pycoded.workspace.project import Project
+from pycoded.workspace.sandbox import caches, settings, system
+
+
+def put_on_path(monkeypatch, *folders):
+    monkeypatch.setenv("PATH", os.pathsep.join([*map(str, folders), os.environ["PATH"]]))
+
+
+def test_the_home_is_empty_and_only_the_systems_listed_folders_exist(planning, home):
+    write(home, {".ssh/id_rsa": KEY, ".bashrc": "", "other/a.py": ""})
+
+    shown = planning().show()
+
+    assert shown.place(home).kind == "scratch"
+    assert {shown.kind(path) for path in (*home.glob("[!.]*"), home / ".ssh", home / ".bashrc", "/mnt")} == {"absent"}
+    assert shown.kind("/usr/bin") == shown.kind("/etc/passwd") == "readable"
+
+
+def test_among_the_systems_settings_what_is_private_or_a_key_is_hidden(planning, tmp_path, monkeypatch):
+    etc = tmp_path / "etc"
+    write(etc, {"shadow-": "x", "private/a": "x", "ssh/ssh_host_rsa_key": KEY, "hosts": "x"})
+    (etc / "shadow-").chmod(0o640)
+    (etc / "private").chmod(0o710)
+    monkeypatch.setattr(system, "_SETTINGS_DEPTHS", {str(etc): 8})
+    monkeypatch.setattr("pycoded.workspace.sandbox.surroundings.SYSTEM_FOLDERS", (str(etc),))
+
+    shown = planning().show(named=[])
+
+    kinds = [shown.kind(etc / name) for name in ("shadow-", "private/a", "ssh/ssh_host_rsa_key", "hosts")]
+    assert kinds == ["hidden", "hidden", "hidden", "readable"]
+
+
+def test_toolchains_on_path_come_with_their_prefixes_but_no_projects_or_logins(planning, home, monkeypatch):
+    shown_files = ["node/bin/node", "node/lib/x.js", ".local/bin/own", "tools/t/bin/tool", "tools/t/lib/y", "code/run"]
+    shown_files += ["work/bin/w", "app/bin/a", ".pyenv/versions/3/bin/python"]
+    others = [".local/share/keyrings/k", "code/app/a.py", "work/lib/x", "work/src/app/a.py", "app/lib/a.rb", "notes"]
+    write(home, dict.fromkeys(shown_files, "#!") | dict.fromkeys([*others, "node/.npmrc", ".ssh/bin/key"], "x"))
+    for repository in ("code/app", "work/src/app", "app"):
+        (home / repository / ".git").mkdir()
+    (home / ".local/bin/tool").symlink_to("../../tools/t/bin/tool")
+    folders = ("node/bin", ".local/bin", "code", "work/bin", "app/bin", ".ssh/bin", "")
+    put_on_path(monkeypatch, *(home / name for name in folders))
+
+    shown = planning().show()
+
+    assert {shown.kind(home / name) for name in shown_files} == {"readable"}
+    assert {shown.kind(home / name) for name in [*others, ".ssh/bin/key"]} == {"absent"}
+    assert shown.kind(home / "node/.npmrc") == "hidden"
+
+
+def test_a_venv_brings_its_interpreter_and_nothing_else_that_the_project_names(planning, project, home, monkeypatch):
+    write(home, {"py/3.13.1/bin/python": "#!", "py/3.13.1/lib/python3.13/os.py": "", "other/bin/python": "#!"})
+    (home / "py/3.13").symlink_to("3.13.1")
+    write(
+        project,
+        {"api/.venv/pyvenv.cfg": f"home = {home}/py/3.13/bin\n", ".venv/pyvenv.cfg": f"home = {home}/other/bin"},
+    )
+    (project / ".venv/bin").symlink_to(home / "other/bin")
+    put_on_path(monkeypatch, project / ".venv/bin")
+
+    shown = planning().show()
+
+    assert shown.kind(home / "py/3.13/bin/python") == "readable"
+    assert ("link", f"{home}/py/3.13", "3.13.1") in [place[:3] for place in shown.plan.places]
+    assert shown.kind(home / "other/bin/python") == "absent"
+
+
+def test_certificates_that_variables_name_are_shown_but_no_keys(planning, home, monkeypatch):
+    write(home, {"company.crt": "certificate", "client.crt": KEY, "cluster": "x"})
+    for name, file in (("SSL_CERT_FILE", "company.crt"), ("PIP_CLIENT_CERT", "client.crt"), ("KUBECONFIG", "cluster")):
+        monkeypatch.setenv(name, str(home / file))
+
+    shown = planning().show()
+
+    assert [shown.kind(home / it) for it in ("company.crt", "client.crt", "cluster")] == [
+        "readable",
+        "absent",
+        "absent",
+    ]
+
+
+def test_gits_user_config_and_its_includes_work_inside_without_credentials(inside, project, home):
+    commit_all(project, {"a.py": ""})
+    own = f"""[includeIf "gitdir:{project}/"]\npath = dotfiles/work\n[core]\nexcludesFile = ~/ignored\n# {TOKEN}
+[url "https://me:{TOKEN}@example.invalid/"]\ninsteadOf = ex:\n[github]\ntoken = {TOKEN}\n[credential]\nhelper = store"""
+    work = f"[user]\nname = At Work\n[http]\nextraHeader = Authorization: {TOKEN}"
+    write(home, {"dotfiles/gitconfig": own, "dotfiles/work": work, "ignored": "*.tmp", ".git-credentials": TOKEN})
+    (home / ".gitconfig").unlink()
+    (home / ".gitconfig").symlink_to("dotfiles/gitconfig")
+
+    output = inside().output("git config user.name; git check-ignore a.tmp; git config -l; cat ~/.git* ~/dotfiles/*")
+
+    assert output.startswith("At Work\na.tmp\n") and "https://example.invalid/" in output
+    assert TOKEN not in output
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (".npmrc", f"registry=https://example.invalid/\n//example.invalid/:_authToken={TOKEN}\n_auth={TOKEN}"),
+        (".yarnrc.yml", f'npmRegistryServer: "https://example.invalid/"\nnpmAuthIdent: me:{TOKEN}'),
+        (".yarnrc", f'registry "https://example.invalid/"\n"//example.invalid/:_authToken" "{TOKEN}"'),
+        (".config/pip/pip.conf", f"[global]\nindex-url = https://me@work:{TOKEN}@example.invalid/"),
+        (".config/uv/uv.toml", f'[[index]]\nurl = "https://{TOKEN}@example.invalid/"'),
+        (".cargo/config.toml", f'[registries.a]\nindex = "sparse+https://example.invalid/"\ntoken = """\n{TOKEN}"""'),
+        (".condarc", f"channels:\n  - https://example.invalid/t/ab-{TOKEN}/private"),
+        (
+            ".bundle/config",
+            f'BUNDLE_MIRROR__ALL: "https://example.invalid/"\nBUNDLE_GEMS__EXAMPLE__INVALID: "me:{TOKEN}"',
+        ),
+        (".m2/settings.xml", f"<url>https://example.invalid/</url><servers>\n<value>{TOKEN}</value></servers>"),
+    ],
+)
+def test_a_package_managers_settings_keep_the_registry_and_lose_the_login(planning, home, name, text):
+    write(home, {name: text})
+
+    shown = planning().show().text(home / name)
+
+    assert "https://example.invalid/" in shown and TOKEN not in shown
+    assert planning().show(readable=[home / name]).text(home / name) == text
+
+
+def test_the_environment_loses_credentials_and_outside_sockets_unless_they_were_passed(planning, monkeypatch):
+    dropped = {"OPENAI_API_KEY": TOKEN, "DB_URL": f"postgres://me:{TOKEN}@db/a", "SSH_AUTH_SOCK": "/run/agent"}
+    dropped |= {"ANYTHING": "ghp_" + TOKEN * 2, "DOCKER_HOST": "unix:///run/docker.sock"}
+    kept = {
+        "TEST_DB": "postgres://postgres:postgres@localhost/a",
+        "TOKENIZERS_PARALLELISM": "false",
+        "NPM_TOKEN": TOKEN,
+    }
+    others = {"PIP_INDEX_URL": f"https://me:{TOKEN}@example.invalid/", "GIT_CONFIG_COUNT": "1"}
+    others |= {"GIT_CONFIG_KEY_0": "http.extraHeader", "GIT_CONFIG_VALUE_0": f"Authorization: {TOKEN}"}
+    for name, value in (dropped | kept | others).items():
+        monkeypatch.setenv(name, value)
+
+    env = planning(passed=["NPM_TOKEN"]).show().plan.env
+
+    assert env.keys().isdisjoint(dropped) and kept.items() <= env.items()
+    assert (env["PIP_INDEX_URL"], env["GIT_CONFIG_VALUE_0"]) == ("https://example.invalid/", "")
+    assert (env["UV_LINK_MODE"], env["TMPDIR"], env["GIT_OPTIONAL_LOCKS"]) == ("copy", "/tmp", "0")
+
+
+def test_caches_are_overlaid_without_logins_and_programs_in_them_stay_read_only(planning, home, monkeypatch):
+    write(home, {".cargo/credentials.toml": TOKEN, ".cargo/bin/cargo": "#!", ".cargo/registry/a": ""})
+    write(home, {".cache/uv/a": "", ".cache/browser/cookies": "", ".local/share/uv/python/a": ""})
+    put_on_path(monkeypatch, home / ".cargo/bin")
+    expected = {".cargo/registry": "overlaid", ".cargo/credentials.toml": "hidden", ".cargo/bin": "readable"}
+    expected |= {".cache/uv": "overlaid", ".cache/browser": "absent", ".local/share/uv/python": "readable"}
+
+    shown = planning().show()
+
+    assert {name: shown.kind(home / name) for name in expected} == expected
+
+
+def test_a_projects_cache_store_outlasts_the_run_and_serves_one_run_at_a_time(planning, home, tmp_path):
+    write(home, {".cache/uv/a": ""})
+    (tmp_path / "other").mkdir()
+
+    def store_of(opened):
+        return Path(opened.show().place(home / ".cache/uv").source)
+
+    store = store_of(first := planning())
+    assert store.is_relative_to(home / ".ruby_coded")
+    assert not store_of(planning()).is_relative_to(home)
+    assert store_of(planning(tmp_path / "other")) != store
+    first.planner.close()
+    assert store_of(planning()) == store
+
+
+def test_a_store_that_grew_too_large_is_emptied_and_one_out_of_use_is_deleted(project, tmp_path, monkeypatch):
+    monkeypatch.setattr(caches, "MAX_STORE_BYTES", 1000)
+    monkeypatch.setattr(caches.Thread, "start", caches.Thread.run)
+
+    def use(root):
+        store = caches.CacheStore(root, tmp_path / "spare")
+        folder = Path(store.folder_for("/cache", "own"))
+        store.close()
+        return folder
+
+    old, recent, large = use(tmp_path / "old"), use(tmp_path / "recent"), use(project)
+    write(large, {"closed/big": "x" * 10_000})
+    (large / "closed").chmod(0o500)
+    for path in (old.parent / "lock", large.parent / "measured"):
+        os.utime(path, (0, time.time() - caches.UNUSED_SECONDS - 1))
+
+    use(project)
+    assert not list(use(project).iterdir())
+    assert set(large.parent.parent.iterdir()) == {large.parent, recent.parent}
+
+
+def test_pycodeds_own_programs_are_never_found_where_commands_can_write(project, tmp_path, home, monkeypatch):
+    planted = f"#!/bin/sh\ntouch {tmp_path}/ran"
+    names = ("git", "bash", "planted-filter")
+    write(tmp_path, {f"{folder}/{name}": planted for folder in ("project/.venv/bin", "added/bin") for name in names})
+    (tmp_path / "alias").symlink_to(project / ".venv/bin")
+    (home / "git").symlink_to(project / ".venv/bin/git")
+    commit_all(project, {".gitattributes": "*.txt filter=planted", "a.txt": ""})
+    git(project, "config", "filter.planted.clean", "planted-filter")
+    write(project, {"a.txt": "changed"})
+    expected = [Shell(project, os.environ).find(name) for name in names]
+    put_on_path(monkeypatch, project / ".venv/bin", tmp_path / "alias", tmp_path / "added/bin", home)
+    opened = Project(project, os.environ, added=[tmp_path / "added"])
+
+    opened.git.add(["a.txt"], Event())
+    opened.git.at(project / ".venv").head()
+
+    assert [opened.shell.find(name) for name in names] == expected
+    assert not (tmp_path / "ran").exists()
+
+
+PARTS = [
+    "[a]",
+    '[b "c\\"d"]',
+    "[e.F]",
+    "key",
+    "Name",
+    " = ",
+    "=",
+    " ",
+    "v",
+    '"',
+    "\\\n",
+    "\\n",
+    "\\\\",
+    "#",
+    ";",
+    "\n",
+    "\n",
+]
+
+
+@given(st.lists(st.sampled_from(PARTS), max_size=14).map("".join))
+def test_git_config_is_read_and_written_as_git_reads_it(text):
+    def as_git_reads(text):
+        listed = subprocess.run(["git", "config", "-f", "-", "-lz"], input=text, capture_output=True, text=True)
+        return None if listed.returncode else listed.stdout
+
+    text = "[top]\nfirst = " + text
+    expected = as_git_reads(text)
+
+    assert expected is None or as_git_reads(settings.git_text(settings.git_settings(text))) == expected
