@@ -10,12 +10,13 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from support import shop
-from support.guide import MODEL, Guide
+from support.guide import FILES, MODEL, Guide
 from support.installed import COMMAND, trust
 from support.server import ScriptedServer
 
 WINDOW = 128_000
-KEPT_VARIABLES = ("PATH", "TERM", "COLOR", "NO_COLOR", "LANG", "LC_", "TMUX", "SSH_TTY", "TMPDIR")  # prefixes
+# How the names of the variables that are kept begin.
+KEPT_VARIABLES = ("PATH", "TERM", "COLOR", "NO_COLOR", "LANG", "LC_", "TMUX", "SSH_TTY", "TMPDIR", "PYCODED_SANDBOX")
 
 
 def isolate(home: Path) -> None:
@@ -34,7 +35,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="pycoded-tour-") as scratch, ScriptedServer(MODEL) as server:
         home = Path(scratch).resolve()
         isolate(home)
-        project = shop.create(home / "shop")
+        project = shop.create(home / "shop", FILES)
         trust(home, project)
         server.window = WINDOW
         server.script(Guide(server, project))

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from support import shop
-from support.server import Reply
+from support.server import Call, Reply
 from support.server.server import BYTES_PER_TOKEN
 
 MODEL = "scripted-tour"
@@ -19,6 +19,25 @@ STOPPED = Reply(
 )
 GOODBYE = "That is the end of the script. Try `/help`, or `/exit` and start pycoded with a real model."
 
+# The formatter is the project's own, so that the tour needs nothing installed.
+FILES = shop.FILES | {
+    "tidy.py": """\
+import re
+from pathlib import Path
+
+for path in Path("shop").glob("*.py"):
+    if (tidy := re.sub(r",(?=\\w)", ", ", text := path.read_text())) != text:
+        path.write_text(tidy)
+        print("reformatted", path)
+""",
+    "shop/receipt.py": 'def line(name,price):\n    return f"{name}: {round(price,2)}"\n',
+}
+LOOK_COMMAND = "git log --oneline && git grep -n percent_off"
+FORMAT_COMMAND = "python3 tidy.py"
+LOOK = replace(shop.SEARCH, calls=[Call("run_command", {"command": LOOK_COMMAND})])
+FORMAT = Reply("They pass. Now the project's formatter.", [Call("run_command", {"command": FORMAT_COMMAND})])
+COMMIT = replace(shop.COMMIT, text="That leaves the commit.")
+
 
 class Guide:
     """A step for a ScriptedServer that puts itself back, so the script never runs out."""
@@ -28,6 +47,7 @@ class Guide:
         self._root = root
         self._delay = delay
         self._last = None
+        self._has_formatted = False  # or tried to: the fix does not depend on it
 
     def __call__(self, request):
         self._server.script(self)
@@ -40,19 +60,22 @@ class Guide:
         if shop.is_committed(self._root):
             return self._spoken(Reply(GOODBYE), request)
         opening = AGAIN if self._last else HELLO
-        self._last = shop.TEST if shop.is_fixed(self._root) else shop.SEARCH
+        self._last = shop.TEST if shop.is_fixed(self._root) else LOOK
         return self._spoken(replace(self._last, text=opening + self._last.text), request)
 
     def _after(self, result):
-        if self._last is shop.SEARCH and shop.SOURCE in result:
+        if self._last is LOOK and shop.SOURCE in result:
             return shop.READ
         if self._last is shop.READ and shop.BUG.strip() in result:
             return shop.EDIT
         if self._last is shop.EDIT and shop.is_fixed(self._root):
             return shop.TEST
         if self._last is shop.TEST and re.search(r"Ran \d+ tests.*\s+OK", result):
-            return shop.COMMIT
-        if self._last is shop.COMMIT and shop.is_committed(self._root):
+            following, self._has_formatted = COMMIT if self._has_formatted else FORMAT, True
+            return following
+        if self._last is FORMAT:
+            return COMMIT
+        if self._last is COMMIT and shop.is_committed(self._root):
             return shop.SUMMARY
         return STOPPED
 
