@@ -4,6 +4,7 @@ import pytest
 from support.chat import ALL, YES
 from support.server import Call, Reply
 
+from pycoded.agent.input.mentions import Typed
 from pycoded.agent.permissions.approval import Decision
 from pycoded.config import UserConfig
 
@@ -72,9 +73,9 @@ def test_passing_through_approves_neither_the_open_review_nor_the_next(chat, ser
 
 
 def test_the_key_on_a_review_approves_it_and_switches(chat, server, project):
-    server.script(write("a"), Reply("Done."))
+    server.script(write("a"), write("b"), Reply("Done."))
     chat.say("go", AUTO)
-    assert (project / "a").exists()
+    assert (project / "a").exists() and (project / "b").exists()
     assert chat.state.status.mode == "auto" and "Auto mode: edits" in chat.notices
 
 
@@ -125,3 +126,18 @@ def test_shift_tab_says_what_auto_mode_means_only_while_the_user_is_there(launch
     terminal.wait_for(lambda screen: "[auto]" in screen and "Auto mode: edits" in screen)
     terminal.press("shift+tab")
     terminal.wait_for(lambda screen: "[agent]" in screen and "Auto mode: edits" not in screen)
+
+
+@pytest.mark.parametrize(
+    "confirm", [lambda chat: chat.send("/auto on"), lambda chat: chat.session.send_or_queue(Typed("on"))]
+)
+def test_auto_mode_reached_during_a_turn_starts_once_the_user_shows_that_they_mean_it(chat, server, project, confirm):
+    server.script(write("a"), write("b"), Reply("Done."))
+    chat.send("go")
+    first = chat.next_approval()
+    cycle(chat, 3)
+    confirm(chat)
+    assert chat.state.approval is first
+    chat.session.decide(first, YES)
+    chat.finish()
+    assert (project / "b").exists()

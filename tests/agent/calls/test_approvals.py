@@ -137,3 +137,10 @@ def test_chat_mode_offers_no_tools_and_runs_none(chat, server, project):
     assert str(project) not in server.requests[0].system
     assert "chat mode" in server.requests[1].results[0]
     assert not (project / "ran").exists()
+
+
+def test_a_deletion_is_not_shown_as_beyond_undo(chat, server, project):
+    (project / "old").write_text("text")
+    server.script(Reply(calls=[Call("delete_path", {"path": "old"})]))
+    chat.say("remove it", NO)
+    assert chat.asked[0].risk == "confirm"

@@ -81,7 +81,7 @@ class CommandJudge:
             return Verdict(warning=warning, offer=offer, access=access, risk=risk, hosts=hosts, flag=flag)
         if found.warning:
             return Verdict(warning=found.warning, access=access, risk=Risk.DANGEROUS)
-        verdict = replace(allowance(self._rules, found, "command"), access=access, risk=Risk.CONFIRM)
+        verdict = replace(allowance(self._rules, found, "command", is_inside=True), access=access, risk=Risk.CONFIRM)
         if not writes_git:
             return replace(verdict, is_sandboxed=True)
         if waives_all and not verdict.is_allowed and not command_kinds.is_beside_git(script):

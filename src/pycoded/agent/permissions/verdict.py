@@ -9,9 +9,8 @@ from typing import Literal, NamedTuple
 
 from pycoded.agent.permissions.git_rules import GitCommand, find_git_commands, loss_warning, mentions_git
 from pycoded.agent.permissions.paths_reached import PathsReached, is_guarded
-from pycoded.agent.permissions.rules import Rule, Rules, resembles, suggest
-from pycoded.agent.permissions.script import PLAIN_WORD, Script, Words, program_of, read_script
-from pycoded.agent.permissions.shell_rules import NEVER_OFFERED
+from pycoded.agent.permissions.rules import Rule, Rules, may_be_offered, resembles, suggest, untimed
+from pycoded.agent.permissions.script import Script, Words, is_setting, read_script
 from pycoded.errors import OutsideError, ToolError, UnapprovedError
 from pycoded.masking import encodable
 from pycoded.messages import Json
@@ -94,14 +93,18 @@ def judge_command(rules: Rules, command: str, workspace: Workspace, cancelled: E
     return Verdict(warning=found.warning) if found.warning or not asks else allowance(rules, found, "command")
 
 
-def allowance(rules: Rules, found: Examined, kind: Literal["command", "outside"]) -> Verdict:
+def allowance(
+    rules: Rules, found: Examined, kind: Literal["command", "outside"], *, is_inside: bool = False
+) -> Verdict:
     """Whether the rules cover the script, or else the narrowest ones that would. One for outside holds inside too."""
     script, reached, exactly = found.script, found.reached, "exactly" if kind == "command" else "outside exactly"
-    if not (script.is_plain and script.written):
+    if not (script.fits_rules and script.forms):
         return Verdict()
     allowed = rules.of("allow", kind, exactly, "outside", "outside exactly")
-    holding = [rule for rule in allowed if any(map(rule.covers_command, script.written))]
-    missing = [words for words in script.written if not any(rule.covers_command(words) for rule in holding)]
+    # Only in the sandbox does a rule for `pytest` cover `timeout 60 pytest`. Elsewhere it runs what the user named.
+    readings = [(form, untimed(form)) if is_inside else (form,) for form in script.forms]
+    holding = [rule for rule in allowed if any(rule.covers_command(words) for each in readings for words in each)]
+    missing = [each[-1] for each in readings if not any(any(map(rule.covers_command, each)) for rule in holding)]
     if not missing:
         return Verdict(is_allowed=reached.stays_within([rule.words for rule in holding]))
     for narrow in (_usual_rule, _exact_rule):
@@ -124,7 +127,7 @@ def _exact_rule(words: Words) -> Rule | None:
     known = tuple(word for word in words if word is not None)
     text = " ".join(known)
     is_readable = len(known) == len(words) and len(text) <= MAX_OFFERED_CHARACTERS and text.isprintable()
-    if not is_readable or not PLAIN_WORD.fullmatch(known[0]) or program_of(known[0]) in NEVER_OFFERED:
+    if not is_readable or not may_be_offered(words):
         return None
     return Rule("allow", "exactly", known)
 
@@ -154,6 +157,7 @@ def _check_script(rules: Rules, script: Script, git_commands: Sequence[GitComman
     """Raise if a deny rule covers the script. Return whether one might, as part of the script is unknown."""
     is_unsure = not script.is_understood
     commands: list[Words] = [*script.commands, *(["git", *each.words] for each in git_commands)]  # aliases expanded
+    commands += (form for form in script.forms if is_setting(form[0]))
     for rule in rules.of("deny", "command"):
         answers = [resembles(words, rule.words) for words in commands]
         if any(answers):
