@@ -2,21 +2,29 @@ import os
 import sys
 from pathlib import Path
 
-from support import shop
+from support import guide, shop
 from support.terminal import Terminal
 
 TOUR = Path(__file__).parents[2] / "scripts" / "tour.py"
+EDIT, COMMIT = "Apply these changes? edit_file", "Allow this call? git_commit"
 
 
-def test_the_tour_says_it_is_scripted_runs_to_its_end_and_keeps_nothing(project):
+def take_tour(project, *questions):
+    """Say yes to just these questions, and return the last screen."""
     with Terminal([sys.executable, TOUR], project, os.environ | {"TMPDIR": str(project)}, (110, 45)) as terminal:
         terminal.wait_for("scripted-tour [agent]")
         terminal.say("go")
-        terminal.answer("Apply these changes? edit_file", "y")
-        terminal.answer(f"$ {shop.TEST_COMMAND}", "y")
-        terminal.answer("Allow this call? git_commit", "y")
-        terminal.wait_for("with a real model.")
+        terminal.wait_for("I am a script")
+        for question in questions:
+            terminal.answer(question, "y")
+        screen = terminal.wait_for("with a real model.")
         terminal.say("/exit")
         assert terminal.wait_for_exit() == 0
         assert "refused" not in terminal.screen
     assert not list(project.glob("pycoded-tour-*"))
+    return screen
+
+
+def test_with_no_sandbox_the_tour_asks_about_each_command_and_keeps_nothing(project):
+    look, test, tidy = (f"$ {each}" for each in (guide.LOOK_COMMAND, shop.TEST_COMMAND, guide.FORMAT_COMMAND))
+    assert "no sandbox" in take_tour(project, look, EDIT, test, tidy, COMMIT)
