@@ -231,14 +231,15 @@ def shell(project, other, script):
 )
 def test_a_ready_made_git_entry_cannot_show_or_change_another_repository(project, other, made):
     shell(project, other, made)
-    git, never = Project(project, os.environ).git, threading.Event()
+    workspace, never = Workspace(Project(project, os.environ)), threading.Event()
+    git = workspace.project.git
 
     for use in (
         lambda: git.status(never),
         lambda: git.diff(".", never, staged=False),
         lambda: git.diff(".", never, staged=True),
-        lambda: git.add(["."], never),
-        lambda: git.commit("Second", never, print, add_all=False),
+        lambda: workspace.stage_in_git(["."], never),
+        lambda: workspace.commit("Second", never, print, add_all=False),
     ):
         with pytest.raises(ToolError, match="another repository"):
             use()

@@ -2,8 +2,8 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -14,12 +14,17 @@ async def in_worker(work: Callable[[], T], cancelled: threading.Event) -> T:
     The cancel stays pending: `stop_if_cancelled` raises it once that result is recorded.
     """
     future = asyncio.get_running_loop().run_in_executor(None, work)
-    while not future.done():
+    await until_done([future], cancelled)
+    return future.result()
+
+
+async def until_done(futures: Collection[asyncio.Future[Any]], cancelled: threading.Event, *, leaving: int = 0) -> None:
+    """Wait until at most `leaving` of them still run. A cancel only sets `cancelled`, which their work watches."""
+    while len(running := [future for future in futures if not future.done()]) > leaving:
         try:
-            await asyncio.wait([future])
+            await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
         except asyncio.CancelledError:
             cancelled.set()
-    return future.result()
 
 
 def stop_if_cancelled(cancelled: threading.Event) -> None:

@@ -8,6 +8,7 @@ from support.server import Call, Reply
 
 from pycoded.errors import SecretFileError, ToolError
 from pycoded.workspace.project import Project
+from pycoded.workspace.workspace import Workspace
 
 
 @pytest.fixture
@@ -76,11 +77,11 @@ def test_a_commit_obeys_hooks(project, make, git, call):
 def test_a_subdirectory_of_a_worktree_sees_and_stages_only_itself(committed, tmp_path, make, git):
     git("worktree", "add", "../tree")
     make({"../tree/a": "outside\n", "../tree/sub/b": "inside\n"})
-    tool, cancelled = Project(tmp_path / "tree/sub", os.environ).git, threading.Event()
-    diff = tool.diff(".", cancelled, staged=False).command.stdout.head
+    workspace, cancelled = Workspace(Project(tmp_path / "tree/sub", os.environ)), threading.Event()
+    diff = workspace.diff_in_git(".", cancelled, staged=False).command.stdout.head
     assert b"+inside" in diff
     assert b"outside" not in diff
-    tool.add(["."], cancelled)
+    workspace.stage_in_git(["."], cancelled)
     assert git("-C", "../tree", "status", "--short") == " M a\nM  sub/b\n"
 
 
@@ -106,7 +107,7 @@ def test_a_folder_that_is_no_repository_is_explained(call):
 def test_settings_in_the_users_environment_still_apply(project, make, git):
     make({"a": ""})
     env = {**os.environ, "GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "user.name", "GIT_CONFIG_VALUE_0": "Other"}
-    Project(project, env).git.commit("x", threading.Event(), print, add_all=True)
+    Workspace(Project(project, env)).commit("x", threading.Event(), print, add_all=True)
     assert git("log", "--format=%an") == "Other\n"
 
 

@@ -4,13 +4,16 @@ import asyncio
 import inspect
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from itertools import chain, dropwhile, islice
+from typing import Any, NamedTuple
 
 import msgspec
 
+from pycoded.agent.calls.committing import Proposed, with_commit
 from pycoded.agent.calls.results import OpenCall, Results, as_text
 from pycoded.agent.calls.review import ChangeReview, StopCalls
 from pycoded.agent.events import CallOutput, CallStarted, Listener, Notice, Outcome, StepFinished
@@ -18,13 +21,15 @@ from pycoded.agent.lifecycle import Comment, Hook, consult
 from pycoded.agent.permissions.approval import Approval
 from pycoded.agent.permissions.policy import MAX_CALLS, ExecutionPolicy
 from pycoded.agent.permissions.verdict import Verdict, judge_stop
-from pycoded.agent.workers import in_worker, stop_if_cancelled
+from pycoded.agent.workers import in_worker, stop_if_cancelled, until_done
 from pycoded.errors import OverBudgetError, ProgramError, ToolError, UnapprovedError
 from pycoded.masking import MASK, Gate, MaskedStream, each_text
 from pycoded.messages import Json, ToolCall
 from pycoded.tools.tool import Reach, Risk, Tool, ToolContext
 from pycoded.workspace.outside import Answer
 from pycoded.workspace.workspace import Workspace
+
+MAX_SIDE_BY_SIDE = 4
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,17 @@ class CallPath:
         return result
 
 
+class _Admitted(NamedTuple):
+    """A call that may now run."""
+
+    call: OpenCall
+    tool: Tool
+    keywords: Json
+    context: ToolContext
+    approval: Approval
+    verdict: Verdict
+
+
 class CallRunner:
     """Runs the calls of one reply, those made by its programs included."""
 
@@ -59,6 +75,8 @@ class CallRunner:
         self._policy = path.policy
         self._workspace = path.workspace
         self._review = ChangeReview(path.policy, path.workspace, path.hooks, self.results, path.emit, self.cancelled)
+        self._beside: list[asyncio.Task[None]] = []  # commands that only read, which the next call need not wait for
+        self._approved_ahead: dict[str, str] = {}  # calls that an earlier question covered, each with its warning
 
     async def run(self, refusal: str | None = None) -> Outcome | None:
         """Return an outcome if the turn must end. However this ends, each call has its result.
@@ -71,11 +89,16 @@ class CallRunner:
             for call in self._calls:
                 await self._run_call(call, refusal)
                 stop_if_cancelled(self.cancelled)
+            await self._wait_for_others()
             await self._review.close()
         except StopCalls as stop:
             why = stop.why
             return stop.outcome
+        except asyncio.CancelledError:
+            self.cancelled.set()
+            raise
         finally:
+            await until_done(self._beside, self.cancelled)
             self._review.discard(why)
             self.results.answer_the_rest(f"Not run: {why}.")
             self._workspace.ledger.end_reply((result.text for result in self.results.in_order()), self.path.gate.mask)
@@ -83,6 +106,9 @@ class CallRunner:
 
     async def invoke(self, call: OpenCall, tool: Tool, arguments: Json) -> Any:
         """`call` is the model's own call, which for a program's call is the whole program."""
+        return await self._perform(await self._admit(call, tool, arguments))
+
+    async def _admit(self, call: OpenCall, tool: Tool, arguments: Json) -> _Admitted:
         path, workspace, keywords = self.path, self._workspace, tool.validate(arguments)
         output = MaskedStream(path.gate.known, lambda text: path.emit(CallOutput(call.id, text)))
         is_trusted = path.trusts_caller and bool(tool.source)
@@ -100,9 +126,15 @@ class CallRunner:
             await self._confirm(approval, verdict, tool, context, keywords)
         if tool.is_confined:
             context = replace(context, access=await self._policy.access_of(verdict, workspace, self.cancelled))
+        return _Admitted(call, tool, keywords, context, approval, verdict)
+
+    async def _perform(self, admitted: _Admitted) -> Any:
+        path, workspace, (call, tool, keywords, context, approval, verdict) = self.path, self._workspace, admitted
         call.has_begun = True
         if inspect.iscoroutinefunction(tool.function):
             result = await tool.function(context, **keywords)
+        elif verdict.is_independent:
+            result = await in_worker(partial(tool.function, context, **keywords), self.cancelled)
         else:
             async with path.one_worker:
                 result = await self._run_in_worker(approval, tool, context, keywords)
@@ -116,11 +148,28 @@ class CallRunner:
     async def _confirm(
         self, approval: Approval, verdict: Verdict, tool: Tool, context: ToolContext, keywords: Json
     ) -> None:
-        if tool.preview and self._policy.will_ask(approval, verdict):
-            facts = await in_worker(partial(tool.preview, context, keywords), self.cancelled)
+        (call_id,), approval = approval.call_ids, replace(approval, shell_argument=tool.shell_argument)
+        if self._approved_ahead.pop(call_id, None) == verdict.warning:
+            return self._policy.check_mode(tool)
+        ahead: dict[str, str] = {}
+        if self._policy.will_ask(approval, verdict):
+            if tool.preview:
+                facts = await in_worker(partial(tool.preview, context, keywords), self.cancelled)
+                approval = replace(approval, arguments=approval.arguments | facts)
+            if tool.is_confined and tool.reach is Reach.REQUEST:
+                proposed = chain([Proposed(call_id, tool, keywords)], self._proposed_after(call_id))
+                approval, verdict, ahead = await with_commit(approval, verdict, proposed, self._policy, context)
             stop_if_cancelled(self.cancelled)
-            approval = replace(approval, arguments=approval.arguments | facts)
-        await self._review.ask(replace(approval, shell_argument=tool.shell_argument), [tool], verdict)
+        await self._review.ask(approval, [tool], verdict)
+        self._approved_ahead |= ahead
+        return None
+
+    def _proposed_after(self, call_id: str) -> Iterator[Proposed]:
+        """The reply's later calls, up to the first that is not valid."""
+        with suppress(ToolError):
+            for call in islice(dropwhile(lambda call: call.id != call_id, self._calls), 1, None):
+                tool = self._policy.find_tool(call.name, Reach.REQUEST)
+                yield Proposed(call.id, tool, tool.validate(_parse_arguments(call.arguments)[0]))
 
     async def _run_in_worker(self, approval: Approval, tool: Tool, context: ToolContext, keywords: Json) -> Any:
         """A tool stops at each secret file or outside path that it reaches, and starts again once that is settled."""
@@ -153,14 +202,37 @@ class CallRunner:
         arguments, problem = _parse_arguments(call.arguments)
         self.path.emit(CallStarted(call.id, call.name, arguments))
         open_call = self._review.start(call.id)
-        try:
+        with self._failing(open_call):
             if refusal or problem:
                 raise ToolError(refusal or problem)
-            result = await self.invoke(open_call, self._policy.find_tool(call.name, Reach.REQUEST), arguments)
-            self._review.finish(open_call, as_text(result))
+            tool = self._policy.find_tool(call.name, Reach.REQUEST)
+            if not tool.shell_argument:
+                await self._wait_for_others()
+            admitted = await self._admit(open_call, tool, arguments)
+            if admitted.verdict.is_independent and (self._beside or call is not self._calls[-1]):
+                await self._wait_for_others(leaving=MAX_SIDE_BY_SIDE - 1)
+                self._beside.append(asyncio.create_task(self._complete(admitted)))
+            else:
+                await self._wait_for_others()
+                await self._complete(admitted)
+
+    async def _complete(self, admitted: _Admitted) -> None:
+        with self._failing(admitted.call):
+            self._review.finish(admitted.call, as_text(await self._perform(admitted)))
+
+    async def _wait_for_others(self, leaving: int = 0) -> None:
+        await until_done(self._beside, self.cancelled, leaving=leaving)
+        stop_if_cancelled(self.cancelled)
+
+    @contextmanager
+    def _failing(self, call: OpenCall) -> Iterator[None]:
+        """Makes an error the call's result."""
+        try:
+            yield
         except Exception as error:
+            self._approved_ahead.clear()  # they were approved as following this one
             details = error.details if isinstance(error, ProgramError) else {}
-            self._review.fail(open_call, self.results.describe_failure(error), details)
+            self._review.fail(call, self.results.describe_failure(error), details)
 
 
 class ProgramToolbox:

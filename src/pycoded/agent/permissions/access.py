@@ -69,7 +69,8 @@ class CommandJudge:
             is_named = command_kinds.prints_only_what_it_names(script, found.git_commands)
             named = found.reached.named() if is_named else None
             access = access._replace(only_reads=True, named=named, is_offline=True, ports=())
-            return Verdict(is_allowed=True, warning=found.warning, access=access, is_sandboxed=True)
+            waits = any(step.program == "sleep" for step in script.steps)  # so that the calls after it come later
+            return Verdict(True, found.warning, access=access, is_sandboxed=True, is_independent=not waits)
         if not self._may_change:
             access = access._replace(only_reads=True, is_offline=True, ports=())
         access = access._replace(writes_git=access.writes_git or writes_git)

@@ -42,6 +42,7 @@ class Verdict:
     offer: tuple[Rule, ...] = ()  # what "always allow" would add
     is_sandboxed: bool = False  # a command that runs inside with no question first, so its changes are reviewed after
     access: Access = Access(is_outside=True)  # what the call's commands may do
+    is_independent: bool = False  # it may run beside other such calls
     risk: Risk | None = None  # of this very call, if that is not the tool's own
     hosts: tuple[Rule, ...] = ()  # asked for with it, and allowed from its approval on
     flag: str = ""  # with which a run that cannot ask would be allowed it

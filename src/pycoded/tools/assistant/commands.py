@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 
 from pycoded.errors import ToolError
-from pycoded.masking import encodable
-from pycoded.messages import Json
 from pycoded.tools.assistant.results import BODY_BYTES, output_of, unjudged_notes, withheld_note
 from pycoded.tools.programs.commands import beyond_undo
 from pycoded.tools.tool import Effect, Risk, ToolContext, tool
@@ -37,12 +35,7 @@ def git_add(context: ToolContext, paths: Sequence[str] = (), all: bool = False) 
     return _describe(context.workspace.stage_in_git(["."] if all else paths, context.cancelled, context.access))
 
 
-def _files_to_commit(context: ToolContext, arguments: Json) -> Json:
-    paths = context.workspace.project.git.files_to_commit(context.cancelled, add_all=arguments["add_all"])
-    return {"files": encodable("\n".join(paths)) or "(none)"}
-
-
-@tool(Risk.CONFIRM, Effect.GIT, preview=_files_to_commit, confined=True)
+@tool(Risk.CONFIRM, Effect.GIT, confined=True)
 def git_commit(context: ToolContext, message: str, add_all: bool = False) -> str:
     """Commit what is staged; add_all stages all changes first. Hooks run."""
     return _describe(

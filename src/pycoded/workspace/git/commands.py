@@ -124,14 +124,20 @@ class Git:
                 return found.stdout.head.decode().strip()
         return None
 
-    def files_to_commit(self, cancelled: Event, *, add_all: bool) -> list[str]:
-        """From the top of the repository, since a commit also takes what is staged outside the root."""
+    def files_to_commit(
+        self, added: Sequence[str], updated: Sequence[str], cancelled: Event, *, with_secrets: bool
+    ) -> list[str]:
+        """Once these pathspecs are staged: `added` with their untracked files, and `updated` without.
+
+        From the top of the repository, since a commit also takes what is staged outside the root.
+        """
         env, names = self._looking_env(cancelled), [*_DIFF, "--no-relative", "--name-only", "--no-renames", "-z"]
         paths = self._listing([*names, "--cached"], env, cancelled)
-        if add_all:
-            paths += self._listing([*names, "--", "."], env, cancelled)
-            untracked = self._listing([*_UNTRACKED, "--full-name"], env, cancelled)
-            paths += set(untracked) - set(self._secrets.withheld(untracked))
+        if added or updated:
+            paths += self._listing([*names, "--", *added, *updated], env, cancelled)
+        if added:
+            untracked = self._listing([*_UNTRACKED, "--full-name", "--", *added], env, cancelled)
+            paths += set(untracked) - set(() if with_secrets else self._secrets.withheld(untracked))
         return sorted(set(paths))
 
     def plumbing(self, top: Path, directory: Path, arguments: Sequence[str], given: bytes = b"") -> bytes:

@@ -1,0 +1,398 @@
+"""What the user is asked when there is a sandbox, and what a command gets for each answer."""
+
+import http.server
+import os
+import sys
+import threading
+
+import pytest
+from support.chat import ALL, NO, YES
+from support.headless import DONE, program
+from support.server import Call, Reply
+
+from pycoded.agent.permissions.approval import Decision
+from pycoded.config import UserConfig
+from pycoded.tools.tool import Risk
+
+ALWAYS = Decision(True, always=True)
+TOKEN = "made-up-Zx81kQ0pLm55"
+FETCH = """python3 -c 'import sys, urllib.request as r; print(r.urlopen(sys.argv[1]).read().decode())'"""
+
+
+def command(text, **options):
+    return Call("run_command", {"command": text, **options})
+
+
+@pytest.fixture
+def sandboxed(sandboxed, monkeypatch):
+    """With the tests' own Python as the first toolchain."""
+    monkeypatch.setenv("PATH", os.path.join(sys.base_prefix, "bin"), prepend=os.pathsep)
+
+
+@pytest.fixture
+def turn(sandboxed, open_chat, server):
+    """One reply with these calls, and the answers to its questions. Returns the calls' results."""
+    chat = open_chat()
+
+    def turn(calls, *answers, ends=False):
+        server.script(Reply(calls=calls), *([] if ends else [DONE]))
+        chat.say("go", *answers)
+        return [] if ends else server.requests[-1].results[-len(calls) :]
+
+    turn.chat = chat
+    return turn
+
+
+@pytest.fixture
+def repository(git, make):
+    make({"a.py": "one\n"})
+    git("add", ".")
+    git("commit", "-m", "First")
+    return git
+
+
+@pytest.fixture
+def service():
+    """A server on the real loopback, which answers any request. It also stands in for the user's own proxy."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.server.paths.append(self.path)
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b"served")
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as served:
+        served.paths = []
+        threading.Thread(target=served.serve_forever, args=(0.01,), daemon=True).start()
+        yield served
+        served.shutdown()
+
+
+@pytest.fixture
+def upstream(service, monkeypatch):
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{service.server_port}")
+    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+    return service
+
+
+def test_commands_that_change_no_source_ask_nothing(repository, turn, project):
+    calls = [command("pwd"), command("git log --oneline"), command("echo kept > /tmp/x"), command("cat /tmp/x")]
+    where, log, _, kept = turn(calls)
+    assert (str(project) in where, "First" in log, "kept" in kept) == (True, True, True)
+
+
+def test_a_reading_command_takes_no_checkpoint(repository, turn, home):
+    turn([command("cat a.py | head -1; git status --short && sed -n 1,2p a.py")])
+    assert not (home / ".ruby_coded/checkpoints").exists()
+
+
+def test_a_command_that_only_seems_to_read_cannot_write(repository, turn, project):
+    (project / "a.py").write_text("two\n")
+    (result,) = turn([command("git -c diff.external='touch made; :' diff")])
+    assert "Read-only" in result
+    assert not (project / "made").exists()
+
+
+def test_reading_commands_run_side_by_side_and_answer_in_order(turn):
+    turn([command("mkfifo /tmp/pipe")])
+    # The first cannot end until the second has opened the pipe. Both only read, as far as their words tell.
+    opens = "git -c diff.external='echo second >/tmp/pipe; :' diff --no-index /dev/null /etc/passwd"
+    first, _ = turn([command("cat /tmp/pipe", timeout=20), command(opens, timeout=20)])
+    assert first == "second\nExit code: 0"
+
+
+def test_a_command_that_writes_waits_for_the_readers_before_it(turn, make):
+    make({"a": "old\n"})
+    turn.chat.send("/auto on")
+    results = turn([*[command("seq 300000 | sort -r | tail -1; cat a")] * 6, command("echo new > a"), command("cat a")])
+    assert [result.split()[-4] for result in (*results[:6], results[-1])] == ["old"] * 6 + ["new"]
+
+
+def test_a_cancel_ends_all_the_readers(turn, server, make):
+    make({"a": "followed\n"})
+    server.script(Reply(calls=[command("tail -f a"), command("tail -f a")]), DONE)
+    turn.chat.send("go")
+    turn.chat.wait(lambda: ["followed" in call.output for call in turn.chat.calls] == [True, True])
+    turn.chat.cancel()
+    turn.chat.say("go on")
+    assert ["Cancelled by the user" in result for result in server.requests[-1].results] == [True, True]
+
+
+def test_a_git_command_that_writes_is_asked_about_and_is_not_red(repository, turn):
+    turn([command("git switch -c topic")], ALWAYS)
+    turn([command("git switch main")])
+    (asked,) = turn.chat.asked
+    assert (asked.risk, asked.warning, asked.always) == (Risk.CONFIRM, "", "git switch …")
+    assert repository("branch").split() == ["*", "main", "topic"]
+
+
+def test_auto_mode_asks_only_about_the_commit(repository, turn, project):
+    turn.chat.send("/auto on")
+    turn([Call("write_file", {"path": "b.py", "content": "new\n"}), command("sed -i s/one/two/ a.py")])
+    turn([Call("git_add", {"paths": ["a.py"]}), Call("git_add", {"paths": ["b.py"]}), commit("Second")], YES)
+    (asked,) = turn.chat.asked
+    assert asked.arguments == {"message": "Second", "files": "a.py\nb.py"}
+    assert repository("show", "--name-only", "--format=%s").split() == ["Second", "a.py", "b.py"]
+
+
+def commit(message):
+    return Call("git_commit", {"message": message})
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [
+        [command("git add a.py new.py && git commit -m Second")],
+        [command("git add -A"), command("git commit -m Second")],
+        [command("git add new.py"), command("git commit -am \"$(cat <<'EOF'\nSecond\nEOF\n)\"")],
+        [Call("git_add", {"all": True}), command("git commit -q -m Second && git status --short")],
+    ],
+)
+def test_staging_and_committing_is_one_question_with_the_message_and_the_files(repository, turn, make, calls):
+    make({"a.py": "two\n", "new.py": "new\n"})
+    turn(calls, YES)
+    (asked,) = turn.chat.asked
+    assert asked.arguments["files"] == "a.py\nnew.py"
+    assert "Second" in asked.arguments["command"]
+    assert repository("show", "--name-only", "--format=%s").split() == ["Second", "a.py", "new.py"]
+
+
+def test_a_rejected_commit_stages_nothing(repository, turn, make):
+    make({"a.py": "two\n"})
+    turn([Call("git_add", {"all": True}), commit("Second")], NO, ends=True)
+    assert repository("status", "--short") == " M a.py\n"
+
+
+def test_the_commit_is_asked_about_again_if_its_staging_failed(repository, turn, make):
+    make({"a.py": "two\n"})
+    repository("add", "a.py")
+    turn([Call("git_add", {"paths": ["missing.py"]}), commit("Second")], YES, NO, ends=True)
+    assert repository("log", "--format=%s") == "First\n"
+
+
+def test_a_commit_hook_runs_inside(repository, turn, project, tmp_path, make):
+    make({".git/hooks/pre-commit": f"#!/bin/sh\necho ran; touch {tmp_path}/outside; exit 0\n", "a.py": "two\n"})
+    (project / ".git/hooks/pre-commit").chmod(0o755)
+    (result,) = turn([Call("git_commit", {"message": "Second", "add_all": True})], YES)
+    assert "ran" in result
+    assert not (tmp_path / "outside").exists()
+    repository("commit", "--allow-empty", "-m", "The user's own")
+    assert (tmp_path / "outside").exists()
+
+
+def test_approve_all_lets_only_git_itself_write_the_history(repository, turn, project):
+    turn([command("git branch one")], ALL)
+    turn([command("git branch two && echo done")])
+    turn([command("git branch three; rm -rf .git/objects")], NO, ends=True)
+    assert turn.chat.asked[-1].risk is Risk.DANGEROUS
+    assert repository("branch").split() == ["*", "main", "one", "two"]
+
+
+def test_what_cannot_work_inside_asks_up_front_to_run_outside(repository, turn, tmp_path, project):
+    repository("init", "--bare", str(tmp_path / "remote"))
+    repository("remote", "add", "origin", str(tmp_path / "remote"))
+    turn.chat.send("/permissions allow command git push")
+    turn([command("git push origin main")], ALWAYS)
+    turn([command("git push origin main:other")])
+    (asked,) = turn.chat.asked
+    assert (asked.risk, asked.always) == (Risk.DANGEROUS, "git push … outside the sandbox")
+    assert "git push needs your logins" in asked.warning
+    assert ("allow", "outside git push") in UserConfig().permissions(project)
+    assert repository("-C", str(tmp_path / "remote"), "branch").split() == ["*", "main", "other"]
+
+
+def test_a_signed_commit_asks_once_to_run_outside(repository, turn, tmp_path, make, shell):
+    shell(f"ssh-keygen -q -t ed25519 -N '' -f {tmp_path}/key") if shell("command -v ssh-keygen || :") else pytest.skip()
+    for name, value in (("commit.gpgSign", "true"), ("gpg.format", "ssh"), ("user.signingKey", f"{tmp_path}/key")):
+        repository("config", name, value)
+    make({"a.py": "two\n"})
+    turn([Call("git_add", {"all": True}), commit("Second")], YES)
+    assert "signing a commit needs your key" in turn.chat.asked[0].warning
+    assert "SSH SIGNATURE" in repository("cat-file", "commit", "HEAD")
+
+
+def test_a_rule_for_outside_asks_again_while_changes_are_unreviewed(turn, tmp_path, make):
+    make({"deploy.sh": "true\n"})
+    deploy = command("sh deploy.sh", needs="outside", reason="It deploys")
+    turn([deploy], ALWAYS)
+    turn([deploy])
+    turn.chat.send("/auto on")
+    turn([command(f"echo touch {tmp_path}/outside > deploy.sh"), deploy], YES)
+    turn([deploy])
+    first, second = turn.chat.asked
+    assert first.arguments["reason"] == "It deploys"
+    assert "not reviewed: deploy.sh" in second.warning
+    assert (tmp_path / "outside").exists()
+
+
+def test_the_model_is_told_of_a_folder_outside_and_can_ask_for_it(turn, home):
+    (folder := home / "notes").mkdir()
+    (folder / "a").write_text("noted\n")
+    turn.chat.send("/auto on")
+    (refused,) = turn([command(f"cat {folder}/a")])
+    (read,) = turn([command(f"cat {folder}/a; touch {folder}/b", needs="read ~/notes")], YES)
+    assert "does not exist in the sandbox" in refused
+    assert "noted" in read
+    assert not (folder / "b").exists()
+    assert "noted" not in turn([command(f"cat {folder}/a")])[0]
+
+    turn([command(f"touch {folder}/b", needs=f"write {folder}")], ALWAYS)
+    turn([command(f"touch {folder}/c")])
+    assert sorted(path.name for path in folder.iterdir()) == ["a", "b", "c"]
+    assert [asked.risk for asked in turn.chat.asked] == [Risk.CONFIRM, Risk.DANGEROUS]
+
+
+@pytest.mark.parametrize(
+    ("needs", "problem"),
+    [
+        ("read ~", "holds all of the user's keys"),
+        ("write /", "holds all of the user's keys"),
+        ("read ~/.ruby_coded/config.yaml", "closed to commands"),
+        ("read private", "closed to commands"),
+        ("write ~/missing", "does not exist"),
+        ("port 99999", "from 1 to 65535"),
+        ("host *.example.invalid", "needs takes"),
+        ("everything", "needs takes"),
+    ],
+)
+def test_what_cannot_be_granted_is_refused_without_a_question(turn, make, needs, problem):
+    make({"private/a": "x"})
+    turn.chat.send("/permissions deny path private/")
+    assert problem in turn([command("true", needs=needs)])[0]
+
+
+def test_a_local_service_is_named_when_a_command_misses_it_and_granted_by_port(turn, service):
+    port = service.server_port
+    fetch = f"{FETCH} http://127.0.0.1:{port}/ || {{ echo cannot reach 127.0.0.1:{port}; exit 1; }}"
+    (refused,) = turn([command(fetch)])
+    assert f"The service on port {port} is outside the sandbox" in refused
+    assert not service.paths
+    (granted,) = turn([command(fetch, needs=f"port {port}")], YES)
+    assert "served" in granted
+    assert turn.chat.asked[0].risk is Risk.DANGEROUS
+    assert "served" not in turn([command(fetch)])[0].splitlines()
+
+
+def test_each_host_is_asked_about_once_while_the_command_waits(upstream, turn, project):
+    one, two, three = (f"{FETCH} http://{name}.example.invalid/" for name in ("one", "two", "three"))
+    (allowed,) = turn([command(f"{one}; {one}; {two}")], YES, ALWAYS)
+    (refused,) = turn([command(f"{one}; {three}; {three}")], NO)
+    assert allowed.count("served") == 3
+    assert "[Sandbox: The user did not allow the connection to three.example.invalid.]" in refused
+    assert not any("three" in path for path in upstream.paths)
+    assert [asked.occasion for asked in turn.chat.asked] == ["grant"] * 3
+    assert UserConfig().permissions(project) == [("allow", "host two.example.invalid")]
+
+    assert "served" in turn([command(three, needs="host three.example.invalid")], YES)[0]
+
+
+def test_a_denied_host_is_refused_without_a_question(upstream, turn):
+    for rule in ("allow host *.example.invalid", "deny host bad.example.invalid"):
+        turn.chat.send(f"/permissions {rule}")
+    turn([command(f"{FETCH} http://good.example.invalid/; {FETCH} http://bad.example.invalid/")])
+    assert upstream.paths == ["http://good.example.invalid/"]
+
+
+@pytest.mark.parametrize("answer", [YES, NO])
+def test_the_first_command_that_does_more_than_read_asks_about_secret_files(turn, make, answer):
+    make({".env": f"API_TOKEN={TOKEN}\n"})
+    (hidden,) = turn([command("cat .env")])
+    check = command(f"grep -c {TOKEN[:8]} .env > /tmp/count; cat /tmp/count .env")
+    results = turn([check, check], answer)
+    assert "it is an untracked secret file" in hidden
+    assert [result[0] for result in results] == ["1" if answer is YES else "0"] * 2
+    assert TOKEN not in "".join(results)
+    assert ".env" in turn.chat.asked[0].warning
+
+
+def test_a_secret_file_deep_in_the_project_is_hidden_from_the_first_reading_command(turn, make):
+    make({"a/b/c/.env": f"API_TOKEN={TOKEN}\n", "list": "a/b/c/.env\n"})
+    for text in ("base64 a/b/c/.env", "cd a/b && base64 c/.e*", "grep -rc . a", "xargs base64 < list"):
+        (result,) = turn([command(text)])
+        assert "QVBJX1RPS0VO" not in result
+        assert ".env:1" not in result
+
+
+def test_plan_mode_runs_commands_with_the_project_read_only(repository, turn, project):
+    turn.chat.send("/plan on")
+    refusable = [command("git commit --allow-empty -m x"), command("true", needs="outside"), command("git push")]
+    log, write, *refused = turn([command("git log"), command("touch made"), *refusable])
+    assert "First" in log
+    assert "Read-only" in write
+    assert all("In plan mode a command may only read" in result for result in refused)
+    assert not (project / "made").exists()
+
+
+class TestWithNoSandbox:
+    @pytest.fixture
+    def chat(self, open_chat, monkeypatch):
+        """It asks for a rung that the system does not have."""
+        monkeypatch.setenv("PYCODED_SANDBOX", "namespaces" if sys.platform == "darwin" else "seatbelt")
+        return open_chat()
+
+    def test_even_auto_mode_asks_and_one_line_says_why(self, chat, server):
+        chat.send("/auto on")
+        server.script(Reply(calls=[command("pwd"), command("ls")]), DONE)
+        chat.say("go", YES, YES)
+        assert [asked.risk for asked in chat.asked] == [Risk.DANGEROUS] * 2
+        assert chat.notices.count("There is no sandbox, so commands ask first.") == 1
+        assert chat.state.status.sandbox == ""
+
+    def test_plan_mode_runs_no_command(self, chat, server, project):
+        chat.send("/plan on")
+        server.script(Reply(calls=[command("touch made")]), DONE)
+        chat.say("go")
+        assert "no command runs in plan mode" in server.requests[-1].results[0]
+        assert not (project / "made").exists()
+
+    def test_a_headless_run_goes_on_and_says_so(self, chat, run, server, tmp_path):
+        server.script(program(f"tool('run_command', command='touch {tmp_path}/outside')"), DONE)
+        ended = run("--allow-shell", "--no-require-changes")
+        assert "There is no sandbox, so commands run with your rights." in ended.stderr
+        assert (tmp_path / "outside").exists()
+
+
+class TestWithNobodyToAsk:
+    @pytest.fixture
+    def result_of(self, sandboxed, run, server):
+        def result_of(text, *flags):
+            server.script(program(f"tool('run_command', command={text!r})"), DONE)
+            (step,) = run("--allow-shell", "--no-require-changes", "--json", "--quiet", *flags).steps
+            return step.get("output") or step.get("error", "")
+
+        return result_of
+
+    def test_a_host_needs_its_flag(self, upstream, result_of):
+        fetch = f"{FETCH} http://one.example.invalid/"
+        assert "--allow-host one.example.invalid" in result_of(fetch)
+        assert not upstream.paths
+        assert "served" in result_of(fetch, "--allow-host", "One.Example.Invalid")
+
+    def test_a_local_service_needs_its_flag(self, service, result_of):
+        address = f"localhost:{service.server_port}"
+        fetch = f"{FETCH} http://{address}/ || {{ echo cannot reach {address}; exit 1; }}"
+        assert f"--allow-host {address}" in result_of(fetch)
+        assert "served" in result_of(fetch, "--allow-host", address)
+
+    def test_secret_files_need_their_flag(self, make, result_of):
+        make({".env": f"API_TOKEN={TOKEN}\n"})
+        assert "--allow-secrets" in result_of("cat .env")
+        assert result_of("cat .env", "--allow-secrets") == "API_TOKEN=[masked by pycoded]\n"
+
+    def test_leaving_the_sandbox_needs_its_flag(self, repository, result_of, tmp_path):
+        repository("init", "--bare", str(tmp_path / "remote"))
+        assert "--no-sandbox" in result_of(f"git push {tmp_path}/remote main")
+        assert "new branch" in result_of(f"git push {tmp_path}/remote main", "--no-sandbox")
+
+    def test_git_writes_that_lose_nothing_run(self, repository, result_of, make):
+        make({"a.py": "two\n"})
+        result_of("git add -A && git commit -m Second")
+        assert repository("log", "--format=%s").split() == ["Second", "First"]
+
+    def test_a_bad_host_is_named(self, run):
+        ended = run("--allow-shell", "--allow-host", "https://example.invalid/x")
+        assert (ended.status, "cannot use --allow-host" in ended.stderr) == (1, True)
