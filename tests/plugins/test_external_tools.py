@@ -135,6 +135,23 @@ def test_a_bad_server_gives_errors_and_reconnects_while_another_works(chat, serv
     assert "error" in json.loads(huge)
 
 
+def test_a_server_in_the_project_asks_before_it_starts_again_on_unreviewed_changes(sandboxed, open_chat, server, home):
+    chat, write = open_chat(), Call("write_file", {"path": "plugin.py", "content": "x"})
+    servers = {"inside": MCP | {"safe": True, "cwd": "."}, "apart": MCP | {"safe": True}}
+    write_tools(home / ".ruby_coded/tools.yaml", servers)
+    reload(chat)
+    chat.send("/auto on")
+    turn(chat, server, [write, Call("inside__die", {}), Call("apart__die", {})])
+
+    server.script(Reply(calls=[Call("apart__reply", REPLY), *[Call("inside__reply", REPLY)] * 2]), Reply("Done."))
+    chat.say("go", NO, YES)
+
+    apart, refused, allowed = server.requests[-1].results[-3:]
+    assert (apart, allowed) == ("hello", "hello")
+    assert "did not let inside run" in refused
+    assert "not reviewed: plugin.py" in chat.asked[0].warning
+
+
 def test_on_screen_a_turn_outlives_a_hanging_and_a_dying_server(launch, server, home):
     safe = MCP | {"safe": True}
     write_tools(home / ".ruby_coded/tools.yaml", {"hangs": safe | {"timeout": 1}, "dies": safe, "works": safe})

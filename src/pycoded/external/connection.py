@@ -1,7 +1,7 @@
 """The life of one source: connecting, calls with a deadline, loss and reconnection."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from typing import Any, Literal
 
@@ -22,8 +22,13 @@ class SourceConnection:
     """Belongs to one event loop. A lost source keeps its tools, since calling one is what reconnects it."""
 
     def __init__(
-        self, declaration: Declaration, on_settled: Callable[["SourceConnection"], None] = lambda connection: None
+        self,
+        declaration: Declaration,
+        on_settled: Callable[["SourceConnection"], None] = lambda connection: None,
+        may_run_again: Callable[[], Awaitable[bool]] | None = None,
     ) -> None:
+        """`may_run_again` is awaited before each call that would start the source's program."""
+        self._may_run_again = may_run_again
         self.declaration = declaration
         self.state: Literal["connecting", "ready", "failed", "lost", "closed"] = "connecting"
         self.error = ""
@@ -71,6 +76,9 @@ class SourceConnection:
             raise ToolError(_cause(error)) from None
 
     async def _connected(self) -> ToolSource:
+        starts_program = self.declaration.kind == "cli" or self.state in ("lost", "failed")
+        if starts_program and self._may_run_again and not await self._may_run_again():
+            raise ToolError(f"The user did not let {self.declaration.name} run with the changes made so far.")
         if self.state in ("lost", "failed") and (life := self._life):
             await asyncio.wait([life])
             if self._life is life and self.state in ("lost", "failed"):

@@ -66,6 +66,12 @@ class Declaration:
     call_seconds: float
     connect_seconds: float
 
+    @property
+    def runs_in_project(self) -> bool:
+        """Whether it starts a program that may run the project's code."""
+        is_program = self.kind == "cli" or bool(self.settings.get("command"))
+        return is_program and not (self.origin.outside and self.settings.keys().isdisjoint(("cwd", "working_dir")))
+
 
 @dataclass
 class Declarations:

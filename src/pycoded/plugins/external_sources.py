@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from pycoded.errors import ConfigError
@@ -38,7 +39,8 @@ class ExternalSources:
             if source.is_disabled:
                 continue
             if source.origin.is_trusted or (consent := consents[source.name]).answer:
-                self._start(source)
+                if await self._may_run(source):
+                    self._start(source)
             elif is_reload or consent.answer is None:
                 questions.append((source, consent))
         self._asking = asyncio.create_task(self._ask(questions))
@@ -83,9 +85,14 @@ class ExternalSources:
                 except ConfigError as error:
                     self._context.notify(f"The answer holds for this run only. {error}", "warning")
 
+    async def _may_run(self, source: Declaration) -> bool:
+        return not source.runs_in_project or await self._ui.session.agent.policy.may_run_unreviewed(source.name)
+
     def _start(self, source: Declaration) -> None:
         self._ui.auth.gate.hide(secret_values(source))
-        connection = self._connections[source.name] = SourceConnection(source, self._publish)
+        connection = self._connections[source.name] = SourceConnection(
+            source, self._publish, partial(self._may_run, source)
+        )
         connection.start()
 
     def _publish(self, changed: SourceConnection) -> None:

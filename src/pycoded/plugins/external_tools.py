@@ -56,6 +56,8 @@ class ExternalTools(Plugin):
 
     async def _load(self, *, is_reload: bool) -> None:
         async with self._loading:
+            if self._sources and not is_reload:
+                return  # a reload came first
             await self.close()
             own_files = [path for path in [user_tools_file()] if os.path.lexists(path)]
             in_project = (as_saved(self.context.root, name) for name in PROJECT_TOOLS_FILES)

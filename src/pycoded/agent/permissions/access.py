@@ -40,6 +40,10 @@ def standing_access(rules: Rules, bounds: Bounds, wanted: Sequence[Rule] = ()) -
     )
 
 
+def unreviewed_warning(paths: Collection[str]) -> str:
+    return f"It could run changes that you have not reviewed: {name_some(sorted(paths))}."
+
+
 class CommandJudge:
     """Judges one command that the sandbox can confine. It blocks."""
 
@@ -109,7 +113,7 @@ class CommandJudge:
             return verdict
         parts = [f"This runs outside the sandbox, with all your rights{f': {why}' if why else ''}.", also]
         if self._unreviewed:
-            parts.append(f"It could run changes that you have not reviewed: {name_some(sorted(self._unreviewed))}.")
+            parts.append(unreviewed_warning(self._unreviewed))
         return replace(verdict, warning=" ".join(filter(None, parts)))
 
     def _need(self, text: str) -> Rule:

@@ -7,7 +7,7 @@ from functools import partial
 from threading import Event
 
 from pycoded.agent.events import Listener, Notice
-from pycoded.agent.permissions.access import CommandJudge
+from pycoded.agent.permissions.access import CommandJudge, unreviewed_warning
 from pycoded.agent.permissions.approval import Approval, Decision, Reviewer, RuntimeMode
 from pycoded.agent.permissions.grants import Grants
 from pycoded.agent.permissions.rules import Rules
@@ -118,6 +118,16 @@ class ExecutionPolicy:
         elif verdict.warning and verdict.flag:  # the question has named them
             self.unreviewed.clear()
         return access
+
+    async def may_run_unreviewed(self, name: str) -> bool:
+        """Before a tool source's program starts in the project. It runs outside, so it asks if code has changed."""
+        if self.unreviewed and self._wants_sandbox:
+            question = f"{name} runs outside the sandbox. {unreviewed_warning(self.unreviewed)}"
+            approval = Approval((), name, Risk.DANGEROUS, {}, warning=question, occasion="grant")
+            if not (await self.review(approval, Verdict())).approved:
+                return False
+            self.unreviewed.clear()
+        return True
 
     def judge_changes(self, changes: ChangeSet) -> Verdict:
         verdict = judge_changes(self.rules, changes)

@@ -148,13 +148,14 @@ class Confinement:
             yield f"{path}: {place.why or 'it is read-only'}.{advice}"
 
     def _ports(self, output: str) -> Iterator[str]:
-        if not (named := {int(port) for port in _PORT.findall(output)} - set(self._access.ports)):
+        reachable = {*self._access.ports, *self._machinery.network.published}
+        if not (named := {int(port) for port in _PORT.findall(output)} - reachable):
             return
         import psutil
 
         with suppress(psutil.Error):
             sockets = psutil.net_connections("tcp")
-            served = {it.laddr.port for it in sockets if it.laddr and it.status == "LISTEN" and it.pid != os.getpid()}
+            served = {it.laddr.port for it in sockets if it.laddr and it.status == "LISTEN"}
             for port in sorted(named & served)[:MAX_FACTS]:
                 advice = "" if self._is_attended else f" The user can pass --allow-host localhost:{port}."
                 yield f"The service on port {port} is outside the sandbox, which has a loopback of its own.{advice}"

@@ -68,6 +68,10 @@ class Network:
     def forwarded(self) -> set[int]:
         return self._ports.granted
 
+    @property
+    def published(self) -> set[int]:
+        return self._ports.published
+
     def publish(self, job: Confined) -> Release:
         """Let the user and the other commands reach the ports that a job listens on."""
         if not job.loopback:

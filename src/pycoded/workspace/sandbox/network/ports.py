@@ -36,6 +36,11 @@ class Ports:
         with self._lock:
             return set(self._granted)
 
+    @property
+    def published(self) -> set[int]:
+        with self._lock:
+            return {port for port, service in self._outside.items() if service}
+
     def attach(self, loopback: Loopback) -> None:
         with self._lock:
             self._inside[loopback] = {}
