@@ -21,7 +21,7 @@ from pycoded.workspace.sandbox.linux.layout import (
     setup_for,
     with_caches,
 )
-from pycoded.workspace.sandbox.linux.remote import PACKAGE, PYTHON, Command, Remote, python_calling
+from pycoded.workspace.sandbox.linux.remote import PACKAGE, PYTHON, PYTHON_ENV, Command, Remote, python_calling
 from pycoded.workspace.sandbox.linux.stores import plain_cache, prepare_layers
 from pycoded.workspace.sandbox.plan import Attach, Confined, Place, Plan
 
@@ -92,7 +92,7 @@ class Bubblewrap:
             first = python_calling("first", "serve_in_bubblewrap", f"{_OWN}/pycoded")
             process = subprocess.Popen(
                 [self._program, "--args", str(listed.fileno()), *first, str(their_control), str(their_network)],
-                env={},
+                env=PYTHON_ENV,
                 cwd="/",
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from pycoded.workspace.sandbox.linux.inside.channel import Channel
 from pycoded.workspace.sandbox.linux.layout import Layout, lay_out, needs_file_rights, setup_for, with_caches
-from pycoded.workspace.sandbox.linux.remote import PATIENCE_SECONDS, Command, Remote, python_calling
+from pycoded.workspace.sandbox.linux.remote import PATIENCE_SECONDS, PYTHON_ENV, Command, Remote, python_calling
 from pycoded.workspace.sandbox.linux.stores import plain_cache, prepare_layers
 from pycoded.workspace.sandbox.plan import Attach, Confined, Plan
 
@@ -66,7 +66,7 @@ class _Keeper:
             try:
                 self._process = subprocess.Popen(
                     [*python_calling("keeper", "main"), str(theirs)],
-                    env={},
+                    env=PYTHON_ENV,
                     cwd="/",
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,
@@ -110,7 +110,9 @@ class _Keeper:
             if self._is_closed:
                 return
             self._is_closed = True
-            self._replace_spare(None)
+            if self._spare:
+                self._spare.control.close()
+                self._spare = None
             running = list(self._running)
         for command in running:
             command.end()
@@ -139,11 +141,6 @@ class _Keeper:
                 self._spare = _Spare(self._fork(setup, layout.steps), wanted)
         return command
 
-    def _replace_spare(self, spare: _Spare | None) -> None:
-        if self._spare:
-            self._spare.control.close()
-        self._spare = spare
-
     def _mount(self, caches: dict[str, str]) -> dict[str, str]:
         """For each store, the folder to show in place of its cache."""
         if not caches:
@@ -151,8 +148,6 @@ class _Keeper:
         for store in caches:
             prepare_layers(store, is_first_use=store not in self._known_stores)
             self._known_stores.add(store)
-        if not self._cache_users:
-            self._replace_spare(None)  # its copy of the keeper's mounts may still hold the old overlays
         mounted, _ = self._remote.ask("overlay", (caches, not self._cache_users))
         return {store: f"{store}/merged" if store in mounted else plain_cache(store) for store in caches}
 

@@ -1,6 +1,7 @@
 """pycoded's side of the processes in `inside/`: how they are started, a command, and a private network."""
 
 import contextlib
+import locale
 import os
 import select
 import signal
@@ -20,6 +21,8 @@ from pycoded.workspace.sandbox.linux.inside.channel import Channel, maker_of
 from pycoded.workspace.sandbox.plan import Loopback, Plan
 
 PYTHON = os.path.realpath(sys.executable)  # not by way of a virtual environment, which a command may be able to write
+_IS_UTF8 = sys.getfilesystemencoding() == "utf-8"
+PYTHON_ENV = {} if _IS_UTF8 else {"LC_ALL": locale.setlocale(locale.LC_CTYPE)}  # both sides must spell a path alike
 PACKAGE = os.path.dirname(os.path.realpath(pycoded.__file__))
 PATIENCE_SECONDS = GRACE_SECONDS + 5  # a killed process can be stuck in the kernel
 _LISTENING = "0A"
@@ -27,7 +30,7 @@ _LISTENING = "0A"
 
 def python_calling(module: str, function: str, package: str = PACKAGE) -> list[str]:
     code = f"import sys; sys.path.append(sys.argv[1]); from {inside.__name__}.{module} import {function}; {function}()"
-    return [PYTHON, "-I", "-S", "-X", "utf8", "-c", code, os.path.dirname(package)]
+    return [PYTHON, "-I", "-S", "-X", f"utf8={_IS_UTF8:d}", "-c", code, os.path.dirname(package)]
 
 
 class Command:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _HEAD_START_SECONDS = 0.01  # most commands that only read have ended by then, and are spared the watch
 _POLL_SECONDS = 0.05  # if the user has no inotify watches left
 _IN_MOVED_TO, _IN_CREATE, _IN_OVERFLOW, _IN_ONLYDIR = 0x80, 0x100, 0x4000, 0x1000000
+_ARRIVALS = _IN_CREATE | _IN_MOVED_TO | _IN_ONLYDIR
 _EVENT = struct.Struct("iIII")
 
 
@@ -27,7 +28,7 @@ class Guard:
         self._mount_again = mount_again
         self._asked, self._ask = os.pipe()
         self.reports, self._report = os.pipe()  # readable after `start` only if a place cannot be covered
-        self._failure = ""
+        self.failure = ""
         if paths:
             _thread.start_new_thread(self._run, ())
 
@@ -36,15 +37,11 @@ class Guard:
         if self._paths and self._uncovered():
             os.write(self._ask, b"?")
             os.read(self.reports, 1)
-            if self._failure:
-                raise OSError(self._failure)
+            if self.failure:
+                raise OSError(self.failure)
 
     def watch(self) -> None:
         os.write(self._ask, b"!")
-
-    @property
-    def failure(self) -> str:
-        return self._failure
 
     def _run(self) -> None:
         try:
@@ -58,7 +55,7 @@ class Guard:
                 self._cover()
                 arrivals.wait()
         except Exception as error:
-            self._failure = str(error)
+            self.failure = str(error)
             os.write(self._report, b".")
 
     def _uncovered(self) -> list[str]:
@@ -98,7 +95,7 @@ class _Arrivals:
             if self._events is None:
                 return
             try:
-                watch = kernel.call("inotify_add_watch", self._events, folder, _IN_CREATE | _IN_MOVED_TO | _IN_ONLYDIR)
+                watch = kernel.call("inotify_add_watch", self._events, os.fsencode(folder), _ARRIVALS)
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except OSError:

@@ -50,7 +50,7 @@ class _Keeper:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._stores: set[str] = set()  # those that are mounted
-        self._cache_users: list[int] = []
+        self._cache_users: set[int] = set()
         self._forks = 0
         kernel.follow_outer_mounts()
         self._no_network = os.open("/proc/self/ns/net", os.O_RDONLY)
@@ -85,8 +85,9 @@ class _Keeper:
             if pid == 0:
                 self._channel.close()
                 first.serve(control, self._enter)
+            self._cache_users.discard(pid)  # an earlier process may have had its number
             if uses_caches:
-                self._cache_users.append(pid)
+                self._cache_users.add(pid)
         control.close()
 
     def _enter(self, setup: dict[str, Any]) -> Callable[[str], None]:
@@ -139,9 +140,9 @@ def _mount_overlay(cache: str, store: str) -> None:
         Descriptor(kernel.locate(f"{store}/work")) as work,
     ):
         # By descriptor, which also spares the quoting of commas and colons.
-        layers = "lowerdir=/proc/self/fd/{},upperdir=/proc/self/fd/{},workdir=/proc/self/fd/{}"
-        options = layers.format(lower, upper, work) + ",userxattr,volatile"
-        kernel.call("mount", "overlay", f"{store}/merged", "overlay", 0, options)
+        layers = b"lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d,workdir=/proc/self/fd/%d" % (lower, upper, work)
+        options = layers + b",userxattr,index=off,volatile"
+        kernel.call("mount", b"overlay", os.fsencode(f"{store}/merged"), b"overlay", 0, options)
 
 
 def _clear_work(store: str) -> None:

@@ -49,20 +49,18 @@ _AT_FDCWD, _AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x1000, 0x8000
 _MS_REC, _MS_PRIVATE, _MS_SLAVE = 0x4000, 0x40000, 0x80000
 _MNT_DETACH = 2
 _RESOLVE_NO_SYMLINKS = 4
+_ONLY_NAME = struct.pack("3Q", os.O_PATH | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
 _OPEN_TREE_CLONE = 1
 _MOVE_BETWEEN_DESCRIPTORS = 0x44
-_FSCONFIG_SET_FLAG, _FSCONFIG_SET_STRING, _FSCONFIG_CMD_CREATE = 0, 1, 6
+_FSCONFIG_SET_STRING, _FSCONFIG_CMD_CREATE = 1, 6
 
 _syscall = ctypes.CDLL(None, use_errno=True).syscall
 _syscall.restype = ctypes.c_long
 
 
-def call(name: str, *arguments: int | str | bytes | None) -> int:
-    words = [
-        ctypes.c_long(each) if isinstance(each, int) else os.fsencode(each) if isinstance(each, str) else each
-        for each in (NUMBERS[name], *arguments)
-    ]
-    result: int = _syscall(*words)
+def call(name: str, *arguments: int | bytes | None) -> int:
+    """Each number must fit in 32 bits. ctypes widens it to a register, with its sign."""
+    result: int = _syscall(NUMBERS[name], *arguments)
     if result < 0:
         code = ctypes.get_errno()
         raise OSError(code, f"{os.strerror(code)} ({name})")
@@ -88,28 +86,27 @@ def forbid_inspection() -> None:
 
 def locate(path: str, folder: int = _AT_FDCWD) -> int:
     """A descriptor that only names `path`. A link anywhere in it is an error."""
-    how = struct.pack("3Q", os.O_PATH | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
-    return call("openat2", folder, path, how, len(how))
+    return call("openat2", folder, os.fsencode(path), _ONLY_NAME, len(_ONLY_NAME))
 
 
 def follow_outer_mounts() -> None:
     """What the user mounts later shows in this namespace, and nothing goes the other way."""
-    call("mount", None, "/", None, _MS_REC | _MS_SLAVE, None)
+    call("mount", None, b"/", None, _MS_REC | _MS_SLAVE, None)
 
 
 def copy_mount(source: int, attributes: int) -> int:
     """A bind mount, with all that is mounted below it, that is not yet attached anywhere."""
-    mount = call("open_tree", source, "", _OPEN_TREE_CLONE | os.O_CLOEXEC | _AT_EMPTY_PATH | _AT_RECURSIVE)
+    mount = call("open_tree", source, b"", _OPEN_TREE_CLONE | os.O_CLOEXEC | _AT_EMPTY_PATH | _AT_RECURSIVE)
     set_attributes(mount, attributes, _AT_RECURSIVE)
     return mount
 
 
-def new_mount(filesystem: str, attributes: int, **options: str | None) -> int:
+def new_mount(filesystem: str, attributes: int, **options: str) -> int:
     """A new filesystem that is not yet attached anywhere."""
-    context = call("fsopen", filesystem, 1)  # 1 closes it on exec, here and in fsmount
+    context = call("fsopen", filesystem.encode(), 1)  # 1 closes it on exec, here and in fsmount
     try:
         for name, value in {"source": filesystem, **options}.items():
-            call("fsconfig", context, _FSCONFIG_SET_FLAG if value is None else _FSCONFIG_SET_STRING, name, value, 0)
+            call("fsconfig", context, _FSCONFIG_SET_STRING, name.encode(), value.encode(), 0)
         call("fsconfig", context, _FSCONFIG_CMD_CREATE, None, None, 0)
         return call("fsmount", context, 1, attributes)
     finally:
@@ -118,21 +115,21 @@ def new_mount(filesystem: str, attributes: int, **options: str | None) -> int:
 
 def set_attributes(mount: int, attributes: int, flags: int = 0) -> None:
     change = struct.pack("4Q", attributes, 0, _MS_PRIVATE, 0)
-    call("mount_setattr", mount, "", _AT_EMPTY_PATH | flags, change, len(change))
+    call("mount_setattr", mount, b"", _AT_EMPTY_PATH | flags, change, len(change))
 
 
 def attach(mount: int, target: int) -> None:
-    call("move_mount", mount, "", target, "", _MOVE_BETWEEN_DESCRIPTORS)
+    call("move_mount", mount, b"", target, b"", _MOVE_BETWEEN_DESCRIPTORS)
 
 
 def detach(path: str) -> None:
-    call("umount2", path, _MNT_DETACH)
+    call("umount2", os.fsencode(path), _MNT_DETACH)
 
 
 def change_root(mount: int) -> None:
     """Nothing of the old root stays in the namespace."""
     os.fchdir(mount)
-    call("pivot_root", ".", ".")
+    call("pivot_root", b".", b".")
     detach(".")
     os.chdir("/")
 
