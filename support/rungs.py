@@ -41,4 +41,8 @@ def problem_with(name):
 
 def require(name):
     if problem := problem_with(name):
-        (pytest.fail if name in REQUIRED else pytest.skip)(f"{name}: {problem}")
+        pass_over(name, problem)
+
+
+def pass_over(name, problem):
+    (pytest.fail if name in REQUIRED else pytest.skip)(f"{name}: {problem}")

@@ -1,5 +1,6 @@
 """Each Linux rung shows a command what its plan says, and nothing else."""
 
+import contextlib
 import os
 import socket
 
@@ -98,6 +99,20 @@ def test_a_path_that_was_swapped_for_a_link_stops_the_command(box, project, tmp_
     assert not (project / "ran").exists()
 
 
+def test_a_path_that_is_swapped_while_commands_start_never_shows_what_is_outside(box, make, project, tmp_path):
+    (tmp_path / "outside").mkdir()
+    (tmp_path / "outside/key").write_text("secret")
+    make({"swapped/key": "harmless"})
+    swap = f"while :; do mv -T swapped aside; ln -s {tmp_path}/outside swapped; rm swapped; mv -T aside swapped; done"
+    job = box.start(f"echo up; exec 2>&-; {swap}")
+
+    for _ in range(30):
+        with contextlib.suppress(ToolError):
+            assert "secret" not in box.run("cat */key", box.place("readable", "swapped")).output
+
+    assert job.poll() is None
+
+
 def test_a_scratch_place_is_thrown_away_and_what_was_written_there_is_named(box, home):
     (home / ".config/git").mkdir(parents=True)
     config = Place("readable", str(home / ".config/git"))
@@ -137,6 +152,28 @@ def test_a_command_with_the_same_plan_as_the_last_sees_what_changed_between_them
         path.unlink()
         path.write_text("new")
         assert box.run(script, *places, is_offline=True).output == seen
+
+
+@pytest.mark.parametrize(
+    "trace", ["touch ~/x", "touch /dev/shm/x", "chmod 711 ~", "ln -sfn /etc ~/link", "sleep 300 &"]
+)
+def test_a_command_with_the_same_plan_as_the_last_finds_no_trace_of_it(box, home, trace):
+    link = Place("link", str(home / "link"), "/usr")
+    look = "ls -A ~ /dev/shm; stat -c %a ~; readlink ~/link; cat /proc/[0-9]*/comm | grep -c sleep"
+    clean = box.run(look, link, is_offline=True)
+
+    assert box.run(trace, link, is_offline=True).exit_code == 0
+
+    assert box.run(look, link, is_offline=True) == clean
+
+
+def test_commands_that_leave_no_trace_share_one_root(box):
+    first_processes = set()
+    for code in range(3):
+        assert box.run(f"exit {code}", is_offline=True).exit_code == code
+        first_processes.add(box.last.pid)
+
+    assert len(first_processes) == 1
 
 
 def test_a_hidden_socket_cannot_be_reached(box, project, monkeypatch):

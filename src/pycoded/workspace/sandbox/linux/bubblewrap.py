@@ -9,7 +9,9 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from threading import Lock
+from typing import IO
 
+from pycoded.workspace.sandbox.linux.commands import Commands, FirstProcess, Setup
 from pycoded.workspace.sandbox.linux.inside.channel import Channel
 from pycoded.workspace.sandbox.linux.inside.limits import FILE_CAPABILITIES
 from pycoded.workspace.sandbox.linux.layout import (
@@ -17,11 +19,9 @@ from pycoded.workspace.sandbox.linux.layout import (
     Step,
     folders_above,
     lay_out,
-    needs_file_rights,
-    setup_for,
     with_caches,
 )
-from pycoded.workspace.sandbox.linux.remote import PACKAGE, PYTHON, PYTHON_ENV, Command, Remote, python_calling
+from pycoded.workspace.sandbox.linux.remote import PACKAGE, PYTHON, PYTHON_ENV, Remote, python_calling
 from pycoded.workspace.sandbox.linux.stores import plain_cache, prepare_layers
 from pycoded.workspace.sandbox.plan import Attach, Confined, Place, Plan
 
@@ -42,45 +42,30 @@ class Bubblewrap:
         os.makedirs(f"{self._blanks}/folder", exist_ok=True)
         Path(self._blanks, "file").touch()
         self._lock = Lock()
-        self._running: set[Command] = set()
+        self._commands = Commands(self._launch)
         self._busy_layers: set[str] = set()
         self._can_overlay: dict[str, bool] = {}  # by store
-        self._is_closed = False
 
     def start(self, plan: Plan, arguments: Sequence[str], *, merged: bool) -> Confined:
-        if self._is_closed:
-            raise OSError("the sandbox is closed")
-        layout = lay_out(_with_python(plan.places))
-        command = None
-        ending = contextlib.ExitStack()
-        with contextlib.ExitStack() as on_failure:
-            on_failure.callback(lambda: self._running.discard(command))
-            mounts = _Mounts(self._take_caches(layout.steps, on_failure), self._blanks)
-            options = [*_ISOLATION, *_rights(needs_file_rights(plan, layout)), *mounts.options]
-            if len(options) > MAX_ARGUMENTS:
-                raise OSError(f"{len(layout.steps):,} places to hide or lock are more than bubblewrap can take")
-            process, control, network = self._launch(options, on_failure)
-            try:
-                with contextlib.suppress(ConnectionError):
-                    control.send(setup_for(plan, layout) | {"expected": mounts.expected})
-                    if not plan.is_offline:
-                        on_failure.callback(self._attach(network))
-                command = Command(control, network, plan, arguments, merged=merged, on_end=ending.close)
-            except ConnectionError:
-                assert process.stderr
-                raise OSError(_last_line(process.stderr.read())) from None
-            ending.push(on_failure.pop_all())
-        self._running.add(command)
-        return command
+        return self._commands.start(plan, lay_out(_with_python(plan.places)), arguments, merged=merged)
 
     def close(self) -> None:
-        self._is_closed = True
-        for command in list(self._running):
-            command.end()
+        self._commands.close()
 
-    def _launch(
-        self, options: Sequence[str], cleanup: contextlib.ExitStack
-    ) -> tuple[subprocess.Popen[bytes], Channel, Remote]:
+    def _launch(self, steps: Sequence[Step], setup: Setup) -> FirstProcess:
+        with contextlib.ExitStack() as held:
+            mounts = _Mounts(self._take_caches(steps, held), self._blanks)
+            options = [*_ISOLATION, *_rights(bool(setup["foreign_folder"])), *mounts.options]
+            if len(options) > MAX_ARGUMENTS:
+                raise OSError(f"{len(steps):,} places to hide or lock are more than bubblewrap can take")
+            errors, control, network = self._spawn(options, held)
+            with contextlib.suppress(ConnectionError):  # the command's start then fails, with bubblewrap's reason
+                control.send(setup | {"expected": mounts.expected})
+                if not setup["is_offline"]:
+                    held.callback(self._attach(network))
+            return FirstProcess(control, network, held.pop_all().close, lambda: _last_line(errors.read()))
+
+    def _spawn(self, options: Sequence[str], cleanup: contextlib.ExitStack) -> tuple[IO[bytes], Channel, Remote]:
         with contextlib.ExitStack() as passed, contextlib.ExitStack() as on_failure:
             (control, their_control), (network, their_network) = Channel.open(), Channel.open()
             for channel, theirs in ((control, their_control), (network, their_network)):
@@ -105,7 +90,8 @@ class Bubblewrap:
         cleanup.enter_context(process)  # which waits for it, and so for its overlays to be unmounted
         cleanup.callback(control.close)
         cleanup.callback(remote.close)
-        return process, control, remote
+        assert process.stderr
+        return process.stderr, control, remote
 
     def _take_caches(self, steps: Sequence[Step], cleanup: contextlib.ExitStack) -> list[Step]:
         """Each command mounts its own overlays, and two must not share layers. So one that runs beside another gets

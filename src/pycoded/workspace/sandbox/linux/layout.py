@@ -129,6 +129,8 @@ def setup_for(plan: Plan, layout: Layout) -> dict[str, Any]:
         "scratch": layout.scratch,
         "sockets": [] if plan.is_offline else list(_socket_places(layout.steps)),
         "grace": GRACE_SECONDS,
+        "is_offline": plan.is_offline,
+        "foreign_folder": _foreign_folder(plan, layout),
     }
 
 
@@ -146,12 +148,12 @@ def _socket_places(steps: Sequence[Step]) -> Iterator[str]:
                 yield step.path
 
 
-def needs_file_rights(plan: Plan, layout: Layout) -> bool:
-    """Whether root works in another user's folder, as it does in many containers. With no capability it could not."""
+def _foreign_folder(plan: Plan, layout: Layout) -> str:
+    """One of another user's that root works in, as it does in many containers. With no capability it could not."""
     if os.getuid() != 0:
-        return False
-    for path in (plan.folder, *(step.path for step in layout.steps if step.kind == "writable")):
+        return ""
+    for path in (plan.folder, *(step.source for step in layout.steps if step.kind == "writable")):
         with contextlib.suppress(OSError):
             if stat.S_ISDIR((found := os.lstat(path)).st_mode) and found.st_uid != 0:
-                return True
-    return False
+                return path
+    return ""

@@ -2,19 +2,19 @@
 
 import contextlib
 import os
+import stat
 import subprocess
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from threading import Lock, RLock
-from typing import Any, NamedTuple
+from threading import Lock
 
+from pycoded.workspace.sandbox.linux.commands import PATIENCE_SECONDS, Commands, FirstProcess, Setup
 from pycoded.workspace.sandbox.linux.inside.channel import Channel
-from pycoded.workspace.sandbox.linux.layout import Layout, lay_out, needs_file_rights, setup_for, with_caches
-from pycoded.workspace.sandbox.linux.remote import PATIENCE_SECONDS, PYTHON_ENV, Command, Remote, python_calling
+from pycoded.workspace.sandbox.linux.inside.kernel import Descriptor
+from pycoded.workspace.sandbox.linux.layout import Step, lay_out, with_caches
+from pycoded.workspace.sandbox.linux.remote import PYTHON_ENV, Remote, python_calling
 from pycoded.workspace.sandbox.linux.stores import plain_cache, prepare_layers
 from pycoded.workspace.sandbox.plan import Attach, Confined, Plan
-
-MAX_PREPARED_STEPS = 300  # a larger root is not worth building on the chance that it is wanted
 
 
 class Namespaces:
@@ -24,46 +24,39 @@ class Namespaces:
         self._attach = attach
         self._lock = Lock()
         self._keeper: _Keeper | None = _Keeper(attach)
+        self._commands = Commands(self._launch)
 
     def start(self, plan: Plan, arguments: Sequence[str], *, merged: bool) -> Confined:
-        with self._lock:
-            if not self._keeper:
-                raise OSError("the sandbox is closed")
-            if self._keeper.has_died:
-                self._keeper.close()
-                self._keeper = _Keeper(self._attach)
-            keeper = self._keeper
-        return keeper.start(plan, arguments, merged=merged)
+        return self._commands.start(plan, lay_out(tuple(plan.places)), arguments, merged=merged)
 
     def close(self) -> None:
+        self._commands.close()
         with self._lock:
             keeper, self._keeper = self._keeper, None
         if keeper:
             keeper.close()
 
-
-class _Spare(NamedTuple):
-    """A first process whose root is built, waiting for a command."""
-
-    control: Channel
-    made_for: object
+    def _launch(self, steps: Sequence[Step], setup: Setup) -> FirstProcess:
+        with self._lock:
+            if not self._keeper:
+                raise OSError("the sandbox is closed")
+            if self._keeper.has_died:  # and its commands with it
+                self._keeper.close()
+                self._keeper = _Keeper(self._attach)
+            return self._keeper.launch(steps, setup)
 
 
 class _Keeper:
     def __init__(self, attach: Attach) -> None:
         self._attach = attach
         self._detach: Callable[[], None] | None = None
-        self._lock = RLock()
-        self._spare: _Spare | None = None
-        self._running: set[Command] = set()
-        self._cache_users = 0
+        self._cache_users: set[Channel] = set()
         self._known_stores: set[str] = set()
-        self._is_closed = False
         channel, theirs = Channel.open()
         self._remote = Remote(channel)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(channel.close)
-            try:
+            with Descriptor(theirs):
                 self._process = subprocess.Popen(
                     [*python_calling("keeper", "main"), str(theirs)],
                     env=PYTHON_ENV,
@@ -74,8 +67,6 @@ class _Keeper:
                     pass_fds=[theirs],
                     start_new_session=True,
                 )
-            finally:
-                os.close(theirs)
             on_failure.callback(self._process.wait)
             on_failure.callback(self._process.kill)
             _expect_success(channel)
@@ -88,96 +79,36 @@ class _Keeper:
     def has_died(self) -> bool:
         return self._process.poll() is not None
 
-    def start(self, plan: Plan, arguments: Sequence[str], *, merged: bool) -> Command:
-        layout = lay_out(tuple(plan.places))
-        keeps_file_rights = needs_file_rights(plan, layout)
-        if keeps_file_rights and not self._knows_all_users and not os.access(plan.folder, os.W_OK):
-            raise OSError(f"{plan.folder} belongs to another user, whom root cannot act for in a sandbox here")
-        setup = setup_for(plan, layout) | {"is_offline": plan.is_offline, "keeps_file_rights": keeps_file_rights}
-        caches = {step.source: step.path for step in layout.steps if step.kind == "overlaid"}
-        if plan.is_offline and not caches and len(layout.steps) <= MAX_PREPARED_STEPS:
-            return self._start_prepared(plan, arguments, merged, layout, setup)
-        with self._lock:
-            if not plan.is_offline and not self._detach:
-                self._detach = self._attach(self._remote)
-            steps = with_caches(layout.steps, self._mount(caches))
-            control = self._fork(setup, steps, uses_caches=bool(caches))
-            self._cache_users += bool(caches)
-        return self._run(control, plan, arguments, merged, uses_caches=bool(caches))
+    def launch(self, steps: Sequence[Step], setup: Setup) -> FirstProcess:
+        if (folder := setup["foreign_folder"]) and not self._knows_all_users and not _is_open_to_all(folder):
+            raise OSError(f"{folder} is another user's, for whom root cannot act in a sandbox here; run as its owner")
+        if not setup["is_offline"] and not self._detach:
+            self._detach = self._attach(self._remote)
+        caches = {step.source: step.path for step in steps if step.kind == "overlaid"}
+        steps = with_caches(steps, self._mount(caches) if caches else {})
+        control, theirs = Channel.open()
+        with contextlib.suppress(OSError):  # the command's start then fails, with the reason if there is one
+            with Descriptor(theirs):
+                self._remote.tell("fork", bool(caches), [theirs])
+            control.send(setup | {"steps": [tuple(step) for step in steps]})
+        if caches:
+            self._cache_users.add(control)
+        return FirstProcess(control, self._remote, lambda: self._cache_users.discard(control))
 
     def close(self) -> None:
-        with self._lock:
-            if self._is_closed:
-                return
-            self._is_closed = True
-            if self._spare:
-                self._spare.control.close()
-                self._spare = None
-            running = list(self._running)
-        for command in running:
-            command.end()
         if self._detach:
             self._detach()
         self._remote.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(PATIENCE_SECONDS)
 
-    def _start_prepared(
-        self, plan: Plan, arguments: Sequence[str], merged: bool, layout: Layout, setup: dict[str, Any]
-    ) -> Command:
-        """Commands that only read come in runs with one plan, so the next one's root is built while this one runs."""
-        wanted = (layout, setup, [_identity(step.source) for step in layout.steps])
-        with self._lock:
-            spare, self._spare = self._spare, None
-        command = None
-        if spare and spare.made_for == wanted:
-            with contextlib.suppress(OSError):  # nothing has run, and a new root may do better
-                command = self._run(spare.control, plan, arguments, merged)
-        elif spare:
-            spare.control.close()
-        command = command or self._run(self._fork(setup, layout.steps), plan, arguments, merged)
-        with self._lock, contextlib.suppress(OSError):
-            if not self._spare and not self._is_closed:
-                self._spare = _Spare(self._fork(setup, layout.steps), wanted)
-        return command
-
     def _mount(self, caches: dict[str, str]) -> dict[str, str]:
         """For each store, the folder to show in place of its cache."""
-        if not caches:
-            return {}
         for store in caches:
             prepare_layers(store, is_first_use=store not in self._known_stores)
             self._known_stores.add(store)
         mounted, _ = self._remote.ask("overlay", (caches, not self._cache_users))
         return {store: f"{store}/merged" if store in mounted else plain_cache(store) for store in caches}
-
-    def _fork(self, setup: dict[str, Any], steps: Sequence[tuple[Any, ...]], *, uses_caches: bool = False) -> Channel:
-        control, theirs = Channel.open()
-        try:
-            self._remote.tell("fork", uses_caches, [theirs])
-        except OSError:
-            control.close()
-            raise
-        finally:
-            os.close(theirs)
-        with contextlib.suppress(ConnectionError):  # the reason is read with the command's answer
-            control.send(setup | {"steps": [tuple(step) for step in steps]})
-        return control
-
-    def _run(
-        self, control: Channel, plan: Plan, arguments: Sequence[str], merged: bool, *, uses_caches: bool = False
-    ) -> Command:
-        command = None
-
-        def forget() -> None:
-            with self._lock:
-                self._cache_users -= uses_caches
-                self._running.discard(command)
-
-        command = Command(control, self._remote, plan, arguments, merged=merged, on_end=forget)
-        with self._lock:
-            self._running.add(command)
-        return command
 
 
 def _expect_success(channel: Channel) -> None:
@@ -202,9 +133,5 @@ def _map_users(pid: int) -> bool:
     return knows_all
 
 
-def _identity(path: str) -> tuple[int, int] | None:
-    try:
-        found = os.lstat(path)
-    except OSError:
-        return None
-    return found.st_dev, found.st_ino
+def _is_open_to_all(folder: str) -> bool:
+    return os.stat(folder).st_mode & stat.S_IRWXO == stat.S_IRWXO

@@ -1,7 +1,8 @@
 """A command's first process, on both rungs. It starts the command and ends all that is left of it.
 
-pycoded sends it the layout, and later the command. It answers once when the command has started or cannot start, and
-once when nothing of it runs any more. If pycoded stops sending, on purpose or because it was killed, the command ends.
+pycoded sends it the layout, and then a command. It answers once when the command has started or cannot start, and once
+when nothing of it runs any more. Another command may follow, if this one left no trace. When pycoded stops sending, on
+purpose or because it was killed, everything ends.
 """
 
 from __future__ import annotations
@@ -27,6 +28,7 @@ else:
     import _signal as signal
 
 MAX_DROPPED = 100
+_SHARED_MEMORY = "/dev/shm"
 _RESET_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGPIPE, signal.SIGTERM, signal.SIGXFSZ)
 
 
@@ -38,11 +40,10 @@ def serve(control: Channel, enter: Enter, network: Channel | None = None) -> NoR
         setup, _ = control.receive()
         try:
             first = _FirstProcess(control, network, setup, enter)
-            outputs = first.start_command()
+            while True:
+                first.run_command()
         except (OSError, ValueError) as error:
             control.send(str(error))
-        else:
-            first.supervise(outputs)
     finally:
         os._exit(0)  # and the kernel kills whatever else is in the namespace
 
@@ -66,7 +67,7 @@ class _FirstProcess:
         self._control, self._network = control, network
         self._grace: float = setup["grace"]
         self._guard = Guard(setup["guarded"], enter(setup))
-        self._scratch = {folder: _names_in(folder) for folder in setup["scratch"]}
+        self._scratch = {folder: _entries_of(folder) for folder in (*setup["scratch"], _SHARED_MEMORY)}
         self._deaths, alarm = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
@@ -74,11 +75,11 @@ class _FirstProcess:
         self._command = 0
         self._exit_code: int | None = None
 
-    def start_command(self) -> list[int]:
-        """Return the descriptors of its output."""
+    def run_command(self) -> None:
         self._wait_for(self._control.fileno())
         (arguments, env, folder), outputs = self._control.receive()
-        self._guard.start()
+        self._guard.check()
+        self._exit_code = None
         os.chdir(folder)
         self._command = os.posix_spawn(
             _find(arguments[0], env),
@@ -90,27 +91,28 @@ class _FirstProcess:
             setsigdef=_RESET_SIGNALS,
         )
         self._control.introduce()
-        self._guard.watch()
-        return outputs
+        self._see_to_its_end(outputs[-1])
+        now = {folder: _entries_of(folder) for folder in self._scratch}
+        dropped = [
+            os.path.join(folder, name)
+            for folder, before in self._scratch.items()
+            for name in sorted(now[folder].keys() - before.keys())
+            if folder != _SHARED_MEMORY
+        ]
+        self._control.send((self._exit_code, dropped[:MAX_DROPPED], now == self._scratch and not self._guard.failure))
+        for output in outputs:  # only now, so that the end of the output wakes pycoded when the result is there
+            os.close(output)
 
-    def supervise(self, outputs: list[int]) -> None:
+    def _see_to_its_end(self, errors: int) -> None:
         while self._exit_code is None:
-            if self._wait_for(self._deaths, self._control.fileno(), self._guard.reports) != self._deaths:
+            if self._wait_for(self._deaths, self._control.fileno(), self._guard.alarm) != self._deaths:
                 break
             self._reap()
         if not self._guard.failure:  # or every moment shows the command what it must not see
             self._end_all(signal.SIGTERM, time.monotonic() + self._grace)
         self._end_all(signal.SIGKILL, None)
         if self._guard.failure:
-            os.write(outputs[-1], os.fsencode(f"\n[The sandbox ended the command: {self._guard.failure}.]\n"))
-        dropped = [
-            os.path.join(folder, name)
-            for folder, before in self._scratch.items()
-            for name in sorted(_names_in(folder) - before)
-        ]
-        self._control.send((self._exit_code, dropped[:MAX_DROPPED]))
-        for output in outputs:  # only now, so that the end of the output wakes pycoded when the result is there
-            os.close(output)
+            os.write(errors, os.fsencode(f"\n[The sandbox ended the command: {self._guard.failure}.]\n"))
 
     def _end_all(self, number: int, deadline: float | None) -> None:
         if not self._reap():
@@ -166,8 +168,9 @@ def _find(program: str, env: dict[str, str]) -> str:
     raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), program)
 
 
-def _names_in(folder: str) -> set[str]:
+def _entries_of(folder: str) -> dict[str, int]:
+    """Each one's inode, and for the folder itself its mode."""
     try:
-        return set(os.listdir(folder))
+        return {entry.name: entry.inode() for entry in os.scandir(folder)} | {".": os.stat(folder).st_mode}
     except OSError:
-        return set()
+        return {}

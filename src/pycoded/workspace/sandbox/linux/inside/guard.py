@@ -14,7 +14,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-_HEAD_START_SECONDS = 0.01  # most commands that only read have ended by then, and are spared the watch
 _POLL_SECONDS = 0.05  # if the user has no inotify watches left
 _IN_MOVED_TO, _IN_CREATE, _IN_OVERFLOW, _IN_ONLYDIR = 0x80, 0x100, 0x4000, 0x1000000
 _ARRIVALS = _IN_CREATE | _IN_MOVED_TO | _IN_ONLYDIR
@@ -26,29 +25,18 @@ class Guard:
         """Its thread starts here, so that it keeps the right to mount, which the caller is about to give up."""
         self._paths = paths
         self._mount_again = mount_again
-        self._asked, self._ask = os.pipe()
-        self.reports, self._report = os.pipe()  # readable after `start` only if a place cannot be covered
+        self.alarm, self._alarm = os.pipe()  # readable once there is a failure
         self.failure = ""
         if paths:
-            _thread.start_new_thread(self._run, ())
+            _thread.start_new_thread(self._watch, ())
 
-    def start(self) -> None:
-        """Return once every place is covered. Raises OSError."""
-        if self._paths and self._uncovered():
-            os.write(self._ask, b"?")
-            os.read(self.reports, 1)
-            if self.failure:
-                raise OSError(self.failure)
+    def check(self) -> None:
+        """Raise OSError unless every place is covered now."""
+        if self._paths and (uncovered := self._uncovered()):
+            raise OSError(f"cannot mount {uncovered[0]}: it was replaced meanwhile")
 
-    def watch(self) -> None:
-        os.write(self._ask, b"!")
-
-    def _run(self) -> None:
+    def _watch(self) -> None:
         try:
-            while os.read(self._asked, 1) == b"?":
-                self._cover()
-                os.write(self._report, b".")
-            time.sleep(_HEAD_START_SECONDS)
             arrivals = _Arrivals(self._paths)
             while True:
                 arrivals.renew()
@@ -56,7 +44,7 @@ class Guard:
                 arrivals.wait()
         except Exception as error:
             self.failure = str(error)
-            os.write(self._report, b".")
+            os.write(self._alarm, b"!")
 
     def _uncovered(self) -> list[str]:
         mounted = kernel.mount_points()

@@ -24,7 +24,7 @@ else:
     import _signal as signal
 
 # The kernel leaves this in the store of a volatile overlay, and refuses to mount it again: its files may be damaged.
-UNSYNCED = "work/work/incompat/volatile"
+UNSYNCED = "work/work/incompat"
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 _PIDS_APART, _PID_RANGES = 300, 100
 
@@ -100,7 +100,7 @@ class _Keeper:
         except OSError:
             pass
         root = Root(setup["steps"], setup["guarded"])
-        limits.drop_capabilities(keeps_file_rights=setup["keeps_file_rights"])
+        limits.drop_capabilities(keeps_file_rights=bool(setup["foreign_folder"]))
         return root.mount_again
 
     def _overlay(self, caches: dict[str, str], are_idle: bool) -> set[str]:
@@ -147,9 +147,9 @@ def _mount_overlay(cache: str, store: str) -> None:
 
 def _clear_work(store: str) -> None:
     for remove, name in (
-        (os.unlink, f"{UNSYNCED}/dirty"),
+        (os.unlink, f"{UNSYNCED}/volatile/dirty"),
+        (os.rmdir, f"{UNSYNCED}/volatile"),
         (os.rmdir, UNSYNCED),
-        (os.rmdir, "work/work/incompat"),
         (os.rmdir, "work/work"),
     ):
         try:  # noqa: SIM105 (contextlib is slow to import)
