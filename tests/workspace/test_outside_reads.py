@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from support.chat import ALL, NO, YES
+from support.front_ends import command
 from support.headless import DONE
 from support.server import Call, Reply
 
@@ -171,3 +172,58 @@ def test_a_link_that_takes_a_folders_place_after_the_check_is_not_followed(works
 
     with pytest.raises(OSError):
         workspace.staging.read(path, 0, 100)
+
+
+def test_a_deny_rule_of_a_folder_above_comes_before_any_question(use, project, other):
+    UserConfig().add_permission(project.parent, "deny", "path *.md")
+    use("read_file", other / "tool.py", ALWAYS)
+
+    assert "deny rule" in use("read_file", other / "notes.md")
+    assert "notes.md" not in use("grep", other, pattern="line")
+
+
+@pytest.fixture
+def tmp_name(sandboxed):
+    """A path in /tmp that only the sandbox will have."""
+    return f"/tmp/out-{os.urandom(6).hex()}"
+
+
+def test_what_a_command_wrote_to_the_sandboxs_tmp_is_read_unasked(tmp_name, front_end):
+    script = f"mkdir {tmp_name}; echo '3 passed' > {tmp_name}/out.txt; ln -s {tmp_name}/out.txt {tmp_name}.link"
+
+    _, read, linked, found = front_end.work(
+        [command(script)],
+        [
+            ("read_file", {"path": f"{tmp_name}/out.txt"}),
+            ("read_file", {"path": f"{tmp_name}.link"}),
+            ("grep", {"path": "/tmp", "pattern": "passed"}),
+        ],
+    )
+
+    assert all("3 passed" in told for told in (read, linked, found)) and f"{tmp_name}/out.txt" in found
+    assert not os.path.lexists(tmp_name)
+
+
+def test_a_link_there_leads_nowhere_else_and_a_secret_there_is_guarded(tmp_name, steps, other):
+    script = f"mkdir {tmp_name}; cd {tmp_name}; ln -s {other} folder; ln -s / up; echo A=made-up > .env"
+    paths = [f"{tmp_name}/{name}" for name in ("folder/notes.md", "up", ".env")]
+
+    _, told = steps(
+        f"tool('run_command', command={script!r})",
+        f"for path in {paths!r}:\n    print(tool('read_file', path=path))",
+        options=["--allow-shell"],
+    )
+
+    assert "first line" not in told and "link out of the sandbox's /tmp" in told and "may hold secrets" in told
+
+
+def test_a_file_that_commands_are_shown_is_not_taken_for_its_mount_point(sandboxed, steps, project, other):
+    UserConfig().add_permission(project, "allow", f"read {other}/notes.md")
+
+    told = steps(
+        "print(tool('run_command', command='cat ../other/notes.md; touch made'))",
+        "print(tool('read_file', path='../other/notes.md'))",
+        options=["--allow-shell"],
+    )
+
+    assert all("first line" in each for each in told)

@@ -23,6 +23,7 @@ from pycoded.errors import PycodedError
 from pycoded.models.model import Model
 from pycoded.tools.registry import Registry
 from pycoded.tools.tool import Tool
+from pycoded.workspace.bounds import added_folders
 from pycoded.workspace.project import Project
 from pycoded.workspace.sandbox.sandbox import SandboxSettings, sandbox_choice
 from pycoded.workspace.workspace import Workspace
@@ -91,7 +92,7 @@ def build_core(
     command_env: Mapping[str, str],
     tools: Iterable[Tool],
     *,
-    added: Sequence[Path] = (),
+    added: Sequence[str | Path] = (),
     flags: SandboxFlags = SandboxFlags(),
     listener: Listener = lambda event: None,
     reviewer: Reviewer | None = None,
@@ -102,7 +103,8 @@ def build_core(
     is_worked_on: bool = True,
 ) -> Core:
     """With no `reviewer` nobody is asked. `about_programs` is what the model reads of `execute_code`."""
-    gate, rules = auth.gate, Rules(auth.config, root.resolve())
+    added = added_folders(root.resolve(), added)
+    gate, rules = auth.gate, Rules(auth.config, root.resolve(), added)
     emit = through_gate(listener, gate)
     rules.add_for_now(rules_of_flags(flags.allow_host, allows_secrets=flags.allow_secrets))
     choice = sandbox_choice(is_wanted=auth.config.wants_sandbox and not flags.no_sandbox)
@@ -147,7 +149,7 @@ def build_agent(
     from pycoded.agent.requests.prompts import PromptBuilder
     from pycoded.agent.requests.requester import ReplyProtocol
 
-    prompts = PromptBuilder(core.project.root, core.auth.gate, skills, system_prompt)
+    prompts = PromptBuilder(core.project.root, core.auth.gate, skills, system_prompt, core.project.bounds.added_names)
     active = ActiveModel(core.bridges, model)
     return Agent(core.calls, active, core.auth, prompts, protocol or ReplyProtocol(), core.conversations.new)
 

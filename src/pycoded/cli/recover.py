@@ -13,6 +13,8 @@ from pathlib import Path
 from pycoded.errors import PycodedError
 from pycoded.file_io import write_new
 from pycoded.terminal_text import visible
+from pycoded.workspace.bounds import leaves_root
+from pycoded.workspace.disk import is_within
 from pycoded.workspace.history.report import name_some
 from pycoded.workspace.history.steps import PathChange, PathState, RecordedStep, runs_of
 from pycoded.workspace.process.shell import allowed_environment
@@ -21,6 +23,7 @@ from pycoded.workspace.workspace import Workspace
 
 LISTED_TURNS = 20
 MAX_LABEL_CHARACTERS = 70
+OUTSIDE_FOLDER = "outside-the-project"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -33,12 +36,19 @@ def main(options: Namespace) -> int:
     gc.enable()
     with closing(Project(Path.cwd(), allowed_environment(()))) as project:
         workspace = Workspace(project)
-        within = workspace.pipeline.resolve(options.path, follow=False) if options.path else ""
+        within = _name_of(workspace.root, options.path) if options.path else ""
         if options.id:
             _copy_out(workspace, options.id.lower(), within, options.to)
         else:
             _list(workspace, within)
     return 0
+
+
+def _name_of(root: Path, given: str) -> str:
+    """It may lie outside the project, in a folder that an earlier run added. A last link stands for itself."""
+    folder, name = os.path.split(os.path.join(root, os.path.expanduser(given)).rstrip("/"))
+    path = os.path.relpath(os.path.join(os.path.realpath(folder), name), root)
+    return "" if path == "." else path
 
 
 def _list(workspace: Workspace, within: str) -> None:
@@ -48,7 +58,7 @@ def _list(workspace: Workspace, within: str) -> None:
             if len(rows) == LISTED_TURNS and not within:
                 rows.append("There are older ones. --path lists all for one file or folder.")
                 break
-            if paths := list(_replaced(journal.steps(turn.id), within)):
+            if paths := list(_replaced(workspace.root, journal.steps(turn.id), within)):
                 moment = time.strftime("%Y-%m-%d %H:%M", time.localtime(turn.started))
                 label = " ".join(turn.label.split())[:MAX_LABEL_CHARACTERS] or "(an undo or a redo)"
                 rows.append(f"{turn.short_id}  {moment}  {label}\n          {name_some(paths)}")
@@ -65,34 +75,44 @@ def _copy_out(workspace: Workspace, wanted: str, within: str, destination: str |
             raise PycodedError(
                 f"{count} turn or undo here has an id that starts with {wanted!r}. See `pycoded recover`."
             )
-        versions = _replaced(journal.steps(turns[0].id), within)
+        versions = _replaced(workspace.root, journal.steps(turns[0].id), within)
     if not versions:
         raise PycodedError(f"{turns[0].short_id} replaced or removed nothing{f' in {within}' if within else ''}.")
     try:
         folder = Path(destination or tempfile.mkdtemp(prefix="pycoded-recovered-")).expanduser()
         if destination:
             folder.mkdir(mode=0o700, parents=True)
-        taken = {parent for path in versions for parent in Path(path).parents}
-        for path, states in versions.items():
+        copies = {_copy_name(workspace.root, path): states for path, states in versions.items()}
+        taken = {parent for path in copies for parent in Path(path).parents}
+        for path, states in copies.items():
             # A path that was a file and later a folder cannot be both here.
             for name, state in zip(_names(path, is_taken=Path(path) in taken), states, strict=False):
                 _write(workspace, folder / name, state)
     except OSError as error:
         raise PycodedError(f"Cannot write {error.filename or destination}: {error.strerror}.") from None
-    print(visible(f"Copied {name_some(list(versions))} to {folder}"))
+    print(visible(f"Copied {name_some(list(copies))} to {folder}"))
 
 
-def _replaced(steps: Sequence[RecordedStep], within: str) -> dict[str, list[PathState]]:
+def _replaced(root: Path, steps: Sequence[RecordedStep], within: str) -> dict[str, list[PathState]]:
     """What each file held before. There are several versions if the user saved it between the steps."""
     by_path: dict[str, list[PathChange]] = {}
     for change in (change for step in steps for change in step.changes):
-        if not within or f"{change.path}/".startswith(f"{within}/"):
+        if not within or is_within(_located(root, change.path), _located(root, within)):
             by_path.setdefault(change.path, []).append(change)
     found = {
         path: list(dict.fromkeys(run.before for run in runs_of(changes) if run.before and run.before.sha256))
         for path, changes in sorted(by_path.items())
     }
     return {path: states for path, states in found.items() if states}
+
+
+def _located(root: Path, path: str) -> str:
+    return os.path.normpath(os.path.join(root, path))
+
+
+def _copy_name(root: Path, path: str) -> str:
+    """An added folder's own name would lead out of the folder of copies."""
+    return OUTSIDE_FOLDER + _located(root, path) if leaves_root(path) else path
 
 
 def _names(path: str, *, is_taken: bool) -> Iterator[str]:

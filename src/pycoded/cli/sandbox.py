@@ -18,7 +18,7 @@ from pycoded.config import UserConfig
 from pycoded.errors import PycodedError
 from pycoded.headless.command import add_sandbox_arguments
 from pycoded.terminal_text import printable, visible
-from pycoded.workspace.bounds import is_within
+from pycoded.workspace.disk import is_within
 from pycoded.workspace.process.shell import MAX_TIMEOUT_SECONDS
 from pycoded.workspace.sandbox.plan import Place, Plan
 

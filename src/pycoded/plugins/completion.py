@@ -4,8 +4,10 @@ import asyncio
 import re
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from pycoded.errors import ToolError
 from pycoded.extensions.plugin import LIST_KEYS, Overlay, Plugin
 from pycoded.workspace.search.scan import Scan
 from pycoded.workspace.workspace import Workspace
@@ -118,5 +120,9 @@ class FileCompletion(Completion):
         # Not the agent's own workspace, whose staged edits a running turn changes.
         scanner = Workspace(self.ui.project).scanner
         with self._building:
-            self._index = FileIndex(scanner.files(Scan(cancelled=self._closed)))
+            files = list(scanner.files(Scan(cancelled=self._closed)))
+            for name in self.ui.project.bounds.added_names:
+                with suppress(ToolError):  # it has been deleted
+                    files += scanner.files(Scan(name, cancelled=self._closed))
+            self._index = FileIndex(files)
         self.ui.redraw()

@@ -15,7 +15,7 @@ class FileIndex:
     def __init__(self, files: Iterable[str]) -> None:
         named = [path for path in files if path.isprintable() and '"' not in path]
         one_per_folder = {path.rpartition("/")[0]: path for path in named}.values()
-        folders = {f"{folder}/" for path in one_per_folder for folder in parents(path) if folder}
+        folders = {f"{folder}/" for path in one_per_folder for folder in parents(path) if folder.strip("./")}
         self._paths = sorted([*named, *sorted(folders)], key=len)
         self._whole = _Lines(self._paths)
         self._names = _Lines(path.rstrip("/").rpartition("/")[2] for path in self._paths)

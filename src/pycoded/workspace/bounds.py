@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pycoded.config import user_directory
 from pycoded.errors import PycodedError
+from pycoded.workspace.disk import is_within
 from pycoded.workspace.secrets import is_project
 
 
@@ -41,11 +42,6 @@ class Bounds:
 
 def leaves_root(path: str) -> bool:
     return path.startswith(("../", "/")) or path == ".."
-
-
-def is_within(path: str, folder: str) -> bool:
-    """Also true of the folder itself."""
-    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
 
 
 def is_own(location: str) -> bool:

@@ -54,10 +54,13 @@ class _Folder(NamedTuple):
 
 
 class CredentialFinder:
-    def __init__(self, root: Path, env: Mapping[str, str], tell: Callable[[Credentials], None]) -> None:
+    def __init__(
+        self, root: Path, env: Mapping[str, str], tell: Callable[[Credentials], None], added: Sequence[Path] = ()
+    ) -> None:
         self.linked: set[str] = set()  # the locations that links with secret names lead to
         self._tell = tell  # gets what each `look_…` finds
         self._root = os.path.join(root, "")
+        self._tops = [self._root, *(os.path.join(folder, "") for folder in added)]
         self._env = env
         self._has_found_links = False
         self._folders: dict[str, tuple[object, _Folder]] = {}
@@ -121,7 +124,7 @@ class CredentialFinder:
 
     def _secret_files(self, most_folders: int) -> list[str]:
         """Nearest the root first. Ignored folders count too, since that is where secrets are put."""
-        pending, entries = deque([self._root]), 0
+        pending, entries = deque(self._tops), 0
         found: list[str] = []
         for _ in range(most_folders):
             if not pending or entries > most_folders * ENTRIES_PER_FOLDER or len(found) >= MAX_FILES:

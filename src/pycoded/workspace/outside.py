@@ -1,12 +1,20 @@
-"""Reading outside the project: what the user must be asked, and what they have agreed to. Paths are absolute."""
+"""Reading outside the project: what the user must be asked, and what they have agreed to. Paths are absolute.
+
+The sandbox's own /tmp holds only what the model's commands wrote, so it is read unasked.
+"""
 
 import os
+from collections.abc import Callable
+from pathlib import Path
 from typing import Literal
 
 from pycoded.errors import OutsideError, ToolError
 from pycoded.workspace.bounds import Bounds, is_own
-from pycoded.workspace.disk import kind_at
+from pycoded.workspace.disk import is_within, kind_at
 from pycoded.workspace.secrets import Secrets, is_project
+
+TMP = "/tmp"
+MAX_ABSOLUTE_LINKS = 8  # from one place in the sandbox's /tmp to another
 
 Answer = Literal["approved", "allowed", "refused"]  # by the user, by a rule, or for want of anyone to ask
 
@@ -14,14 +22,28 @@ Answer = Literal["approved", "allowed", "refused"]  # by the user, by a rule, or
 class OutsideReads:
     """Leave to list a folder is not leave to search it, and neither covers reading a file there."""
 
-    def __init__(self, bounds: Bounds, secrets: Secrets) -> None:
+    def __init__(self, bounds: Bounds, secrets: Secrets, private_tmp: Callable[[], Path | None]) -> None:
         self._root = bounds.root
         self._secrets = secrets
+        self._private_tmp = private_tmp
         self._answers: dict[tuple[str, bool], Answer] = {}
 
-    def check(self, written: str, location: str, *, only_lists: bool) -> None:
-        """`location` is where the path that the model has `written` really leads."""
-        seeming = os.path.normpath(self._root / os.path.expanduser(written))
+    def in_private_tmp(self, seeming: str) -> str | None:
+        """The real path of what commands see at this one, if that is in the sandbox's own /tmp."""
+        if not (private := str(self._private_tmp() or "")) or not any(is_within(seeming, it) for it in (TMP, private)):
+            return None
+        location = seeming
+        for _ in range(MAX_ABSOLUTE_LINKS):
+            if not is_within(location, private):
+                location = private + location.removeprefix(TMP)
+            if is_within(location := os.path.realpath(location), private):
+                return location if _kind_of(location) and not _may_be_mount_point(location, private) else None
+            if not is_within(location, TMP):
+                break
+        raise ToolError(f"{seeming} leads through a link out of the sandbox's {TMP}, so it is not read.")
+
+    def check(self, written: str, seeming: str, location: str, *, only_lists: bool) -> None:
+        """The path that the model has `written` is `seeming` if no link is followed, and really leads to `location`."""
         outside = f"{written} is outside the project root, {self._root}."
         if is_own(location) or is_own(seeming):
             raise ToolError(f"{outside} It is pycoded's own, so it is never read.")
@@ -57,6 +79,13 @@ def _kind_of(location: str) -> str | None:
         return kind_at(location)
     except OSError:
         return None
+
+
+def _may_be_mount_point(location: str, private: str) -> bool:
+    """To show commands something of the real /tmp, the sandbox makes an empty file or folder of that name."""
+    if location == private or not os.path.lexists(TMP + location.removeprefix(private)):
+        return False
+    return not (os.listdir(location) if os.path.isdir(location) else os.path.getsize(location))
 
 
 def _warning(location: str, *, is_folder: bool, is_secret: bool, only_lists: bool) -> str:

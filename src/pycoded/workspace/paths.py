@@ -58,14 +58,19 @@ class ExecutionPipeline:
         return resolved
 
     def for_reading(self, path: str, *, only_lists: bool = False) -> str:
-        location = self._real(_expanded(path), True) or "/"
-        if (resolved := self._inside(location)) is None:
-            self._outside.check(path, location, only_lists=only_lists)
-            self._staging.lend(location, location)
-            return location
-        if not only_lists:
-            self._guard_secret(path, resolved)
-        return resolved
+        location = self._real(expanded := _expanded(path), True) or "/"
+        if (resolved := self._inside(location)) is not None:
+            if not only_lists:
+                self._guard_secret(path, resolved)
+            return resolved
+        seeming = os.path.normpath(self.root / expanded)
+        if private := self._outside.in_private_tmp(seeming):
+            self._staging.lend(seeming, private)
+            self._guard_secret(path, seeming)
+            return seeming
+        self._outside.check(path, seeming, location, only_lists=only_lists)
+        self._staging.lend(location, location)
+        return location
 
     def for_writing(self, path: str, *, follow: bool = True) -> str:
         resolved = self.resolve(path, follow=follow)
@@ -77,7 +82,8 @@ class ExecutionPipeline:
 
     def _guard_secret(self, written: str, path: str) -> None:
         """A link named .env makes a secret of what it leads to."""
-        is_secret = self._secrets.has_secret_name(os.path.normpath(written)) or self._secrets.is_secret(path)
+        on_disk = self._staging.location(path) if path.startswith("/") else path
+        is_secret = self._secrets.has_secret_name(os.path.normpath(written)) or self._secrets.is_secret(on_disk)
         if is_secret and path not in self._approved and self._staging.kind(path) != "directory":
             raise SecretFileError(path)
 
@@ -123,6 +129,8 @@ def _expanded(path: str) -> str:
 def check_writable(path: str) -> None:
     if not path:
         raise ToolError("The project root itself cannot be changed.")
+    if path.startswith("/"):  # only in the record of changes
+        raise ToolError(f"{path} is in an added folder that has not been found since the project moved.")
     if ".git" in path.lower().split("/"):
         raise ToolError(f"{path} belongs to git: nothing under .git may be written.")
     if any(len(name) > MAX_NAME_BYTES for name in os.fsencode(path).split(b"/")):

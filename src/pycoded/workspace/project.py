@@ -44,8 +44,10 @@ class Project:
         self.added = added_folders(self.root, added)
         self._is_worked_on = is_worked_on
         self.notices = [*recognise(self.root), *recover_from_kill(self.root)] if is_worked_on else []
+        # An added folder's deny rules follow it when it moves, as a project's do.
+        self.notices += (f"{folder}: {notice}" for folder in self.added for notice in recognise(folder))
         self.shell = Shell(self.root, command_env, self.added)
-        self.credentials = CredentialFinder(self.root, self.shell.env, on_credentials)
+        self.credentials = CredentialFinder(self.root, self.shell.env, on_credentials, self.added)
         self.secrets = Secrets(self.root, self.credentials.linked, self.credentials.find_links, denials)
         self.git = Git(self.shell, self.secrets)
         self.inventory = Inventory(self.root, self.git, self.added)

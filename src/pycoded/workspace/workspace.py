@@ -7,6 +7,7 @@ from functools import partial
 from threading import Event
 
 from pycoded.errors import OutsideError, ToolError, UnapprovedError
+from pycoded.workspace.bounds import leaves_root
 from pycoded.workspace.edit.changes import ChangeSet
 from pycoded.workspace.edit.files import Files
 from pycoded.workspace.edit.read_ledger import ReadLedger
@@ -34,7 +35,7 @@ class Workspace:
         self.approved_secrets: set[str] = set()  # paths that the user has approved for the running call
         self.ledger = ReadLedger(is_enforced=requires_reads)
         self.staging = Staging(self.root)
-        self.outside = OutsideReads(project.bounds, project.secrets)
+        self.outside = OutsideReads(project.bounds, project.secrets, lambda: project.sandbox.temporary_folder)
         self.pipeline = ExecutionPipeline(
             project.bounds, self.staging, project.secrets, self.approved_secrets, self.outside
         )
@@ -111,7 +112,7 @@ class Workspace:
             raise
 
     def diff_in_git(self, path: str, cancelled: Event, *, staged: bool) -> GitResult:
-        return self.project.git.diff(self.pipeline.resolve(path), cancelled, staged=staged)
+        return self.project.git.diff(_in_project(self.pipeline.resolve(path)), cancelled, staged=staged)
 
     def stage_in_git(
         self, paths: Sequence[str], cancelled: Event, access: Access = Access(writes_git=True)
@@ -120,7 +121,9 @@ class Workspace:
         access = access._replace(readable=(*access.readable, *(os.path.join(self.root, path) for path in approved)))
         track = partial(self._staged, access, cancelled=cancelled)
         with self._index_recorded():
-            return self.project.git.add(self.pipeline.resolve_all(paths), cancelled, approved, track)
+            return self.project.git.add(
+                [*map(_in_project, self.pipeline.resolve_all(paths))], cancelled, approved, track
+            )
 
     def commit(
         self, message: str, cancelled: Event, show: Show, access: Access = Access(writes_git=True), *, add_all: bool
@@ -160,3 +163,9 @@ class Workspace:
         return self.project.recorder.noting_git(
             self.record.turn, filter(None, [self.project.inventory.top().repository])
         )
+
+
+def _in_project(path: str) -> str:
+    if leaves_root(path):
+        raise ToolError(f"{path} is in an added folder, and git's tools serve the project only. Run `git -C FOLDER …`.")
+    return path

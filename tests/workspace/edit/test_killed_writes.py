@@ -33,7 +33,7 @@ def files_in(project):
     return {str(path.relative_to(project)): path.read_text() for path in project.rglob("*") if path.is_file()}
 
 
-def kill_after(project, count, wanted):
+def kill_after(project, count, wanted, added=()):
     """Apply `wanted` in a process that dies after `count` actions, or with None before its files are ready."""
     if child := os.fork():
         assert os.waitpid(child, 0)[1] == 9
@@ -52,7 +52,7 @@ def kill_after(project, count, wanted):
         Intent.carry_out = counted
         if count is None:
             SoleWriter.mark_ready = die
-        workspace = Workspace(Project(project, {}))
+        workspace = Workspace(Project(project, {}, added=added))
         workspace.record.begin_turn("Change them")
         workspace.apply(ChangeSet(tuple(FileChange(path, node_at(project, path), new) for path, new in wanted.items())))
     finally:
@@ -162,3 +162,17 @@ def test_the_python_client_logs_it(project, kill, caplog):
     kill(4)
     asyncio.run(open_and_close())
     assert FINISHED in caplog.text
+
+
+@pytest.mark.parametrize("has_moved", [False, True])
+def test_a_write_to_an_added_folder_is_never_finished_in_another(project, has_moved):
+    lib, elsewhere = project.parent / "lib", project.parent / "elsewhere"
+    for folder in (lib, elsewhere / "lib"):
+        folder.mkdir(parents=True)
+    wanted = {"../lib/a": Node("file", b"new"), "../lib/b": Node("directory"), "../lib/c": Node("file", b"new")}
+    kill_after(project, 1, wanted, [lib])
+
+    notice = start(project.rename(elsewhere / "project") if has_moved else project)
+
+    assert sorted(os.listdir(lib)) == (["a"] if has_moved else ["a", "b", "c"])
+    assert ("../lib/c" in notice) == has_moved and not os.listdir(elsewhere / "lib")

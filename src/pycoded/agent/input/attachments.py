@@ -14,6 +14,7 @@ from pycoded.errors import ToolError
 from pycoded.file_io import open_regular
 from pycoded.messages import Image
 from pycoded.tools.assistant.results import BODY_BYTES
+from pycoded.workspace.bounds import Bounds
 from pycoded.workspace.edit.paging import PAGE_ROWS, Page, read_page
 from pycoded.workspace.secrets import Secrets
 
@@ -37,21 +38,21 @@ class Attachment(Struct, frozen=True):
 class Target(Struct, frozen=True):
     written: str
     location: Path  # with links resolved
-    relative: str | None  # None outside the root
-    seems_inside: bool  # whether it is under the root before links are resolved
+    relative: str | None  # None outside the root and the added folders
+    seems_inside: bool  # whether it is in one of those before links are resolved
 
     @property
     def name(self) -> str:
         return self.relative or self.written
 
 
-def locate(root: Path, mention: str) -> Target | None:
+def locate(bounds: Bounds, mention: str) -> Target | None:
     """The path that a mention names, with or without the punctuation that ends it; None if there is none."""
     for written in filter(None, (mention, mention.rstrip(_PUNCTUATION))):
-        if os.path.exists(path := root / (os.path.expanduser(written) if written.startswith("~/") else written)):
+        if os.path.exists(path := bounds.root / (os.path.expanduser(written) if written.startswith("~/") else written)):
             location = path.resolve()
-            relative = str(location.relative_to(root)) if location.is_relative_to(root) else None
-            return Target(written, location, relative, Path(os.path.normpath(path)).is_relative_to(root))
+            name, seems_inside = bounds.name_of(str(location)), bounds.name_of(os.path.normpath(path)) is not None
+            return Target(written, location, "." if name == "" else name, seems_inside)
     return None
 
 

@@ -63,7 +63,7 @@ class Inbox:
         """Each file once, with the mention that names it."""
         found = {}
         for mention in dict.fromkeys(islice(mentioned_paths(text), MAX_MENTIONS)):
-            if (target := attachments.locate(self._workspace.root, mention)) and target.location not in found:
+            if (target := attachments.locate(self._workspace.project.bounds, mention)) and target.location not in found:
                 found[target.location] = mention, target
         return list(found.values())
 

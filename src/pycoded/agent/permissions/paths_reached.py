@@ -25,6 +25,7 @@ from pycoded.agent.permissions.script import (
     is_option,
 )
 from pycoded.errors import ToolError
+from pycoded.workspace.bounds import Bounds
 from pycoded.workspace.cancellation import stop_if
 from pycoded.workspace.git.unsaved_work import UnsavedWork
 from pycoded.workspace.search.globs import compile_glob
@@ -187,6 +188,7 @@ class PathsReached:
         self._script = script
         self._workspace = workspace
         self._root = str(workspace.root)
+        self._bounds = workspace.project.bounds
         self._cancelled = cancelled
         self.placed = list(_with_folders(script, workspace.root))
 
@@ -205,7 +207,7 @@ class PathsReached:
             real = found.real or os.path.realpath(found.path)
             if (real in secrets.linked or _is_secret(found.path, real)) and not (is_named and may_name_secrets):
                 return False
-            if _is_outside(real, self._root) and not is_named:
+            if _is_outside(real, self._bounds) and not is_named:
                 return False
         return True
 
@@ -257,7 +259,7 @@ class PathsReached:
             for spelling in _spellings(glob or ""):
                 for path in expander.expand(spelling, start):
                     is_plain = start == self._root or spelling.startswith(("/", "~"))
-                    may_create = not makes_no_file and _is_outside(os.path.realpath(path), self._root)
+                    may_create = not makes_no_file and _is_outside(os.path.realpath(path), self._bounds)
                     yield ReachedPath(step, word if is_plain else None, path, must_exist=not may_create)
                     tops += [path] if os.path.isdir(path) else []
             if (
@@ -305,17 +307,17 @@ class PathsReached:
         return set()
 
 
-def is_guarded(path: str, root: Path) -> bool:
+def is_guarded(path: str, bounds: Bounds) -> bool:
     """Whether a tool's argument names a secret file, or something outside the project."""
     with suppress(ValueError):  # not a possible path
-        place = os.path.join(root, os.path.expanduser(path))
+        place = os.path.join(bounds.root, os.path.expanduser(path))
         real = os.path.realpath(place)
-        return os.path.lexists(place) and (_is_outside(real, str(root)) or _is_secret(place, real))
+        return os.path.lexists(place) and (_is_outside(real, bounds) or _is_secret(place, real))
     return False
 
 
-def _is_outside(real: str, root: str) -> bool:
-    return real != os.devnull and not f"{real}/".startswith(f"{root.rstrip('/')}/")
+def _is_outside(real: str, bounds: Bounds) -> bool:
+    return real != os.devnull and bounds.name_of(real) is None
 
 
 def _is_secret(path: str, real: str) -> bool:

@@ -50,7 +50,8 @@ class Rule:
     ruling: Ruling
     kind: str
     words: tuple[str, ...] = ()
-    start: str = ""  # for a rule of a folder above, the way from there to the project
+    root: str = ""  # for a glob: the project, from which paths are named
+    folders: tuple[str, ...] = ("",)  # and those in which it is matched, each ending in a slash
 
     @classmethod
     def parse(cls, ruling: Ruling, entry: object) -> "Rule":
@@ -127,7 +128,11 @@ class Rule:
 
     def covers_path(self, path: str) -> bool:
         """A folder's rule covers all below it. Case and how accents are composed are ignored, as on macOS."""
-        parts = _folded(os.path.normpath(os.path.join(self.start, path))).split("/")
+        location = os.path.normpath(os.path.join(self.root, path))
+        return any(self._covers_inner(location[len(each) :]) for each in self.folders if location.startswith(each))
+
+    def _covers_inner(self, path: str) -> bool:
+        parts = _folded(path).split("/")
         if parts[0] in (".", ".."):
             return False
         names = accumulate(parts, "{}/{}".format)
@@ -151,7 +156,7 @@ def _folded(path: str) -> str:
 class RuleEntry(Struct, frozen=True):
     """One item in the config, sound or broken."""
 
-    folder: Path  # the project, or one above it
+    folder: Path  # the project, an added folder, or one above them
     ruling: Ruling
     stored: object
     rule: Rule | None
@@ -159,18 +164,23 @@ class RuleEntry(Struct, frozen=True):
 
 
 class Rules:
-    def __init__(self, config: UserConfig, root: Path) -> None:
+    def __init__(self, config: UserConfig, root: Path, added: Sequence[Path] = ()) -> None:
         self._for_now: tuple[Rule, ...] = ()
         self._config = config
         self._root = root
+        self._added = added
         self._read: tuple[object, list[RuleEntry]] = None, []
 
     @property
     def entries(self) -> list[RuleEntry]:
-        """The project's own, then the deny rules of the folders above it."""
+        """The project's own, then the deny rules of the folders above it, and those that hold in added folders."""
         if (revision := self._config.revision) is not self._read[0]:
             stored = [(self._root, *each) for each in self._config.permissions(self._root)]
             stored += [(folder, "deny", entry) for folder, entry in self._config.denials_above(self._root)]
+            for added in self._added:
+                own = ((added, entry) for ruling, entry in self._config.permissions(added) if ruling == "deny")
+                denials = (*own, *self._config.denials_above(added))
+                stored += [(folder, "deny", each) for folder, each in denials if (folder, "deny", each) not in stored]
             self._read = revision, [self._entry(*each) for each in stored]
         return self._read[1]
 
@@ -209,8 +219,11 @@ class Rules:
         except PycodedError as error:
             problem = f"The {ruling} rule {stored!r} in {self._config.path} is broken. {error}"
             return RuleEntry(folder, ruling, stored, None, problem)
-        if folder != self._root:
-            rule = replace(rule, start=str(self._root.relative_to(folder)))
+        if rule.kind == "path":
+            folders = [folder]
+            if self._root.is_relative_to(folder):  # what is denied in the project is denied in each added folder too
+                folders += (each for each in self._added if not each.is_relative_to(folder))
+            rule = replace(rule, root=str(self._root), folders=tuple(os.path.join(each, "") for each in folders))
         return RuleEntry(folder, ruling, stored, rule)
 
 

@@ -64,7 +64,7 @@ def judge_call(rules: Rules, tool: Tool, arguments: Json, workspace: Workspace) 
     paths = tool.paths_in(arguments) if tool.paths or tool.command else list(_possible_paths(arguments))
     _check_paths(rules, _spellings(paths, workspace))
     if any(rule.covers_tool(name) for rule in rules.of("allow", "tool") for name in names):
-        return Verdict(is_allowed=not any(is_guarded(path, workspace.root) for path in paths))
+        return Verdict(is_allowed=not any(is_guarded(path, workspace.project.bounds) for path in paths))
     return Verdict(offer=(Rule("allow", "tool", (names[0],)),))
 
 
@@ -202,7 +202,7 @@ def _spellings(paths: Iterable[str], workspace: Workspace) -> Iterator[str]:
     for path in paths:
         with suppress(ToolError):
             yield workspace.pipeline.resolve(path)
-            if not (written := os.path.relpath(workspace.root / path, workspace.root)).startswith("../"):
+            if written := workspace.project.bounds.name_of(os.path.normpath(workspace.root / path)):
                 yield written
 
 

@@ -37,6 +37,7 @@ _SKILLS = "# Skills\nApply these where relevant. They yield to system instructio
 _INSTRUCTIONS = (
     "# Instructions\nFollow these files. Later ones win over earlier ones, and the user's requests over all."
 )
+_ADDED = "The user has added these folders, which you use like the project. Search each by its path: {}"
 _CHANGED = "The instruction files have changed. This replaces what they said before."
 
 
@@ -52,8 +53,11 @@ class Skills(Protocol):
 class PromptBuilder:
     """The first message's instructions and skills go into the system prompt; what is new later becomes a note."""
 
-    def __init__(self, root: Path, gate: Gate, skills: Skills | None = None, base: str | None = None) -> None:
-        """`base` takes the place of the modes' own prompts."""
+    def __init__(
+        self, root: Path, gate: Gate, skills: Skills | None = None, base: str | None = None, added: Sequence[str] = ()
+    ) -> None:
+        """`base` takes the place of the modes' own prompts. `added` has the names of the added folders."""
+        self._added = _ADDED.format(encodable(", ".join(added))) if added else ""
         self._base = base
         self._root = root
         self._gate = gate
@@ -83,6 +87,7 @@ class PromptBuilder:
             root = encodable(str(self._root))
             template = _TEMPLATES[mode.for_model]
             base = self._base or template.format(root=root, calls=MAX_CALLS, writes=WRITES_PER_NOTICE)
+            base = _join(base, "" if mode is RuntimeMode.CHAT else self._added)
             self._system = _join(base, self._gate.mask(_join(self._instructions, self._new_skills(mode)))).rstrip()
             self._built_for = wanted
         return self._system

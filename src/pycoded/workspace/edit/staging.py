@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from pycoded.workspace.bounds import is_own, is_within
-from pycoded.workspace.disk import Kind, kind_at, node_at, open_without_links, parents
+from pycoded.workspace.bounds import is_own
+from pycoded.workspace.disk import Kind, is_within, kind_at, node_at, open_without_links, parents
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
 
 SMALL_READ_BYTES = 96 * 1024  # malloc maps fresh pages for a larger buffer, which costs more than a small file's read

@@ -64,7 +64,7 @@ class Overwrite(msgspec.Struct, frozen=True):
 class WriteAction(msgspec.Struct, frozen=True):
     """One step of a write. Paths are relative to the root, and are bytes because a name need not be UTF-8."""
 
-    verb: Literal["remove", "mkdir", "link", "replace", "overwrite", "chmod"]
+    verb: Literal["remove", "mkdir", "link", "replace", "overwrite", "chmod", "leave"]
     name: bytes
     expected: FileMark | None = None  # what is at the path until then
     source: bytes = b""  # the temporary file, or a link's target
@@ -114,7 +114,8 @@ class Intent(msgspec.Struct, frozen=True):
     def recover(self, root: Path) -> tuple[str, bool]:
         """After a kill. Return what to tell the user, and whether the write was carried on."""
         self._mend_torn_files()
-        if not (self.is_ready and any(self._progress(root, action) == "done" for action in self.actions)):
+        has_begun = (action.verb == "leave" or self._progress(root, action) == "done" for action in self.actions)
+        if not (self.is_ready and any(has_begun)):
             self.tidy(root)
             return f"{_STOPPED} It has been taken back, and no file is changed.", False
         left = self._finish(root)
@@ -123,10 +124,20 @@ class Intent(msgspec.Struct, frozen=True):
         return f"{_STOPPED} It has now been finished{but}.", True
 
     def at(self, root: Path) -> "Intent":
-        """This intent with its absolute paths under `root`, as the project may have moved since."""
-        old, new = self.root, os.fsencode(root) if self.root else b""
-        moved = [replace(each, location=new + each.location.removeprefix(old)) for each in self.overwrites]
-        return replace(self, overwrites=moved)
+        """This intent for a project that may have moved since. An added folder's name may now lead elsewhere."""
+        if self.root in (b"", new := os.fsencode(root)):
+            return self
+        old = os.path.join(self.root, b"")
+
+        def is_astray(name: bytes) -> bool:
+            return name.startswith(b"../") and os.path.normpath(old + name) != os.path.normpath(new + b"/" + name)
+
+        overwrites = [
+            replace(each, location=os.path.join(new, each.location.removeprefix(old))) for each in self.overwrites
+        ]
+        actions = [replace(each, verb="leave") if is_astray(each.name) else each for each in self.actions]
+        left_behind = [os.path.normpath(old + name) for name in self.temporaries if is_astray(name)]
+        return replace(self, temporaries=[*self.temporaries, *left_behind], overwrites=overwrites, actions=actions)
 
     def _mend_torn_files(self) -> None:
         for overwrite in self.overwrites:
@@ -155,7 +166,7 @@ class Intent(msgspec.Struct, frozen=True):
             found, parent = mark_at(root, action.path), first_missing_parent(root, action.path)
             if action.verb == "remove":
                 return "done" if found is None else "pending" if found == action.expected else "blocked"
-            if parent and kind_at(f"{root}/{parent}"):
+            if action.verb == "leave" or (parent and kind_at(f"{root}/{parent}")):
                 return "blocked"
             match action.verb:
                 case "overwrite":

@@ -44,6 +44,9 @@ CREATE TABLE IF NOT EXISTS changes (
     is_data INTEGER DEFAULT 0, is_shared INTEGER DEFAULT 0, is_brought_in INTEGER DEFAULT 0,
     PRIMARY KEY (step, path)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS undos (id INTEGER PRIMARY KEY, undo BLOB);
+CREATE TABLE IF NOT EXISTS added (name BLOB PRIMARY KEY, location BLOB, fingerprint BLOB);
+CREATE TABLE IF NOT EXISTS added_heads (turn TEXT REFERENCES turns ON DELETE CASCADE, path BLOB, head TEXT);
+CREATE INDEX IF NOT EXISTS added_heads_by_turn ON added_heads (turn);
 COMMIT;
 """
 # x'90' is MessagePack's empty list. Only format 1's last step can still be compared with the stored checkpoint.

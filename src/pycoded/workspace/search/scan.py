@@ -73,6 +73,8 @@ class Scanner:
 
     def _area_of(self, start: str) -> Area | None:
         """None when `start` lies in a folder that scans skip: asking for one lifts the skips."""
+        if start.startswith("/") and self.staging.location(start) != start:
+            return None  # in the sandbox's own /tmp, where the inventory cannot look
         area = self._inventory.reach(start, self._with_own_rules)
         return None if area.ignored_depth or area.needs_no_rule else area
 

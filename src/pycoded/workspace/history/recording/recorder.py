@@ -21,6 +21,7 @@ from pycoded.workspace.edit.changes import ChangeSet, LargeContent, Node
 from pycoded.workspace.edit.writing import StaleError
 from pycoded.workspace.git.commands import Git
 from pycoded.workspace.git.repository import Repository
+from pycoded.workspace.history.added import follow_added, note_heads
 from pycoded.workspace.history.journal import Journal, OpenStep
 from pycoded.workspace.history.recording.differences import (
     GitWatcher,
@@ -206,6 +207,7 @@ class Recorder:
         if not (self._journal and self._journal.store.is_in_place()):
             self._disconnect()
             self._journal = Journal(CheckpointStore(self._directory))
+            follow_added(self._journal.store.connection, self._inventory.bounds)
         journal = self._journal
         if ended := {step.watch for step in journal.open_steps() if not journal.store.is_watching(step.watch)}:
             self._checkpoint_quietly(journal)
@@ -224,9 +226,11 @@ class Recorder:
         return journal
 
     def _add(self, journal: Journal, turn: RecordedTurn, step: RecordedStep, watch: str | None = None) -> int:
-        return journal.add_step(
-            turn if journal.has_turn(turn.id) else replace(turn, head=self._git.head()), step, watch
-        )
+        if journal.has_turn(turn.id):
+            return journal.add_step(turn, step, watch)
+        step_id = journal.add_step(replace(turn, head=self._git.head()), step, watch)
+        note_heads(journal.store.connection, turn.id, self._inventory.bounds, self._git)
+        return step_id
 
     def _checkpoint_quietly(self, journal: Journal) -> None:
         with journal.store.in_use():

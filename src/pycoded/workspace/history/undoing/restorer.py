@@ -9,9 +9,10 @@ from threading import Event
 
 from pycoded.errors import ToolError
 from pycoded.workspace.databases import restore_in_place
-from pycoded.workspace.disk import parents, parents_of_all
+from pycoded.workspace.disk import parents, parents_of_all, repository_top
 from pycoded.workspace.edit.changes import ChangeSet, FileChange
 from pycoded.workspace.edit.writing import check_changes, write_changes
+from pycoded.workspace.history.added import has_any_head_moved
 from pycoded.workspace.history.report import name_some, net_changes
 from pycoded.workspace.history.steps import RESTORE_PREFIX, Moves, RecordedStep, RecordedTurn
 from pycoded.workspace.history.undoing.git_index import relink_submodules
@@ -41,6 +42,7 @@ class Restorer:
         warnings += (_STILL_OPEN for step in originals if step.outcome == "open" and step.source != "tool")
         with self._recorder.journal() as journal:
             warnings += (_PRUNED for turn_id in turn_ids if journal.was_pruned(turn_id))
+            elsewhere = has_any_head_moved(journal.store.connection, turn_ids, steps, self._root, self._project.git)
         head = self._project.git.head() if turns else None
         by_commands = {change.path for step in originals if step.source != "tool" for change in step.changes}
         return replace(
@@ -48,7 +50,7 @@ class Restorer:
             by_commands=plan.by_commands | by_commands,
             secret=self._secret_paths(originals, plan),
             warnings=tuple(dict.fromkeys(warnings if redone else [*warnings, _BEYOND_REACH])),
-            has_head_moved=any(turn.head != head for turn in turns),
+            has_head_moved=elsewhere or any(turn.head != head for turn in turns),
         )
 
     def changes_of(self, turn_ids: Collection[str], cancelled: Event) -> UndoPlan:
@@ -121,9 +123,10 @@ class Restorer:
                     problems[rename.key] = f"something is in the way at {os.fsdecode(rename.move.source)}"
         finally:
             self._recorder.note(turn, RecordedStep("tool", "", "done", moves=tuple(made)))
-        if (repository := self._project.inventory.top().repository) and any(made):
-            moved = [self._root / os.fsdecode(move.destination) for move in made]
-            relink_submodules(repository, moved, self._project.inventory.repository)
+        moved = [Path(os.path.normpath(self._root / os.fsdecode(move.destination))) for move in made]
+        for top in {repository_top(folder.parent) for folder in moved}:
+            if top:
+                relink_submodules(self._project.inventory.repository(top), moved, self._project.inventory.repository)
         folders = {made.now(path) for path in emptied}
         removable: set[str] = set()
         for path in sorted(folders, reverse=True):
