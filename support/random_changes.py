@@ -31,8 +31,8 @@ def tree(root):
     return found
 
 
-def use_tool(workspace, chance):
-    path, other = chance.sample(PATHS, 2)
+def use_tool(workspace, chance, paths=PATHS):
+    path, other = chance.sample(paths, 2)
     with suppress(ToolError, OSError):
         workspace.files.read(path, 1, 100, 1000, Event())
     with suppress(ToolError, OSError):

@@ -19,9 +19,9 @@ MORE_COMMANDS = [
 ]
 
 
-def random_command(chance, templates):
+def random_command(chance, templates, paths=PATHS):
     return "; ".join(
-        template.format(*chance.sample(PATHS, 2), text=chance.randrange(3), mode=chance.choice([700, 755]))
+        template.format(*chance.sample(paths, 2), text=chance.randrange(3), mode=chance.choice([700, 755]))
         for template in chance.choices(templates, k=3)
     )
 
@@ -60,6 +60,30 @@ def test_undoing_turn_by_turn_restores_every_byte_and_mode_and_so_does_redoing(p
     for checkpoint, expected in reversed(redos):
         take_back(project, checkpoint)
         assert tree(project) == expected
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_changes_across_an_added_folder_are_undone_and_redone_wherever_the_project_goes(project, seed):
+    chance, turns, trees = random.Random(seed), [], []
+    paths = [*PATHS[1:5], *(f"../lib/{path}" for path in PATHS[1:5])]
+    (lib := project.parent / "lib").mkdir()
+    with open_workspace(project, added=[lib]) as workspace:
+        for _ in range(4):
+            trees.append((tree(project), tree(lib)))
+            turns.append(workspace.record.begin_turn("random"))
+            for _ in range(3):
+                use_tool(workspace, chance, paths)
+                workspace.run_command(random_command(chance, COMMANDS, paths), 20, Event(), lambda _: None)
+    last, redos = (tree(project), tree(lib)), []
+    for turn, expected in reversed(list(zip(turns, trees, strict=True))):
+        (elsewhere := project.parent / "deeper").mkdir()
+        project = project.rename(elsewhere / "project")
+        checkpoint, plan = take_back(project, turn)
+        assert ((tree(project), tree(lib)), plan.left) == (expected, {})
+        redos.append(checkpoint)
+    for checkpoint in reversed(redos):
+        take_back(project, checkpoint)
+    assert (tree(project), tree(lib)) == last
 
 
 @pytest.mark.parametrize("seed", range(16))
