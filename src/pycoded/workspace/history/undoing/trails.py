@@ -20,6 +20,8 @@ AFTER_A_KILL = "pycoded was stopped during a command, so this may be a later cha
 DURING_A_JOB = "changed while a background job ran, perhaps by you"
 BESIDE_ANOTHER = "changed while a background job or another pycoded ran, perhaps by that"
 BROUGHT_IN = "brought in from where no checkpoint looks, so perhaps the only copy"
+# The inode in an undo's own rename. Undoing and redoing earlier turns may make the folder anew before it is redone.
+_ANY_FOLDER = 0
 
 
 class Traced(NamedTuple):
@@ -91,9 +93,8 @@ def without_moves(steps: Sequence[RecordedStep], numbers: Iterable[int]) -> list
 
 def is_folder_at(root: Path, path: str, inode: int) -> bool:
     location = f"{root}/{path}"
-    return (
-        not first_missing_parent(root, path) and kind_at(location) == "directory" and os.lstat(location).st_ino == inode
-    )
+    is_folder = not first_missing_parent(root, path) and kind_at(location) == "directory"
+    return is_folder and inode in (_ANY_FOLDER, os.lstat(location).st_ino)
 
 
 def rename_back(root: Path, move: Move) -> Move | None:
@@ -104,7 +105,7 @@ def rename_back(root: Path, move: Move) -> Move | None:
         return None
     (root / source).parent.mkdir(parents=True, exist_ok=True)
     (root / destination).rename(root / source)
-    return Move(move.destination, move.source, move.inode)
+    return Move(move.destination, move.source, _ANY_FOLDER)
 
 
 def doubts_about(
