@@ -45,8 +45,8 @@ def leaves_root(path: str) -> bool:
 
 
 def is_own(location: str) -> bool:
-    """Whether a real path is in pycoded's own folder, which has the logins and the rules."""
-    return is_within(location, os.path.realpath(user_directory()))
+    """Whether a real path is in pycoded's own folder, which has the logins and the rules. macOS ignores case."""
+    return is_within(location.casefold(), os.path.realpath(user_directory()).casefold())
 
 
 def outermost(folders: Iterable[str]) -> list[str]:
