@@ -142,6 +142,8 @@ class StateListener:
         state.approval = None
         if decision and decision.approve_all and state.status.mode.may_change_files:
             state.status = replace(state.status, approve_all=True)
+        if decision and approval.occasion == "grant":  # no call's row shows this answer
+            state.notify(f"{'Allowed' if decision.approved else 'Refused'} access: {approval.name}.")
         for entry in self._edit_calls(*approval.call_ids):
             if entry.status == "pending":  # a review of what is on disk may come after the call's end
                 entry.status = "running"

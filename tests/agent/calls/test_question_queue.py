@@ -56,12 +56,13 @@ async def test_a_withdrawn_question_leaves_the_other_on_the_screen(withdrawn):
     asking[1 - withdrawn].cancel()
 
 
-async def test_a_grant_does_not_mark_the_running_call_as_approved():
+async def test_a_grants_answer_is_noted_and_does_not_mark_the_running_call_as_approved():
     desk = Desk()
     desk.emit(CallStarted("1", "run_command", {}))
     await desk.ask(grant := grant_approval())
     await desk.answer(grant, YES)
-    assert [(entry.status, entry.was_approved) for entry in desk.state.entries] == [("running", False)]
+    call, notice = desk.state.entries
+    assert (call.status, call.was_approved, notice.text) == ("running", False, "Allowed access: network.")
 
 
 async def test_a_review_after_a_calls_end_does_not_show_it_running_again():
