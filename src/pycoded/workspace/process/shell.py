@@ -105,7 +105,7 @@ class Process(Protocol):
 Launch = Callable[[Sequence[str], Mapping[str, str], bool], Process]  # given arguments, environment and `merged`
 
 
-class _Session(subprocess.Popen[bytes]):
+class Session(subprocess.Popen[bytes]):
     """A program with the user's own rights."""
 
     def __init__(self, folder: Path, arguments: Sequence[str], env: Mapping[str, str], merged: bool) -> None:
@@ -207,7 +207,7 @@ class Shell:
         """With no `launch`, it runs outside the sandbox. The caller must `end` it."""
         if not self.is_closed:
             try:
-                process = (launch or partial(_Session, self._root))(arguments, {**self.env, **(env or {})}, merged)
+                process = (launch or partial(Session, self._root))(arguments, {**self.env, **(env or {})}, merged)
             except (OSError, ValueError) as error:
                 raise ToolError(f"Cannot start {arguments[0]}: {error}") from error
             with self._lock:
