@@ -1,5 +1,7 @@
 """Loopback servers for the sandbox's network tests: a web site, and a stand-in for the user's own proxy."""
 
+import contextlib
+import random
 import socket
 import threading
 import time
@@ -97,8 +99,11 @@ def has_ipv6():
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """One of the kind that a server is told to use, below those that the system hands out."""
+    while True:
+        port = random.SystemRandom().randrange(20_000, 32_000)
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def wait_until(condition):

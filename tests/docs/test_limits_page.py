@@ -49,6 +49,14 @@ CONSTANTS = {
     "`AGENTS.md`": "agent.requests.instructions.MAX_BYTES",
     "External sources": "external.declarations.MAX_SOURCES external.tools.MAX_TOOLS external.declarations.MAX_SECONDS",
     "A reply from a source": "external.source.MAX_REPLY_BYTES",
+    "Connections through the proxy and forwarded ports": "workspace.sandbox.network.connections.MAX_CONNECTIONS",
+    "The head of a request or a plain response": "workspace.sandbox.network.messages.MAX_HEAD_BYTES,HEAD_SECONDS",
+    "Connecting to an address": "workspace.sandbox.network.connections.CONNECT_SECONDS",
+    "Silence on a connection through the proxy": "workspace.sandbox.network.proxy.IDLE_SECONDS",
+    "A job's published ports": (
+        "workspace.sandbox.network.job_ports.MAX_JOB_PORTS"
+        " workspace.sandbox.network.ports.FIRST_RANDOM_PORT,RANDOM_PORT_SECONDS"
+    ),
     "A file in a checkpoint": "workspace.disk.MAX_KEPT_FILE_BYTES",
     "A checkpoint's size": (
         "workspace.history.recording.capture.ROOM_FOR_DATA,ROOM_FOR_SOURCE,ROOM_FOR_TEXT,SPARE_DISK_BYTES"

@@ -61,9 +61,6 @@ class Loopback(Protocol):
     def socket(self, family: int) -> socket.socket:
         """A TCP socket that belongs to that network, whoever uses it."""
 
-    def listening(self) -> Mapping[int, int]:
-        """The ports that are listened on there, each with the address family to reach it by."""
-
 
 Attach = Callable[[Loopback], Callable[[], None]]  # `Network.attach`
 
@@ -71,7 +68,7 @@ Attach = Callable[[Loopback], Callable[[], None]]  # `Network.attach`
 class Confined(Process, Protocol):
     dropped: Sequence[str]  # once it has ended: what it wrote at the top of scratch places, as absolute paths
     # These two tell a job's ports from those of other commands.
-    pid: int  # as pycoded sees it, of a process from which all of the command's descend, and no other command's
+    pid: int  # as pycoded sees it, of a process inside from which all of the command's descend, and no other's
     loopback: Loopback | None  # the one that it runs in, as given to `Network.attach`; None if it has no private one
 
 

@@ -30,10 +30,9 @@ def outside_socket(project, monkeypatch):
         yield "server.sock"
 
 
-def test_pycoded_can_see_and_reach_what_listens_in_a_commands_network(box):
+def test_pycoded_can_reach_what_listens_in_a_commands_network(box):
     job = listen(box, socket.AF_INET, ("127.0.0.1", 4321))
 
-    assert job.loopback.listening() == {4321: socket.AF_INET, PROXY_PORT: socket.AF_INET}
     with job.loopback.socket(socket.AF_INET) as client:
         client.connect(("127.0.0.1", 4321))
 

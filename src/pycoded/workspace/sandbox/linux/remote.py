@@ -1,11 +1,10 @@
 """pycoded's side of the processes in `inside/`: how they are started, and how they are asked for things."""
 
-import contextlib
 import locale
 import os
 import socket
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from threading import Lock
 from typing import Any
 
@@ -17,7 +16,6 @@ PYTHON = os.path.realpath(sys.executable)  # not by way of a virtual environment
 _IS_UTF8 = sys.getfilesystemencoding() == "utf-8"
 PYTHON_ENV = {} if _IS_UTF8 else {"LC_ALL": locale.setlocale(locale.LC_CTYPE)}  # both sides must spell a path alike
 PACKAGE = os.path.dirname(os.path.realpath(pycoded.__file__))
-_LISTENING = "0A"
 
 
 def python_calling(module: str, function: str, package: str = PACKAGE) -> list[str]:
@@ -45,20 +43,8 @@ class Remote:
         with self._lock:
             self._channel.close()
 
-    def listening(self) -> Mapping[int, int]:
-        ports = {}
-        for table, family in (("tcp6", socket.AF_INET6), ("tcp", socket.AF_INET)):
-            with contextlib.suppress(OSError), open(self._descriptor("table", table)) as rows:
-                for _, address, _, state, _ in (row.split(maxsplit=4) for row in rows):
-                    if state == _LISTENING:
-                        ports[int(address.rpartition(":")[2], 16)] = family
-        return ports
-
-    def _descriptor(self, request: str, subject: Any) -> int:
-        error, descriptors = self.ask(request, subject)
+    def socket(self, family: int) -> socket.socket:
+        error, descriptors = self.ask("socket", int(family))
         if not descriptors:
             raise OSError(*error or ["too many open files"])
-        return descriptors[0]
-
-    def socket(self, family: int) -> socket.socket:
-        return socket.socket(fileno=self._descriptor("socket", int(family)))
+        return socket.socket(fileno=descriptors[0])

@@ -86,7 +86,8 @@ def command_variables(env: Mapping[str, str], port: int, login: str) -> dict[str
     if not login:  # Java takes no password this way
         # JAVA_TOOL_OPTIONS would reach every Java program, but each would then print it.
         java = [f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}" for scheme in ("http", "https")]
-        for name, more in (("GRADLE_OPTS", []), ("MAVEN_OPTS", ["-Daether.connector.http.useSystemProperties=true"])):
+        maven = [f"-Daether.{part}.useSystemProperties=true" for part in ("connector.http", "transport.apache")]
+        for name, more in (("GRADLE_OPTS", []), ("MAVEN_OPTS", maven)):
             kept = [option for option in env.get(name, "").split(" ") if option and ".proxyPassword=" not in option]
             ours[name] = " ".join([*kept, *java, *more])
     return {name: value for name, value in _PATIENCE.items() if name not in env} | ours

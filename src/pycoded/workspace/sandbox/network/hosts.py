@@ -1,7 +1,8 @@
 """The hosts that a package manager downloads from, which one question covers.
 
 Only whole names are listed. Code forges and cloud storage are left out even where packages come from them, since
-anyone can receive data there. So are hosts that only take uploads, such as upload.pypi.org and crates.io.
+anyone can receive data there. So are hosts that take uploads, unless they serve the packages too, as npm's and
+RubyGems' do.
 """
 
 _GROUPS = {
@@ -11,10 +12,9 @@ _GROUPS = {
     "Go modules": ("proxy.golang.org", "sum.golang.org"),
     "RubyGems": ("rubygems.org", "index.rubygems.org"),
     "Maven Central": ("repo.maven.apache.org", "repo1.maven.org"),
-    "Gradle": ("plugins.gradle.org", "plugins-artifacts.gradle.org", "services.gradle.org"),
+    "Gradle": ("plugins.gradle.org", "plugins-artifacts.gradle.org", "services.gradle.org", "downloads.gradle.org"),
     "NuGet": ("api.nuget.org", "globalcdn.nuget.org"),
     "Hex": ("repo.hex.pm", "builds.hex.pm"),
-    "JSR": ("jsr.io", "npm.jsr.io"),
 }
 
 

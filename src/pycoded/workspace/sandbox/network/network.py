@@ -9,6 +9,7 @@ from functools import partial
 from pycoded.workspace.sandbox.network.addresses import Destination
 from pycoded.workspace.sandbox.network.connections import Switchboard, bind_loopback
 from pycoded.workspace.sandbox.network.environment import basic_authorization, command_variables
+from pycoded.workspace.sandbox.network.job_ports import JobPorts
 from pycoded.workspace.sandbox.network.ports import Ports, Report
 from pycoded.workspace.sandbox.network.proxy import PROXY_PORT, Proxy, Questions
 from pycoded.workspace.sandbox.plan import Confined, Loopback
@@ -76,8 +77,8 @@ class Network:
         """Let the user and the other commands reach the ports that a job listens on."""
         if not job.loopback:
             return _once()
-        self._ports.add_job(job)
-        return _once(partial(self._ports.remove_job, job))
+        self._ports.add_job(watched := JobPorts(job.pid, job.loopback))
+        return _once(partial(self._ports.remove_job, watched))
 
     def refusals_since(self, moment: float) -> list[Destination]:
         """Each once. `moment` is a reading of `time.monotonic`."""

@@ -75,13 +75,10 @@ def maker_of(proof: int) -> int:
     return pid
 
 
-def answer_about_network(channel: Channel, request: str, subject: Any) -> None:
-    """Hand out a socket or a table of sockets. Either belongs to this process's network, whoever then uses it."""
+def hand_out_socket(channel: Channel, family: int) -> None:
+    """It belongs to this process's network, whoever then uses it."""
     try:
-        if request == "socket":
-            descriptor = _socket.socket(subject).detach()
-        else:
-            descriptor = os.open(f"/proc/self/net/{subject}", os.O_RDONLY)
+        descriptor = _socket.socket(family).detach()
     except OSError as error:
         channel.send((error.errno, error.strerror))
     else:

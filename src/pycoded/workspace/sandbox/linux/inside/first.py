@@ -14,7 +14,7 @@ import sys
 import time
 
 from pycoded.workspace.sandbox.linux.inside import kernel, limits
-from pycoded.workspace.sandbox.linux.inside.channel import Channel, answer_about_network
+from pycoded.workspace.sandbox.linux.inside.channel import Channel, hand_out_socket
 from pycoded.workspace.sandbox.linux.inside.guard import Guard
 
 TYPE_CHECKING = False
@@ -151,7 +151,7 @@ class _FirstProcess:
             ready = dict(poll.poll(timeout and timeout * 1000))
             if self._network and self._network.fileno() in ready:
                 try:
-                    answer_about_network(self._network, *self._network.receive()[0])
+                    hand_out_socket(self._network, self._network.receive()[0][1])
                 except ConnectionError:
                     self._network = None
             for descriptor in reversed(descriptors):

@@ -11,7 +11,7 @@ import struct
 import sys
 
 from pycoded.workspace.sandbox.linux.inside import first, kernel, limits
-from pycoded.workspace.sandbox.linux.inside.channel import Channel, answer_about_network
+from pycoded.workspace.sandbox.linux.inside.channel import Channel, hand_out_socket
 from pycoded.workspace.sandbox.linux.inside.kernel import Descriptor
 from pycoded.workspace.sandbox.linux.inside.root import Root
 
@@ -69,7 +69,7 @@ class _Keeper:
                 elif request == "overlay":
                     self._channel.send(self._overlay(*subject))
                 else:
-                    answer_about_network(self._channel, request, subject)
+                    hand_out_socket(self._channel, subject)
         except ConnectionError:
             _wait_for(-1)  # each ends its own command, which the keeper's end would kill without warning
             for store in list(self._stores):
