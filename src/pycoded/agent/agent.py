@@ -1,10 +1,12 @@
 """The one turn loop: ask the model, run its calls, repeat."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from msgspec import structs
 
+from pycoded.agent.calls.review import StopCalls
 from pycoded.agent.calls.runner import CallPath, CallRunner
 from pycoded.agent.conversation import CUT_SHORT, Conversation, Running
 from pycoded.agent.events import (
@@ -48,6 +50,7 @@ class Agent:
         self.connection = connection
         self.workspace = calls.workspace
         self.policy = policy = calls.policy
+        self.awaiting = calls.awaiting
         self.prompts = prompts
         self.conversation = new_conversation()
         self.accounting = Accounting(connection.infos)
@@ -97,7 +100,7 @@ class Agent:
             self._emit(self.status)
         try:
             await self._hear_first(text, turn)
-            while (outcome := await self._step()) is None:
+            while (outcome := await self._step()) is None or (outcome := await self.review_jobs(outcome)) is None:
                 if warning := self.policy.take_budget_warning():
                     self.conversation.add_note(warning)
                     self._emit(Notice(warning, "warning"))
@@ -105,10 +108,31 @@ class Agent:
                     self._hear(queued, await self.inbox.attach(queued))
         except PycodedError as error:
             self._emit(Notice(str(error), "error"))
-            return Outcome.FAILED
+            return await self.review_jobs(Outcome.FAILED) or Outcome.FAILED
+        except (Exception, asyncio.CancelledError):
+            await self.review_jobs(Outcome.FAILED)
+            raise
         finally:
             self.conversation.sync()
         return outcome
+
+    async def review_jobs(self, outcome: Outcome = Outcome.DONE) -> Outcome | None:
+        """Review what changed outside any call. Return the turn's outcome, or None if the answer continues it."""
+        if not self.awaiting.watched:
+            return outcome
+        commands = CallRunner(self._calls).commands
+        try:
+            await commands.review(with_jobs=True)
+        except StopCalls as stop:
+            if outcome is Outcome.DONE:
+                return stop.outcome or (None if commands.has_reason else outcome)
+        finally:
+            self._add_notes(commands.notes)
+        return outcome
+
+    def _add_notes(self, notes: Sequence[str]) -> None:
+        for note in notes:
+            self.conversation.add_note(note)
 
     async def _step(self) -> Outcome | None:
         """One request and its calls. Return None to go on."""
@@ -149,6 +173,7 @@ class Agent:
         finally:
             changed = tuple(change.path for step in record.steps[first_step:] for change in step.changes)
             self.conversation.add_reply(structs.replace(reply, changed=changed), runner.results.in_order())
+            self._add_notes(runner.commands.notes)
 
     async def _hear_first(self, text: str, turn: str) -> None:
         """The message is on screen already, so it enters history even if its attachments never do."""

@@ -123,6 +123,14 @@ class StepFinished(Struct, frozen=True):
     result: str
 
 
+class CallHeld(Struct, frozen=True):
+    """It has ended, but its changes await review. CallFinished follows that."""
+
+    call_id: str
+    outcome: CallOutcome
+    result: str
+
+
 class CallFinished(Struct, frozen=True):
     call_id: str
     outcome: CallOutcome
@@ -172,6 +180,7 @@ Event = (
     | CallStarted
     | CallOutput
     | StepFinished
+    | CallHeld
     | CallFinished
     | ApprovalRequested
     | ApprovalClosed

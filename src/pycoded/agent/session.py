@@ -119,6 +119,7 @@ class Session:
 
     def start(self) -> None:
         self._thread.start()
+        self.spawn(self._offer_what_was_left())
         self.spawn(self._look_up_model())
 
     @property
@@ -204,8 +205,10 @@ class Session:
 
     def close(self) -> None:
         """Stop the turn and all that it started. This one waits."""
+        self.agent.awaiting.is_closed = True
         self._thread.close(lambda: asyncio.gather(self.agent.connection.close(), self._close_tools()))
         self.agent.workspace.project.close()
+        self.agent.awaiting.abandon()
 
     def _change(self, change: Callable[[], None]) -> Future[None]:
         """Make the change on the agent's loop, then announce the new status."""
@@ -263,6 +266,11 @@ class Session:
 
     def _report(self, error: BaseException) -> None:
         self._emit(Notice(explain(error, self.agent.auth.gate), "error"))
+
+    async def _offer_what_was_left(self) -> None:
+        """If a turn has begun meanwhile, its end sees to that."""
+        if await self.agent.awaiting.adopt(self.agent.workspace):
+            self.perform("reviewing", self.agent.review_jobs)
 
     async def _look_up_model(self) -> None:
         def on_unlisted(model: Model) -> None:

@@ -84,6 +84,9 @@ class StateListener:
                     for entry in self._edit_calls(call_id):
                         entry.steps += 1
                         entry.output = f"{entry.output}{name} {arguments[:STEP_CHARACTERS]}\n"[-LIVE_OUTPUT_CHARACTERS:]
+                case events.CallHeld(call_id, outcome, result):
+                    for entry in self._edit_calls(call_id):
+                        entry.status, entry.output = outcome, result
                 case events.CallFinished(call_id, outcome, result, changes):
                     for entry in self._edit_calls(call_id):
                         entry.status, entry.output, entry.changes = outcome, result, changes

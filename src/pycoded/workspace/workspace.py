@@ -101,7 +101,7 @@ class Workspace:
 
     def start_job(self, command: str, cancelled: Event, show: Show, access: Access = Access()) -> Job:
         """Start a background command, after a checkpoint."""
-        stop_watching = self.project.recorder.watch_job(self.record.turn, command, cancelled, show)
+        stop_watching = self.project.recorder.watch_job(self.record.turn, command, cancelled, show, self.record.mark)
         confinement = self.project.sandbox.confine(access, self._look_for_credentials(command), is_job=True)
         try:
             return self.project.jobs.start(command, stop_watching, confinement)
@@ -144,7 +144,8 @@ class Workspace:
             tree = self._look_for_credentials(label)  # for live output, and since it may delete a secret file
             return work(partial(self.project.sandbox.run, access, tree))
 
-        result = self.project.recorder.run(self.record.turn, label, look_and_run, cancelled, show, self.record.add)
+        record = self.record
+        result = self.project.recorder.run(record.turn, label, look_and_run, cancelled, show, record.add, record.mark)
         self._look_for_credentials(label)  # it may have written one
         return result
 

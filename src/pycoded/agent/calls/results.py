@@ -1,13 +1,14 @@
 """Collects exactly one result for each call of a reply, in the form that the model gets."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Container, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec import structs
 
-from pycoded.agent.events import CallFinished, CallOutcome, Listener
+from pycoded.agent.events import CallFinished, CallHeld, CallOutcome, Listener
+from pycoded.agent.permissions.approval import Decision
 from pycoded.crash_log import explain
 from pycoded.cutting import start_of
 from pycoded.masking import Gate
@@ -15,6 +16,8 @@ from pycoded.messages import Json, ToolCall, ToolResult
 from pycoded.tools.tool import Tool
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Hunk
 from pycoded.workspace.edit.selection import ChangeItem, ChangePart, items_of
+from pycoded.workspace.history.report import MAX_NAMED_PATHS, name_some
+from pycoded.workspace.history.steps import Settled
 
 MAX_RESULT_BYTES = 32 * 1024
 _SLACK_BYTES = 1024  # tools page themselves to the limit; masking may then add a little
@@ -22,6 +25,8 @@ EXCERPT_LINES = 8
 EXCERPT_LINE_BYTES = 120
 EXCERPTS = 12  # in one review
 LISTED_HUNKS = 40  # for one file
+DETAILED_FILES = 20  # of those that were put back in part
+LISTED_FILES = 60  # for each other fate
 
 
 @dataclass(eq=False)
@@ -35,7 +40,11 @@ class OpenCall:
     result: str | None = None  # None while it runs
     staged: dict[str, Tool] = field(default_factory=dict)  # by path
     written: list[FileChange] = field(default_factory=list)
-    comments: list[str] = field(default_factory=list)  # from hooks
+    comments: list[str] = field(default_factory=list)  # from hooks, and from the review of its commands
+    changed: dict[str, None] = field(default_factory=dict)  # the paths whose changes by its sandboxed commands stand
+    is_held: bool = False  # its commands' changes await review
+    is_rejected: bool = False  # some of those were
+    ending: tuple[CallOutcome, str, Json | None] | None = None  # what is to be recorded once it is no longer held
 
 
 class Results:
@@ -48,8 +57,16 @@ class Results:
         self._results: dict[str, ToolResult] = {}
 
     def record(self, call: OpenCall, outcome: CallOutcome, text: str, details: Json | None = None) -> None:
-        mask, changes, is_error = self._gate.mask, ChangeSet.net(call.written), outcome != "done"
-        text = "\n".join(_cut(mask(part)) for part in (text, *call.comments))
+        mask = self._gate.mask
+        if call.is_held:
+            call.ending = outcome, text, details
+            self._emit(CallHeld(call.id, outcome, _cut(mask(text))))
+            return
+        outcome = "rejected" if call.is_rejected else outcome
+        changes, is_error = ChangeSet.net(call.written), outcome != "done"
+        count = LISTED_FILES if call.is_rejected else MAX_NAMED_PATHS
+        changed = [f"Changed: {name_some(list(call.changed), count)}."] if call.changed else []
+        text = "\n".join(_cut(mask(part)) for part in (text, *call.comments, *changed))
         further = {name: _cut(mask(value)) for name, value in (details or {}).items() if value}
         sent = as_text({"error": text, **further}) if is_error else text or "(no output)"
         shown = "\n".join([text, *further.values()])
@@ -64,6 +81,11 @@ class Results:
             changed_lines=changes.line_counts() if self._counts_lines else None,
         )
         self._emit(CallFinished(call.id, outcome, shown, changes))
+
+    def release(self, call: OpenCall) -> None:
+        ending, call.ending, call.is_held = call.ending, None, False
+        if ending:
+            self.record(call, *ending)
 
     def describe_failure(self, error: Exception) -> str:
         return describe_failure(error, self._gate)
@@ -82,6 +104,10 @@ def describe_failure(error: Exception, gate: Gate) -> str:
     return gate.mask(f"Filesystem error: {error}") if isinstance(error, OSError) else explain(error, gate)
 
 
+def reason_of(decision: Decision) -> str:
+    return f" Their reason: {decision.reason}" if decision.reason else ""
+
+
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
@@ -95,7 +121,13 @@ def _cut(text: str) -> str:
 
 
 class ReviewReport:
-    def __init__(self, proposed: ChangeSet, applied: ChangeSet, rejected: Set[ChangePart]) -> None:
+    _PARTLY, _KEPT, _DROPPED = "Partly applied", "applied", "rejected"
+
+    def __init__(
+        self, proposed: ChangeSet, applied: ChangeSet, rejected: Set[ChangePart], withheld: Container[str] = ()
+    ) -> None:
+        """No line of the `withheld` files is quoted."""
+        self._withheld = withheld
         self._items = {change.path: item for item in items_of(proposed) for change in item.changes}
         self._applied = {change.path: change for change in applied}
         self._rejected = rejected
@@ -120,7 +152,7 @@ class ReviewReport:
         hunks = item.changes[0].hunks
         left_out = {part.hunk for part in item.parts if part in self._rejected}
         yield (
-            f"Partly applied: {item.path}, {len(hunks) - len(left_out)} of {len(hunks)} hunks. "
+            f"{self._PARTLY}: {item.path}, {len(hunks) - len(left_out)} of {len(hunks)} hunks. "
             "Read it again before changing it."
         )
         if item in self._told:
@@ -132,13 +164,57 @@ class ReviewReport:
             size = len(hunk.old if index in left_out else hunk.new)
             place = f"lines {hunk.old.start + shift + 1}-{hunk.old.start + shift + size} of the file as it is now"
             shift += size - len(hunk.old)
-            yield f"Hunk {index + 1} {'rejected' if index in left_out else 'applied'}: {place}"
-            if index in left_out and self._excerpts < EXCERPTS:
+            yield f"Hunk {index + 1} {self._DROPPED if index in left_out else self._KEPT}: {place}"
+            if index in left_out and self._excerpts < EXCERPTS and item.path not in self._withheld:
                 self._excerpts += 1
                 yield from _excerpt(hunk)
         if len(hunks) > LISTED_HUNKS:
             later = sum(index >= LISTED_HUNKS for index in left_out)
-            yield f"Of the other {len(hunks) - LISTED_HUNKS} hunks, {later} were rejected."
+            yield f"Of the other {len(hunks) - LISTED_HUNKS} hunks, {later} were {self._DROPPED}."
+
+
+class PutBackReport(ReviewReport):
+    """For changes that were on disk already. It goes file by file, and leaves out what stands whole."""
+
+    _PARTLY, _KEPT, _DROPPED = "Partly kept", "kept", "put back"
+
+    def __init__(
+        self, made: ChangeSet, kept: ChangeSet, rejected: Set[ChangePart], settled: Settled, withheld: Container[str]
+    ) -> None:
+        super().__init__(made, kept, rejected, withheld)
+        self._new = {change.path for change in made if not change.before}
+        self._settled = settled
+
+    def describe(self, paths: Iterable[str]) -> str:
+        paths = list(paths)
+        undone = self._undone(paths)
+        whole, partly = ([path for path in undone if (path in self.partial) is wanted] for wanted in (False, True))
+        fates = {
+            "Put back as it was": [path for path in whole if path not in self._new],
+            "Removed again": [path for path in whole if path in self._new],
+            "Also partly kept, so read it again": partly[DETAILED_FILES:],
+            "Holds a later edit of the user's too, so read it again": [p for p in undone if p in self._settled.edited],
+        }
+        lines = [line for path in partly[:DETAILED_FILES] for line in self._lines(self._items[path])]
+        lines += (f"{fate}: {name_some(names, LISTED_FILES)}." for fate, names in fates.items() if names)
+        return "\n".join([*lines, *self._left(paths, LISTED_FILES)])
+
+    def summarise(self, paths: Sequence[str], heading: str) -> str:
+        """In a line."""
+        names = [f"part of {path}" if path in self.partial else path for path in self._undone(paths)]
+        sentences = [f"{heading}: {name_some(names)}."] if names else []
+        sentences += (f"The rejected {path} is kept in {place}." for path, place in self._settled.kept_at.items())
+        return " ".join([*sentences, *self._left(paths, MAX_NAMED_PATHS)])
+
+    def _undone(self, paths: Iterable[str]) -> list[str]:
+        return [path for path in paths if path in self.unmet and path not in self._settled.left]
+
+    def _left(self, paths: Iterable[str], count: int) -> Iterator[str]:
+        by_fate: dict[tuple[str, str], list[str]] = {}
+        for path in filter(self._settled.left.__contains__, paths):
+            fate = "Not put back" if path in self.unmet else "Approved, but not brought back"
+            by_fate.setdefault((fate, self._settled.left[path]), []).append(path)
+        return (f"{fate}: {name_some(names, count)} ({reason})." for (fate, reason), names in by_fate.items())
 
 
 def _name(item: ChangeItem) -> str:

@@ -4,11 +4,11 @@ The result of a call that staged changes is held back until it is known what rea
 """
 
 import threading
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterable, Sequence
 from functools import partial
 from operator import methodcaller
 
-from pycoded.agent.calls.results import OpenCall, Results, ReviewReport
+from pycoded.agent.calls.results import OpenCall, Results, ReviewReport, reason_of
 from pycoded.agent.events import CallOutcome, Listener, Notice, Outcome
 from pycoded.agent.lifecycle import Hook, consult
 from pycoded.agent.permissions.approval import Approval, Decision
@@ -40,7 +40,10 @@ class ChangeReview:
         results: Results,
         emit: Listener,
         cancelled: threading.Event,
+        review_commands: Callable[[], Awaitable[None]],
     ) -> None:
+        """What commands have changed is reviewed before anything is asked or written here, as that may rest on it."""
+        self._review_commands = review_commands
         self._policy = policy
         self._workspace = workspace
         self._hooks = hooks
@@ -86,6 +89,7 @@ class ChangeReview:
         """Review the open set, write it, and give the calls that staged it their results."""
         if not (calls := [call for call in self._open.values() if call.staged]):
             return
+        await self._review_commands()
         changes = self._workspace.staging.close()
         # Diffing is slow for a large change, and is cached: the screen must not be the one to do it.
         await in_worker(lambda: [change.hunks for change in changes], self._cancelled)
@@ -121,7 +125,9 @@ class ChangeReview:
     async def ask(self, approval: Approval, tools: Iterable[Tool], verdict: Verdict) -> Decision:
         """Return only if it is approved, at least in part, and the mode still allows its tools."""
         calls = [self._open[call_id] for call_id in approval.call_ids if call_id in self._open]
-        is_asked = self._policy.will_ask(approval, verdict)
+        if self._policy.will_ask(approval, verdict):
+            await self._review_commands()
+        is_asked = self._policy.will_ask(approval, verdict)  # that answer may have waived this question
         decision = await self._policy.review(approval, verdict)
         for call in calls if is_asked else ():
             call.was_approved = decision.approved
@@ -131,7 +137,7 @@ class ChangeReview:
             return decision
         effect = "it was not written" if approval.changes else "it did not run"
         for call in calls:
-            self._record(call, "rejected", f"The user rejected {approval.name}, so {effect}.{_reason(decision)}")
+            self._record(call, "rejected", f"The user rejected {approval.name}, so {effect}.{reason_of(decision)}")
         if not decision.reason:
             self._emit(Notice(f"Rejected {approval.name}. Say what to do instead."))
         raise StopCalls(f"the user rejected {approval.name}", None if decision.reason else Outcome.REJECTED)
@@ -143,9 +149,12 @@ class ChangeReview:
         tools = {tool.name: tool for call in calls for tool in call.staged.values()}
         risk = Risk.CONFIRM  # even for a deletion, since nothing is written that undo could not take back
         secrets = ", ".join(change.path for change in changes if self._workspace.project.secrets.is_secret(change.path))
-        warning = f"{secrets} may hold secrets." if secrets else ""
+        verdict = self._policy.judge_changes(changes)
+        warning = " ".join(filter(None, [secrets and f"{secrets} may hold secrets.", verdict.warning]))
         approval = Approval(tuple(call.id for call in calls), ", ".join(tools), risk, {}, changes, warning)
-        decision = await self.ask(approval, tools.values(), self._policy.judge_changes(changes))
+        is_asked = self._policy.will_ask(approval, verdict)
+        decision = await self.ask(approval, tools.values(), verdict)
+        self._policy.unreviewed.update(change.path for change in changes if not is_asked)
         return await in_worker(partial(self._apply, changes, decision), self._cancelled), decision
 
     def _answer(self, calls: Sequence[OpenCall], changes: ChangeSet, applied: ChangeSet, decision: Decision) -> bool:
@@ -160,7 +169,7 @@ class ChangeReview:
             if not report.unmet.isdisjoint(paths):
                 # The call's own result describes, and may hash, content that was never written.
                 stopped = " The program was stopped." if call.result is None else ""
-                heading = f"The user rejected some of the changes.{stopped}{_reason(decision)}"
+                heading = f"The user rejected some of the changes.{stopped}{reason_of(decision)}"
                 self._record(call, "rejected", f"{heading}\n{report.describe(paths)}", told=paths)
             elif call.result is not None:
                 self._record(call, "done", call.result)
@@ -179,10 +188,7 @@ class ChangeReview:
         """`told` holds the paths whose fate the text already gives."""
         del self._open[call.id]
         paths = [change.path for change in ChangeSet.net(call.written) if change.path not in told]
+        paths = [path for path in paths if path not in call.changed]
         if outcome != "done" and paths:
             text += f"\nAlready written: {', '.join(paths)}."
         self._results.record(call, outcome, text, details)
-
-
-def _reason(decision: Decision) -> str:
-    return f" Their reason: {decision.reason}" if decision.reason else ""

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from pycoded.agent.calls.after import Awaiting, CommandReview
 from pycoded.agent.calls.committing import Proposed, with_commit
 from pycoded.agent.calls.results import OpenCall, Results, as_text
 from pycoded.agent.calls.review import ChangeReview, StopCalls
@@ -43,6 +44,7 @@ class CallPath:
     hooks: Sequence[Hook] = ()
     trusts_caller: bool = False  # the user's own code makes the calls, so only deny rules hold for external tools
     one_worker: asyncio.Lock = field(default_factory=asyncio.Lock)  # the staged changes belong to one call at a time
+    awaiting: Awaiting = field(default_factory=Awaiting)
 
     async def call(self, name: str, arguments: Json) -> Any:
         """One call that no model made. Return the tool's own value, and raise what it raises."""
@@ -74,7 +76,12 @@ class CallRunner:
         self._calls = calls
         self._policy = path.policy
         self._workspace = path.workspace
-        self._review = ChangeReview(path.policy, path.workspace, path.hooks, self.results, path.emit, self.cancelled)
+        self.commands = CommandReview(
+            path.policy, path.workspace, path.awaiting, self.results, path.emit, self.cancelled
+        )
+        self._review = ChangeReview(
+            path.policy, path.workspace, path.hooks, self.results, path.emit, self.cancelled, self.commands.review
+        )
         self._beside: list[asyncio.Task[None]] = []  # commands that only read, which the next call need not wait for
         self._approved_ahead: dict[str, str] = {}  # calls that an earlier question covered, each with its warning
 
@@ -86,19 +93,12 @@ class CallRunner:
         why = "the user cancelled the turn"
         self._workspace.ledger.begin_reply()
         try:
-            for call in self._calls:
-                await self._run_call(call, refusal)
-                stop_if_cancelled(self.cancelled)
-            await self._wait_for_others()
-            await self._review.close()
+            await self._run_all(refusal)
         except StopCalls as stop:
             why = stop.why
             return stop.outcome
-        except asyncio.CancelledError:
-            self.cancelled.set()
-            raise
         finally:
-            await until_done(self._beside, self.cancelled)
+            self.commands.release()
             self._review.discard(why)
             self.results.answer_the_rest(f"Not run: {why}.")
             self._workspace.ledger.end_reply((result.text for result in self.results.in_order()), self.path.gate.mask)
@@ -108,15 +108,32 @@ class CallRunner:
         """`call` is the model's own call, which for a program's call is the whole program."""
         return await self._perform(await self._admit(call, tool, arguments))
 
+    async def _run_all(self, refusal: str | None) -> None:
+        try:
+            for call in self._calls:
+                await self._run_call(call, refusal)
+                stop_if_cancelled(self.cancelled)
+            await self._wait_for_others()
+            await self._review.close()
+        except asyncio.CancelledError:
+            self.cancelled.set()
+            raise
+        finally:
+            await until_done(self._beside, self.cancelled)
+            await self.commands.review()
+
     async def _admit(self, call: OpenCall, tool: Tool, arguments: Json) -> _Admitted:
         path, workspace, keywords = self.path, self._workspace, tool.validate(arguments)
         output = MaskedStream(path.gate.known, lambda text: path.emit(CallOutput(call.id, text)))
         is_trusted = path.trusts_caller and bool(tool.source)
+        await self.commands.review_if_urgent()
         if not tool.is_staged and not is_trusted:
             _refuse_masked(tool, arguments)
             await self._review.close()  # first, since what a command would destroy depends on the disk
         self._review.stop_if_vetoed()
         verdict = await self._policy.judge(tool, keywords, workspace, self.cancelled)
+        if await self.commands.review_before(tool, verdict):  # which settles what counts as unreviewed
+            verdict = await self._policy.judge(tool, keywords, workspace, self.cancelled)
         if is_trusted:
             verdict = Verdict()
         _heed(call, await consult(path.hooks, lambda hook: hook.before_call(workspace, tool, keywords)))
@@ -136,7 +153,7 @@ class CallRunner:
         elif verdict.is_independent:
             result = await in_worker(partial(tool.function, context, **keywords), self.cancelled)
         else:
-            async with path.one_worker:
+            async with path.one_worker, self.commands.watching(call, tool, approval, verdict):
                 result = await self._run_in_worker(approval, tool, context, keywords)
                 await self._review.claim(call, tool)
         if tool.shows_command_output:

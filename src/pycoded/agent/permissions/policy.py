@@ -137,7 +137,9 @@ class ExecutionPolicy:
     def will_ask(self, approval: Approval, verdict: Verdict) -> bool:
         """The only place where a confirmation is waived."""
         is_waived = approval.risk is Risk.SAFE or self._waives_all or verdict.is_allowed
-        is_waived |= self.mode is RuntimeMode.AUTO if approval.changes else verdict.is_sandboxed
+        is_waived |= (
+            self.mode is RuntimeMode.AUTO if approval.changes or approval.occasion == "after" else verdict.is_sandboxed
+        )
         return self.has_reviewer and (bool(approval.warning) or not is_waived)
 
     async def review(self, approval: Approval, verdict: Verdict) -> Decision:

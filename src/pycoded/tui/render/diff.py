@@ -131,6 +131,8 @@ def _notes(change: FileChange) -> Iterator[str]:
     kinds = " → ".join(dict.fromkeys("symbolic link" if node.kind == "link" else node.kind for node in nodes))
     if kinds != "file":
         yield kinds
+    elif any(node.large for node in nodes):
+        yield f"content not shown, {' → '.join(f'{node.size:,}' for node in nodes)} bytes"
     elif any(b"\0" in node.content for node in nodes):
         yield f"binary file, {' → '.join(f'{len(node.content):,}' for node in nodes)} bytes"
     elif not any(node.content for node in nodes):

@@ -102,7 +102,7 @@ def _align(old: list[int], new: list[int]) -> Iterator[tuple[int, int]]:
 
 @dataclass(frozen=True)
 class LargeContent:
-    """A file's content that is too large to hold in memory. Only undo writes these."""
+    """A file's content that is too large to hold in memory, or that a review does not show. Only undo writes these."""
 
     id: str  # the same for the same bytes
     size: int

@@ -47,7 +47,7 @@ def items_of(changes: ChangeSet) -> list[ChangeItem]:
     lone = [group[0] for group in groups.values() if len(group) == 1]
     sources: dict[Node, list[FileChange]] = defaultdict(list)
     for change in reversed(lone):
-        if change.before and change.before.content and not change.after:
+        if change.before and change.before.size and not change.after:
             sources[change.before].append(change)
     for change in lone:
         if change.after and not change.before and sources.get(change.after):

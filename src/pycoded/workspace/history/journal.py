@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from msgspec.msgpack import Decoder, encode
@@ -44,6 +45,15 @@ class OpenStep(NamedTuple):
     watch: str  # the name of its RunningLock
 
 
+class MarkedStep(NamedTuple):
+    """A step that has ended and awaits review."""
+
+    id: int
+    turn: str
+    marks: frozenset[str]  # the names of its ReviewMarks: several if more than one job was running
+    step: RecordedStep
+
+
 class Journal:
     def __init__(self, store: CheckpointStore) -> None:
         self.store = store
@@ -73,7 +83,9 @@ class Journal:
     def has_turn(self, turn_id: str) -> bool:
         return bool(self._connection.execute("SELECT 1 FROM turns WHERE id = ?", (turn_id,)).fetchall())
 
-    def add_step(self, turn: RecordedTurn, step: RecordedStep, watch: str | None = None) -> int:
+    def add_step(
+        self, turn: RecordedTurn, step: RecordedStep, watch: str | None = None, marks: Iterable[str] = ()
+    ) -> int:
         self.contents.flush()
         with self._connection:
             row = (turn.id, _short(turn.label), turn.started, turn.head)
@@ -81,7 +93,35 @@ class Journal:
             query = "INSERT INTO steps (turn, source, label) VALUES (?, ?, ?)"
             step_id = self._connection.execute(query, (turn.id, step.source, _short(step.label))).lastrowid or 0
             self._fill(step_id, step, watch)
+            self._connection.executemany("INSERT INTO marks VALUES (?, ?)", ((step_id, mark) for mark in marks))
         return step_id
+
+    def rewrite_step(self, step_id: int, step: RecordedStep) -> None:
+        """Replace the changes and moves of a step that has ended. It keeps its time, and its place in its turn."""
+        with self._connection:
+            query = "UPDATE steps SET moves = ? WHERE id = ?"
+            if self._connection.execute(query, (encode(step.moves), step_id)).rowcount:
+                self._replace_changes(step_id, step.changes)
+
+    def marks(self) -> dict[int, frozenset[str]]:
+        """For each step that awaits review, open or ended, oldest first."""
+        rows = self._connection.execute("SELECT step, group_concat(mark, '/') FROM marks GROUP BY step ORDER BY step")
+        return {step_id: frozenset(names.split("/")) for step_id, names in rows}
+
+    def marked_steps(self, names: Collection[str]) -> list[MarkedStep]:
+        """Those that have ended, under any of these marks, oldest first."""
+        query = "SELECT turn FROM steps WHERE id = ? AND watch IS NULL"
+        return [
+            MarkedStep(step_id, turn, marks, step)
+            for step_id, marks in self.marks().items()
+            if not marks.isdisjoint(names)
+            for (turn,) in self._connection.execute(query, (step_id,)).fetchall()
+            for step in self._steps("id = ?", step_id)
+        ]
+
+    def unmark(self, step_ids: Iterable[int]) -> None:
+        with self._connection:
+            self._connection.executemany("DELETE FROM marks WHERE step = ?", ((step_id,) for step_id in step_ids))
 
     def close_step(self, step_id: int, step: RecordedStep) -> None:
         """An empty step is dropped, and so is its turn if that has no other."""
@@ -144,7 +184,8 @@ class Journal:
 
     def prune(self, current_turn_id: str) -> None:
         """Drop contents that nothing names. If the store is still too large, drop the oldest turns too."""
-        spared = {current_turn_id, *(step.turn for step in self.open_steps())}
+        in_use = "SELECT turn FROM steps WHERE watch IS NOT NULL OR id IN (SELECT step FROM marks)"
+        spared = {current_turn_id, *(turn for (turn,) in self._connection.execute(in_use))}
         older = [(turn.id,) for turn in self.turns() if turn.id not in spared]
         is_too_large = self.store.used_bytes() > PRUNE_ABOVE_BYTES
         self._sweep()
@@ -171,8 +212,11 @@ class Journal:
             "UPDATE steps SET outcome = ?, limits = ?, moves = ?, git = ?, seen = ?, watch = ? WHERE id = ?",
             (step.outcome, encode(step.limits), encode(step.moves), encode(step.git), time.time_ns(), watch, step_id),
         )
+        self._replace_changes(step_id, step.changes)
+
+    def _replace_changes(self, step_id: int, changes: Iterable[PathChange]) -> None:
         self._connection.execute("DELETE FROM changes WHERE step = ?", (step_id,))
-        rows = ((step_id, *_row_of(change)) for change in step.changes)
+        rows = ((step_id, *_row_of(change)) for change in changes)
         self._connection.executemany("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
     def _steps(self, condition: str, *values: object) -> list[RecordedStep]:

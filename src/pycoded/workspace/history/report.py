@@ -2,13 +2,14 @@
 
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
 from pycoded.masking import encodable
 from pycoded.workspace.edit.read_ledger import ReadLedger
+from pycoded.workspace.history.marks import ReviewMark
 from pycoded.workspace.history.steps import (
     WHY_NOT_KEPT,
     Gap,
@@ -42,12 +43,21 @@ def report_of(steps: Sequence[RecordedStep]) -> ChangeReport:
             lost.setdefault(change.before.gap, {})[change.path] = None
     limits = list(dict.fromkeys(limit for step in steps for limit in step.limits))
     limits += (f"No original was kept of {name_some(list(lost[gap]))} ({WHY_NOT_KEPT[gap]})." for gap in lost)
-    if changed_data := [change.path for change in net if change.path in data]:
-        limits.append(f"Ignored files changed too: {name_some(changed_data)}.")
+    limits += by_products(steps)
     source = [change for change in net if change.path not in data]
     if unsure := [change.path for change in source if not _is_certain(change)]:
         limits.append(f"Whether the content of {name_some(unsure)} differs is not known.")
     return ChangeReport(tuple(map(_reported, filter(_is_certain, source))), tuple(limits))
+
+
+def by_products(steps: Sequence[RecordedStep]) -> Iterator[str]:
+    """A sentence on the data that has changed, and one on the dependency folders."""
+    changes = [change for step in steps for change in step.changes]
+    data = data_paths(changes)
+    if changed := [change.path for change in net_changes(each for each in changes if each.path in data)]:
+        yield f"Ignored files changed too: {name_some(changed)}."
+    if folders := list(dict.fromkeys(folder for step in steps for folder in step.dependencies)):
+        yield f"Packages changed, which undo does not cover: {name_some(folders)}."
 
 
 def net_changes(changes: Iterable[PathChange]) -> list[PathChange]:
@@ -65,9 +75,9 @@ def data_paths(changes: Sequence[PathChange]) -> set[str]:
     return {each.path for each in changes if each.is_data} - {each.path for each in changes if not each.is_data}
 
 
-def name_some(paths: Sequence[str]) -> str:
-    rest = len(paths) - MAX_NAMED_PATHS
-    return encodable(", ".join(paths[:MAX_NAMED_PATHS])) + (f" and {rest:,} more" if rest > 0 else "")
+def name_some(paths: Sequence[str], count: int = MAX_NAMED_PATHS) -> str:
+    rest = len(paths) - count
+    return encodable(", ".join(paths[:count])) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def _joined(chain: Sequence[PathChange]) -> PathChange:
@@ -92,6 +102,7 @@ def _reported(change: PathChange) -> ReportedChange:
 class TurnRecord:
     def __init__(self, ledger: ReadLedger) -> None:
         self._ledger = ledger
+        self.mark: ReviewMark | None = None  # for the running call's command, if what that changes awaits review
         self.begin_turn("")
 
     def begin_turn(self, label: str) -> str:

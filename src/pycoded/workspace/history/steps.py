@@ -5,7 +5,7 @@ It also holds the last checkpoint, as a Tree of Folders, whose paths are bytes b
 
 import os
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from typing import Literal
 
@@ -136,6 +136,7 @@ class RecordedStep:
     limits: tuple[str, ...] = ()  # sentences on what could not be looked at
     moves: tuple[Move, ...] = ()  # `changes` also lists these, file by file
     git: tuple[GitChange, ...] = ()
+    dependencies: tuple[str, ...] = ()  # the folders whose packages a sandboxed command changed; never stored
 
     @property
     def is_empty(self) -> bool:
@@ -171,6 +172,15 @@ class Undo(msgspec.Struct, frozen=True):
     checkpoint: str = ""  # the id of the turn that holds what it replaced
     last_turn: str = ""  # the conversation's last turn after the undo; once there is a newer one, redo is off
     has_left_doubts: bool = False  # some files that started unticked were not taken back
+
+
+class Settled(msgspec.Struct, frozen=True):
+    """What came of a decision on changes that were on disk already."""
+
+    undone: tuple[PathChange, ...] = ()  # from what the commands left, to what stands of it
+    left: Mapping[str, str] = {}  # not as the user decided, each with the reason
+    edited: Set[str] = frozenset()  # put back, and holding an edit that was made since
+    kept_at: Mapping[str, str] = {}  # where each rejected thing is that `pycoded recover` cannot give
 
 
 class Folder(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -209,6 +219,15 @@ def known_folder(tree: Tree, prefix: bytes) -> Folder | None:
             state = tree[prefix].states.get(name)
             return None if state and state.kind == "directory" else EMPTY
     return None
+
+
+def state_in(tree: Tree, path: str, unknown: PathState | None) -> PathState | None:
+    """`unknown` is the answer where the checkpoint did not look, or kept no content."""
+    parent, slash, name = os.fsencode(path).rpartition(b"/")
+    if (folder := known_folder(tree, parent + slash)) is None:
+        return unknown
+    state = folder.states.get(name)
+    return unknown if state and state.gap else state
 
 
 def split(prefix: bytes) -> tuple[bytes, bytes]:

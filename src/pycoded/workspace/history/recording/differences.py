@@ -39,8 +39,10 @@ from pycoded.workspace.history.steps import (
     RecordedTurn,
     Tree,
     known_folder,
+    state_in,
 )
 from pycoded.workspace.history.store import Contents
+from pycoded.workspace.inventory import starts_programs
 
 
 def step_between(before: Tree, after: Walk, step: RecordedStep, started_ns: int) -> RecordedStep:
@@ -60,13 +62,27 @@ def step_between(before: Tree, after: Walk, step: RecordedStep, started_ns: int)
     return replace(step, changes=tuple(changes), limits=limits, moves=moves)
 
 
+def changes_after(told: Iterable[RecordedStep], walk: Walk) -> tuple[PathChange, ...]:
+    """What has become of the files since those steps wrote them."""
+    left = {change.path: change.after for step in told if step.outcome == "done" for change in step.changes}
+    changes = (
+        PathChange(path, state, state_in(walk.tree, path, state), is_data=walk.category_of(path) != "source")
+        for path, state in sorted(left.items())
+    )
+    return tuple(each for each in changes if each.before != each.after and not _has_folder(each))
+
+
+def _has_folder(change: PathChange) -> bool:
+    return any(state and state.kind == "directory" for state in (change.before, change.after))
+
+
 def intended(root: Path, changes: ChangeSet, contents: Contents) -> tuple[PathChange, ...]:
     """Store both sides of `changes`, and list them with the folders that writing will make on the way."""
     planned = {}
     for change in changes:
         if change.after != Node("directory") or kind_at(f"{root}/{change.path}") != "directory":
-            before = with_mode(root, change.path, _stored(change.before, contents))
-            planned[change.path] = PathChange(change.path, before, _stored(change.after, contents))
+            before = with_mode(root, change.path, stored(change.before, contents))
+            planned[change.path] = PathChange(change.path, before, stored(change.after, contents))
     for parent in parents_of_all(change.path for change in changes if change.after) - planned.keys():
         if kind_at(f"{root}/{parent}") is None:
             planned[parent] = PathChange(parent, None, PathState("directory"))
@@ -79,7 +95,7 @@ def as_found(root: Path, planned: Iterable[PathChange], contents: Contents) -> I
         with suppress(OSError, ToolError):
             is_reachable = first_missing_parent(root, change.path) is None
             found = exact_node_at(root, change.path) if is_reachable else None
-            yield replace(change, after=_stored(found, contents))
+            yield replace(change, after=stored(found, contents))
 
 
 def with_mode(root: Path, path: str, state: PathState | None) -> PathState | None:
@@ -115,7 +131,7 @@ def _time_if_older(tree: Tree, change: PathChange, moment_ns: int) -> int | None
     return stamp[MODIFIED] if stamp[MODIFIED] + rounding < moment_ns else None
 
 
-def _stored(node: Node | None, contents: Contents) -> PathState | None:
+def stored(node: Node | None, contents: Contents) -> PathState | None:
     if node is None or node.kind == "directory":
         return PathState("directory", node.mode) if node else None
     if not node.large:
@@ -153,11 +169,12 @@ def _pairs(
         if was and was.kind == "directory" and not was.gap and prefix + name + b"/" not in before:
             # Its own stamp is the only sign that something has left a folder that was not looked into.
             was = msgspec.structs.replace(was, gap="unlisted") if old.stamp_of(name) != new.stamp_of(name) else was
-        yield name, _unless_rebuildable(was), _unless_rebuildable(now)
+        yield name, _unless_rebuildable(name, was), _unless_rebuildable(name, now)
 
 
-def _unless_rebuildable(state: PathState | None) -> PathState | None:
-    return None if state and state.gap == "rebuildable" else state
+def _unless_rebuildable(name: bytes, state: PathState | None) -> PathState | None:
+    """A CACHEDIR.TAG must not hide a new folder such as .vscode."""
+    return None if state and state.gap == "rebuildable" and not starts_programs(os.fsdecode(name)) else state
 
 
 class GitState(NamedTuple):

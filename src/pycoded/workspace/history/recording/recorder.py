@@ -5,7 +5,7 @@ A step that cannot be recorded is refused, since it could not be undone.
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from threading import Event, RLock
@@ -23,11 +23,15 @@ from pycoded.workspace.git.commands import Git
 from pycoded.workspace.git.repository import Repository
 from pycoded.workspace.history.added import follow_added, note_heads
 from pycoded.workspace.history.journal import Journal, OpenStep
+from pycoded.workspace.history.marks import ReviewMark
+from pycoded.workspace.history.recording.dependencies import changed_folders, installed_in
 from pycoded.workspace.history.recording.differences import (
     GitWatcher,
     as_found,
+    changes_after,
     intended,
     step_between,
+    stored,
     with_mode,
     with_shared_marked,
 )
@@ -85,8 +89,9 @@ class Recorder:
         cancelled: Event,
         show: Show,
         done: OnRecorded,
+        mark: ReviewMark | None = None,
     ) -> CommandResult:
-        """Call `run` between two checkpoints."""
+        """Call `run` between two checkpoints. With a `mark`, what it changes awaits review."""
         with self._lock, ExitStack() as held:
             with self._explained(_NOT_RUN):
                 journal = self._ready_for(turn, held)
@@ -95,8 +100,8 @@ class Recorder:
                 watch = RunningLock(self._directory)
                 held.callback(watch.close)
                 step = RecordedStep("command", label, "open", (), before.limits)
-                step_id = self._add(journal, turn, step, watch.name)
-            warning = ""
+                step_id = self._add(journal, turn, step, watch.name, mark)
+            warning, installed = "", installed_in(self._root, before.tree) if mark else {}
             try:
                 result = run()
             finally:
@@ -107,6 +112,9 @@ class Recorder:
                         step = replace(step, git=self.git_watcher.changes_since(git_before))
                         step = with_shared_marked(step, journal, turn, step_id, began_ns)
                         journal.close_step(step_id, step)
+                        if mark:
+                            folders = changed_folders(installed, installed_in(self._root, after.tree))
+                            step = replace(step, dependencies=folders)
                         with suppress(*_STORE_ERRORS):  # only a cache, now that the step is stored
                             journal.save_tree(after.tree)
                 except ToolError as error:
@@ -117,13 +125,15 @@ class Recorder:
             result.stdout.add(warning.encode(errors="replace"))
             return result
 
-    def watch_job(self, turn: RecordedTurn, label: str, cancelled: Event, show: Show) -> Callable[[], None]:
+    def watch_job(
+        self, turn: RecordedTurn, label: str, cancelled: Event, show: Show, mark: ReviewMark | None = None
+    ) -> Callable[[], None]:
         """Take a checkpoint for a job that is about to start. Return what to call when it has ended."""
         with self._lock, ExitStack() as held, self._explained(_NOT_RUN):
             journal = self._ready_for(turn, held)
             self._checkpoint(journal, cancelled, show)
             self._job_watches.add(watch := RunningLock(self._directory))
-            self._add(journal, turn, RecordedStep("job", label, "open"), watch.name)
+            self._add(journal, turn, RecordedStep("job", label, "open"), watch.name, mark)
         return lambda: self._end_jobs([watch])
 
     def note(self, turn: RecordedTurn, step: RecordedStep) -> None:
@@ -153,6 +163,13 @@ class Recorder:
         with self.journal() as journal:
             if journal.open_steps():
                 self._checkpoint_quietly(journal)
+
+    def keep(self, node: Node | None) -> PathState | None:
+        """Store a content that no checkpoint has seen."""
+        with self.journal() as journal:
+            state = stored(node, journal.contents)
+            journal.contents.flush()
+            return state
 
     def node_of(self, state: PathState | None) -> Node | None:
         """A stored state with its content. That may be a secret file's, so it must never reach the model."""
@@ -225,10 +242,20 @@ class Recorder:
         held.enter_context(journal.store.in_use())
         return journal
 
-    def _add(self, journal: Journal, turn: RecordedTurn, step: RecordedStep, watch: str | None = None) -> int:
+    def _add(
+        self,
+        journal: Journal,
+        turn: RecordedTurn,
+        step: RecordedStep,
+        watch: str | None = None,
+        mark: ReviewMark | None = None,
+    ) -> int:
+        if mark:
+            mark.hold(self._directory)
+        marks = [mark.name] if mark else []
         if journal.has_turn(turn.id):
-            return journal.add_step(turn, step, watch)
-        step_id = journal.add_step(replace(turn, head=self._git.head()), step, watch)
+            return journal.add_step(turn, step, watch, marks)
+        step_id = journal.add_step(replace(turn, head=self._git.head()), step, watch, marks)
         note_heads(journal.store.connection, turn.id, self._inventory.bounds, self._git)
         return step_id
 
@@ -250,7 +277,7 @@ class Recorder:
         stop_if(cancelled)
         self._visits = walk.visits
         if running:
-            self._store_unwatched(journal, running[-1], last, walk)
+            self._store_unwatched(journal, running, last, walk)
         journal.save_tree(walk.tree)
         return walk
 
@@ -263,8 +290,9 @@ class Recorder:
         after.run()
         return after
 
-    def _store_unwatched(self, journal: Journal, running: OpenStep, last: Tree, walk: Walk) -> None:
-        """Record what changed while `running` went on unobserved, up to where a later step took over each path."""
+    def _store_unwatched(self, journal: Journal, open_steps: Sequence[OpenStep], last: Tree, walk: Walk) -> None:
+        """Record what changed while steps went on unobserved: before a later step took over each path, and after."""
+        running = open_steps[-1]
         told = journal.steps_since(running.seen)
         written = {each.path: each.before for earlier in reversed(told) for each in earlier.changes}
         if any(earlier.moves for earlier in told):  # an undo has moved folders, so changes cannot be attributed
@@ -273,8 +301,13 @@ class Recorder:
         changes = (replace(each, after=written.get(each.path, each.after)) for each in step.changes)
         kept = (each for each in changes if each.before != each.after or step.moves)
         step = replace(step, changes=tuple(kept), limits=())
-        if not step.is_empty:
-            journal.add_step(RecordedTurn(running.turn, "", 0), step)
+        # Any of the jobs may have done it. A command's review is for its own pycoded alone.
+        suspects = [each for each in open_steps if each is running or each.source == running.source == "job"]
+        marks = journal.marks()
+        inherited = {mark for each in suspects for mark in marks.get(each.id, ())}
+        for part in (step, replace(step, changes=changes_after(told, walk), moves=())):
+            if not part.is_empty:
+                journal.add_step(RecordedTurn(running.turn, "", 0), part, marks=inherited)
 
     @contextmanager
     def _explained(self, consequence: str) -> Iterator[None]:

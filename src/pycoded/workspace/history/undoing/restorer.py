@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Collection, Sequence, Set
+from collections.abc import Collection, Iterable, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
@@ -18,6 +18,7 @@ from pycoded.workspace.history.steps import RESTORE_PREFIX, Moves, RecordedStep,
 from pycoded.workspace.history.undoing.git_index import relink_submodules
 from pycoded.workspace.history.undoing.plan import Planner, UndoPlan, current_node
 from pycoded.workspace.history.undoing.trails import rename_back
+from pycoded.workspace.secrets import Secrets
 from pycoded.workspace.workspace import Workspace
 
 _BEYOND_REACH = "Commits, and effects outside the project, are not undone."
@@ -48,10 +49,14 @@ class Restorer:
         return replace(
             plan,
             by_commands=plan.by_commands | by_commands,
-            secret=self._secret_paths(originals, plan),
+            secret=secret_paths(self._project.secrets, originals, plan.changes),
             warnings=tuple(dict.fromkeys(warnings if redone else [*warnings, _BEYOND_REACH])),
             has_head_moved=elsewhere or any(turn.head != head for turn in turns),
         )
+
+    def plan_steps(self, steps: Sequence[RecordedStep], cancelled: Event) -> UndoPlan:
+        """For part of a turn. The plan is to be carried out unseen, so it has no warnings."""
+        return self._planner.plan(steps, cancelled)
 
     def changes_of(self, turn_ids: Collection[str], cancelled: Event) -> UndoPlan:
         """What the turns changed, less the user's edits. Where the two overlap, the file is as recorded."""
@@ -63,7 +68,8 @@ class Restorer:
             if not any(state and state.gap for state in (each.before, each.after)):
                 changes.append(FileChange(each.path, load(each.before), load(each.after)))
         ordered = ChangeSet(tuple(sorted(changes, key=lambda change: change.path)))
-        return UndoPlan(ordered, left=plan.left, secret=self._secret_paths(steps, plan), data=plan.data)
+        secret = secret_paths(self._project.secrets, steps, plan.changes)
+        return UndoPlan(ordered, left=plan.left, secret=secret, data=plan.data)
 
     def apply(self, plan: UndoPlan, deselected: Set[str], label: str) -> tuple[str, UndoPlan]:
         """Return the id under which what was replaced is kept, and the plan as it was carried out."""
@@ -135,19 +141,20 @@ class Restorer:
         self._write(turn, [FileChange(path, current_node(self._root, path), None) for path in sorted(removable)], plan)
         return problems
 
-    def _secret_paths(self, steps: Sequence[RecordedStep], plan: UndoPlan) -> set[str]:
-        """A secret file that was moved or copied is no less secret."""
-        paths = {change.path for step in steps for change in step.changes} | {change.path for change in plan.changes}
-        secret = set(filter(self._project.secrets.has_secret_name, paths))
-        contents: set[str | None] = set()
-        for step in steps:
-            states = (state for each in step.changes if each.path in secret for state in (each.before, each.after))
-            contents.update(state.sha256 for state in states if state and state.sha256 and state.size)
-            secret.update(each.path for each in step.changes if each.after and each.after.sha256 in contents)
-        return secret
-
     def _stored(self, turn_ids: Collection[str]) -> tuple[list[RecordedTurn], list[RecordedStep]]:
         wanted = set(turn_ids)
         with self._recorder.journal() as journal:
             turns = [turn for turn in journal.turns() if turn.id in wanted]
             return turns, [step for turn in turns for step in journal.steps(turn.id)]
+
+
+def secret_paths(secrets: Secrets, steps: Sequence[RecordedStep], planned: Iterable[FileChange] = ()) -> set[str]:
+    """A secret file that was moved or copied is no less secret."""
+    paths = {change.path for step in steps for change in step.changes} | {change.path for change in planned}
+    secret = set(filter(secrets.has_secret_name, paths))
+    contents: set[str | None] = set()
+    for step in steps:
+        states = (state for each in step.changes if each.path in secret for state in (each.before, each.after))
+        contents.update(state.sha256 for state in states if state and state.sha256 and state.size)
+        secret.update(each.path for each in step.changes if each.after and each.after.sha256 in contents)
+    return secret

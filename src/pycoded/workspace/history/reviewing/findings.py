@@ -1,0 +1,182 @@
+"""What some commands' steps add up to, and which of it the user is to see."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence, Set
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+from pycoded.errors import ToolError
+from pycoded.workspace.disk import parents, parents_of_all
+from pycoded.workspace.edit.changes import ChangeSet, FileChange, LargeContent, Node
+from pycoded.workspace.history.journal import MarkedStep
+from pycoded.workspace.history.steps import Moves, PathChange, PathState, runs_of
+from pycoded.workspace.history.undoing.plan import current_node, reverted
+from pycoded.workspace.history.undoing.restorer import secret_paths
+from pycoded.workspace.inventory import starts_programs
+from pycoded.workspace.project import Project
+from pycoded.workspace.secrets import holds_secret
+
+_CODE_ENDINGS = (
+    *(".py", ".pyw", ".pth", ".rb", ".php", ".pl", ".lua", ".r", ".ex", ".exs", ".sh", ".bash", ".zsh", ".fish"),
+    *(".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".vue", ".svelte", ".ps1", ".bat", ".mk"),
+    *(".go", ".rs", ".c", ".h", ".cc", ".cpp", ".java", ".kt", ".kts", ".gradle", ".cs", ".swift", "makefile"),
+)
+
+
+class Findings:
+    """The steps are of one turn, oldest first. What is `undone` counts as unchanged."""
+
+    def __init__(self, project: Project, steps: Sequence[MarkedStep], undone: Set[str] = frozenset()) -> None:
+        self.steps = steps
+        self.moves = Moves(move for each in steps for move in each.step.moves)
+        self._project = project
+        self._load = project.recorder.node_of
+        trails: dict[str, list[PathChange]] = {}
+        for change in (change for each in steps for change in each.step.changes):
+            trails.setdefault(change.path, []).append(change)
+        # A path that is as it was stays in, since taking back a move needs to know of it.
+        self.net = {path: self._joined(trails[path]) for path in sorted(trails)}
+        self.changed = {
+            path: each for path, each in self.net.items() if each.before != each.after and path not in undone
+        }
+
+    def undone_since(self, aside: Set[str]) -> set[str]:
+        """The changes that the user has taken back already, by hand or with an undo."""
+        present = (change for path, change in self.changed.items() if aside.isdisjoint(with_parents(path)))
+        return {change.path for change in present if self.is_on_disk(change.path, change.before)}
+
+    def is_on_disk(self, path: str, state: PathState | None) -> bool:
+        with suppress(ToolError, OSError):
+            return not (state and state.gap) and current_node(self._project.root, path) == self._load(state)
+        return False
+
+    @cached_property
+    def powerful(self) -> set[str]:
+        """The changes to files that start programs, and each `.git` that is new."""
+        moved = {self.moves.now(path) for path, each in self.net.items() if _is_git(path) and each.before}
+        moved -= {path for path, each in self.net.items() if each.before}
+        return {
+            path
+            for path, change in self.changed.items()
+            if not _is_only_a_folder(change)
+            if starts_programs(path) or (_is_git(path) and change.after and path not in moved)
+        }
+
+    @cached_property
+    def denied(self) -> set[str]:
+        """The changes that a deny rule covers, and where those files were moved to."""
+        rules = self._project.secrets.denials()
+        covered = {path for path in self.changed if any(covers(path) for covers in rules)} if rules else set()
+        return covered | self._destinations(covered)
+
+    @cached_property
+    def secret(self) -> set[str]:
+        """Those whose names say that the model must not see their content."""
+        return secret_paths(self._project.secrets, [each.step for each in self.steps]) | self.denied
+
+    def touched_under(self, marks: Set[str]) -> set[str]:
+        steps = (each.step for each in self.steps if not marks.isdisjoint(each.marks))
+        return {change.path for step in steps for change in step.changes if change.path in self.changed}
+
+    def notable(self, marks: Set[str]) -> set[str]:
+        """What was changed under these marks in source or in ignored code, and the data that was deleted."""
+        return {path for path in self.touched_under(marks) if _is_notable(self.changed[path])}
+
+    def unkept(self, paths: Iterable[str]) -> set[str]:
+        changes = map(self.changed.__getitem__, paths)
+        return {each.path for each in changes if any(state and state.gap for state in (each.before, each.after))}
+
+    def withheld(self, changes: ChangeSet) -> set[str]:
+        """Those of which the model must not see a line."""
+        return self.secret | {change.path for change in changes if _has_secret_content(change)}
+
+    def completed(self, paths: Set[str], touched: Set[str] = frozenset()) -> set[str]:
+        """`paths`, with what goes back with them: where they moved to, their folders, and the empty `touched` ones."""
+        paths = {*paths, *self._destinations(paths)}
+        folders = {path for path, change in self.changed.items() if _is_only_a_folder(change)}
+        in_use = parents_of_all(self.changed.keys() - folders - paths)
+        paths |= (folders & touched) - in_use if paths else set()
+        return paths | (folders & parents_of_all(paths))
+
+    def files_among(self, paths: Iterable[str]) -> list[str]:
+        return sorted(path for path in paths if path in self.changed and not _is_only_a_folder(self.changed[path]))
+
+    def change_set(self, paths: Set[str], max_bytes: int) -> ChangeSet:
+        """With their hunks worked out. Secrets, data and all past `max_bytes` come without their content."""
+        changes = []
+        for path in sorted(paths, key=lambda path: (path not in self.powerful, _size(self.changed[path]), path)):
+            change = self.changed[path]
+            # What starts a program cannot be judged unseen, even if it is a secret file too, as .envrc is.
+            is_shown = path in self.powerful or not (path in self.secret or (change.is_data and not _is_code(change)))
+            shown = self._loaded(change) if is_shown and _size(change) <= max_bytes else None
+            if shown and (path in self.powerful or not _has_secret_content(shown)):
+                max_bytes -= _size(change)
+                changes.append(shown)
+            else:
+                changes.append(FileChange(path, self._unread(change.before), self._unread(change.after)))
+            _ = changes[-1].hunks  # slow for a large change, and cached: the screen must not be the one to do it
+        return ChangeSet(tuple(sorted(changes, key=lambda change: change.path)))
+
+    def _loaded(self, change: PathChange) -> FileChange | None:
+        if self.unkept([change.path]):
+            return None
+        before, after = self._load(change.before), self._load(change.after)
+        return None if any(node and node.large for node in (before, after)) else FileChange(change.path, before, after)
+
+    def _unread(self, state: PathState | None) -> Node | None:
+        if state is None or state.kind == "directory":
+            return self._load(state)
+        content = LargeContent(state.sha256 or str(state.stamp), state.size, tuple)
+        return Node(state.kind, mode=state.mode, large=content)
+
+    def _joined(self, trail: Sequence[PathChange]) -> PathChange:
+        """What others changed between the steps is left out, unless it overlaps."""
+        runs = runs_of(trail) or [replace(trail[-1], before=trail[-1].after)]
+        before, after = runs[0].before, runs[-1].after
+        if len(runs) > 1:
+            merged, obstacle = reverted(self._load(after), runs, self._load)
+            before = before if obstacle else self._project.recorder.keep(merged)
+        return PathChange(trail[0].path, before, after, all(change.is_data for change in trail))
+
+    def _destinations(self, paths: Iterable[str]) -> set[str]:
+        """The new files that those among `paths` became."""
+        gone = [change for path in paths if (change := self.changed[path]).before and not change.after]
+        states = {change.before for change in gone if change.before and change.before.size}
+        places = {self.moves.now(change.path) for change in gone}
+        new = (change for change in self.changed.values() if not change.before)
+        return {change.path for change in new if change.path in places or change.after in states}
+
+
+def _has_secret_content(change: FileChange) -> bool:
+    return any(holds_secret(node.content) for node in (change.before, change.after) if node)
+
+
+def with_parents(path: str) -> Iterator[str]:
+    """Outermost first."""
+    yield from parents(path)
+    yield path
+
+
+def _is_git(path: str) -> bool:
+    return os.path.basename(path).lower() == ".git"
+
+
+def _is_only_a_folder(change: PathChange) -> bool:
+    """A folder that came or went. What it holds has changes of its own."""
+    state = change.after or change.before
+    return not (change.before and change.after) and state is not None and state.kind == "directory" and not state.gap
+
+
+def _is_notable(change: PathChange) -> bool:
+    return not _is_only_a_folder(change) and (not change.is_data or not change.after or _is_code(change))
+
+
+def _is_code(change: PathChange) -> bool:
+    is_executable = change.after and change.after.kind == "file" and (change.after.mode or 0) & 0o111
+    # Some file systems call every file executable, so that counts only for one without an extension.
+    return change.path.lower().endswith(_CODE_ENDINGS) or bool(is_executable and not os.path.splitext(change.path)[1])
+
+
+def _size(change: PathChange) -> int:
+    return sum(state.size for state in (change.before, change.after) if state)
