@@ -100,7 +100,7 @@ class Git:
         secret = [path for path in untracked if path not in paths]
         arguments = ["add", "--all", "--verbose", "--", *scope, *map(_excluded, secret)]
         return GitResult(
-            track(partial(self._run, arguments, self._env({}), cancelled, MAX_TIMEOUT_SECONDS, None)), secret
+            track(partial(self._run, arguments, self._working_env(), cancelled, MAX_TIMEOUT_SECONDS, None)), secret
         )
 
     def commit(
@@ -112,8 +112,7 @@ class Git:
         self._checked_settings(cancelled)
         withheld = stage().withheld if stage else ()
         arguments = ["commit", f"--message={message}"]
-        env = self._env({}) | {"PATH": self._shell.env.get("PATH", os.defpath)}  # hooks use the project's own tools
-        commit = partial(self._run, arguments, env, cancelled, MAX_TIMEOUT_SECONDS, show)
+        commit = partial(self._run, arguments, self._working_env(), cancelled, MAX_TIMEOUT_SECONDS, show)
         return GitResult(track(commit), withheld)
 
     def head(self) -> str | None:
@@ -277,6 +276,10 @@ class Git:
             for name, value in (("clean", ""), ("smudge", ""), ("process", ""), ("required", "false"))
         }
         return self._env(_LOOKING_SETTINGS | filters) | _LOOKING_ENV
+
+    def _working_env(self) -> dict[str, str]:
+        """Hooks and filters use the project's own tools. The sandbox confines them, or else sets another PATH."""
+        return self._env({}) | {"PATH": self._shell.env.get("PATH", os.defpath)}
 
     def _env(self, settings: Mapping[str, str]) -> dict[str, str]:
         """Settings go by environment, after the user's, because `-c` cannot name a filter with "=" in it."""

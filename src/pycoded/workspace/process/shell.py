@@ -17,6 +17,7 @@ from msgspec import Struct
 
 from pycoded.cutting import ends_of
 from pycoded.errors import ToolError
+from pycoded.file_io import read_start
 from pycoded.workspace.cancellation import TICK_SECONDS, stop_if
 from pycoded.workspace.disk import is_within, leads_through
 from pycoded.workspace.edit.text import decode
@@ -35,6 +36,7 @@ _NO_INTERACTION = {
     "SSH_ASKPASS_REQUIRE": "never",
     "DEBIAN_FRONTEND": "noninteractive",
 }
+_LOGIN_PROGRAMS = ("git", "git-lfs", "gh", "glab", "docker", "podman", "ssh", "ssh-keygen", "gpg")
 Ending = Literal["exited", "timeout", "cancelled"]
 Show = Callable[[str], None]
 
@@ -76,6 +78,16 @@ def can_be_confined(folder: Path) -> bool:
     """Whether a sandbox may let commands write it: not if it holds the home, or the system's programs or settings."""
     real = os.path.realpath(folder)
     return is_project(folder) and not any(is_within(os.path.realpath(each), real) for each in ("/usr/bin", "/etc"))
+
+
+def _has_impostor(folder: str) -> bool:
+    """A venv rightly has an interpreter of its own, and scripts that the system may have too."""
+    with contextlib.suppress(OSError):
+        for name in (each for each in os.listdir(folder) if not each.startswith(("python", "pypy", "node"))):
+            system = shutil.which(name, path=os.defpath)
+            if name.lower() in _LOGIN_PROGRAMS or (system and read_start(system, 2) != b"#!"):
+                return True
+    return False
 
 
 class CommandResult(Struct, frozen=True):
@@ -153,6 +165,12 @@ class Shell:
         """PATH for pycoded's own programs, and for those that they start."""
         folders = absolute_search_path(self.env).split(os.pathsep)
         return os.pathsep.join(each for each in folders if not leads_through(each, self._distrusted)) or os.defpath
+
+    def outside_path(self) -> str:
+        """PATH for a command that leaves the sandbox. A folder of the project's goes last if it stands in for git or
+        for one of the system's programs, so that leave to run `git push` is no leave to run `.venv/bin/git`."""
+        trusted, folders = self.trusted_path.split(os.pathsep), absolute_search_path(self.env).split(os.pathsep)
+        return os.pathsep.join(sorted(folders, key=lambda each: each not in trusted and _has_impostor(each)))
 
     @cached_property
     def _distrusted(self) -> list[str]:

@@ -15,10 +15,10 @@ ABSENT = "it is outside the project, so it does not exist in the sandbox"
 
 _QUOTED = re.compile(r"""['"`‘]([^'"`‘’\n]{1,1024})['"`’]""")
 _BARE = re.compile(r"""[^\s'"`‘’<>()\[\]{},;:=|]{1,1024}""")
+_SPEAKER = re.compile(r"^\S*/s?bin/[^\s/]+: ")  # as in `/bin/bash: line 1: …`
 # Any traceback names read-only files, so one counts only beside the system's words for a refusal.
-_REFUSAL = re.compile(
-    r"read-?only|EROFS|busy|denied|EACCES|not permitted|EPERM|cross-device|EXDEV|could not (write|set)", re.I
-)
+_REFUSAL = re.compile(r"read-?only|EROFS|busy|denied|EACCES|not permitted|EPERM|cross-device|EXDEV", re.IGNORECASE)
+_ALWAYS_THERE = re.compile(r"/proc(/.*)?|/dev(/(null|zero|full|u?random|tty|ptmx|std\w+|(fd|pts|shm)(/.*)?))?|/+")
 
 
 def explain(plan: Plan, output: str) -> list[Place]:
@@ -32,44 +32,20 @@ def explain(plan: Plan, output: str) -> list[Place]:
 
 
 def _words(output: str) -> Iterator[tuple[str, bool]]:
-    """Each that may be a path, with whether its line or the next speaks of a refusal."""
-    is_next_refused = False
-    for line in reversed(output.splitlines()):
+    """Each that may be a path, with whether its line speaks of a refusal."""
+    for line in (_SPEAKER.sub("", each) for each in reversed(output.splitlines())):
         is_refused = _REFUSAL.search(line) is not None
         quoted, bare = _QUOTED.findall(line), (word.rstrip(".") for word in _BARE.findall(line))
-        for word in (*quoted, *(word for word in bare if is_refused or "/" in word or "." in word)):
-            if word.strip("/"):
-                yield word, is_refused or (is_next_refused and not line.lstrip().startswith(("File ", "at ")))
-        is_next_refused = is_refused
+        words = (*quoted, *(word for word in bare if is_refused or "/" in word or "." in word))
+        yield from ((word, is_refused) for word in words if word and not _ALWAYS_THERE.fullmatch(word))
 
 
 def _obstacle(layout: Layout, path: str, is_refused: bool) -> Place | None:
     place = layout.at(path)
     if place and place.kind in ("hidden", "readable"):
-        if place.kind == "hidden" or place.source:
-            return place
-        is_there = os.path.lexists(path) or (
-            "/" in path[len(place.path) + 1 :] and os.path.isdir(os.path.dirname(path))
-        )
-        is_named = is_there or os.path.dirname(path) != place.path or "." in os.path.basename(path)
-        return place if is_refused and is_named else None
-    if shows_the_real(place) or path.startswith(("/proc/", "/dev/fd/", "/dev/pts/", "/dev/shm/")) or _is_basic(path):
+        return place if is_refused or not shows_the_real(place) else None
+    is_private = place is not None and bool(place.source) and os.path.lexists(place.source + path[len(place.path) :])
+    if shows_the_real(place) or is_private or any(is_within(shown, path) for shown in layout.by_path):
         return None
-    if place and place.source and os.path.lexists(place.source + path.removeprefix(place.path)):
-        return None
-    if any(is_within(shown, path) for shown in layout.by_path):
-        return None
-    if os.path.lexists(path) or (is_refused and place is None and os.path.isdir(os.path.dirname(path))):
-        return Place("hidden", path, why=ABSENT)
-    return None
-
-
-def _is_basic(path: str) -> bool:
-    return path in ("/proc", "/dev") or path.removeprefix("/dev/") in (
-        "null",
-        "zero",
-        "full",
-        "random",
-        "urandom",
-        "tty",
-    )
+    is_new = is_refused and place is None and os.path.isdir(os.path.dirname(path))  # in a folder that exists outside
+    return Place("hidden", path, why=ABSENT) if is_new or os.path.lexists(path) else None

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from threading import Lock
 
@@ -140,12 +139,14 @@ class Planner:
         # New rules call for a survey even so, as `git diff` would print a tracked file that they deny.
         if access.named is None or denials != self._survey.denials:
             self._survey.refresh(tree, denials)
-        findings = self._survey.findings
+        known = self._survey.findings
         if access.named is not None:
-            kept = [each for each in findings if each.what in ("denied", "special") or each.location in access.named]
-            for what in ("secret", "git"):
-                kept += islice((each for each in findings if each.what == what), MAX_UNNAMED)
-            findings = [*kept, *self._survey.among(access.named, denials)]
+            named = self._survey.among(access.named, denials)
+            few = [*known["secret"][:MAX_UNNAMED], *known["git"][:MAX_UNNAMED]]
+            findings = [*known["denied"], *known["special"], *few, *named]
+        else:
+            kinds = [what for what in _WHY if what != "unkept" or not access.only_reads]
+            findings = [each for what in kinds for each in known[what]]
         found: dict[What, list[str]] = {what: [] for what in _WHY}
         for what, location in _present(dict.fromkeys(findings)):
             found[what].append(location)

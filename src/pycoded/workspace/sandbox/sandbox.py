@@ -94,6 +94,7 @@ class Sandbox:
     ) -> CommandResult:
         """As `Shell.run`. The time limit pauses while the user is asked about a host."""
         if not (confinement := self.confine(access, tree)):
+            env = {**(env or {}), "PATH": self._shell.outside_path()} if self.rung else env
             return self._shell.run(arguments, timeout, cancelled, show, env=env, merged=merged)
         with closing(confinement):
             launch, clock = confinement.launch, confinement.clock

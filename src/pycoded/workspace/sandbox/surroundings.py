@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pycoded.config import user_directory
-from pycoded.workspace.disk import is_within, links_to
+from pycoded.workspace.disk import Stamp, is_within, kind_at, leads_through, links_to, stamp_at
 from pycoded.workspace.process.shell import absolute_search_path
 from pycoded.workspace.sandbox.caches import CacheStore, cache_home, locations
-from pycoded.workspace.sandbox.layout import Layout, names_in, shows_the_real
+from pycoded.workspace.sandbox.layout import Layout, names_in, shows_the_real, upwards
 from pycoded.workspace.sandbox.plan import Place
 from pycoded.workspace.sandbox.settings import (
     WITHOUT_LOGINS,
@@ -26,8 +26,7 @@ from pycoded.workspace.sandbox.settings import (
 )
 from pycoded.workspace.sandbox.system import SYSTEM_FOLDERS, Toolchains, secrets_at_top, system_secrets
 
-FRESH_SECONDS = 5.0  # after this, a command that does more than read sees new toolchains and settings
-QUICK_FRESH_SECONDS = 60.0
+FRESH_SECONDS = 300.0  # a new toolchain or setting is seen by then, even if no watched stamp shows it
 MAX_GIT_INCLUDES = 32
 
 _READ_ONLY = "it is outside the project, so it is read-only"
@@ -62,6 +61,7 @@ class _Found(NamedTuple):
     env: Mapping[str, str]
     venvs: Sequence[str]
     at: float
+    stamps: Mapping[str, Stamp | None]  # of what was shown or read, and of where more could appear
     around: Around
 
 
@@ -87,13 +87,21 @@ class Surroundings:
         return [Place("hidden", path, why=_OWN) for path in real if not is_within(self._projects[0], path)]
 
     def around(self, env: Mapping[str, str], venvs: Sequence[str], *, is_quick: bool) -> Around:
-        """A quick one is for a command known only to read. It has no caches, and is looked for less often."""
+        """A quick one is for a command known only to read, and has no caches."""
         found = self._found.get(is_quick)
-        seconds = QUICK_FRESH_SECONDS if is_quick else FRESH_SECONDS
-        is_fresh = found and found.venvs == venvs and time.monotonic() < found.at + seconds
-        if not (found and is_fresh and found.env == env and all(map(os.path.lexists, _real_paths(found.around)))):
+        is_alike = found and (found.env, found.venvs) == (env, venvs) and time.monotonic() < found.at + FRESH_SECONDS
+        if not (found and is_alike and all(stamp_at(path) == stamp for path, stamp in found.stamps.items())):
             around = self._look(env, venvs, has_caches=not is_quick)
-            found = self._found[is_quick] = _Found(dict(env), venvs, time.monotonic(), around)
+            shown = (path for path, place in around.places.items() if shows_the_real(place))
+            folders = (self.home, self._config_home(env), cache_home(self.home, env), f"{self.home}/.local/share")
+            watched = (
+                *shown,
+                *(mask.path for mask in around.masks if mask.source),
+                *folders,
+                *(f"{venv}/pyvenv.cfg" for venv in venvs),
+            )
+            stamps = {path: stamp_at(path) for path in map(os.path.realpath, watched)}
+            found = self._found[is_quick] = _Found(dict(env), venvs, time.monotonic(), stamps, around)
         return found.around
 
     def close(self) -> None:
@@ -145,6 +153,7 @@ class Surroundings:
         for cache, path in locations(self.home, env):
             if self._toolchains.may_show(path) and os.path.isdir(real := os.path.realpath(path)):
                 _link(layout, path)
+                _clear_way(layout, real)
                 layout.put(Place("overlaid", real, self._store.folder_for(real, "overlay")))
             elif not os.path.lexists(path) and cache.program and shutil.which(cache.program, path=search_path):
                 keep_empty(path)
@@ -163,7 +172,7 @@ class Surroundings:
         for path in filter(self._is_users_file, files):  # it grows by those that each includes
             settings = list(git_settings(text := text_of(path)))
             self._add_settings(layout, masks, path, text, git_text(git_without_logins(settings)))
-            for setting in settings:
+            for setting in () if leads_through(path, self._projects) else settings:  # a command could name anything
                 value = os.path.expanduser(setting.value or "")
                 if setting.key in ("include.path", "includeif.path") and len(files) < MAX_GIT_INCLUDES:
                     files.append(os.path.join(os.path.dirname(path), value))
@@ -193,8 +202,12 @@ class Surroundings:
         return env.get("XDG_CONFIG_HOME") or f"{self.home}/.config"
 
 
-def _real_paths(around: Around) -> Iterator[str]:
-    return (path for path, place in around.places.items() if shows_the_real(place))
+def _clear_way(layout: Layout, path: str) -> None:
+    """Before the user had this cache, a command may have put a file or a link where it must now be mounted."""
+    if (around := layout.at(path)) and around.kind == "writable" and around.source:
+        for step in reversed(list(upwards(path.removeprefix(around.path)))):
+            if kind_at(around.source + step) not in (None, "directory"):
+                os.unlink(around.source + step)
 
 
 def _link(layout: Layout, path: str) -> None:

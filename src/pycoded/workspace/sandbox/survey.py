@@ -2,15 +2,16 @@
 
 import os
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pycoded.workspace.databases import SIDE_FILES
-from pycoded.workspace.disk import CHANGED, Stamp, clock_tick_ns, kind_at, repository_top, stamp_at
-from pycoded.workspace.git.repository import Repository
+from pycoded.workspace.disk import CHANGED, Stamp, clock_tick_ns, kind_at, parents_of_all, repository_top, stamp_at
+from pycoded.workspace.git.repository import Index, Repository, path_of
 from pycoded.workspace.history.steps import Folder, Tree
 from pycoded.workspace.inventory import OUTPUT_FOLDERS, POWERFUL_NAMES, Area, Inventory, starts_programs
 from pycoded.workspace.sandbox.layout import names_in
@@ -21,6 +22,7 @@ DEPENDENCY_FOLDERS = frozenset({"node_modules", ".venv", ".tox", ".nox", ".pnpm-
 _POWERFUL_NAMES = frozenset(map(os.fsencode, POWERFUL_NAMES))
 
 Covers = Sequence[Callable[[str], bool]]  # a test for each deny rule
+Moved = Callable[[Index, Index], set[str]]
 What = Literal["secret", "denied", "special", "powerful", "unkept", "git", "dependencies"]
 
 
@@ -38,7 +40,7 @@ class _Listing(NamedTuple):
 class _Judged(NamedTuple):
     parent: Area  # for a top, its own
     area: Area
-    version: object  # the checkpoint's Folder, or else the stamps
+    version: Folder | None  # as the checkpoint had it, if one did
     stamps: tuple[Stamp | None, ...] | None  # of the folder and its .gitignore; None if too recent to trust
     names: Sequence[bytes]
     denied: frozenset[bytes]
@@ -51,7 +53,7 @@ class Survey:
     """Locations are absolute. `tops` are the folders to look into, and none is entered from another."""
 
     def __init__(self, inventory: Inventory, tops: Sequence[str]) -> None:
-        self.findings: Sequence[Finding] = ()
+        self.findings: dict[What, list[Finding]] = defaultdict(list)  # nearest the top first
         self.denials: Covers = []  # those of the last refresh
         self._inventory = inventory
         self._tops = tops
@@ -68,24 +70,24 @@ class Survey:
             self._look_below(top, tree, judged)
         self._judged = judged
         found = {finding: each.area.repository for each in judged.values() for finding in each.findings}
-        self._guarded = found | {each: was_in for each, was_in in self._guarded.items() if self._lingers(each, was_in)}
-        self.findings = list(self._guarded)
+        gone = ((each, was_in) for each, was_in in self._guarded.items() if each not in found)
+        self._guarded = found | {each: was_in for each, was_in in gone if self._lingers(each, was_in)}
+        self.findings = defaultdict(list)
+        for finding in self._guarded:
+            self.findings[finding.what].append(finding)
 
     def among(self, named: Iterable[str], denials: Covers) -> Iterator[Finding]:
         """What to hide of these files, found with no walk."""
         for path in named:
             location = os.path.realpath(path)
-            if not any(location.startswith(f"{top}/") for top in self._tops):
+            if not self._holds(location):
                 continue
-            relative = self.relative(location)
-            if any(covers(relative) for covers in denials):
+            if denials and any(covers(self.relative(location)) for covers in denials):
                 yield Finding("denied", location)
-            elif (kind := kind_at(location)) == "special":
+            elif kind_at(location) == "special":
                 yield Finding("special", location)
-            elif kind == "file" and DEPENDENCY_FOLDERS.isdisjoint(relative.split("/")):
-                is_secret = is_secret_name(path) or is_secret_name(location) or holds_secret(head_of(location))
-                if is_secret and not self.is_tracked(location):
-                    yield Finding("secret", location)
+            elif Finding("secret", location) in self._guarded or self._is_secret(path, location):
+                yield Finding("secret", location)
 
     def is_tracked(self, location: str) -> bool:
         """For a folder, whether anything in it is."""
@@ -100,6 +102,15 @@ class Survey:
     def relative(self, location: str) -> str:
         return os.path.relpath(location, self._inventory.root)
 
+    def _holds(self, location: str) -> bool:
+        return any(location.startswith(f"{top}/") for top in self._tops)
+
+    def _is_secret(self, path: str, location: str) -> bool:
+        """Whether the file at `location`, to which `path` leads, is an untracked secret."""
+        is_secret = is_secret_name(path) or is_secret_name(location) or holds_secret(head_of(location))
+        is_own = is_secret and DEPENDENCY_FOLDERS.isdisjoint(self.relative(location).split("/"))
+        return is_own and not self.is_tracked(location)
+
     def _lingers(self, finding: Finding, was_in: Repository | None) -> bool:
         """A command must not free a file by passing its folder off as a cache, or by tracking it in a new index."""
         folder = self._judged.get(os.path.dirname(finding.location))
@@ -110,20 +121,19 @@ class Survey:
     def _look_below(self, top: str, tree: Tree | None, judged: dict[str, _Judged]) -> None:
         name = "" if top == str(self._inventory.root) else self.relative(top)
         pending = deque([(self._inventory.top(name), "", top, os.fsencode(os.path.join(name, "")))])
-        room = MAX_LISTED_ENTRIES
+        room, moved = MAX_LISTED_ENTRIES, cache(_folders_between)
         while pending:
             parent, name, location, prefix = pending.popleft()
             folder, old = tree.get(prefix) if tree else None, self._judged.get(location)
             if folder is None and room <= 0:
                 continue
-            if not (old and _still_stands(old, parent, location, folder)):
-                try:
-                    old = self._judge(parent, name, location, folder, old)
-                except OSError:
-                    continue
-            judged[location] = old
-            room -= 0 if folder else len(old.names)
-            pending += ((old.area, *each) for each in old.below if each[1] not in self._tops)
+            try:
+                now = old and _carried_over(old, parent, location, folder, moved)
+                judged[location] = now = now or self._judge(parent, name, location, folder, old)
+            except OSError:
+                continue
+            room -= 0 if folder else len(now.names)
+            pending += [(now.area, *each) for each in now.below if each[1] not in self._tops]
 
     def _judge(self, parent: Area, name: str, location: str, folder: Folder | None, old: _Judged | None) -> _Judged:
         stamps = _stamps(location)
@@ -170,18 +180,36 @@ class Survey:
         yield from _named("secret", location, (name for name, (_, holds_one) in contents.items() if holds_one))
         for path in secret_files_among(f"{location}/", listing.names):
             if os.path.islink(path):
-                yield from (each for each in self.among([path], ()) if each.what == "secret")
+                if self._holds(target := os.path.realpath(path)) and self._is_secret(path, target):
+                    yield Finding("secret", target)
             elif os.fsencode(os.path.basename(path)) in contents:
                 yield Finding("secret", path)
 
 
-def _still_stands(old: _Judged, parent: Area, location: str, folder: Folder | None) -> bool:
+def _carried_over(old: _Judged, parent: Area, location: str, folder: Folder | None, moved: Moved) -> _Judged | None:
+    """None if the folder must be judged again."""
+    if old.parent is not parent and old.parent._replace(tracked=parent.tracked) != parent:
+        return None
+    if folder is None or folder is not old.version:
+        # A checkpoint knows more than the stamps do only of untracked files, and of those that it could not keep.
+        adds_nothing = folder is None or (folder.names == old.names and not (old.contents or any(_unkept(folder))))
+        if not (adds_nothing and old.stamps == _stamps(location) and (folder is None or old.version is None)):
+            return None
+        old = old._replace(version=folder) if folder else old
     area = old.area
-    if old.parent is not parent and old.parent != parent:
-        return False
-    if area.repository and not area.inner and area.repository.index() is not area.tracked:
-        return False
-    return old.version is folder if folder else old.stamps == _stamps(location)
+    index = area.repository.index() if area.repository and not area.inner else parent.tracked
+    if index is area.tracked:
+        return old if old.parent is parent else old._replace(parent=parent)
+    if area.inner in moved(area.tracked, index):
+        return None
+    return old._replace(parent=parent, area=area._replace(tracked=index))
+
+
+def _folders_between(old: Index, new: Index) -> set[str]:
+    """The prefixes of the folders that hold, at any depth, a path that only one of the two has."""
+    rows, new_rows = set(old.rows), set(new.rows)
+    paths = set(map(path_of, rows - new_rows)) ^ set(map(path_of, new_rows - rows))
+    return {f"{folder}/" for folder in parents_of_all(map(os.fsdecode, paths))} | ({""} if paths else set())
 
 
 def _stamps(location: str) -> tuple[Stamp | None, ...]:

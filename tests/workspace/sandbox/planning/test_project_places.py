@@ -109,10 +109,11 @@ def test_only_a_folder_that_changed_is_judged_again(planning, project, monkeypat
     opened.show(**access)
     monkeypatch.setattr(survey.Survey, "_judge", lambda *arguments: judged.append(arguments[2]) or judge(*arguments))
 
-    write(project, {"folder3/inner/.env": "A=1"})
+    write(project, {"folder3/inner/.env": "A=1", "folder3/inner/b.py": ""})
+    git(project, "add", "folder3/inner/b.py")
 
     assert opened.show(**access).kind("folder3/inner/.env") == "hidden"
-    assert set(judged) <= {"folder3", "inner"} and len(judged) <= 2
+    assert judged == ["", "folder3", "inner"]
 
 
 def test_untracked_files_that_start_programs_are_locked_and_tracked_ones_are_not(planning, project):
@@ -235,6 +236,7 @@ def test_a_failure_is_explained_by_the_paths_that_the_plan_hides_locks_or_lacks(
 FileNotFoundError: [Errno 2] No such file or directory: '{home}/my data/input.csv'
 cat: {home}/never-there: No such file or directory
 no DATABASE_URL in .env.
+/bin/sh: 1: cannot create /dev/stdout: Permission denied
 fatal: Unable to create '{project}/.git/index.lock': Read-only file system
 """
 

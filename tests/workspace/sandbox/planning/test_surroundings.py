@@ -3,6 +3,7 @@
 import os
 import subprocess
 import time
+from contextlib import closing
 from pathlib import Path
 from threading import Event
 
@@ -14,6 +15,8 @@ from support.plans import KEY, TOKEN, commit_all, git, write
 from pycoded.workspace.process.shell import Shell
 from pycoded.workspace.project import Project
 from pycoded.workspace.sandbox import caches, settings, system
+from pycoded.workspace.sandbox.plan import Access
+from pycoded.workspace.sandbox.sandbox import SandboxSettings
 
 
 def put_on_path(monkeypatch, *folders):
@@ -134,6 +137,20 @@ def test_a_package_managers_settings_keep_the_registry_and_lose_the_login(planni
     assert planning().show(readable=[home / name]).text(home / name) == text
 
 
+@pytest.mark.parametrize("access", [{}, {"named": []}])
+def test_a_toolchain_a_login_or_a_setting_that_the_user_adds_meanwhile_is_noticed(planning, home, access):
+    write(home, {".nvm/nvm.sh": ""})
+    opened = planning()
+    time.sleep(0.02)  # so that each change has a later stamp
+
+    for name, text, kind in ((".pyenv/a", "", "readable"), (".nvm/.npmrc", TOKEN, "hidden")):
+        opened.show(**access)
+        write(home, {name: text})
+        assert opened.show(**access).kind(home / name) == kind
+    write(home, {".gitconfig": "[user]\nname = Renamed"})
+    assert "Renamed" in opened.show(**access).text(home / ".gitconfig")
+
+
 def test_the_environment_loses_credentials_and_outside_sockets_unless_they_were_passed(planning, monkeypatch):
     dropped = {"OPENAI_API_KEY": TOKEN, "DB_URL": f"postgres://me:{TOKEN}@db/a", "SSH_AUTH_SOCK": "/run/agent"}
     dropped |= {"ANYTHING": "ghp_" + TOKEN * 2, "DOCKER_HOST": "unix:///run/docker.sock"}
@@ -164,6 +181,23 @@ def test_caches_are_overlaid_without_logins_and_programs_in_them_stay_read_only(
     shown = planning().show()
 
     assert {name: shown.kind(home / name) for name in expected} == expected
+
+
+def test_a_cache_that_the_user_gets_later_replaces_what_a_command_left_in_its_place(inside, home):
+    opened = inside()
+    opened.output("ln -s /etc ~/.cache/uv; touch ~/.cache/node")
+
+    write(home, {".cache/uv/a": "a", ".cache/node/corepack/b": "b"})
+
+    assert opened.output("cat ~/.cache/uv/a ~/.cache/node/corepack/b") == "ab"
+
+
+def test_a_git_config_that_commands_can_write_chooses_nothing_to_show(planning, project, home):
+    write(home, {"accounts": "[default]\nkey = 1", "diary/a": ""})
+    write(project, {"gitconfig": "[include]\npath = ~/accounts\n[core]\nhooksPath = ~/diary"})
+    git(project, "config", "--global", "include.path", str(project / "gitconfig"))
+
+    assert set(map(planning().show().kind, [home / "accounts", home / "diary/a"])) == {"absent"}
 
 
 def test_a_projects_cache_store_outlasts_the_run_and_serves_one_run_at_a_time(planning, home, tmp_path):
@@ -209,17 +243,30 @@ def test_pycodeds_own_programs_are_never_found_where_commands_can_write(project,
     (tmp_path / "alias").symlink_to(project / ".venv/bin")
     (home / "git").symlink_to(project / ".venv/bin/git")
     commit_all(project, {".gitattributes": "*.txt filter=planted", "a.txt": ""})
-    git(project, "config", "filter.planted.clean", "planted-filter")
+    git(project, "config", "--global", "filter.planted.clean", "planted-filter")
     write(project, {"a.txt": "changed"})
     expected = [Shell(project, os.environ).find(name) for name in names]
     put_on_path(monkeypatch, project / ".venv/bin", tmp_path / "alias", tmp_path / "added/bin", home)
     opened = Project(project, os.environ, added=[tmp_path / "added"])
 
-    opened.git.add(["a.txt"], Event())
+    opened.git.diff("", Event(), staged=False)
     opened.git.at(project / ".venv").head()
 
     assert [opened.shell.find(name) for name in names] == expected
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(("planted", "runs"), [("git", False), ("tail", False), ("python3", True), ("own-tool", True)])
+def test_a_command_outside_gets_the_projects_tools_but_not_its_git(project, sandboxed, monkeypatch, planted, runs):
+    write(project, {f".venv/bin/{planted}": "#!/bin/sh\necho planted"})
+    put_on_path(monkeypatch, project / ".venv/bin")
+
+    with closing(Project(project, os.environ, sandbox=SandboxSettings(sandboxed))) as opened:
+        assert opened.sandbox.open()
+        arguments = opened.shell.arguments_for(f"{planted} --version", 60)
+        result = opened.sandbox.run(Access(is_outside=True), None, arguments, 60, Event())
+
+    assert (result.stdout.head == b"planted\n") == runs
 
 
 PARTS = [
