@@ -1,6 +1,7 @@
 """The self-test that Seatbelt must pass, and Seatbelt's launcher around a stand-in for sandbox-exec."""
 
 import os
+import re
 import shutil
 import socket
 import sys
@@ -9,7 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from support.plans import write
+from support.plans import commit_all, open_planning, write
 
 from pycoded.workspace.process.shell import Session
 from pycoded.workspace.sandbox import seatbelt
@@ -124,7 +125,7 @@ def start(programs, network, project, monkeypatch):
     started = []
 
     def start(command, places=(), **env):
-        plan = Plan([*places, Place("writable", str(project))], str(project), {"PATH": os.defpath, **env})
+        plan = Plan([Place("writable", str(project)), *places], str(project), {"PATH": os.defpath, **env})
         started.append(rung.start(plan, ["/bin/sh", "-c", command], merged=True))
         return started[-1]
 
@@ -155,6 +156,19 @@ def test_the_home_caches_and_copies_get_stand_ins(start, home, tmp_path):
     assert run(first) == ("cleaned git tool ", [f"{home}/.history"])
     assert run("cd; ls .history .cargo/a .cargo/b 2>/dev/null") == (".cargo/a\n.cargo/b\n", [])
     assert sorted(os.listdir(home / ".cargo")) == ["bin", "x"] and not (home / ".history").exists()
+
+
+def test_a_real_plan_leaves_git_its_own_files_and_hides_the_secrets(start, programs, project):
+    commit_all(project, {"a.py": ""})
+    write(project, {".env": "KEY=made-up", "b.py": ""})
+    with open_planning(project) as planning:
+        plan = planning.show(writes_git=True).plan
+        process = start("git add b.py && git commit -qm More && git log -1 --format=%an", plan.places, **plan.env)
+        assert process.communicate()[0] == b"Test\n"
+    given = (programs / "sandbox-exec.given").read_text()
+    paths = dict(re.findall(r"^-D(\w+)=(.*)", given, re.MULTILINE))
+    unreadable = [paths[name] for name in re.findall(r'\(deny file-read\* \(subpath \(param "(\w+)"', given)]
+    assert [path for path in unreadable if path.startswith(f"{project}/")] == [f"{project}/.env"]
 
 
 def test_a_link_that_a_command_left_in_a_stand_in_is_not_followed(start, home, tmp_path):

@@ -16,6 +16,7 @@ from pycoded.workspace.sandbox.caches import remove_tree
 from pycoded.workspace.sandbox.layout import Layout, names_in
 from pycoded.workspace.sandbox.network.network import Network
 from pycoded.workspace.sandbox.plan import Confined, Loopback, NoSandbox, Place, Plan
+from pycoded.workspace.sandbox.repositories import GIT_ONLY
 from pycoded.workspace.sandbox.seatbelt_profile import build_profile
 from pycoded.workspace.sandbox.self_test import failures_of
 
@@ -47,13 +48,15 @@ class Seatbelt:
             raise NoSandbox(f"Seatbelt failed its self-test on this Mac: {'; '.join(failures[:MAX_FAILURES])}.")
 
     def start(self, plan: Plan, arguments: Sequence[str], *, merged: bool) -> Confined:
+        # Git cannot be led to a copy of its index or its excludes, and the real ones hold no secret.
+        places = [place._replace(source="") if place.why == GIT_ONLY else place for place in plan.places]
         with self._lock:
             self._running = [command for command in self._running if command.poll() is None]
             if not self._running:  # its path stays the same, or cargo would build everything again each time
                 remove_tree(self._scratch)
-            stand_ins = _StandIns(plan.places, self._scratch)
+            stand_ins = _StandIns(places, self._scratch)
             stand_ins.make()
-            profile = build_profile(plan.places, stand_ins.paths, None if plan.is_offline else self._closed_ports())
+            profile = build_profile(places, stand_ins.paths, None if plan.is_offline else self._closed_ports())
             definitions = [f"-D{name}={path}" for name, path in profile.parameters.items()]
             launcher = [SANDBOX_EXEC, "-p", profile.text, *definitions, "--", *arguments]
             self._running.append(command := _Command(plan, launcher, stand_ins, merged))
