@@ -210,6 +210,14 @@ def test_an_upload_that_waits_for_leave_to_continue_gets_it(gate, site):
     assert site.seen[0].body == b"data"
 
 
+def test_the_server_learns_that_a_client_speaks_only_http_1_0(open_gate):
+    gate = open_gate("127.0.0.1")
+    with socket.create_server(("127.0.0.1", 0)) as server, gate.connect() as client:
+        client.sendall(f"GET http://127.0.0.1:{server.getsockname()[1]}/ HTTP/1.0\r\n{gate.login}\r\n".encode())
+        with server.accept()[0] as connection:
+            assert connection.recv(4096).startswith(b"GET / HTTP/1.0\r\n")
+
+
 def test_large_bodies_pass_whole_in_both_directions(gate, site):
     site.pages["/big"] = data = random.Random(1).randbytes(20_000_000)
     length = f"Content-Length: {len(data)}\r\n"

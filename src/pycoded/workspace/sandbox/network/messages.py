@@ -79,8 +79,9 @@ class Request:
         headers = [(name, value) for name, value in self._head.headers.raw_items() if name.lower() not in left_out]
         headers = [(b"Host", host.encode()), *headers, (b"Connection", b"close"), *_login(proxy_authorization)]
         target = self._path if proxy_authorization is None else f"http://{host}{self._path}"
-        head = h11.Request(method=self._head.method, target=target, headers=headers)
-        return self._writer.send(head) + self.body(b"")
+        head = self._writer.send(h11.Request(method=self._head.method, target=target, headers=headers))
+        # h11 writes only 1.1, which would invite a chunked response that an older client cannot read.
+        return head.replace(b" HTTP/1.1\r\n", b" HTTP/%s\r\n" % self._head.http_version, 1) + self.body(b"")
 
     def body(self, chunk: bytes) -> bytes:
         """What to pass on of the next bytes from the client. Raises OSError if they are malformed."""
