@@ -14,7 +14,7 @@ HERE = Path(__file__).parent
 
 @pytest.mark.skipif(sys.platform != "linux" or os.getuid() != 0, reason="needs root on Linux")
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("tests", ["test_guards.py", "linux", "planning"])
+@pytest.mark.parametrize("tests", ["test_guards.py", "linux", "planning", "network/test_inside.py"])
 def test_the_guards_hold_for_a_plain_user(sandboxed, tests, pytestconfig):
     from support.plain_user import CANNOT, USER
 

@@ -154,7 +154,7 @@ def test_pip_installs_through_the_proxy(inside, upstream, project):
     upstream.pages["/simple/tiny/"] = b'<!DOCTYPE html><a href="/tiny-1-py3-none-any.whl">tiny</a>'
     upstream.pages["/tiny-1-py3-none-any.whl"] = wheel.getvalue()
     command = (
-        "PIP_CONFIG_FILE=/dev/null pip3 install --disable-pip-version-check --retries 0 --cert ca.crt"
+        "PIP_CONFIG_FILE=/dev/null pip3 install --retries 0 --cert ca.crt"
         " --index-url https://packages.test/simple --target vendor tiny"
     )
     inside.run(command)
@@ -174,8 +174,15 @@ def test_npm_installs_through_the_proxy(inside, upstream, project):
     upstream.pages["/tiny"] = json.dumps(listing).encode()
     write(project, {"package.json": "{}", ".npmrc": "https-proxy=http://127.0.0.1:1\n"})
     inside.granted.add("packages.test")
-    output = inside.run("npm i tiny --registry https://packages.test --cafile ca.crt --no-audit --no-update-notifier")
+    output = inside.run("npm i tiny --registry https://packages.test --cafile ca.crt --no-audit")
     assert (project / "node_modules/tiny/package.json").exists(), output
+
+
+@needs("npm")
+def test_running_a_script_with_npm_asks_about_no_host(inside, project):
+    write(project, {"package.json": json.dumps({"scripts": {"test": "sleep 1; echo passed"}})})
+    assert inside.run("npm test").endswith("\npassed\n")
+    assert not inside.asked
 
 
 @needs("curl")

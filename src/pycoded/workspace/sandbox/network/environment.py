@@ -20,6 +20,13 @@ _TOOL_PROXY_NAMES = (
 _PATIENCE = dict.fromkeys(
     ("PIP_DEFAULT_TIMEOUT", "UV_HTTP_TIMEOUT", "UV_HTTP_CONNECT_TIMEOUT", "CARGO_HTTP_TIMEOUT"), "300"
 )
+# Each of these calls would be a question. npm looks for its own update even under `npm test`, and so does pnpm.
+_NO_CALLS_HOME = {
+    "npm_config_update_notifier": "false",
+    "YARN_ENABLE_TELEMETRY": "0",
+    **dict.fromkeys(("NO_UPDATE_NOTIFIER", "PIP_DISABLE_PIP_VERSION_CHECK", "CHECKPOINT_DISABLE"), "1"),
+    **dict.fromkeys(("NEXT_TELEMETRY_DISABLED", "ASTRO_TELEMETRY_DISABLED", "DOTNET_CLI_TELEMETRY_OPTOUT"), "1"),
+}
 
 
 class UserProxy(NamedTuple):
@@ -90,4 +97,4 @@ def command_variables(env: Mapping[str, str], port: int, login: str) -> dict[str
         for name, more in (("GRADLE_OPTS", []), ("MAVEN_OPTS", maven)):
             kept = [option for option in env.get(name, "").split(" ") if option and ".proxyPassword=" not in option]
             ours[name] = " ".join([*kept, *java, *more])
-    return {name: value for name, value in _PATIENCE.items() if name not in env} | ours
+    return {name: value for name, value in (_PATIENCE | _NO_CALLS_HOME).items() if name not in env} | ours
