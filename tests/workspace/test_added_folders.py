@@ -10,6 +10,7 @@ from support.chat import YES
 from support.front_ends import command
 from support.headless import DONE, program
 from support.installed import COMMAND
+from support.reviews import Turns, because, paths_of
 from support.server import Call, Reply
 from support.workspaces import open_workspace
 
@@ -377,3 +378,26 @@ def test_a_sandboxed_command_changes_the_folder_but_not_its_git_secrets_or_neigh
     assert "M x.py" in told and "hidden-word" not in told and "denied-word" not in told
     assert not (lib / ".git/planted").exists() and contents(beside) == {"a": "a"}
     assert "change ../lib/x.py" in pycoded(project, "undo", "--yes") and "return 1" in (lib / "x.py").read_text()
+
+
+def test_a_sandboxed_commands_changes_there_are_reviewed_and_a_rejection_puts_them_back(
+    sandboxed, open_chat, server, lib
+):
+    turn = Turns(open_chat(added=[lib]), server)
+
+    def reject(approval):
+        assert paths_of(approval) == ["../lib/.mcp.json", "../lib/x.py"] and not (lib / ".mcp.json").exists()
+        return because("No")
+
+    turn([Call(*command("cd ../lib; sed -i s/1/2/ x.py; echo {} > .mcp.json"))], reject)
+
+    assert contents(lib) == ORIGINAL
+
+
+def test_a_commit_there_is_asked_about_and_works_in_the_sandbox(sandboxed, open_chat, server, lib):
+    git_in(lib, "init", "add .")
+    turn = Turns(open_chat(added=[lib]), server)
+
+    _, log = turn([Call(*command(f"git -C ../lib {each}")) for each in ("commit -m first", "log --format=%s")], YES)
+
+    assert "first" in log and subprocess.check_output(["git", "log", "--format=%s"], cwd=lib) == b"first\n"
