@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from threading import Event
 
 import pytest
 from support.chat import ALL, NO, YES
@@ -227,3 +228,17 @@ def test_a_file_that_commands_are_shown_is_not_taken_for_its_mount_point(sandbox
     )
 
     assert all("first line" in each for each in told)
+
+
+def test_a_job_cannot_lead_a_checked_path_out_of_the_project(workspace, project, other, make):
+    make({"docs/notes.md": "inside\n"})
+    workspace.start_job("sleep 60", Event(), print)
+    path = workspace.pipeline.for_reading("docs/notes.md")
+    assert workspace.staging.read(path, 0, 100) == b"inside\n" and "docs" in workspace.staging.entries("")
+
+    (project / "docs").rename(project / "moved")
+    (project / "docs").symlink_to(other)
+
+    for read in (lambda: workspace.staging.open(path), lambda: workspace.staging.entries("docs")):
+        with pytest.raises(OSError):
+            read()

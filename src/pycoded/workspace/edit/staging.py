@@ -3,7 +3,7 @@
 import errno
 import io
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -19,7 +19,8 @@ _READING = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 class Staging:
     """Paths are resolved and relative to the root, which is itself "". An absolute one must have been lent."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, has_jobs: Callable[[], bool]) -> None:
+        self._has_jobs = has_jobs
         self._root = root
         self._prefix = os.path.join(root, "")
         self._changes: dict[str, FileChange] = {}
@@ -111,17 +112,21 @@ class Staging:
         self.entries_listed += len(found)
         return found
 
+    def _is_exposed(self, path: str) -> bool:
+        """A job could put a link in a folder's place once a path is checked, to have us read what it cannot."""
+        return path.startswith("/") or self._has_jobs()
+
     def _descriptor(self, path: str) -> int:
-        if path.startswith("/"):
+        if self._is_exposed(path):
             return open_without_links(self.location(path), _READING)
         return os.open(self._prefix + path, _READING)
 
     def _listing(self, folder: str) -> AbstractContextManager[Iterator[os.DirEntry[str]]]:
-        return self._lent_listing(folder) if folder.startswith("/") else os.scandir(self._prefix + folder)
+        return self._careful_listing(folder) if self._is_exposed(folder) else os.scandir(self._prefix + folder)
 
     @contextmanager
-    def _lent_listing(self, folder: str) -> Iterator[Iterator[os.DirEntry[str]]]:
-        if is_own(folder):  # reached by a search of a folder above it
+    def _careful_listing(self, folder: str) -> Iterator[Iterator[os.DirEntry[str]]]:
+        if folder.startswith("/") and is_own(folder):  # reached by a search of a folder above it
             raise PermissionError(errno.EACCES, "It is pycoded's own", folder)
         descriptor = self._descriptor(folder)
         try:
