@@ -3,6 +3,7 @@
 import functools
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from contextlib import closing, contextmanager
@@ -11,8 +12,14 @@ from pathlib import Path
 import pytest
 
 NAMES = ("seatbelt",) if sys.platform == "darwin" else ("namespaces", "bubblewrap")
-# Read at import, since each test clears the environment. CI names here the rungs that must not be skipped.
-REQUIRED = os.environ.get("PYCODED_TEST_RUNGS", "").split()
+# CI sets this, so that a broken rung cannot pass for one that the machine lacks.
+STRICT_VARIABLE = "PYCODED_TEST_EVERY_RUNG"
+IS_STRICT = bool(os.environ.get(STRICT_VARIABLE))  # read at import, since each test clears the environment
+_TRIALS = {
+    "namespaces": "unshare --map-root-user --net --ipc --pid --fork --mount-proc true",
+    "bubblewrap": "bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev true",
+    "seatbelt": "sandbox-exec -n no-network true",
+}
 
 
 @contextmanager
@@ -39,10 +46,13 @@ def problem_with(name):
         return str(error)
 
 
+@functools.cache
+def is_possible(name):
+    """Whether the system's own programs can do what the rung does."""
+    trial = _TRIALS[name].split()
+    return bool(shutil.which(trial[0])) and subprocess.run(trial, capture_output=True).returncode == 0
+
+
 def require(name):
     if problem := problem_with(name):
-        pass_over(name, problem)
-
-
-def pass_over(name, problem):
-    (pytest.fail if name in REQUIRED else pytest.skip)(f"{name}: {problem}")
+        (pytest.fail if IS_STRICT and is_possible(name) else pytest.skip)(f"{name}: {problem}")

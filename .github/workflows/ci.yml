@@ -8,6 +8,9 @@ on:
 permissions:
   contents: read
 
+env:
+  PYCODED_TEST_EVERY_RUNG: "1" # fail, and do not skip, on a rung of the sandbox that the runner allows
+
 jobs:
   test:
     runs-on: ubuntu-latest
@@ -20,10 +23,27 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
+      - name: Allow bubblewrap, as pycoded tells Ubuntu's users to
+        run: |
+          sudo apt-get update -qq
+          sudo apt-get install -qq --yes bubblewrap apparmor-profiles
+          profile=/etc/apparmor.d/bwrap-userns-restrict
+          [ -e $profile ] || sudo install -m 644 /usr/share/apparmor/extra-profiles/bwrap-userns-restrict $profile
+          sudo apparmor_parser -r $profile
       - run: make test
       - run: make test-install
       - run: make full-demo
       - run: make test-interop
+
+  # This job has never run, and neither has the Seatbelt rung that it is here to test.
+  macos:
+    runs-on: macos-latest
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: make test
 
   lint-and-build:
     runs-on: ubuntu-latest

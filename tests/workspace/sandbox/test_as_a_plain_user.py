@@ -20,16 +20,16 @@ def test_the_guards_hold_for_a_plain_user(sandboxed, tests, pytestconfig):
 
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         os.chown(folder, USER, USER)
-        env = {"PATH": os.defpath, "HOME": folder, "TMPDIR": folder, "PYCODED_TEST_RUNGS": " ".join(rungs.REQUIRED)}
+        env = {"PATH": os.defpath, "HOME": folder, "TMPDIR": folder, "HYPOTHESIS_STORAGE_DIRECTORY": folder}
         suite = [sys.executable, "-m", "pytest", "-qrs", "-p", "no:cacheprovider", "-k", sandboxed, HERE / tests]
         ended = subprocess.run(
             [sys.executable, "-m", "support.plain_user", *suite],
             cwd=pytestconfig.rootpath,
-            env=env | {"HYPOTHESIS_STORAGE_DIRECTORY": folder},
+            env=env | {rungs.STRICT_VARIABLE: "1" if rungs.IS_STRICT else ""},
             capture_output=True,
             text=True,
         )
 
     assert ended.returncode in (0, CANNOT), ended.stdout + ended.stderr
     if ended.returncode == CANNOT or " passed" not in ended.stdout:
-        rungs.pass_over(sandboxed, f"not as a plain user: {ended.stdout}")
+        pytest.skip(f"not as a plain user: {ended.stdout}")

@@ -17,6 +17,7 @@ Find = Callable[[str], str | None]
 
 _PROBE_FOLDERS = ("/usr", "/bin", "/lib", "/lib64", "/etc", "/nix", "/gnu")
 _INSTALL = "install bubblewrap"
+_CONTAINER_OPTIONS = " ".join(f"--security-opt {name}=unconfined" for name in ("seccomp", "apparmor", "systempaths"))
 _APPARMOR_STEPS = (
     "sudo apt install bubblewrap apparmor-profiles && "
     "sudo install -m 644 /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
@@ -105,14 +106,15 @@ def explain(failures: dict[str, OSError], root: Path) -> str:
     for name, value in (("user.max_user_namespaces", 15000), ("kernel.unprivileged_userns_clone", 1)):
         if setting(name) == "0":
             return f"User namespaces are turned off; turn them on with `sudo sysctl -w {name}={value}`."
+    reasons = " ".join("; ".join(f"{name}: {error.strerror or error}" for name, error in failures.items()).split())
     if (root / ".dockerenv").exists() or (root / "run/.containerenv").exists():
         return (
-            "This container forbids the namespaces that a sandbox needs; start it with `--security-opt "
-            "seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`, or rely on "
-            "the container and pass --no-sandbox."
+            f"This container allows no sandbox ({reasons}); rely on the container and pass --no-sandbox, or start it with "
+            f"`{_CONTAINER_OPTIONS}`."
         )
     if setting("kernel.apparmor_restrict_unprivileged_userns") == "1":
-        return f"AppArmor restricts user namespaces; allow them to bubblewrap with `{_APPARMOR_STEPS}`."
-    reasons = "; ".join(f"{name}: {error.strerror or error}" for name, error in failures.items())
-    advice = f"Use Linux 5.12 or later with user namespaces, or {_INSTALL}."
-    return " ".join(f"No sandbox could be started ({reasons}). {advice}".split())
+        has_profile = (root / "etc/apparmor.d/bwrap-userns-restrict").exists()  # Ubuntu ships it since 25.04
+        steps = "sudo apt install bubblewrap" if has_profile and lacks_bubblewrap else _APPARMOR_STEPS
+        return f"AppArmor restricts user namespaces; allow them to bubblewrap with `{steps}`."
+    advice = f", or {_INSTALL}" if lacks_bubblewrap else ""
+    return f"No sandbox could be started ({reasons}); use Linux 5.12 or later with user namespaces{advice}."
