@@ -109,8 +109,8 @@ def explain(failures: dict[str, OSError], root: Path) -> str:
     reasons = " ".join("; ".join(f"{name}: {error.strerror or error}" for name, error in failures.items()).split())
     if (root / ".dockerenv").exists() or (root / "run/.containerenv").exists():
         return (
-            f"This container allows no sandbox ({reasons}); rely on the container and pass --no-sandbox, or start it with "
-            f"`{_CONTAINER_OPTIONS}`."
+            f"This container allows no sandbox ({reasons}); rely on the container and pass --no-sandbox, or start it "
+            f"with `{_CONTAINER_OPTIONS}`."
         )
     if setting("kernel.apparmor_restrict_unprivileged_userns") == "1":
         has_profile = (root / "etc/apparmor.d/bwrap-userns-restrict").exists()  # Ubuntu ships it since 25.04
