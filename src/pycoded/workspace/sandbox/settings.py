@@ -14,16 +14,18 @@ from pycoded.workspace.disk import MAX_SMALL_FILE_BYTES, digest
 
 WITHOUT_LOGINS = "it is shown read-only, without its logins"
 
+# No group here repeats possessively, which Python 3.11.2 gets wrong.
 _GIT_TOKEN = re.compile(
-    r"""[#;][^\n]*|\[(?P<section>[\w.-]+)(?:[ \t]+"(?P<subsection>(?:[^"\\\n]|\\.)*+)")?\]"""
-    r"""|(?P<name>[A-Za-z][A-Za-z0-9-]*+)[ \t]*+(?:=(?P<value>(?:"(?:[^"\\\n]|\\.)*+"|\\.|[^"\\\n#;])*+))?""",
+    r"""[#;][^\n]*|\[(?P<section>[\w.-]+)(?:[ \t]+"(?P<subsection>(?:[^"\\\n]|\\.)*)")?\]"""
+    r"""|(?P<name>[A-Za-z][A-Za-z0-9-]*+)[ \t]*+(?:=(?P<value>(?:"(?:[^"\\\n]|\\.)*"|\\.|[^"\\\n#;])*))?""",
     re.DOTALL,
 )
 _GIT_VALUE_PART = re.compile(r'\\(.)|"', re.DOTALL)
+_GIT_BLANK_START = re.compile(r'\A(?:[ \t]|\\\n|"(?:\\\n)*")+')
 _GIT_ESCAPES = {"n": "\n", "t": "\t", "b": "\b", "\n": ""}
 _GIT_LOGIN_NAMES = ("extraheader", "cookiefile", "sslkey", "smtppass", "askpass")
 # Over SSH the user's name is no secret, and is needed.
-_URL_LOGIN = re.compile(r"(?<=://)(?:(?<!ssh://)[^\s/@]*+|[^\s/@:]*+:[^\s/@]*+)(?:@[^\s/@]*+(?=@))*+@")
+_URL_LOGIN = re.compile(r"(?<=://)(?:(?<!ssh://)|[^\s/@:]*+:)[^\s/]*@")
 _CONDA_TOKEN = re.compile(r"/t/[\w-]{20,}(?=/)")
 _SETTING = re.compile(r"""(?<![\w.-])([\w.-]++)["']?(?:[ \t]*[:=][ \t]*["']?|[ \t]+")([^\s"']*)""")
 _BUNDLER_LOGIN = re.compile(r"BUNDLE_(?!(BUILD|LOCAL|MIRROR|GEM)__)\w+__")  # named after its host
@@ -61,7 +63,7 @@ def git_settings(text: str) -> Iterator[GitSetting]:
             quoted = token["subsection"] and re.sub(r"\\(.)", r"\1", token["subsection"])
             subsection = ".".join(each for each in (old_style, quoted) if each is not None) if dot else quoted
         elif token["name"] and section:
-            value = token["value"] and _GIT_VALUE_PART.sub(_unescaped, token["value"].strip(" \t"))
+            value = token["value"] and _GIT_VALUE_PART.sub(_unescaped, _GIT_BLANK_START.sub("", token["value"].rstrip(" \t")))
             yield GitSetting(section, subsection, token["name"].lower(), value)
 
 

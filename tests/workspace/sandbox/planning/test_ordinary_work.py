@@ -53,7 +53,7 @@ def test_pytest_runs_with_loopback_servers_and_multiprocessing(inside, project, 
     monkeypatch.setenv("PYTHONPATH", str(Path(pytest.__file__).parent.parent))
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
 
-    assert "4 passed" in inside().output("python -m pytest -q")
+    assert "4 passed" in inside().output("python3 -m pytest -q")
 
 
 def test_uv_runs_in_a_venv_that_was_made_outside_and_its_cache_stays_as_it_was(inside, project, home, monkeypatch):

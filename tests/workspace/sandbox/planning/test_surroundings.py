@@ -8,7 +8,7 @@ from pathlib import Path
 from threading import Event
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from support.plans import KEY, TOKEN, commit_all, git, write
 
@@ -290,6 +290,7 @@ PARTS = [
 ]
 
 
+@example('\\\n "" a')
 @given(st.lists(st.sampled_from(PARTS), max_size=14).map("".join))
 def test_git_config_is_read_and_written_as_git_reads_it(text):
     def as_git_reads(text):
