@@ -104,7 +104,8 @@ class Workspace:
         stop_watching = self.project.recorder.watch_job(self.record.turn, command, cancelled, show, self.record.mark)
         confinement = self.project.sandbox.confine(access, self._look_for_credentials(command), is_job=True)
         try:
-            return self.project.jobs.start(command, stop_watching, confinement)
+            env = None if confinement else self.project.sandbox.variables_outside()
+            return self.project.jobs.start(command, stop_watching, confinement, env)
         except ToolError:
             stop_watching()
             if confinement:

@@ -4,7 +4,7 @@ import codecs
 import itertools
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from threading import Event, Lock, Thread
 from typing import IO, TYPE_CHECKING
 
@@ -24,7 +24,13 @@ QUIET_SECONDS = 0.2  # a pause this long ends a burst of output
 
 class Job:
     def __init__(
-        self, number: int, command: str, confinement: "Confinement | None", shell: Shell, on_end: Callable[[], None]
+        self,
+        number: int,
+        command: str,
+        confinement: "Confinement | None",
+        shell: Shell,
+        env: Mapping[str, str] | None,
+        on_end: Callable[[], None],
     ) -> None:
         self.number = number
         self.command = command
@@ -35,7 +41,7 @@ class Job:
         self._heard_at = 0.0
         self._confinement = confinement
         arguments = shell.arguments_for(command, MAX_TIMEOUT_SECONDS)
-        self._process = shell.start(arguments, merged=True, launch=confinement.launch if confinement else None)
+        self._process = shell.start(arguments, env, merged=True, launch=confinement.launch if confinement else None)
         self._supervisor = Thread(target=self._supervise, args=(shell, on_end), name="job", daemon=True)
         self._supervisor.start()
 
@@ -98,7 +104,13 @@ class Jobs:
     def running(self) -> tuple[str, ...]:
         return tuple(job.command for job in self.jobs if job.is_running)
 
-    def start(self, command: str, on_end: Callable[[], None], confinement: "Confinement | None") -> Job:
+    def start(
+        self,
+        command: str,
+        on_end: Callable[[], None],
+        confinement: "Confinement | None",
+        env: Mapping[str, str] | None = None,
+    ) -> Job:
         def ended() -> None:
             with self._lock:
                 self._on_change(self.running)
@@ -107,7 +119,7 @@ class Jobs:
         with self._lock:
             if len(self.running) >= MAX_RUNNING:
                 raise ToolError(f"At most {MAX_RUNNING} jobs can run at once. Stop one first. {self._summary()}")
-            job = Job(next(self._numbers), command, confinement, self._shell, ended)
+            job = Job(next(self._numbers), command, confinement, self._shell, env, ended)
             forgotten = [each for each in self.jobs if not each.is_running][:-MAX_ENDED]
             self.jobs = (*(each for each in self.jobs if each not in forgotten), job)
             self._on_change(self.running)

@@ -16,8 +16,8 @@ from pycoded.workspace.disk import Stamp, digest, stamp_at
 from pycoded.workspace.identity import stored_at
 
 MAX_STORE_BYTES = 5 * 1024**3  # one that has grown larger is emptied when a run next starts
-UNUSED_SECONDS = 30 * 24 * 3600  # after which another project's store is deleted
-MEASURED_SECONDS = 24 * 3600  # a store's size is checked at most this often
+MAX_UNUSED_DAYS = 30  # after which another project's store is deleted
+DAY_SECONDS = 24 * 3600  # a store's size is checked at most this often
 _LOCK, _MEASURED, _FULL, _DISCARDED = "lock", "measured", "full", "discarded-"
 
 
@@ -113,7 +113,7 @@ def prune(store: Path) -> None:
     """Delete the stores beside this one that are out of use, and note if this one has grown too large."""
     with suppress(OSError):
         for other in list(store.parent.iterdir()):
-            if not other.name.startswith(_DISCARDED) and _age(other / _LOCK) > UNUSED_SECONDS:
+            if not other.name.startswith(_DISCARDED) and _age(other / _LOCK) > MAX_UNUSED_DAYS * DAY_SECONDS:
                 with suppress(OSError):
                     lock = _take(other)
                     try:
@@ -122,7 +122,7 @@ def prune(store: Path) -> None:
                         os.close(lock)
         for discarded in store.parent.glob(f"{_DISCARDED}*"):
             remove_tree(discarded)
-        if not 0 < _age(store / _MEASURED) < MEASURED_SECONDS:
+        if not 0 < _age(store / _MEASURED) < DAY_SECONDS:
             if sum(status.st_blocks * 512 for _, _, status in _files_in(str(store))) > MAX_STORE_BYTES:
                 (store / _FULL).touch()
             (store / _MEASURED).touch()

@@ -72,6 +72,10 @@ class Sandbox:
         """What a command would get now."""
         return self._machinery and self._machinery.planner.plan(access, self._shell.env, None)
 
+    def variables_outside(self) -> dict[str, str]:
+        """For a command that leaves the sandbox."""
+        return {"PATH": self._shell.outside_path()} if self.rung else {}
+
     def confine(self, access: Access, tree: Tree | None, *, is_job: bool = False) -> "Confinement | None":
         """None if the command runs outside. `tree` is the checkpoint just taken, unless the command only reads."""
         if access.is_outside or not self.open() or not self._machinery:
@@ -94,7 +98,7 @@ class Sandbox:
     ) -> CommandResult:
         """As `Shell.run`. The time limit pauses while the user is asked about a host."""
         if not (confinement := self.confine(access, tree)):
-            env = {**(env or {}), "PATH": self._shell.outside_path()} if self.rung else env
+            env = {**(env or {}), **self.variables_outside()}
             return self._shell.run(arguments, timeout, cancelled, show, env=env, merged=merged)
         with closing(confinement):
             launch, clock = confinement.launch, confinement.clock

@@ -63,7 +63,9 @@ def git_settings(text: str) -> Iterator[GitSetting]:
             quoted = token["subsection"] and re.sub(r"\\(.)", r"\1", token["subsection"])
             subsection = ".".join(each for each in (old_style, quoted) if each is not None) if dot else quoted
         elif token["name"] and section:
-            value = token["value"] and _GIT_VALUE_PART.sub(_unescaped, _GIT_BLANK_START.sub("", token["value"].rstrip(" \t")))
+            value = token["value"] and _GIT_VALUE_PART.sub(
+                _unescaped, _GIT_BLANK_START.sub("", token["value"].rstrip(" \t"))
+            )
             yield GitSetting(section, subsection, token["name"].lower(), value)
 
 

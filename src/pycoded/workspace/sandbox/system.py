@@ -15,6 +15,7 @@ from pycoded.workspace.sandbox.settings import text_of
 from pycoded.workspace.secrets import head_of, holds_secret, is_secret_name
 
 MAX_SYSTEM_ENTRIES = 20_000  # looked at for secrets, in each of the system's folders of settings
+SETTINGS_DEPTH, OPT_DEPTH = 8, 2
 MAX_PROGRAMS = 300  # followed to their own toolchains, in one folder on PATH
 
 # Not all of /nix, /run or /var, where services listen: a socket can be used on a read-only mount.
@@ -25,7 +26,7 @@ SYSTEM_FOLDERS = (
     *("/System/Library", "/System/Cryptexes", "/Library/Developer", "/Library/Frameworks", "/Library/Java"),
     *("/Library/Apple", "/Applications/Xcode.app", "/var/select", "/var/db/timezone", "/var/db/xcode_select_link"),
 )
-_SETTINGS_DEPTHS = {"/etc": 8, "/usr/local/etc": 8, "/opt/homebrew/etc": 8, "/opt": 2}
+_SETTINGS_DEPTHS = {**dict.fromkeys(("/etc", "/usr/local/etc", "/opt/homebrew/etc"), SETTINGS_DEPTH), "/opt": OPT_DEPTH}
 _HOME_TOOLCHAINS = (
     *(".pyenv", ".rustup", ".nvm", ".volta", ".fnm", ".rbenv", ".rvm", ".rubies", ".gem", ".nodenv", ".goenv", ".jenv"),
     *(".asdf", ".tool-versions", ".sdkman", ".ghcup", ".opam", ".elan", ".juliaup", ".nix-profile", ".jdks", "sdk"),

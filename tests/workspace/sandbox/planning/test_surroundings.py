@@ -17,6 +17,7 @@ from pycoded.workspace.project import Project
 from pycoded.workspace.sandbox import caches, settings, system
 from pycoded.workspace.sandbox.plan import Access
 from pycoded.workspace.sandbox.sandbox import SandboxSettings
+from pycoded.workspace.workspace import Workspace
 
 
 def put_on_path(monkeypatch, *folders):
@@ -229,7 +230,7 @@ def test_a_store_that_grew_too_large_is_emptied_and_one_out_of_use_is_deleted(pr
     write(large, {"closed/big": "x" * 10_000})
     (large / "closed").chmod(0o500)
     for path in (old.parent / "lock", large.parent / "measured"):
-        os.utime(path, (0, time.time() - caches.UNUSED_SECONDS - 1))
+        os.utime(path, (0, time.time() - caches.MAX_UNUSED_DAYS * caches.DAY_SECONDS - 1))
 
     use(project)
     assert not list(use(project).iterdir())
@@ -256,17 +257,25 @@ def test_pycodeds_own_programs_are_never_found_where_commands_can_write(project,
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.parametrize("is_job", [False, True])
 @pytest.mark.parametrize(("planted", "runs"), [("git", False), ("tail", False), ("python3", True), ("own-tool", True)])
-def test_a_command_outside_gets_the_projects_tools_but_not_its_git(project, sandboxed, monkeypatch, planted, runs):
-    write(project, {f".venv/bin/{planted}": "#!/bin/sh\necho planted"})
+def test_a_command_outside_gets_the_projects_tools_but_not_its_git(
+    project, sandboxed, monkeypatch, planted, runs, is_job
+):
+    write(project, {f".venv/bin/{planted}": "#!/bin/sh\ntouch ran"})
     put_on_path(monkeypatch, project / ".venv/bin")
 
     with closing(Project(project, os.environ, sandbox=SandboxSettings(sandboxed))) as opened:
         assert opened.sandbox.open()
-        arguments = opened.shell.arguments_for(f"{planted} --version", 60)
-        result = opened.sandbox.run(Access(is_outside=True), None, arguments, 60, Event())
+        workspace, command, access = Workspace(opened), f"{planted} --version", Access(is_outside=True)
+        if is_job:
+            job = workspace.start_job(command, Event(), print, access)
+            while job.is_running:
+                time.sleep(0.01)
+        else:
+            workspace.run_command(command, 60, Event(), print, access=access)
 
-    assert (result.stdout.head == b"planted\n") == runs
+    assert (project / "ran").exists() == runs
 
 
 PARTS = [
