@@ -62,7 +62,7 @@ def test_a_change_needs_a_read_of_the_current_content(use, make, project, two_li
     use("grep", pattern="one")
     use("search_files", query="one")
     assert use("read_file", path="a", start_line=3)["content"] == ""
-    with pytest.raises(ToolError, match="Read a before"):
+    with pytest.raises(ToolError, match="Read a with read_file"):
         use(name, path="a", **CHANGES[name])
     use("read_file", path="a")
     make({"a": "one\nTWO\n"})

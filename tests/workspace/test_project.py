@@ -48,7 +48,7 @@ def test_one_agents_read_does_not_let_another_edit(workspace, other, project):
     read(workspace, "a.txt")
 
     workspace.files.edit("a.txt", "old", "new")
-    with pytest.raises(ToolError, match=r"Read a\.txt before"):
+    with pytest.raises(ToolError, match=r"Read a\.txt with read_file"):
         other.files.edit("a.txt", "old", "new")
 
 

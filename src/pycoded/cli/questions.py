@@ -27,7 +27,7 @@ def ask_trust(root: Path) -> bool:
     termios.tcflush(sys.stdin, termios.TCIFLUSH)  # an Enter typed before the question is no answer to it
     shown = str(root) if str(root).isprintable() else ascii(str(root))
     print(f"pycoded will read files in\n\n  {shown}\n\nand send them to your model's provider.")
-    print("It asks before it changes a file or runs a command.\n")
+    print("You review what it changes. Commands run in a sandbox, or else ask first.\n")
     if not (is_advisable := is_project(root)):
         print("This is not a project's folder: it holds your whole home, with your documents, mail and logins.")
         print("pycoded leaves out the credential files that it knows, but any other file could be sent.")

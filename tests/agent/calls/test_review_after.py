@@ -87,7 +87,7 @@ def test_a_rejected_hunk_goes_back_and_the_model_is_told_what_stands_and_must_re
         "Changed: a.py, b.py.",
     ]
     [refused] = turn([Call("edit_file", {"path": "a.py", "old_text": "line 5", "new_text": "5"})])
-    assert "Read a.py before" in refused
+    assert "Read a.py with read_file" in refused
 
 
 def test_undo_redo_diff_and_the_report_go_by_what_stands(turn, source, project):

@@ -39,7 +39,7 @@ def test_the_model_learns_what_was_applied_and_must_read_again(chat, server, sou
     ]
     assert "Partly applied" in second and "Created b.py" in written and "Not run" in ran
     assert not (project / "ran").exists()
-    assert "Read a.py before" in server.requests[2].results[-1]
+    assert "Read a.py with read_file" in server.requests[2].results[-1]
 
 
 @pytest.mark.parametrize("ending", ["saved", 'codemode.call_tool("workspace.run_command", command="touch ran")'])

@@ -65,7 +65,8 @@ def test_deny_rules_beat_allow_rules_and_approve_all(chat, server, project):
 
 def test_a_tool_can_be_always_allowed_by_name(chat, server, dirty):
     add = Call("git_add", {"all": True})
-    turn(chat, server, [add, add, Call("git_commit", {"message": "m"})], ALWAYS, NO)
+    turn(chat, server, [add], ALWAYS)
+    turn(chat, server, [add, Call("git_commit", {"message": "m"})], NO)
     assert [approval.always for approval in chat.asked] == ["git_add", "git_commit"]
 
 

@@ -36,7 +36,7 @@ _LEAVING_GIT = {"clone", "init", "archive", "bundle", "format-patch", "clean", "
 _ALSO_READERS = {"printf", "test", "[", "date", "id", "type", "printenv", "rev", "fold", "xxd", "ps", "exit"}
 _PASSING_ON = {"env", "timeout", "time", "xargs", "command", "nice", "sh", "bash"}  # what they start is a step too
 _FIND_WRITES = ("-delete", "-fprint", "-fprint0", "-fprintf", "-fls")
-_SED_PRINTS = re.compile(r"([\d$,;pq +~]|/[^/\\]*/)*")
+_SED_PRINTS = re.compile(r"([\d$,;pq +~]|/([^/\\]|\\.)*/)*")
 _AWK_WRITES = re.compile(r"printf?[^;}]*[>|]|system|getline|inplace")
 _LISTS_OF_FILES = ("--files0-from", "--check")
 

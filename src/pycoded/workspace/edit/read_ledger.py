@@ -139,7 +139,7 @@ class ReadLedger:
         if not (content and self._is_enforced):
             return Seen(is_whole=True)
         if path not in self._versions:
-            raise ToolError(f"Read {path} before changing it.")
+            raise ToolError(f"Read {path} with read_file before changing it.")
         if seen := self._versions[path].get(digest(content)):
             return seen
         raise ToolError(f"{path} has changed since you read it. Read it again.")
