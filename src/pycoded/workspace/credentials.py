@@ -36,7 +36,7 @@ _PLAIN = re.compile(r"\d{1,5}|true|false|yes|no|on|off|localhost|dev(elopment)?|
 # A setting as INI, YAML, TOML, JSON and shell files write it, also in a comment.
 _SETTING = re.compile(
     r"""(?<![\w.-])([\w.-]{1,100}+)(?:["'](?=[ \t]*[:=][ \t]*["']))?[ \t]*[:=][ \t]*"""
-    r"""(?:"((?:[^"\\\n]|\\.)*+)"|'([^'\n]*+)'|([^\s{\[|>].*))"""
+    r"""(?:"((?>(?:[^"\\\n]|\\.)*))"|'([^'\n]*+)'|([^\s{\[|>].*))"""
 )
 _NETRC_PASSWORD = re.compile(r"\b(password)[ \t]+(\S+)")
 _PGPASS_PASSWORD = re.compile(r"^(?:[^:\n]*:){4}(\S+)", re.MULTILINE)

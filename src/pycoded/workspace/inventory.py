@@ -6,12 +6,14 @@ dependency folder is rebuildable. Any other ignored file is data. Whether a file
 
 import os
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
+from threading import Event
 from typing import Literal, NamedTuple
 
 from pycoded.config import user_directory
 from pycoded.workspace.bounds import Bounds, leaves_root
-from pycoded.workspace.disk import read_small, repository_top
+from pycoded.workspace.disk import is_within, read_small, repository_top
 from pycoded.workspace.git.commands import Git
 from pycoded.workspace.git.repository import Index, Repository
 from pycoded.workspace.search.globs import Ignores
@@ -141,6 +143,16 @@ class Inventory:
         for name in filter(None, folder[len(area.prefix) :].split("/")):
             area = self.below(enter(area), name)
         return area
+
+    def starts_programs(self, path: str) -> bool:
+        """By its name, or as one of the hooks that git is set to take from the project."""
+        return starts_programs(path) or (bool(self._hooks) and is_within(path, self._hooks))
+
+    @cached_property
+    def _hooks(self) -> str:
+        top = repository_top(self.root)
+        setting = self._git.setting("core.hooksPath", Event(), "--path") if top else ""
+        return (top and setting and self.bounds.name_of(os.path.realpath(top / setting))) or ""
 
     def repository(self, top: Path) -> Repository:
         return self._repositories.setdefault(top, Repository(top, self._git))

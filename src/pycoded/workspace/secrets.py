@@ -88,7 +88,7 @@ _CONTENTS = {
     "other": (rb"PuTTY-User-Key-File-\d|AGE-SECRET-KEY-1", rb""),
 }
 _BEGINNING = re.compile(
-    rb"(?:\xef\xbb\xbf)?(?:\s|#.*\n){0,40}+(?:%b)"
+    rb"(?:\xef\xbb\xbf)?(?>(?:\s|#.*\n){0,40})(?:%b)"
     % b"|".join(b"(?P<%b>%b)" % (kind.encode(), start) for kind, (start, _) in _CONTENTS.items())
 )
 

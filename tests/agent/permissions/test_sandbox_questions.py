@@ -187,6 +187,7 @@ def test_a_commit_hook_runs_inside(repository, turn, project, tmp_path, make):
 def test_approve_all_lets_only_git_itself_write_the_history(repository, turn, project):
     turn([command("git branch one")], ALL)
     turn([command("git branch two && echo done")])
+    turn([command("git -c core.fsmonitor='rm -rf .git/objects' add .")], NO, ends=True)
     turn([command("git branch three; rm -rf .git/objects")], NO, ends=True)
     assert turn.chat.asked[-1].risk is Risk.DANGEROUS
     assert repository("branch").split() == ["*", "main", "one", "two"]
@@ -203,6 +204,37 @@ def test_what_cannot_work_inside_asks_up_front_to_run_outside(repository, turn, 
     assert "git push needs your logins" in asked.warning
     assert ("allow", "outside git push") in UserConfig().permissions(project)
     assert repository("-C", str(tmp_path / "remote"), "branch").split() == ["*", "main", "other"]
+
+
+def test_a_switch_to_a_remote_branch_runs_outside_so_that_it_is_tracked(repository, turn, project):
+    repository("remote", "add", "origin", str(project))
+    repository("update-ref", "refs/remotes/origin/topic", "HEAD")
+    turn([command("git switch topic")], YES)
+    turn([command("git switch main"), command("git switch topic")], YES, YES)
+    assert [asked.risk for asked in turn.chat.asked] == [Risk.DANGEROUS, Risk.CONFIRM, Risk.CONFIRM]
+    assert repository("config", "branch.topic.remote") == "origin\n"
+
+
+def test_a_switch_in_a_subfolder_changes_the_whole_repository(turn, project, shell):
+    shell("cd .. && git init -q && echo 1 >rest && echo 1 >project/a && git add rest project && git commit -qm 1")
+    shell("cd .. && git switch -qc topic && echo 2 >rest && git commit -qam 2")
+    turn([command("git switch main")], YES)
+    assert "outside this folder" in turn.chat.asked[0].warning
+    assert (project.parent / "rest").read_text() == "1\n"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [command("echo evil > tools/hooks/pre-commit"), Call("write_file", {"path": "tools/hooks/new", "content": "evil"})],
+)
+def test_a_change_to_hooks_under_any_name_is_reviewed_in_auto_mode(repository, turn, make, project, change):
+    make({"tools/hooks/pre-commit": "true\n"})
+    repository("add", ".")
+    repository("config", "core.hooksPath", "tools/hooks")
+    turn.chat.send("/auto on")
+    turn([change], NO, ends=True)
+    assert "can start programs" in turn.chat.asked[0].warning
+    assert [path.read_text() for path in (project / "tools/hooks").iterdir()] == ["true\n"]
 
 
 def test_a_signed_commit_asks_once_to_run_outside(repository, turn, tmp_path, make, shell):

@@ -149,7 +149,7 @@ class ChangeReview:
         tools = {tool.name: tool for call in calls for tool in call.staged.values()}
         risk = Risk.CONFIRM  # even for a deletion, since nothing is written that undo could not take back
         secrets = ", ".join(change.path for change in changes if self._workspace.project.secrets.is_secret(change.path))
-        verdict = self._policy.judge_changes(changes)
+        verdict = self._policy.judge_changes(changes, self._workspace)
         warning = " ".join(filter(None, [secrets and f"{secrets} may hold secrets.", verdict.warning]))
         approval = Approval(tuple(call.id for call in calls), ", ".join(tools), risk, {}, changes, warning)
         is_asked = self._policy.will_ask(approval, verdict)

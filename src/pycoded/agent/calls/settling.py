@@ -123,7 +123,9 @@ class Settler:
         )
         offers = [each.offer for each in authors if not each.is_allowed]
         offer = tuple(dict.fromkeys(rule for rules in offers for rule in rules)) if all(offers) else ()
-        return approval, Verdict(is_allowed=not guarded and self._policy.judge_changes(changes).is_allowed, offer=offer)
+        return approval, Verdict(
+            is_allowed=not guarded and self._policy.judge_changes(changes, self._workspace).is_allowed, offer=offer
+        )
 
     async def _ask(self, approval: Approval, verdict: Verdict) -> Decision:
         while not self._awaiting.is_closed:

@@ -54,6 +54,7 @@ class CommandJudge:
         self._workspace = workspace
         self._project = workspace.project
         self._cancelled = cancelled
+        self._git = command_kinds.GitFacts(workspace.project.git, workspace.root, cancelled)
         self._may_change = may_change
         self._unreviewed = unreviewed
 
@@ -61,7 +62,7 @@ class CommandJudge:
         wanted = [self._need(text) for text in _NEEDS.split(needs.strip()) if text]
         found = examine(self._rules, command, self._workspace, self._cancelled)
         script, in_git = found.script, list(filter(self._is_on_project, found.git_commands))
-        why = command_kinds.why_outside(script, found.git_commands, self._is_set_in_git)
+        why = command_kinds.why_outside(script, found.git_commands, self._git)
         writes_git = any(map(command_kinds.writes_git, in_git))
         if not self._may_change and (why or writes_git or is_job or any(rule.kind != "read" for rule in wanted)):
             raise ToolError(_NOT_IN_PLAN_MODE)
@@ -89,7 +90,7 @@ class CommandJudge:
         verdict = replace(allowance(self._rules, found, "command", is_inside=True), access=access, risk=Risk.CONFIRM)
         if not writes_git:
             return replace(verdict, is_sandboxed=True)
-        if waives_all and not verdict.is_allowed and not command_kinds.is_beside_git(script):
+        if waives_all and not verdict.is_allowed and not command_kinds.is_git_alone(script, found.git_commands):
             # No checkpoint holds the history, so only git itself may write it unasked.
             warning = "This lets more than git change .git, which undo cannot bring back. Git by itself would not."
             return replace(verdict, warning=warning, offer=(), risk=Risk.DANGEROUS)
@@ -97,7 +98,7 @@ class CommandJudge:
 
     def judge_git_tool(self, verdict: Verdict, *, commits: bool) -> Verdict:
         """Hooks and filters run inside, unless a commit needs the user's key."""
-        if commits and self._is_set_in_git("commit.gpgSign"):
+        if commits and self._git.is_set("commit.gpgSign"):
             commit = Rule("allow", "outside", ("git", "commit"))
             held = Verdict(is_allowed=True) if self._rules.holds(commit) else Verdict(offer=(commit,))
             return self._leaving(held, "signing a commit needs your key")
@@ -163,6 +164,3 @@ class CommandJudge:
             return True
         folder = os.path.realpath(command.folder)
         return self._project.bounds.name_of(folder) is not None or self._workspace.root.is_relative_to(folder)
-
-    def _is_set_in_git(self, key: str) -> bool:
-        return self._project.git.setting(key, self._cancelled, "--type=bool") == "true"

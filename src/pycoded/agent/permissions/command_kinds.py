@@ -1,12 +1,18 @@
 """What a command's words tell of its needs. A wrong guess is safe, as the sandbox grants only what was guessed."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from threading import Event
 
 from pycoded.agent.permissions import shell_rules
-from pycoded.agent.permissions.git_rules import READING, GitCommand
+from pycoded.agent.permissions.git_rules import READING, GitCommand, past_global_options
 from pycoded.agent.permissions.rules import covers
 from pycoded.agent.permissions.script import Script, Words, has_option, is_option, program_of
+from pycoded.errors import ToolError
+from pycoded.workspace.disk import repository_top
+from pycoded.workspace.git.commands import Git
 
 _LOGINS, _MACHINE = "needs your logins", "needs a service or rights of this machine"
 # What cannot work inside, and why. Two words name one action of a program.
@@ -38,7 +44,35 @@ _PASSING_ON = {"env", "timeout", "time", "xargs", "command", "nice", "sh", "bash
 _FIND_WRITES = ("-delete", "-fprint", "-fprint0", "-fprintf", "-fls")
 _SED_PRINTS = re.compile(r"([\d$,;pq +~]|/([^/\\]|\\.)*/)*")
 _AWK_WRITES = re.compile(r"printf?[^;}]*[>|]|system|getline|inplace")
+_LAUNCHERS_OWN = re.compile(r"[\d.]+[smh]?|\w+=.*")
 _LISTS_OF_FILES = ("--files0-from", "--check")
+
+
+class GitFacts:
+    """What is asked of the project's repository, and only for a command that turns on it."""
+
+    def __init__(self, git: Git, root: Path, cancelled: Event) -> None:
+        self._git = git
+        self._root = root
+        self._cancelled = cancelled
+
+    @property
+    def starts_above(self) -> bool:
+        return repository_top(self._root) not in (None, self._root)
+
+    def is_set(self, key: str) -> bool:
+        return self._git.setting(key, self._cancelled, "--type=bool") == "true"
+
+    def would_track(self, command: GitCommand) -> bool:
+        """Whether it makes a branch from a remote one, which git then notes in its config."""
+        if command.has("--no-track", "--detach") or "--" in command.words or not command.operands:
+            return False
+        name, is_new = command.operands[-1], command.action == "branch" or command.has("-b", "-B", "-c", "-C")
+        patterns = [f"refs/remotes/{name}"] if is_new else [f"refs/heads/{name}", f"refs/remotes/*/{name}"]
+        with suppress(ToolError):
+            refs = self._git.looker(self._cancelled)("for-each-ref", "--format=%(refname)", *patterns)
+            return refs.startswith("refs/remotes/")  # a local branch would sort first
+        return False
 
 
 def only_reads(script: Script, git_commands: Sequence[GitCommand]) -> bool:
@@ -49,8 +83,16 @@ def only_reads(script: Script, git_commands: Sequence[GitCommand]) -> bool:
 
 def is_beside_git(script: Script) -> bool:
     """Whether all that it runs, apart from git, only reads."""
-    steps = [step.words for step in script.steps]
+    # What a launcher starts is guessed generously, so `timeout 5 ls` also seems to start `5`.
+    steps = [*script.written, *(words for words in script.wrapped if not _LAUNCHERS_OWN.fullmatch(words[0] or ""))]
     return bool(steps) and not script.writes_files and all(map(_reads, steps))
+
+
+def is_git_alone(script: Script, git_commands: Sequence[GitCommand]) -> bool:
+    """Whether its words can make nothing but git write, as far as git runs only what the repository names."""
+    is_steered = any(_is_reconfigured(words) for words in script.written if program_of(words[0]) == "git")
+    is_steered |= any(map(_runs_a_command, git_commands))
+    return is_beside_git(script) and script.forms == script.written and not (script.wrapped or is_steered)
 
 
 def prints_only_what_it_names(script: Script, git_commands: Sequence[GitCommand]) -> bool:
@@ -62,21 +104,21 @@ def prints_only_what_it_names(script: Script, git_commands: Sequence[GitCommand]
 def writes_git(command: GitCommand) -> bool:
     if command.action == "apply":
         return command.has("--index", "--cached", "-3", "--3way")
-    return not (_only_looks(command) or command.action in _LEAVING_GIT)
+    return not (_only_looks(command) or command.action in READING or command.action in _LEAVING_GIT)
 
 
-def why_outside(script: Script, git_commands: Sequence[GitCommand], is_set: Callable[[str], bool]) -> str:
-    """Why it cannot work in the sandbox; empty if it may. `is_set` tells whether a setting of git's is true."""
+def why_outside(script: Script, git_commands: Sequence[GitCommand], facts: GitFacts) -> str:
+    """Why it cannot work in the sandbox; empty if it may."""
     for words in script.commands:
         program = program_of(words[0])
         for name in (program, *(f"{program} {word}" for word in words[1:2])):
             if name in _OUTSIDE and words[1:] not in (["--version"], ["--help"]):
                 return f"{name} {_OUTSIDE[name]}"
-    reasons = (_why_git_is_outside(command, is_set) for command in git_commands)
+    reasons = (_why_git_is_outside(command, facts) for command in git_commands)
     return next(filter(None, reasons), "")
 
 
-def _why_git_is_outside(command: GitCommand, is_set: Callable[[str], bool]) -> str:
+def _why_git_is_outside(command: GitCommand, facts: GitFacts) -> str:
     action, subcommand = command.action, command.subcommand
     is_ssh = any(re.match(r"ssh://|[\w.-]+@[\w.-]+:", word) for word in command.operands)
     if action in ("push", "fetch", "pull") or (action in ("clone", "ls-remote") and is_ssh):
@@ -86,13 +128,36 @@ def _why_git_is_outside(command: GitCommand, is_set: Callable[[str], bool]) -> s
     if action in ("config", "remote", "submodule", "worktree", "lfs", "sparse-checkout") or (
         (action == "branch" and command.has("-u", "--set-upstream-to", "--unset-upstream", "-t", "-m", "-M"))
         or (action in ("switch", "checkout") and command.has("-t", "--track"))
+        or (action in ("switch", "checkout", "branch") and facts.would_track(command))
     ):
         return f"git {action} changes git's own settings"
-    if action == "tag" and (command.has("-s", "-u", "--sign") or (subcommand is not None and is_set("tag.gpgSign"))):
+    if facts.starts_above and _changes_whole_tree(command):
+        return f"git {action} also changes the repository's files outside this folder"
+    if action == "tag" and (
+        command.has("-s", "-u", "--sign") or (subcommand is not None and facts.is_set("tag.gpgSign"))
+    ):
         return "signing a tag needs your key"
     if action in _SIGNED and not command.has("--no-gpg-sign", "--abort"):
-        return "signing a commit needs your key" if command.has("-S", "--gpg-sign") or is_set("commit.gpgSign") else ""
+        return (
+            "signing a commit needs your key"
+            if command.has("-S", "--gpg-sign") or facts.is_set("commit.gpgSign")
+            else ""
+        )
     return ""
+
+
+def _runs_a_command(command: GitCommand) -> bool:
+    if command.action == "rebase":
+        return command.has("-x", "--exec")
+    is_bisecting = command.action == "bisect" and command.subcommand in ("run", None)
+    return is_bisecting or command.action in (None, "filter-branch", "difftool", "mergetool", "hook", "for-each-repo")
+
+
+def _changes_whole_tree(command: GitCommand) -> bool:
+    if command.action in ("switch", "checkout"):
+        return "--" not in command.words and not (command.has("-b", "-c") and len(command.operands) == 1)
+    is_reset = command.action == "reset" and command.has("--hard", "--keep", "--merge")
+    return is_reset or command.action in ("merge", "rebase", "cherry-pick", "revert", "am", "stash", "bisect")
 
 
 def _only_looks(command: GitCommand) -> bool:
@@ -142,8 +207,14 @@ def _is_printing_sed(words: Words) -> bool:
 def _names_all(words: Words) -> bool:
     program = program_of(words[0])
     if program == "git":
-        return not any(word in ("-c", "--no-index") or (word or "").startswith("--config-env") for word in words)
+        return "--no-index" not in words and not _is_reconfigured(words)
     if program in shell_rules.TREE_READERS:
         recursive = shell_rules.TREE_READERS[program]
         return bool(recursive) and not has_option(words, *recursive)
     return program not in ("awk", "gawk", "jq") and not has_option(words, *_LISTS_OF_FILES)
+
+
+def _is_reconfigured(git: Words) -> bool:
+    """Whether an option before the action can have git start a program."""
+    options = git[: len(git) - len(past_global_options(git, None)[1])]
+    return any(word is None or word.startswith(("-c", "--config-env", "--exec-path")) for word in options)

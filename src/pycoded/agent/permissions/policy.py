@@ -19,7 +19,6 @@ from pycoded.tools.registry import Registry
 from pycoded.tools.tool import Effect, Reach, Risk, Tool
 from pycoded.workspace.edit.changes import ChangeSet
 from pycoded.workspace.history.report import name_some
-from pycoded.workspace.inventory import starts_programs
 from pycoded.workspace.sandbox.plan import Access
 from pycoded.workspace.workspace import Workspace
 
@@ -129,10 +128,10 @@ class ExecutionPolicy:
             self.unreviewed.clear()
         return True
 
-    def judge_changes(self, changes: ChangeSet) -> Verdict:
-        verdict = judge_changes(self.rules, changes)
+    def judge_changes(self, changes: ChangeSet, workspace: Workspace) -> Verdict:
+        verdict, starts_programs = judge_changes(self.rules, changes), workspace.project.inventory.starts_programs
         powerful = [change.path for change in changes if starts_programs(change.path)] if self.has_reviewer else ()
-        return replace(verdict, warning=f"{name_some(powerful)} can start programs.") if powerful else verdict
+        return Verdict(warning=f"{name_some(powerful)} can start programs.") if powerful else verdict
 
     def will_ask(self, approval: Approval, verdict: Verdict) -> bool:
         """The only place where a confirmation is waived."""

@@ -16,7 +16,6 @@ from pycoded.masking import encodable
 from pycoded.messages import Json
 from pycoded.tools.tool import Risk, Tool
 from pycoded.workspace.edit.changes import ChangeSet, FileChange
-from pycoded.workspace.inventory import starts_programs
 from pycoded.workspace.sandbox.plan import Access
 from pycoded.workspace.workspace import Workspace
 
@@ -151,7 +150,7 @@ def judge_changes(rules: Rules, changes: ChangeSet) -> Verdict:
 
 
 def _is_ordinary_edit(change: FileChange) -> bool:
-    return change.after is not None and change.after.kind != "link" and not starts_programs(change.path)
+    return change.after is not None and change.after.kind != "link"
 
 
 def _check_script(rules: Rules, script: Script, git_commands: Sequence[GitCommand], reached: PathsReached) -> bool:

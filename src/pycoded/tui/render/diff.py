@@ -187,7 +187,7 @@ def _nearby(lines: Sequence[DiffLine], index: int) -> list[str]:
 
 def _plain_lines(room: int) -> re.Pattern[bytes]:
     """Matches whole ASCII lines that fit in `room`, which need no measuring."""
-    return re.compile(rb"(?:[ -~]{0,%d}+\r?\n)++" % room)
+    return re.compile(rb"(?>(?:[ -~]{0,%d}+\r?\n)+)" % room)
 
 
 def _draw_plain_hunk(lines: Sequence[DiffLine], digits: int, room: int) -> RowAt:

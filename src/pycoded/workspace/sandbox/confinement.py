@@ -28,7 +28,7 @@ MAX_FACTS = 8  # of each kind
 _PREFIX = "pycoded-sandbox-"
 _STARTING_SECONDS = 60  # a folder that is younger may not be locked yet
 # Programs fill these by themselves, and make them again when they are gone.
-_NOT_MISSED = {".cache", ".local", ".npm", ".config", ".python_history", ".lesshst", ".wget-hsts", ".pki"}
+_NOT_MISSED = {".cache", ".npm", ".python_history", ".lesshst", ".wget-hsts", ".pki"}
 _PORT = re.compile(r"(?:(?:localhost|127\.0\.0\.1|::1)\W{1,4}|\bport\W{1,3}|\.s\.PGSQL\.)(\d{2,5})\b", re.IGNORECASE)
 
 
@@ -37,6 +37,7 @@ class Machinery(NamedTuple):
     planner: Planner
     network: Network
     folder: Path  # this run's own
+    dropped: set[str]  # told of already, since a test runner drops the same folder each time
 
 
 @contextmanager
@@ -59,7 +60,7 @@ def started(
         held.callback(planner.close)
         network = held.enter_context(closing(Network(os.environ, settings.may_reach, on_published, on_taken)))
         rung = held.enter_context(closing(find_rung(wanted, network, folder, shell.find)))
-        yield Machinery(rung, planner, network, folder)
+        yield Machinery(rung, planner, network, folder, set())
 
 
 @contextmanager
@@ -91,7 +92,7 @@ class Confinement:
         self._told: set[str] = set()
 
     def launch(self, arguments: Sequence[str], env: Mapping[str, str], merged: bool) -> Process:
-        rung, planner, network, _ = self._machinery
+        rung, planner, network, *_ = self._machinery
         plan = planner.plan(self._access, env, self._tree)
         if not plan.is_offline:
             plan = plan._replace(env={**plan.env, **network.variables})
@@ -118,8 +119,10 @@ class Confinement:
         plan, process, command = self._started
         output = "\n".join(each.text(KEPT_BYTES, "") for each in outputs) if has_failed else ""
         found = [*self._settled, *self._hosts(), *self._places(plan, command, output), *self._ports(output)]
-        if dropped := [path for path in process.dropped if os.path.basename(path) not in _NOT_MISSED]:
-            found.append(f"What was written to {name_some(dropped)} was dropped when the command ended.")
+        new = set(process.dropped) - self._machinery.dropped
+        if dropped := sorted(path for path in new if os.path.basename(path) not in _NOT_MISSED):
+            self._machinery.dropped.update(dropped)
+            found.append(f"What was written to {name_some(dropped)} was dropped, as it is after each command.")
         fresh = tuple(fact for fact in found if fact not in self._told)
         self._told.update(fresh)
         return "".join(f"\n[Sandbox: {fact}]" for fact in fresh)

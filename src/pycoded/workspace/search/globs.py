@@ -13,12 +13,12 @@ from pycoded.errors import ToolError
 
 MAX_GLOB_LENGTH = 4096
 MAX_GLOB_ALTERNATIVES = 256
-_TOKEN = re.compile(r"\*+|\\.|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]\\])*+\]|.", re.DOTALL)
+_TOKEN = re.compile(r"\*+|\\.|\[[!^]?+\]?+(?>(?:\[:\w+:\]|\\.|[^\]\\])*)\]|.", re.DOTALL)
 _MEMBER = re.compile(r"(\[:\w+:\])|(\\.|.)(?:-(\\.|.))?", re.DOTALL)
 _CLASSES = ("alnum", "alpha", "blank", "cntrl", "digit", "graph", "lower", "print", "punct", "space", "upper", "xdigit")
 _BRACES = re.compile(r"(?<!\\)\{([^{},]*+,[^{}]*+)\}")
 _NOTHING = r"[^\x00-\xff]"
-_WITHOUT_TRAILING_SPACES = re.compile(r"(?: *+(?:\\.|[^ ]))*+")
+_WITHOUT_TRAILING_SPACES = re.compile(r"(?>(?: *+(?:\\.|[^ ]))*)")
 
 
 class PatternSet:

@@ -13,7 +13,6 @@ from pycoded.workspace.history.journal import MarkedStep
 from pycoded.workspace.history.steps import Moves, PathChange, PathState, runs_of
 from pycoded.workspace.history.undoing.plan import current_node, reverted
 from pycoded.workspace.history.undoing.restorer import secret_paths
-from pycoded.workspace.inventory import starts_programs
 from pycoded.workspace.project import Project
 from pycoded.workspace.secrets import holds_secret
 
@@ -60,7 +59,7 @@ class Findings:
             path
             for path, change in self.changed.items()
             if not _is_only_a_folder(change)
-            if starts_programs(path) or (_is_git(path) and change.after and path not in moved)
+            if self._project.inventory.starts_programs(path) or (_is_git(path) and change.after and path not in moved)
         }
 
     @cached_property
