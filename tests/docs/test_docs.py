@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
+from support import rungs
 from support.external import write_tools
 from support.headless import DONE, Runner, program
 from support.installed import COMMAND, trust
@@ -33,7 +34,7 @@ PAGES = {
     name: MarkdownIt("js-default", {"html": True}).parse((ROOT / name).read_text())
     for name in ("README.md", "CHANGELOG.md", "AGENTS.md", "examples/README.md", *MANUAL)
 }
-NOT_COMMANDS = {"/note", "/review", "/tmp", "/utcp"}  # the examples' own commands, and paths
+NOT_COMMANDS = {"/etc", "/opt", "/note", "/review", "/tmp", "/utcp"}  # the examples' own commands, and paths
 OTHER_PROGRAMS_FLAGS = {"--compile-bytecode"}
 READ_AND_EDIT = 'tool("read_file", path="README.md")\ntool("edit_file", path="README.md", old_text="TODO", new_text="")'
 
@@ -150,6 +151,9 @@ def test_a_shell_example_runs(line, server, project, home):
     trust(home, project)
     server.local_model = "qwen3"
     environment = os.environ | server.env("openrouter") | {"PATH": f"{COMMAND.parent}:{os.environ['PATH']}"}
+    if line.startswith("pycoded sandbox"):
+        rungs.require(rungs.NAMES[0])
+        del environment["PYCODED_SANDBOX"]
     folders = [each for each in shell_lines() if each.startswith("mkdir ")]
     script = "\n".join([*folders, re.sub(r"http://localhost:\d+/v1", server.url, line)])
     with Terminal(["bash", "-eo", "pipefail", "-c", script], project, environment) as terminal:

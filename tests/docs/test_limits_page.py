@@ -50,6 +50,7 @@ CONSTANTS = {
     "External sources": "external.declarations.MAX_SOURCES external.tools.MAX_TOOLS external.declarations.MAX_SECONDS",
     "A reply from a source": "external.source.MAX_REPLY_BYTES",
     "Places that a command sees, or that are hidden or locked": "workspace.sandbox.linux.bubblewrap.MAX_ARGUMENTS",
+    "Reading commands that run side by side": "agent.calls.runner.MAX_SIDE_BY_SIDE",
     "Dropped writes that are named after a command": "workspace.sandbox.linux.inside.first.MAX_DROPPED",
     "From TERM to KILL, when a command ends or is stopped": "workspace.process.reaper.GRACE_SECONDS",
     "Folders watched for a hidden or locked file that you save": "",
