@@ -121,3 +121,17 @@ def test_a_merge_takes_back_the_agents_lines_and_keeps_the_users(blocks, ending)
         return b"".join(line + ending for line in lines)
 
     assert merge(version("agent"), version("agent", "user"), version()) == version("user")
+
+
+@pytest.mark.parametrize("making", ["mkdir d; echo new > d/a", "echo new > d", "mkdir -p d/e; mv g/e/a d/e/b"])
+def test_redo_moves_a_folder_and_then_makes_what_took_its_place(project, make, making):
+    make({"d/kept": "kept", "d/e/a": "a"})
+    before = tree(project)
+    with open_workspace(project) as workspace:
+        turn = workspace.record.begin_turn("move")
+        workspace.run_command(f"mv d g; {making}", 20, Event(), lambda _: None)
+    after = tree(project)
+    checkpoint, _ = take_back(project, turn)
+    assert tree(project) == before
+    take_back(project, checkpoint)
+    assert tree(project) == after

@@ -109,6 +109,7 @@ class UndoPlan:
 
     changes: ChangeSet = field(default_factory=ChangeSet)
     renames: tuple[Rename, ...] = ()
+    late: tuple[FileChange, ...] = ()  # what a redo makes last, in the places that its renames have left
     git: tuple[GitUndo, ...] = ()
     left: Mapping[str, str] = field(default_factory=dict)  # the paths that are left alone, each with the reason
     doubts: Mapping[str, str] = field(default_factory=dict)  # why each of these starts unticked

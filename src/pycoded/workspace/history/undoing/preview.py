@@ -28,7 +28,7 @@ class UndoItem(NamedTuple):
 
 def items_of(plan: UndoPlan, *, is_redo: bool) -> list[UndoItem]:
     """Those with no heading first, and the unticked last."""
-    actions = {change.path: _action(change) for change in plan.listed}
+    actions = {change.path: _action(change) for change in (*plan.listed, *plan.late)}
     for rename in plan.renames:  # a folder that moved twice goes back to its first place
         actions.setdefault(rename.key, f"move {_name(rename.key)} back to {_name(os.fsdecode(rename.move.source))}/")
     items = []

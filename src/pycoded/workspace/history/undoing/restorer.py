@@ -9,7 +9,7 @@ from threading import Event
 
 from pycoded.errors import ToolError
 from pycoded.workspace.databases import restore_in_place
-from pycoded.workspace.disk import parents, parents_of_all, repository_top
+from pycoded.workspace.disk import kind_at, parents, parents_of_all, repository_top
 from pycoded.workspace.edit.changes import ChangeSet, FileChange
 from pycoded.workspace.edit.writing import check_changes, write_changes
 from pycoded.workspace.history.added import has_any_head_moved
@@ -17,7 +17,7 @@ from pycoded.workspace.history.report import name_some, net_changes
 from pycoded.workspace.history.steps import RESTORE_PREFIX, Moves, RecordedStep, RecordedTurn
 from pycoded.workspace.history.undoing.git_index import relink_submodules
 from pycoded.workspace.history.undoing.plan import Planner, UndoPlan, current_node
-from pycoded.workspace.history.undoing.trails import rename_back
+from pycoded.workspace.history.undoing.trails import rename_back, split_off_cleared
 from pycoded.workspace.secrets import Secrets
 from pycoded.workspace.workspace import Workspace
 
@@ -38,7 +38,9 @@ class Restorer:
         self._recorder.catch_up()
         turns, steps = self._stored(turn_ids)
         originals = self._stored(redone)[1] if redone else steps
-        plan = self._planner.plan(steps, cancelled)
+        planned, cleared = split_off_cleared(steps) if any(turn.is_restore for turn in turns) else (steps, [])
+        late = tuple(FileChange(each.path, None, self._recorder.node_of(each.before)) for each in cleared)
+        plan = replace(self._planner.plan(planned, cancelled), late=late)
         warnings = [*plan.warnings, *(limit for step in steps for limit in step.limits)]
         warnings += (_STILL_OPEN for step in originals if step.outcome == "open" and step.source != "tool")
         with self._recorder.journal() as journal:
@@ -84,7 +86,11 @@ class Restorer:
         self._write(turn, [change for change in plan.changes if change.path not in emptied], plan)
         left = {**plan.left, **self._restore_git(turn, plan)}
         left |= self._rename(turn, plan, emptied)
-        return turn.id, replace(plan, left=left)
+        taken = {change.path for change in plan.late if kind_at(f"{self._root}/{change.path}")}
+        late = tuple(each for each in plan.late if taken.isdisjoint([each.path, *parents(each.path)]))
+        self._write(turn, late, plan)
+        left |= {change.path: "something is in the way" for change in plan.late if change.path in taken}
+        return turn.id, replace(plan, left=left, late=late)
 
     def _write(self, turn: RecordedTurn, changes: Sequence[FileChange], plan: UndoPlan) -> None:
         if not changes:

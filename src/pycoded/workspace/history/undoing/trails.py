@@ -91,6 +91,22 @@ def without_moves(steps: Sequence[RecordedStep], numbers: Iterable[int]) -> list
     return [replace(step, moves=tuple(move for move in step.moves if next(count) not in dropped)) for step in steps]
 
 
+def split_off_cleared(steps: Sequence[RecordedStep]) -> tuple[list[RecordedStep], list[PathChange]]:
+    """An undo's steps, and apart from them what it removed to make room for the folders that it renamed back."""
+    moves = Moves(move for step in steps for move in step.moves)
+
+    def is_cleared(change: PathChange) -> bool:
+        moves.clashes.clear()
+        moves.now(change.path)
+        return bool(moves.clashes) and change.after is None
+
+    if not any(moves):
+        return list(steps), []
+    first, *later = steps
+    cleared = dict.fromkeys(filter(is_cleared, first.changes))
+    return [replace(first, changes=tuple(each for each in first.changes if each not in cleared)), *later], list(cleared)
+
+
 def is_folder_at(root: Path, path: str, inode: int) -> bool:
     location = f"{root}/{path}"
     is_folder = not first_missing_parent(root, path) and kind_at(location) == "directory"
