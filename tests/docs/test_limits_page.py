@@ -85,6 +85,8 @@ CONSTANTS = {
     ),
     "A checkpoint's entries": "workspace.history.recording.walk.MAX_ENTRIES,MAX_DATA_ENTRIES,WALK_SECONDS,READ_SECONDS",
     "A preview's diff": "workspace.history.undoing.preview.MAX_DRAWN_LINES,MAX_DRAWN_BYTES",
+    "The review after a command": "agent.calls.settling.MAX_SHOWN_BYTES,MAX_WAIVED_BYTES",
+    "A rejection there, as the model is told it": "agent.calls.results.DETAILED_FILES,LISTED_FILES",
     "A project's store": "workspace.history.journal.PRUNE_ABOVE_BYTES workspace.history.store.MAX_IDLE_DAYS",
 }
 

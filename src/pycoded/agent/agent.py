@@ -127,7 +127,8 @@ class Agent:
             if outcome is Outcome.DONE:
                 return stop.outcome or (None if commands.has_reason else outcome)
         finally:
-            self._add_notes(commands.notes)
+            if self.conversation.messages or commands.has_reason:  # a new one knows nothing of an earlier run's work
+                self._add_notes(commands.notes)
         return outcome
 
     def _add_notes(self, notes: Sequence[str]) -> None:

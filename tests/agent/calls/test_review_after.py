@@ -11,7 +11,7 @@ from support.chat import ALL, NO, YES
 from support.headless import DONE, program
 from support.installed import COMMAND
 from support.random_changes import tree
-from support.reviews import ALWAYS, LINES, because, command, not_, paths_of, recovered, told
+from support.reviews import ALWAYS, LINES, Turns, because, command, not_, paths_of, recovered, told
 from support.server import Call
 
 from pycoded.agent.permissions.approval import RuntimeMode
@@ -340,6 +340,26 @@ def test_a_rejected_git_folder_is_kept_and_the_user_is_told_where(turn, project)
     turn([command("mkdir -p sub/.git; echo history > sub/.git/HEAD")], because("no"))
     [place] = store_directory(project).glob("aside/*/*/.git")
     assert (place / "HEAD").read_text() == "history\n" and str(place) in turn.chat.notices
+
+
+def test_a_database_that_a_program_has_open_goes_back_through_sqlite(turn, project):
+    with closing(sqlite3.connect(project / "tracked.sqlite")) as database:
+        database.executescript("CREATE TABLE t (x); INSERT INTO t VALUES (1);")
+        database.backup(emptied := sqlite3.connect(project / "empty.db"))
+        emptied.executescript("DELETE FROM t")
+        emptied.close()
+        [result] = turn([command("cat empty.db > tracked.sqlite")], because("no"))
+        assert database.execute("SELECT x FROM t").fetchall() == [(1,)]
+    assert told(result)[-1] == "Put back as it was: tracked.sqlite."
+
+
+def test_an_added_folder_gets_the_same_review(sandboxed, open_chat, project, server):
+    (lib := project.parent / "lib").mkdir()
+    (lib / "x.py").write_text("x\n")
+    turn = Turns(open_chat(added=[lib]), server)
+    turn([command("cd ../lib; echo y > x.py; echo {} > .mcp.json")], not_(("../lib/x.py", 0)))
+    assert "Set aside" in turn.chat.asked[0].warning
+    assert (lib / "x.py").read_text() == "x\n" and (lib / ".mcp.json").exists()
 
 
 def test_what_comes_back_never_replaces_a_file_of_the_users(turn, project):

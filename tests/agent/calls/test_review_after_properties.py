@@ -56,7 +56,10 @@ def test_nothing_is_lost_and_the_disk_is_what_the_model_is_told(turn, make, proj
 
 
 def play_round(turn, project, server, chance):
-    script = "\n".join(f"{{ {random_command(chance)}; }} 2> /dev/null" for _ in range(chance.randint(1, 5)))
+    script = [f"{{ {random_command(chance)}; }} 2> /dev/null" for _ in range(chance.randint(1, 5))]
+    # One that starts programs would bring the question forward, so it comes last.
+    script.sort(key=lambda line: ".mcp.json" in line)
+    cut = chance.randint(0, sum(".mcp.json" not in line for line in script))
     before, seen = tree(project), {}
 
     def answer(approval):
@@ -77,19 +80,22 @@ def play_round(turn, project, server, chance):
         seen["asked"] = tree(project)
         return because("no") if is_whole else not_(*selection.rejected)
 
-    server.script(Reply(calls=[command(f"{script}\ntrue")]), DONE)
+    server.script(
+        Reply(calls=[command("\n".join([*part, "true"])) for part in (script[:cut], script[cut:]) if part]), DONE
+    )
     turn.chat.send("go")
     turn.chat.wait(lambda: turn.chat.state.approval or turn.chat.state.activity is None)
     turn.answer(*([answer] if turn.chat.state.approval else []))
-    result, after = server.requests[-1].results[-1], tree(project)
+    results, after = server.requests[-1].results[-1 - (0 < cut < len(script)) :], tree(project)
     if not seen:
         assert files(after) == files(before), script
         return
-    text = json.loads(result)["error"] if result.startswith("{") else result
+    text = "\n".join(json.loads(result)["error"] if result.startswith("{") else result for result in results)
     check_what_was_told(text, files(before), files(after), seen, script)
     on_disk = {node[2] for node in files(after).values()}
     # The original of the file that the user saved may be back only with that edit in it.
-    overwritten = [node for path, node in files(before).items() if path != seen.get("saved")]
+    edited = {seen.get("saved"), *(path for path, node in files(after).items() if seen.get("mine", b"\0") in node[2])}
+    overwritten = [node for path, node in files(before).items() if path not in edited]
     assert {node[2] for node in (*overwritten, *files(seen["asked"]).values())} <= on_disk | kept_contents(turn), script
     if "mine" in seen:
         assert any(seen["mine"] in content for content in on_disk), script
@@ -112,5 +118,5 @@ def check_what_was_told(text, before, after, seen, script):
         if "mine" in seen and path in after and seen["mine"] in after[path][2]:
             continue
         if path in seen["kept"] and (kept := seen["kept"][path]) and kept.kind != "directory":
-            assert after[path][2] == kept.content, (script, text)
+            assert after[path][2] == (seen["made"][path][2] if kept.large else kept.content), (script, text)
         assert (after.get(path) != before.get(path)) == (path in changed) or " more." in text, (path, script, text)

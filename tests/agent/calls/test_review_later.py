@@ -9,6 +9,7 @@ import time
 import pytest
 from support.chat import NO, PATIENCE, YES
 from support.headless import DONE
+from support.random_changes import tree
 from support.reviews import LINES, Turns, because, command, paths_of, recovered
 from support.server import Call, Failure, Reply
 
@@ -134,10 +135,11 @@ def test_quitting_leaves_it_to_the_next_start(turn, restart, server, project, so
     restart()
 
 
-def test_after_a_kill_the_next_start_offers_it_and_says_that_some_may_be_the_users(another, restart, project, source):
+def test_after_a_kill_the_next_start_offers_it_as_perhaps_the_users(another, restart, server, project, source):
     another(CHANGE_AND_HANG, "begun.log")()
     (project / "mine.py").write_text("mine\n")
     [asked] = restart(NO).asked
+    assert not any("rejected" in text for text in server.requests[-1].user_texts)  # it is a new conversation
     assert paths_of(asked) == ["a.py", "mine.py"] and "may be your own" in asked.warning
     assert source.read_text() == LINES and recovered(project, "Put back")["mine.py"] == b"mine\n"
 
@@ -217,6 +219,26 @@ def test_in_auto_mode_only_what_starts_programs_is_asked_about_and_before_the_ne
     turn([command("touch first.py"), command("cp .mcp.json next.py")], answer)
     assert (project / "next.py").exists() and "a.py" in turn.policy.unreviewed
     turn([command("true")])
+
+
+def test_a_git_folder_in_the_place_of_one_that_was_moved_away_is_new(turn, order, project, shell):
+    shell("git init -q sub; echo m > sub/m.py")  # after the job has started, so nothing locks it there
+    turn([command("true")], YES)
+    before = tree(project / "sub")
+    order("mv sub old; mkdir -p sub/.git; echo '[core]' > sub/.git/config")
+    turn([command("true")], NO)
+    assert "Set aside until you keep it: sub/.git." in turn.chat.asked[-1].warning
+    assert tree(project / "sub") == before and not (project / "old").exists()
+    assert "Not put back" not in turn.chat.notices
+
+
+@pytest.mark.parametrize("path", [".mcp.json", "sub/.git/config"])
+def test_what_a_job_makes_again_while_it_is_set_aside_is_asked_about_again(turn, order, project, path):
+    order(making := f"mkdir -p $(dirname {path}); echo x > {path}")
+    turn([command("true")], lambda approval: (order(making), NO)[1])
+    if (project / path).exists():
+        turn([command("true")], NO)
+    assert not (project / path).exists()
 
 
 def test_a_job_that_changed_nothing_leaves_nothing_for_the_next_start(turn, order, restart, project):

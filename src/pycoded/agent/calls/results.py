@@ -203,7 +203,6 @@ class PutBackReport(ReviewReport):
         """In a line."""
         names = [f"part of {path}" if path in self.partial else path for path in self._undone(paths)]
         sentences = [f"{heading}: {name_some(names)}."] if names else []
-        sentences += (f"The rejected {path} is kept in {place}." for path, place in self._settled.kept_at.items())
         return " ".join([*sentences, *self._left(paths, MAX_NAMED_PATHS)])
 
     def _undone(self, paths: Iterable[str]) -> list[str]:

@@ -18,12 +18,12 @@ from pycoded.workspace.edit.changes import ChangeSet
 from pycoded.workspace.edit.selection import without
 from pycoded.workspace.history.report import name_some
 from pycoded.workspace.history.reviewing.pending import Pending, pending_under, remove_unused
-from pycoded.workspace.history.steps import RecordedStep
+from pycoded.workspace.history.steps import RecordedStep, Settled
 from pycoded.workspace.workspace import Workspace
 
 T = TypeVar("T")
 Need = Literal["none", "waived", "later", "now"]  # of a question
-MAX_SHOWN_BYTES = 32 * 1024 * 1024  # of the files that are compared for one review
+MAX_SHOWN_BYTES = 16 * 1024 * 1024  # of the files that are compared for one review
 MAX_WAIVED_BYTES = 1024 * 1024  # the same for the transcript, when nothing is asked
 _DENIED = "a deny rule covers it"
 _UNATTENDED = "it can start programs and nobody is here to approve it"
@@ -156,7 +156,9 @@ class Settler:
             self._add_note(f"{heading}\n{report.describe(every_path)}")
         if sentences := report.summarise(every_path, "Put back"):
             advice = "" if decision.approved or decision.reason or not calls else " Say what to do instead."
-            self._emit(Notice(f"{sentences} {_RECOVER}{advice}", "warning" if settled.left else "info"))
+            self._emit(
+                Notice(f"{sentences}{_places(settled)} {_RECOVER}{advice}", "warning" if settled.left else "info")
+            )
 
     async def _refuse(self, pending: Pending, paths: Set[str], why: str, watched: Iterable[Watched]) -> None:
         if not paths:
@@ -167,6 +169,7 @@ class Settler:
         sentences = report.summarise(pending.found.files_among(each.path for each in changes), f"Put back, since {why}")
         for call in _by_call(watched):
             call.comments.append(f"{sentences} Do not try another way to do the same.")
+        sentences += _places(settled)
         self._workspace.record.add(RecordedStep("command", "", "done", settled.undone, (sentences,)))
         self._emit(Notice(f"{sentences} {_RECOVER}", "warning"))
 
@@ -197,6 +200,12 @@ def _by_call(watched: Iterable[Watched]) -> dict[OpenCall, set[str]]:
 def _commands_of(pending: Pending, watched: Iterable[Watched]) -> str:
     labels = {mark: each.step.label for each in pending.found.steps for mark in each.marks}
     return "\n".join(dict.fromkeys(each.command or labels[each.mark.name] for each in watched))
+
+
+def _places(settled: Settled) -> str:
+    """For the user alone."""
+    places = [f"{path} is kept in {place}" for path, place in sorted(settled.kept_at.items())]
+    return f" {name_some(places)}." if places else ""
 
 
 def _warnings(pending: Pending) -> Iterable[str]:

@@ -221,13 +221,13 @@ def known_folder(tree: Tree, prefix: bytes) -> Folder | None:
     return None
 
 
-def state_in(tree: Tree, path: str, unknown: PathState | None) -> PathState | None:
-    """`unknown` is the answer where the checkpoint did not look, or kept no content."""
+def state_in(tree: Tree, path: str, expected: PathState | None) -> PathState | None:
+    """`expected` is the answer unless the checkpoint shows otherwise."""
     parent, slash, name = os.fsencode(path).rpartition(b"/")
     if (folder := known_folder(tree, parent + slash)) is None:
-        return unknown
+        return expected
     state = folder.states.get(name)
-    return unknown if state and state.gap else state
+    return expected if state and state.gap and (expected or state.gap == "rebuildable") else state
 
 
 def split(prefix: bytes) -> tuple[bytes, bytes]:

@@ -15,6 +15,7 @@ from pycoded.errors import ToolError
 from pycoded.workspace.disk import (
     CHANGED,
     CLOCK_TICK_NS,
+    INODE,
     MODIFIED,
     Stamp,
     clock_tick_ns,
@@ -73,7 +74,7 @@ def changes_after(told: Iterable[RecordedStep], walk: Walk) -> tuple[PathChange,
 
 
 def _has_folder(change: PathChange) -> bool:
-    return any(state and state.kind == "directory" for state in (change.before, change.after))
+    return any(state and state.kind == "directory" and not state.gap for state in (change.before, change.after))
 
 
 def intended(root: Path, changes: ChangeSet, contents: Contents) -> tuple[PathChange, ...]:
@@ -169,7 +170,13 @@ def _pairs(
         if was and was.kind == "directory" and not was.gap and prefix + name + b"/" not in before:
             # Its own stamp is the only sign that something has left a folder that was not looked into.
             was = msgspec.structs.replace(was, gap="unlisted") if old.stamp_of(name) != new.stamp_of(name) else was
+        if now and now == was and now.gap == "git" and _inode_of(old, name) != _inode_of(new, name):
+            now = msgspec.structs.replace(now, stamp=new.stamp_of(name))  # another has taken its place
         yield name, _unless_rebuildable(name, was), _unless_rebuildable(name, now)
+
+
+def _inode_of(folder: Folder, name: bytes) -> int | None:
+    return stamp[INODE] if (stamp := folder.stamp_of(name)) else None
 
 
 def _unless_rebuildable(name: bytes, state: PathState | None) -> PathState | None:

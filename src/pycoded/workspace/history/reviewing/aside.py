@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
 from pathlib import Path
 
+from pycoded.file_io import temporary_beside
 from pycoded.workspace.disk import digest, first_missing_parent, kind_at, parents
 from pycoded.workspace.history.reviewing.findings import Findings, with_parents
 from pycoded.workspace.history.steps import RESTORE_PREFIX, PathChange, RecordedStep, RecordedTurn
@@ -28,7 +29,7 @@ class Aside:
         self._found = found
         self._places: dict[str, Path] = {}  # for the top of each new thing; the same after a restart
         self._inside: dict[str, list[str]] = {}
-        new = {path for path, change in found.changed.items() if not change.before}
+        new = {path for path, change in found.changed.items() if _is_new(change)}
         tops = {
             next((each for each in parents(path) if each in new and starts_programs(each)), path)
             for path in found.powerful & new
@@ -54,7 +55,9 @@ class Aside:
             for top, place in self._places.items():
                 if not (os.path.lexists(place) or first_missing_parent(self._root, top)):
                     with suppress(OSError):  # it then stays, and is reviewed where it is
-                        _move(self._root / top, place)
+                        # To another disk it is copied, and half a copy must not pass for the thing itself.
+                        _move(self._root / top, draft := temporary_beside(place))
+                        draft.rename(place)
                         self._record(top, self._inside[top], is_back=False)
 
     def bring_back(self, paths: Set[str]) -> dict[str, str]:
@@ -68,6 +71,8 @@ class Aside:
                         problems[path] = f"{problem}; it is kept in {place}"
                     else:
                         self._record(top, carried, is_back=True)
+            if self._places:
+                self._recorder.catch_up()  # a `.git` has no content on record, so only a checkpoint can tell it again
         return problems
 
     def _parts(self, top: str, paths: Set[str]) -> Iterator[tuple[str, list[str]]]:
@@ -96,6 +101,10 @@ class Aside:
         self._recorder.note(turn, RecordedStep("tool", "", "done", tuple(changes)))
 
 
+def _is_new(change: PathChange) -> bool:
+    return change.after is not None and (change.before is None or change.after.gap == "git")
+
+
 def _move(source: Path, destination: Path) -> None:
     if not os.path.lexists(source):
         raise FileNotFoundError("it is gone")
@@ -104,4 +113,10 @@ def _move(source: Path, destination: Path) -> None:
     for folder in (source.parent, source):
         if kind_at(str(folder)) == "directory" and not os.access(folder, os.W_OK):
             folder.chmod(stat.S_IMODE(folder.stat().st_mode) | stat.S_IRWXU)
-    shutil.move(source, destination)
+    shutil.move(source, destination, _copy_if_regular)
+
+
+def _copy_if_regular(source: str, destination: str) -> None:
+    """A pipe or a socket cannot be copied, and holds nothing."""
+    if kind_at(source) == "file":
+        shutil.copy2(source, destination)

@@ -103,12 +103,12 @@ class Findings:
 
     def change_set(self, paths: Set[str], max_bytes: int) -> ChangeSet:
         """With their hunks worked out. Secrets, data and all past `max_bytes` come without their content."""
-        changes = []
+        changes, travelled = [], self._travelled(paths)
         for path in sorted(paths, key=lambda path: (path not in self.powerful, _size(self.changed[path]), path)):
             change = self.changed[path]
             # What starts a program cannot be judged unseen, even if it is a secret file too, as .envrc is.
             is_shown = path in self.powerful or not (path in self.secret or (change.is_data and not _is_code(change)))
-            shown = self._loaded(change) if is_shown and _size(change) <= max_bytes else None
+            shown = self._loaded(change) if is_shown and path not in travelled and _size(change) <= max_bytes else None
             if shown and (path in self.powerful or not _has_secret_content(shown)):
                 max_bytes -= _size(change)
                 changes.append(shown)
@@ -116,6 +116,13 @@ class Findings:
                 changes.append(FileChange(path, self._unread(change.before), self._unread(change.after)))
             _ = changes[-1].hunks  # slow for a large change, and cached: the screen must not be the one to do it
         return ChangeSet(tuple(sorted(changes, key=lambda change: change.path)))
+
+    def _travelled(self, paths: Set[str]) -> set[str]:
+        """Both names of each file that only moved with its folder. That is drawn as a rename, so it needs no diff."""
+        gone = (change for path in paths if (change := self.changed[path]).before and not change.after)
+        pairs = ((old, self.changed[new]) for old in gone if (new := self.moves.now(old.path)) in paths)
+        same = (pair for pair in pairs if _size(pair[0]) and (pair[1].before, pair[1].after) == (None, pair[0].before))
+        return {change.path for pair in same for change in pair}
 
     def _loaded(self, change: PathChange) -> FileChange | None:
         if self.unkept([change.path]):
