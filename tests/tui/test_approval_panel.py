@@ -209,7 +209,7 @@ async def test_a_message_that_starts_with_m_does_not_start_auto_mode():
         assert (ui.intents.decisions, ui.draft) == ([], "make it")
 
 
-@pytest.mark.parametrize("command", ["ruff format .", ["ruff format .", "make"], "ruff format .\n" + "make\n" * 50])
+@pytest.mark.parametrize("command", ["ruff format .", "ruff format .\n" + "make\n" * 50])
 async def test_a_review_of_what_is_on_disk_says_so_and_shows_the_command_above_the_diff(command):
     async with open_ui(60) as ui:
         await ui.change(approval=after_approval(command))
@@ -312,6 +312,7 @@ async def test_red_follows_the_risk_and_is_also_said_in_words(risk, colour):
         top = ui.app.chat.review.panel.draw(80)[0]
         assert {each.style.color.name for each in top if each.style.color} == {colour}
         assert ("undo may not cover it" in top.text) == (colour == "red")
+        assert ("run_command · risky" in ui.app.chat.review.panel.draw(44)[0].text) == (colour == "red")
 
 
 @pytest.mark.parametrize("mode", RuntimeMode)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from rich.cells import cell_len
+from rich.style import Style
 from textual.events import Key
 from textual.strip import Strip
 from textual.timer import Timer
@@ -25,6 +26,7 @@ from pycoded.workspace.edit.selection import Selection
 
 Readiness = Literal["waiting", "behind draft", "behind dialog", "ready", "answering", "giving reason"]
 _KEY = theme.ACCENT + theme.STRONG
+_CAUTION = " · undo may not cover it"
 SHARE_OF_SCREEN = 2 / 3
 MAX_COMMAND_ROWS = 3  # above a diff
 ANSWERS = {
@@ -57,6 +59,16 @@ def question(approval: Approval) -> str:
     if approval.changes:
         return "Apply these changes?" if any(change.after for change in approval.changes) else "Delete this?"
     return "Run this command?" if approval.shell_argument else "Allow this call?"
+
+
+def _title(approval: Approval, colour: Style, width: int) -> list[StyledText]:
+    """Red is also said in words, for a terminal with no colour."""
+    label, caution = question(approval), ""
+    room = width - len(label) - 3
+    if approval.risk is Risk.DANGEROUS:
+        caution = _CAUTION if cell_len(approval.name + _CAUTION) <= room else " · risky"
+    name = one_line(approval.name, room - len(caution))
+    return [(label, colour + theme.STRONG), (f" {name}", theme.STRONG), (caution, colour)]
 
 
 def further_keys(approval: Approval, mode: RuntimeMode) -> dict[str, str]:
@@ -149,15 +161,9 @@ class ApprovalPanel(Rows):
         body = self._body
         above, below = self._preface(approval, room), [self._remark(room), *self._legend(approval, room)]
         shown = body.fit(int(self.app.size.height * SHARE_OF_SCREEN) - FRAME_HEIGHT - len(above) - len(below))
-        # Red is also said in words, for a terminal with no colour.
-        colour, caution = (
-            (theme.ERROR, " · undo may not cover it") if approval.risk is Risk.DANGEROUS else (theme.WARNING, "")
-        )
-        label = question(approval)
-        name = one_line(approval.name, max(room - len(label + caution) - 3, room // 3))
-        title = [(label, colour + theme.STRONG), (f" {name}", theme.STRONG), (caution, colour)]
+        colour = theme.ERROR if approval.risk is Risk.DANGEROUS else theme.WARNING
         style = theme.MUTED if self.readiness in ("waiting", "behind draft") else colour
-        return framed([*above, *shown, *below], width, style, title, self._footer())
+        return framed([*above, *shown, *below], width, style, _title(approval, colour, room), self._footer())
 
     def _preface(self, approval: Approval, room: int) -> list[Strip]:
         """What stays in view above the body."""

@@ -32,8 +32,7 @@ class ArgumentLines:
             if name == "reason" and isinstance(value, str):
                 reason = value.strip()
             elif name and name == shell_argument:
-                for command in value if isinstance(value, list | tuple) else [value]:
-                    self._add("$ ", as_text(command))
+                self._add("$ ", as_text(value))
             else:
                 self._add("  ", f"{name}: {as_text(value)}")
         if reason:  # last, and marked on every row, so that it can neither hide the facts nor pass for them
