@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from pycoded.agent.permissions.rules import Rule
 from pycoded.workspace.project import Project
-from pycoded.workspace.sandbox.layout import Layout
 from pycoded.workspace.sandbox.plan import Access
-from pycoded.workspace.sandbox.planner import Planner
+from pycoded.workspace.sandbox.planning.layout import Layout
+from pycoded.workspace.sandbox.planning.planner import Planner
 from support.rungs import open_rung
 
 KEY = "-----BEGIN PRIVATE KEY-----\n" + "bWFkZS11cA" * 7 + "\n-----END PRIVATE KEY-----\n"

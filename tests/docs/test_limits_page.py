@@ -54,23 +54,23 @@ CONSTANTS = {
     "Dropped writes that are named after a command": "workspace.sandbox.linux.inside.first.MAX_DROPPED",
     "From TERM to KILL, when a command ends or is stopped": "workspace.process.reaper.GRACE_SECONDS",
     "Folders watched for a hidden or locked file that you save": "",
-    "Entries searched for secret files": "workspace.sandbox.survey.MAX_LISTED_ENTRIES",
+    "Entries searched for secret files": "workspace.sandbox.planning.survey.MAX_LISTED_ENTRIES",
     "Depth of that search": "",
-    "Hidden secret files; files that no checkpoint holds": "workspace.sandbox.planner.MAX_MOUNTS",
+    "Hidden secret files; files that no checkpoint holds": "workspace.sandbox.planning.planner.MAX_MOUNTS",
     "Secret files and nested repositories masked for a reading command, besides the files that it names": (
-        "workspace.sandbox.planner.MAX_UNNAMED"
+        "workspace.sandbox.planning.planner.MAX_UNNAMED"
     ),
     "Entries searched for secrets in the system's settings": (
-        "workspace.sandbox.system.MAX_SYSTEM_ENTRIES,SETTINGS_DEPTH,OPT_DEPTH"
+        "workspace.sandbox.planning.system.MAX_SYSTEM_ENTRIES,SETTINGS_DEPTH,OPT_DEPTH"
     ),
-    "Links followed to their toolchains, in a folder on `PATH`": "workspace.sandbox.system.MAX_PROGRAMS",
+    "Links followed to their toolchains, in a folder on `PATH`": "workspace.sandbox.planning.system.MAX_PROGRAMS",
     "Files in git's user config, with its includes": (
-        "workspace.sandbox.surroundings.MAX_GIT_INCLUDES workspace.disk.MAX_SMALL_FILE_BYTES"
+        "workspace.sandbox.planning.surroundings.MAX_GIT_INCLUDES workspace.disk.MAX_SMALL_FILE_BYTES"
     ),
     "A project's own layers of package caches, in `~/.ruby_coded/caches`": (
-        "workspace.sandbox.caches.MAX_STORE_BYTES,MAX_UNUSED_DAYS"
+        "workspace.sandbox.planning.caches.MAX_STORE_BYTES,MAX_UNUSED_DAYS"
     ),
-    "Paths explained after a failure": "workspace.sandbox.explanations.MAX_EXPLAINED,MAX_PATHS",
+    "Paths explained after a failure": "workspace.sandbox.planning.explanations.MAX_EXPLAINED,MAX_PATHS",
     "Connections through the proxy and forwarded ports": "workspace.sandbox.network.connections.MAX_CONNECTIONS",
     "The head of a request or a plain response": "workspace.sandbox.network.messages.MAX_HEAD_BYTES,HEAD_SECONDS",
     "Connecting to an address": "workspace.sandbox.network.connections.CONNECT_SECONDS",

@@ -18,7 +18,7 @@ from pycoded.workspace.process.shell import KEPT_BYTES, BoundedOutput, Process, 
 from pycoded.workspace.sandbox.ladder import find_rung
 from pycoded.workspace.sandbox.network.network import Network
 from pycoded.workspace.sandbox.plan import Access, Confined, NoSandbox, Plan, Rung
-from pycoded.workspace.sandbox.planner import Planner
+from pycoded.workspace.sandbox.planning.planner import Planner
 from pycoded.workspace.secrets import Secrets
 
 if TYPE_CHECKING:

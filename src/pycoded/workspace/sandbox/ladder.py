@@ -37,7 +37,7 @@ def find_rung(wanted: str, network: "Network", folder: Path, find: Find) -> Rung
     if wanted and wanted not in names:
         raise NoSandbox(f"There is no sandbox called {wanted!r} on this system; choose {' or '.join(names)}.")
     if sys.platform == "darwin":
-        from pycoded.workspace.sandbox.seatbelt import Seatbelt
+        from pycoded.workspace.sandbox.macos.seatbelt import Seatbelt
 
         return Seatbelt(network, folder)
     from pycoded.workspace.sandbox.linux.inside.kernel import MACHINE, MACHINES

@@ -12,8 +12,8 @@ from support.plans import KEY, TOKEN, commit_all, denying, git, write
 
 from pycoded.errors import ToolError
 from pycoded.workspace.history.recording import capture, walk
-from pycoded.workspace.sandbox import planner, survey
 from pycoded.workspace.sandbox.plan import NoSandbox
+from pycoded.workspace.sandbox.planning import planner, survey
 
 ACCESSES = [{}, {"only_reads": True}]
 

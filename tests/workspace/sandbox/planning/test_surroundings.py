@@ -14,8 +14,8 @@ from support.plans import KEY, TOKEN, commit_all, git, write
 
 from pycoded.workspace.process.shell import Shell
 from pycoded.workspace.project import Project
-from pycoded.workspace.sandbox import caches, settings, system
 from pycoded.workspace.sandbox.plan import Access
+from pycoded.workspace.sandbox.planning import caches, settings, system
 from pycoded.workspace.sandbox.sandbox import SandboxSettings
 from pycoded.workspace.workspace import Workspace
 
@@ -40,7 +40,7 @@ def test_among_the_systems_settings_what_is_private_or_a_key_is_hidden(planning,
     (etc / "shadow-").chmod(0o640)
     (etc / "private").chmod(0o710)
     monkeypatch.setattr(system, "_SETTINGS_DEPTHS", {str(etc): 8})
-    monkeypatch.setattr("pycoded.workspace.sandbox.surroundings.SYSTEM_FOLDERS", (str(etc),))
+    monkeypatch.setattr("pycoded.workspace.sandbox.planning.surroundings.SYSTEM_FOLDERS", (str(etc),))
 
     shown = planning().show(named=[])
 

@@ -14,14 +14,14 @@ from typing import IO
 from pycoded.workspace.sandbox.linux.commands import Commands, FirstProcess, Setup
 from pycoded.workspace.sandbox.linux.inside.channel import Channel
 from pycoded.workspace.sandbox.linux.inside.limits import FILE_CAPABILITIES
-from pycoded.workspace.sandbox.linux.layout import (
+from pycoded.workspace.sandbox.linux.remote import PACKAGE, PYTHON, PYTHON_ENV, Remote, python_calling
+from pycoded.workspace.sandbox.linux.steps import (
     BINDS,
     Step,
     folders_above,
     lay_out,
     with_caches,
 )
-from pycoded.workspace.sandbox.linux.remote import PACKAGE, PYTHON, PYTHON_ENV, Remote, python_calling
 from pycoded.workspace.sandbox.linux.stores import plain_cache, prepare_layers
 from pycoded.workspace.sandbox.plan import Attach, Confined, Place, Plan
 

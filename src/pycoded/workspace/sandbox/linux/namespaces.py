@@ -11,8 +11,8 @@ from threading import Lock
 from pycoded.workspace.sandbox.linux.commands import PATIENCE_SECONDS, Commands, FirstProcess, Setup
 from pycoded.workspace.sandbox.linux.inside.channel import Channel
 from pycoded.workspace.sandbox.linux.inside.kernel import Descriptor
-from pycoded.workspace.sandbox.linux.layout import Step, lay_out, with_caches
 from pycoded.workspace.sandbox.linux.remote import PYTHON_ENV, Remote, python_calling
+from pycoded.workspace.sandbox.linux.steps import Step, lay_out, with_caches
 from pycoded.workspace.sandbox.linux.stores import plain_cache, prepare_layers
 from pycoded.workspace.sandbox.plan import Attach, Confined, Plan
 

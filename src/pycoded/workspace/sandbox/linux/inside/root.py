@@ -10,7 +10,7 @@ import stat
 from pycoded.workspace.sandbox.linux.inside import kernel
 from pycoded.workspace.sandbox.linux.inside.kernel import NO_DEVICES, NO_PROGRAMS, NO_SETUID, READ_ONLY, Descriptor
 
-Step = tuple[str, str, str, str, bool]  # as `layout.Step`
+Step = tuple[str, str, str, str, bool]  # as `steps.Step`
 
 _PLAIN = NO_SETUID | NO_DEVICES
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")

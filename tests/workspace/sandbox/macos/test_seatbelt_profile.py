@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pycoded.workspace.sandbox.macos.seatbelt_profile import build_profile
 from pycoded.workspace.sandbox.plan import Place
-from pycoded.workspace.sandbox.seatbelt_profile import build_profile
 
 HOME, TMP = Place("scratch", "/Users/me"), Place("writable", "/private/tmp", "/run/own/tmp")
 CACHE, COPY = Place("overlaid", "/Users/me/.npm", "/store/npm"), Place("readable", "/Users/me/.npmrc", "/run/own/copy")

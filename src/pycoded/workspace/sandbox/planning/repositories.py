@@ -12,10 +12,10 @@ from typing import NamedTuple
 from pycoded.errors import ToolError
 from pycoded.workspace.disk import Stamp, is_within, read_small, stamp_at
 from pycoded.workspace.git.repository import Repository
-from pycoded.workspace.sandbox.git_watch import GitWatch, git_directories
-from pycoded.workspace.sandbox.layout import Layout, names_in, shows_the_real, upwards
 from pycoded.workspace.sandbox.plan import Access, Place
-from pycoded.workspace.sandbox.settings import (
+from pycoded.workspace.sandbox.planning.git_watch import GitWatch, git_directories
+from pycoded.workspace.sandbox.planning.layout import Layout, names_in, shows_the_real, upwards
+from pycoded.workspace.sandbox.planning.settings import (
     WITHOUT_LOGINS,
     Copies,
     GitSetting,
@@ -24,7 +24,7 @@ from pycoded.workspace.sandbox.settings import (
     git_without_logins,
     text_of,
 )
-from pycoded.workspace.sandbox.survey import Survey
+from pycoded.workspace.sandbox.planning.survey import Survey
 from pycoded.workspace.secrets import is_project
 
 GIT_ONLY = "it is git's own, so it is read-only except for git commands that the user has allowed"

@@ -14,7 +14,7 @@ from pycoded.workspace.disk import CHANGED, Stamp, clock_tick_ns, kind_at, paren
 from pycoded.workspace.git.repository import Index, Repository, path_of
 from pycoded.workspace.history.steps import Folder, Tree
 from pycoded.workspace.inventory import OUTPUT_FOLDERS, POWERFUL_NAMES, Area, Inventory, starts_programs
-from pycoded.workspace.sandbox.layout import names_in
+from pycoded.workspace.sandbox.planning.layout import names_in
 from pycoded.workspace.secrets import head_of, holds_secret, is_secret_name, secret_files_among
 
 MAX_LISTED_ENTRIES = 300_000  # below each top, in folders that no checkpoint has listed

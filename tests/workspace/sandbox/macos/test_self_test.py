@@ -13,11 +13,11 @@ import pytest
 from support.plans import commit_all, open_planning, write
 
 from pycoded.workspace.process.shell import Session
-from pycoded.workspace.sandbox import seatbelt
 from pycoded.workspace.sandbox.ladder import find_rung
+from pycoded.workspace.sandbox.macos import seatbelt
+from pycoded.workspace.sandbox.macos.self_test import failures_of
 from pycoded.workspace.sandbox.network.network import Network
 from pycoded.workspace.sandbox.plan import NoSandbox, Place, Plan
-from pycoded.workspace.sandbox.self_test import failures_of
 
 # Keeps its profile and parameters, and enforces nothing.
 SANDBOX_EXEC = """#!/bin/sh

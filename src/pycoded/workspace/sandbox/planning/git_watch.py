@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pycoded.file_io import write_atomically
 from pycoded.workspace.disk import read_small
-from pycoded.workspace.sandbox.layout import names_in
-from pycoded.workspace.sandbox.settings import GitSetting, git_settings, git_text, text_of
+from pycoded.workspace.sandbox.planning.layout import names_in
+from pycoded.workspace.sandbox.planning.settings import GitSetting, git_settings, git_text, text_of
 
 SET_ASIDE = ".set-aside"  # added to the name of a file that git must not obey
 MAX_MODULE_DEPTH = 12

@@ -12,13 +12,13 @@ from threading import Lock
 import psutil
 
 from pycoded.workspace.process.shell import Session
-from pycoded.workspace.sandbox.caches import remove_tree
-from pycoded.workspace.sandbox.layout import Layout, names_in
+from pycoded.workspace.sandbox.macos.seatbelt_profile import build_profile
+from pycoded.workspace.sandbox.macos.self_test import failures_of
 from pycoded.workspace.sandbox.network.network import Network
 from pycoded.workspace.sandbox.plan import Confined, Loopback, NoSandbox, Place, Plan
-from pycoded.workspace.sandbox.repositories import GIT_ONLY
-from pycoded.workspace.sandbox.seatbelt_profile import build_profile
-from pycoded.workspace.sandbox.self_test import failures_of
+from pycoded.workspace.sandbox.planning.caches import remove_tree
+from pycoded.workspace.sandbox.planning.layout import Layout, names_in
+from pycoded.workspace.sandbox.planning.repositories import GIT_ONLY
 
 SANDBOX_EXEC = "/usr/bin/sandbox-exec"
 NETSTAT = "/usr/sbin/netstat"

@@ -23,14 +23,14 @@ class Step(NamedTuple):
     may_vanish: bool = False
 
 
-class Layout(NamedTuple):
+class Steps(NamedTuple):
     steps: Sequence[Step]  # outer places first
     guarded: Sequence[str]  # the places that cover something real
     scratch: Sequence[str]  # the folders whose new entries are dropped
 
 
 @functools.lru_cache(maxsize=4)
-def lay_out(places: tuple[Place, ...]) -> Layout:
+def lay_out(places: tuple[Place, ...]) -> Steps:
     visible = _uncovered(places)
     holders = {folder for path in visible for folder in folders_above(path)}
     top = visible.pop("/", None)
@@ -65,7 +65,7 @@ def lay_out(places: tuple[Place, ...]) -> Layout:
             guarded.append(path)
         steps[path] = step
         ordered.append(step)
-    return Layout(ordered, guarded, list(scratch))
+    return Steps(ordered, guarded, list(scratch))
 
 
 def folders_above(path: str) -> Iterator[str]:
@@ -122,7 +122,7 @@ def with_caches(steps: Iterable[Step], folders: Mapping[str, str]) -> list[Step]
     ]
 
 
-def setup_for(plan: Plan, layout: Layout) -> dict[str, Any]:
+def setup_for(plan: Plan, layout: Steps) -> dict[str, Any]:
     """What the first process needs on either rung."""
     return {
         "guarded": layout.guarded,
@@ -148,7 +148,7 @@ def _socket_places(steps: Sequence[Step]) -> Iterator[str]:
                 yield step.path
 
 
-def _foreign_folder(plan: Plan, layout: Layout) -> str:
+def _foreign_folder(plan: Plan, layout: Steps) -> str:
     """One of another user's that root works in, as it does in many containers. With no capability it could not."""
     if os.getuid() != 0:
         return ""

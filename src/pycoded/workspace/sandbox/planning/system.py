@@ -10,8 +10,8 @@ from itertools import islice
 
 from pycoded.workspace.disk import is_within, leads_through, links_to
 from pycoded.workspace.process.shell import absolute_search_path
-from pycoded.workspace.sandbox.layout import names_in
-from pycoded.workspace.sandbox.settings import text_of
+from pycoded.workspace.sandbox.planning.layout import names_in
+from pycoded.workspace.sandbox.planning.settings import text_of
 from pycoded.workspace.secrets import head_of, holds_secret, is_secret_name
 
 MAX_SYSTEM_ENTRIES = 20_000  # looked at for secrets, in each of the system's folders of settings

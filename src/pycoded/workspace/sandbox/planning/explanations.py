@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import islice
 
 from pycoded.workspace.disk import is_within
-from pycoded.workspace.sandbox.layout import Layout, shows_the_real
 from pycoded.workspace.sandbox.plan import Place, Plan
+from pycoded.workspace.sandbox.planning.layout import Layout, shows_the_real
 
 MAX_PATHS = 400  # looked at, from the end of the output
 MAX_EXPLAINED = 8

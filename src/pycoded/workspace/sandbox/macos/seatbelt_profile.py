@@ -7,8 +7,8 @@ wherever it stands. So every place is described with the same few operations.
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from pycoded.workspace.sandbox.layout import Layout, upwards
 from pycoded.workspace.sandbox.plan import Place
+from pycoded.workspace.sandbox.planning.layout import Layout, upwards
 
 _READ, _WRITE = "file-read*", "file-write* file-link"  # through a new hard link, a locked file would be writable
 

@@ -17,16 +17,16 @@ from pycoded.workspace.disk import is_within, links_to, repository_top
 from pycoded.workspace.history.steps import Tree
 from pycoded.workspace.inventory import Inventory, starts_programs
 from pycoded.workspace.process.shell import can_be_confined
-from pycoded.workspace.sandbox import explanations
-from pycoded.workspace.sandbox.caches import HardLinks
-from pycoded.workspace.sandbox.git_watch import GitWatch
-from pycoded.workspace.sandbox.layout import Layout, fewer, names_in, shows_the_real, upwards
 from pycoded.workspace.sandbox.plan import Access, NoSandbox, Place, Plan
-from pycoded.workspace.sandbox.repositories import GIT_ONLY, GitPlaces, Repositories
-from pycoded.workspace.sandbox.settings import Copies
-from pycoded.workspace.sandbox.surroundings import Around, Surroundings
-from pycoded.workspace.sandbox.survey import Finding, Survey, What
-from pycoded.workspace.sandbox.system import secrets_at_top
+from pycoded.workspace.sandbox.planning import explanations
+from pycoded.workspace.sandbox.planning.caches import HardLinks
+from pycoded.workspace.sandbox.planning.git_watch import GitWatch
+from pycoded.workspace.sandbox.planning.layout import Layout, fewer, names_in, shows_the_real, upwards
+from pycoded.workspace.sandbox.planning.repositories import GIT_ONLY, GitPlaces, Repositories
+from pycoded.workspace.sandbox.planning.settings import Copies
+from pycoded.workspace.sandbox.planning.surroundings import Around, Surroundings
+from pycoded.workspace.sandbox.planning.survey import Finding, Survey, What
+from pycoded.workspace.sandbox.planning.system import secrets_at_top
 from pycoded.workspace.secrets import Secrets, is_project
 
 MAX_MOUNTS = 200  # of hidden files, and of locked ones, before their folders stand in for them

@@ -17,9 +17,9 @@ from typing import Any
 from pycoded.errors import ToolError
 from pycoded.workspace.disk import links_to
 from pycoded.workspace.process.shell import Shell
-from pycoded.workspace.sandbox.layout import Layout
 from pycoded.workspace.sandbox.plan import Place, Plan, Rung
-from pycoded.workspace.sandbox.system import SYSTEM_FOLDERS
+from pycoded.workspace.sandbox.planning.layout import Layout
+from pycoded.workspace.sandbox.planning.system import SYSTEM_FOLDERS
 
 SECONDS = 30
 _PYTHON = [os.path.realpath(sys.executable), "-I", "-S", "-c"]

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from pycoded.config import user_directory
 from pycoded.workspace.disk import Stamp, is_within, kind_at, leads_through, links_to, stamp_at
 from pycoded.workspace.process.shell import absolute_search_path
-from pycoded.workspace.sandbox.caches import CacheStore, cache_home, locations
-from pycoded.workspace.sandbox.layout import Layout, names_in, shows_the_real, upwards
 from pycoded.workspace.sandbox.plan import Place
-from pycoded.workspace.sandbox.settings import (
+from pycoded.workspace.sandbox.planning.caches import CacheStore, cache_home, locations
+from pycoded.workspace.sandbox.planning.layout import Layout, names_in, shows_the_real, upwards
+from pycoded.workspace.sandbox.planning.settings import (
     WITHOUT_LOGINS,
     Copies,
     command_environment,
@@ -24,7 +24,7 @@ from pycoded.workspace.sandbox.settings import (
     text_of,
     without_logins,
 )
-from pycoded.workspace.sandbox.system import SYSTEM_FOLDERS, Toolchains, secrets_at_top, system_secrets
+from pycoded.workspace.sandbox.planning.system import SYSTEM_FOLDERS, Toolchains, secrets_at_top, system_secrets
 
 FRESH_SECONDS = 300.0  # a new toolchain or setting is seen by then, even if no watched stamp shows it
 MAX_GIT_INCLUDES = 32
