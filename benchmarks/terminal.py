@@ -162,11 +162,11 @@ class Bench(NamedTuple):
     server: Server
 
     @contextmanager
-    def launch(self, *arguments: str, ready: str = PLACEHOLDER) -> Iterator[Terminal]:
+    def launch(self, *arguments: str, ready: str = PLACEHOLDER, **variables: str) -> Iterator[Terminal]:
         """The assistant, as soon as it has drawn `ready`."""
         env = {"PATH": os.environ["PATH"], "HOME": str(self.home), "TERM": "xterm-256color", "LANG": "C.UTF-8"}
         argv = [COMMAND, "--model", self.server.model(ROUTE), *arguments]
-        terminal = Terminal(argv, self.project, env | self.server.env(ROUTE))
+        terminal = Terminal(argv, self.project, env | self.server.env(ROUTE) | variables)
         try:
             terminal.wait(terminal.expect(ready))
             yield terminal

@@ -17,7 +17,6 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-import yaml
 from terminal import COMMAND, KEY_GAP, KEYS, PROBES, ROUTE, Bench, Call, Measure, Reply, Terminal, bench
 from timing import Timing, print_table, time_once
 
@@ -56,7 +55,7 @@ def add_data(project: Path) -> None:
     for number in range(500):
         (project / f"uploads/{number}.jpg").write_bytes(os.urandom(100_000))
     insert = "import sqlite3; sqlite3.connect('dev.sqlite3').executescript('INSERT INTO t VALUES (1)')"
-    (project / "insert.py").write_text(f"#!{sys.executable} -S\n{insert}\n")
+    (project / "insert.py").write_text(f"#!/usr/bin/env python3\n{insert}\n")
     (project / "insert.py").chmod(0o755)
 
 
@@ -114,19 +113,14 @@ def until_dialog(terminal: Terminal, command: str, title: str) -> Measure:
 
 
 def on_the_screen(place: Bench) -> Results:
-    config = place.home / ".ruby_coded/config.yaml"
-    settings = yaml.safe_load(config.read_text())
-    settings["permissions"] = {
-        str(place.project): {"allow": ["command true", "command ./change.sh", "command ./insert.py"]}
-    }
-    config.write_text(yaml.safe_dump(settings))
-    (place.project / "change.sh").write_text(f"#!/bin/sh\n{CHANGE}\n")
-    (place.project / "change.sh").chmod(0o755)
-    with place.launch() as terminal:
+    for name, line in (("change.sh", CHANGE), ("nothing.sh", "true")):
+        (place.project / name).write_text(f"#!/bin/sh\n{line}\n")
+        (place.project / name).chmod(0o755)
+    with place.launch("--mode", "auto") as terminal:
         ask = partial(turn, place, terminal)
         ask(Call("list_directory"), "zone")  # so that no job is charged for loading the bridge
-        yield "First checkpoint", ask(Call("run_command", {"command": "true"}), "Exit code: 0")
-        yield "A command that changes nothing", ask(Call("run_command", {"command": "true"}), "Exit code: 0")
+        yield "First checkpoint", ask(Call("run_command", {"command": "./nothing.sh"}), "Exit code: 0")
+        yield "A command that changes nothing", ask(Call("run_command", {"command": "./nothing.sh"}), "Exit code: 0")
         yield (
             "A command that changes 1% of the files",
             ask(Call("run_command", {"command": "./change.sh"}), "Exit code: 0"),
@@ -136,8 +130,14 @@ def on_the_screen(place: Bench) -> Results:
         yield "`/undo` of that, the writing", terminal.measure("\r", "Undone: ")
         terminal.send(KEYS["ctrl+u"])
         add_data(place.project)
-        yield "First checkpoint of 200 MB of data", ask(Call("run_command", {"command": "true"}), "Exit code: 0")
-        yield "A command beside that, changing nothing", ask(Call("run_command", {"command": "true"}), "Exit code: 0")
+        yield (
+            "First checkpoint of 200 MB of data",
+            ask(Call("run_command", {"command": "./nothing.sh"}), "Exit code: 0"),
+        )
+        yield (
+            "A command beside that, changing nothing",
+            ask(Call("run_command", {"command": "./nothing.sh"}), "Exit code: 0"),
+        )
         yield "A command that writes a row to it", ask(Call("run_command", {"command": "./insert.py"}), "Exit code: 0")
         for name, arguments in SCANS.items():
             yield name, ask(Call(name, arguments), "needle_found")
