@@ -161,6 +161,13 @@ def test_staging_and_committing_is_one_question_with_the_message_and_the_files(r
     assert repository("show", "--name-only", "--format=%s").split() == ["Second", "a.py", "new.py"]
 
 
+def test_a_file_that_was_put_back_is_not_among_those_to_commit(repository, turn, make, project):
+    make({"new.py": "new\n"})
+    os.utime(project / "a.py", (1, 1))
+    turn([Call("git_commit", {"message": "Second", "add_all": True})], YES)
+    assert turn.chat.asked[0].arguments["files"] == "new.py"
+
+
 def test_a_rejected_commit_stages_nothing(repository, turn, make):
     make({"a.py": "two\n"})
     turn([Call("git_add", {"all": True}), commit("Second")], NO, ends=True)

@@ -130,10 +130,10 @@ class Git:
 
         From the top of the repository, since a commit also takes what is staged outside the root.
         """
-        env, names = self._looking_env(cancelled), [*_DIFF, "--no-relative", "--name-only", "--no-renames", "-z"]
-        paths = self._listing([*names, "--cached"], env, cancelled)
+        env = self._looking_env(cancelled)
+        paths = self._changed(["--no-relative", "--cached"], env, cancelled)
         if added or updated:
-            paths += self._listing([*names, "--", *added, *updated], env, cancelled)
+            paths += self._changed(["--no-relative", "--", *added, *updated], env, cancelled)
         if added:
             untracked = self._listing([*_UNTRACKED, "--full-name", "--", *added], env, cancelled)
             paths += set(untracked) - set(() if with_secrets else self._secrets.withheld(untracked))
@@ -224,9 +224,7 @@ class Git:
         keys = (key for name, key in env.items() if name.startswith("GIT_CONFIG_KEY_") and key.startswith("filter."))
         if not (filters := {key.removeprefix("filter.").rpartition(".")[0] for key in keys}):
             return {}
-        # Unlike --name-only, --numstat leaves out a file of which only the times changed.
-        counts = self._listing([*_DIFF, "--numstat", "--no-renames", "-z", "--", _literal(path)], env, cancelled)
-        changed = [row.split("\t", 2)[2] for row in counts]
+        changed = self._changed(["--", _literal(path)], env, cancelled)
         found: dict[str, str] = {}
         for start in range(0, len(changed), PATHS_PER_CALL):
             asked = ["check-attr", "-z", "filter", "--", *changed[start : start + PATHS_PER_CALL]]
@@ -237,6 +235,11 @@ class Git:
                 if driver in filters and os.path.lexists(self._folder / name)
             }
         return found
+
+    def _changed(self, options: Sequence[str], env: Mapping[str, str], cancelled: Event) -> list[str]:
+        # Unlike --name-only, --numstat leaves out a file of which only the times changed.
+        counts = self._listing([*_DIFF, "--numstat", "--no-renames", "-z", *options], env, cancelled)
+        return [row.split("\t", 2)[2] for row in counts]
 
     def _diff_without_secrets(
         self, options: Sequence[str], prefix: str, path: str, env: Mapping[str, str], cancelled: Event
