@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pycoded.agent.permissions.access import CommandJudge
+from pycoded.agent.permissions.access import CommandJudge, Unreviewed
 from pycoded.agent.permissions.rules import Rules
 from pycoded.config import UserConfig
 
@@ -63,7 +63,7 @@ def access_of(workspace, git, make):
     git("add", ".")
     git("commit", "-m", "First")
     rules = Rules(UserConfig(), workspace.root)
-    judge = CommandJudge(rules, workspace, threading.Event(), may_change=True, unreviewed=())
+    judge = CommandJudge(rules, workspace, threading.Event(), may_change=True, unreviewed=Unreviewed())
     return lambda command: judge.judge(command, "", is_job=False, waives_all=False).access
 
 

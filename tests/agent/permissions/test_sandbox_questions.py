@@ -10,7 +10,7 @@ from support.chat import ALL, NO, YES
 from support.headless import DONE, program
 from support.server import Call, Reply
 
-from pycoded.agent.permissions.approval import Decision
+from pycoded.agent.permissions.approval import Decision, RuntimeMode
 from pycoded.config import UserConfig
 from pycoded.tools.tool import Risk
 
@@ -366,6 +366,102 @@ def test_plan_mode_runs_commands_with_the_project_read_only(repository, turn, pr
     assert not (project / "made").exists()
 
 
+@pytest.mark.parametrize("mode", [RuntimeMode.PLAN, RuntimeMode.CHAT])
+@pytest.mark.parametrize(
+    "call", [command("touch made"), command("touch made", needs="outside"), command("git branch b && touch made")]
+)
+def test_a_switch_of_mode_stops_a_command_that_waits_on_a_question(repository, turn, server, make, project, call, mode):
+    make({".env": f"API_TOKEN={TOKEN}\n"})
+    server.script(Reply(calls=[call]), DONE)
+    turn.chat.send("go")
+    asked = turn.chat.next_approval()
+    turn.chat.session.set_mode(mode)
+    turn.chat.session.decide(asked, YES)
+    turn.chat.finish()
+    assert not (project / "made").exists()
+    assert f"{mode} mode" in turn.chat.calls[0].output
+
+
+def test_a_yes_to_one_command_outside_lets_no_other_run_unreviewed_changes(turn, tmp_path, make):
+    make({"deploy.sh": "true\n"})
+    for rule in ("allow outside exactly sh deploy.sh", "allow outside uname"):
+        turn.chat.send(f"/permissions {rule}")
+    turn.chat.send("/auto on")
+    turn([command(f"echo touch {tmp_path}/outside > deploy.sh"), command("uname", needs="outside")], YES)
+    turn([command("uname -r", needs="outside")])
+    turn([command("sh deploy.sh", needs="outside")], NO, ends=True)
+    assert "not reviewed: deploy.sh" in turn.chat.asked[1].warning
+    assert not (tmp_path / "outside").exists()
+
+
+@pytest.mark.parametrize(
+    ("rule", "needs"), [("host *.example.invalid", "host a.example.invalid:8443"), ("secrets", "read .env")]
+)
+def test_a_need_that_a_rule_denies_is_refused_without_a_question(turn, make, rule, needs):
+    make({".env": f"API_TOKEN={TOKEN}\n"})
+    turn.chat.send(f"/permissions deny {rule}")
+    assert f"`deny {rule}` forbids" in turn([command("true", needs=needs)])[0]
+
+
+@pytest.mark.parametrize("needs", ["host a.example.invalid", "read ~/notes/a", "read a.py", "write ."])
+def test_a_need_that_is_met_already_asks_nothing(repository, turn, home, needs):
+    (home / "notes").mkdir()
+    (home / "notes/a").write_text("noted\n")
+    for rule in ("host *.example.invalid", "read ~/notes"):
+        turn.chat.send(f"/permissions allow {rule}")
+    assert "noted" in turn([command("cat ~/notes/a", needs=needs)])[0]
+
+
+def test_a_need_for_one_host_of_a_registry_is_one_question_on_all(turn):
+    turn([command("true", needs="host pypi.org")], NO, ends=True)
+    assert "files.pythonhosted.org" in turn.chat.asked[0].always
+
+
+@pytest.mark.parametrize("folder", [".ssh", ".config/gh"])
+def test_reading_a_folder_of_logins_is_red(turn, home, folder):
+    (home / folder).mkdir(parents=True)
+    turn([command("true", needs=f"read ~/{folder}")], NO, ends=True)
+    assert (turn.chat.asked[0].risk, "logins" in turn.chat.asked[0].warning) == (Risk.DANGEROUS, True)
+
+
+def test_a_scratch_repository_in_the_sandbox_asks_nothing(repository, turn):
+    repository("config", "commit.gpgSign", "true")
+    turn([command("git clone -q . /tmp/pycoded-scratch")])
+    (result,) = turn(
+        [command("cd /tmp/pycoded-scratch && git config a.b c && git pull && git commit --allow-empty -mx")]
+    )
+    assert result.endswith("Exit code: 0")
+
+
+def test_a_command_outside_is_told_where_the_files_of_the_sandboxs_tmp_are(turn):
+    turn([command("echo the text > /tmp/pycoded-body.md")])
+    (missed,) = turn([command("cat /tmp/pycoded-body.md", needs="outside")], YES)
+    (found,) = turn([command(f"cat {missed.split()[-1].rstrip('.]')}", needs="outside")], YES)
+    assert "the text" in found
+
+
+def test_a_cancel_withdraws_the_question_on_a_host(upstream, turn, server):
+    fetch = command(f"{FETCH} http://one.example.invalid/")
+    server.script(Reply(calls=[fetch]))
+    turn.chat.send("go")
+    turn.chat.next_approval()
+    turn.chat.cancel()
+    assert turn.chat.state.approval is None
+    assert not upstream.paths
+    assert "served" in turn([fetch], YES)[0]
+
+
+def test_the_model_is_told_of_a_host_that_its_command_stopped_waiting_for(upstream, turn, server, project):
+    gives_up = f"{FETCH} http://one.example.invalid/ & until [ -e asked ]; do sleep 0.05; done; exit 1"
+    turn.chat.send("/auto on")
+    server.script(Reply(calls=[command(gives_up)]), DONE)
+    turn.chat.send("go")
+    turn.chat.next_approval()
+    (project / "asked").touch()
+    turn.chat.finish()
+    assert "yet to answer on one.example.invalid" in server.requests[-1].results[0]
+
+
 class TestWithNoSandbox:
     @pytest.fixture
     def chat(self, open_chat, monkeypatch):
@@ -431,6 +527,14 @@ class TestWithNobodyToAsk:
         make({"a.py": "two\n"})
         result_of("git add -A && git commit -m Second")
         assert repository("log", "--format=%s").split() == ["Second", "First"]
+
+    def test_a_commit_may_name_its_author(self, repository, result_of):
+        result_of("git -c user.name=Bot -c user.email=bot@example.invalid commit --allow-empty -m Second")
+        assert repository("log", "-1", "--format=%an") == "Bot\n"
+
+    def test_git_beside_another_program_is_refused_with_the_ways_round(self, repository, result_of):
+        refusal = result_of("make && git commit -m Second")
+        assert ("a command of its own" in refusal, "--no-sandbox" in refusal) == (True, True)
 
     def test_a_bad_host_is_named(self, run):
         ended = run("--allow-shell", "--allow-host", "https://example.invalid/x")

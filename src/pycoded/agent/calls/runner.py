@@ -117,6 +117,7 @@ class CallRunner:
             await self._review.close()
         except asyncio.CancelledError:
             self.cancelled.set()
+            self._policy.grants.withdraw()
             raise
         finally:
             await until_done(self._beside, self.cancelled)
@@ -147,6 +148,8 @@ class CallRunner:
 
     async def _perform(self, admitted: _Admitted) -> Any:
         path, workspace, (call, tool, keywords, context, approval, verdict) = self.path, self._workspace, admitted
+        if tool.is_confined:
+            self._policy.check_access(tool, context.access)
         call.has_begun = True
         if inspect.iscoroutinefunction(tool.function):
             result = await tool.function(context, **keywords)

@@ -9,8 +9,9 @@ from threading import Event
 
 from pycoded.agent.permissions import command_kinds
 from pycoded.agent.permissions.git_rules import GitCommand
-from pycoded.agent.permissions.rules import Rule, Rules
-from pycoded.agent.permissions.verdict import Examined, Verdict, allowance, examine
+from pycoded.agent.permissions.grants import SECRETS, rules_for_host
+from pycoded.agent.permissions.rules import Rule, Rules, suggest
+from pycoded.agent.permissions.verdict import Examined, Verdict, allowance, denial, examine
 from pycoded.errors import PycodedError, ToolError
 from pycoded.tools.tool import Risk
 from pycoded.workspace.bounds import Bounds, is_own
@@ -23,7 +24,9 @@ OUTSIDE = Rule("allow", "outside")
 _NEEDS = re.compile(r"\s*[,;]\s*(?=(?:read|write|port|host|outside)\b)")
 _NEED_FORMS = "needs takes outside, port N, host NAME, read PATH or write PATH, with commas between them."
 _NOT_IN_PLAN_MODE = "In plan mode a command may only read, so this did not run."
-_FLAGS = {"port": "--allow-host localhost:{}", "host": "--allow-host {}"}
+_MORE_THAN_GIT = (
+    "This lets more than git change .git, which undo cannot bring back. Git in a command of its own would not."
+)
 
 
 def standing_access(rules: Rules, bounds: Bounds, wanted: Sequence[Rule] = ()) -> Access:
@@ -40,6 +43,25 @@ def standing_access(rules: Rules, bounds: Bounds, wanted: Sequence[Rule] = ()) -
     )
 
 
+class Unreviewed:
+    """What has changed with no review. A yes to running outside on these changes holds only for what was asked."""
+
+    def __init__(self) -> None:
+        self.fresh: set[str] = set()  # since the last such yes
+        self._earlier: set[str] = set()
+        self._accepted: set[str] = set()
+
+    def paths_for(self, action: str) -> set[str]:
+        return set() if action in self._accepted and not self.fresh else self.fresh | self._earlier
+
+    def accept(self, action: str) -> None:
+        if self.fresh:
+            self._earlier |= self.fresh
+            self.fresh.clear()
+            self._accepted.clear()
+        self._accepted.add(action)
+
+
 def unreviewed_warning(paths: Collection[str]) -> str:
     return f"It could run changes that you have not reviewed: {name_some(sorted(paths))}."
 
@@ -48,7 +70,7 @@ class CommandJudge:
     """Judges one command that the sandbox can confine. It blocks."""
 
     def __init__(
-        self, rules: Rules, workspace: Workspace, cancelled: Event, *, may_change: bool, unreviewed: Collection[str]
+        self, rules: Rules, workspace: Workspace, cancelled: Event, *, may_change: bool, unreviewed: Unreviewed
     ) -> None:
         self._rules = rules
         self._workspace = workspace
@@ -59,10 +81,13 @@ class CommandJudge:
         self._unreviewed = unreviewed
 
     def judge(self, command: str, needs: str, *, is_job: bool, waives_all: bool) -> Verdict:
-        wanted = [self._need(text) for text in _NEEDS.split(needs.strip()) if text]
+        needed = (rule for text in _NEEDS.split(needs.strip()) if text for rule in self._need(text))
+        wanted = [rule for rule in needed if not self._is_met(rule)]
         found = examine(self._rules, command, self._workspace, self._cancelled)
         script, in_git = found.script, list(filter(self._is_on_project, found.git_commands))
-        why = command_kinds.why_outside(script, found.git_commands, self._git)
+        # A repository that a command has made in the sandbox's /tmp does not exist outside.
+        on_real_disk = [each for each in found.git_commands if each in in_git or os.path.isdir(each.folder or "")]
+        why = command_kinds.why_outside(script, on_real_disk, self._git)
         writes_git = any(map(command_kinds.writes_git, in_git))
         if not self._may_change and (why or writes_git or is_job or any(rule.kind != "read" for rule in wanted)):
             raise ToolError(_NOT_IN_PLAN_MODE)
@@ -81,10 +106,9 @@ class CommandJudge:
         access = access._replace(writes_git=access.writes_git or writes_git)
         if missing:
             warning = " ".join(filter(None, [*map(self._warning_on, missing), found.warning]))
-            flag = _FLAGS.get(missing[0].kind, "--add-dir, --allow-secrets or --no-sandbox").format(missing[0].text)
             offer = () if found.warning or writes_git else tuple(missing)
             hosts, risk = tuple(rule for rule in missing if rule.kind == "host"), self._risk_of(missing)
-            return Verdict(warning=warning, offer=offer, access=access, risk=risk, hosts=hosts, flag=flag)
+            return Verdict(warning=warning, offer=offer, access=access, risk=risk, hosts=hosts)
         if found.warning:
             return Verdict(warning=found.warning, access=access, risk=Risk.DANGEROUS)
         verdict = replace(allowance(self._rules, found, "command", is_inside=True), access=access, risk=Risk.CONFIRM)
@@ -92,8 +116,7 @@ class CommandJudge:
             return replace(verdict, is_sandboxed=True)
         if waives_all and not verdict.is_allowed and not command_kinds.is_git_alone(script, found.git_commands):
             # No checkpoint holds the history, so only git itself may write it unasked.
-            warning = "This lets more than git change .git, which undo cannot bring back. Git by itself would not."
-            return replace(verdict, warning=warning, offer=(), risk=Risk.DANGEROUS)
+            return replace(verdict, warning=_MORE_THAN_GIT, offer=(), risk=Risk.DANGEROUS, flag="--no-sandbox")
         return verdict
 
     def judge_git_tool(self, verdict: Verdict, *, commits: bool) -> Verdict:
@@ -101,42 +124,61 @@ class CommandJudge:
         if commits and self._git.is_set("commit.gpgSign"):
             commit = Rule("allow", "outside", ("git", "commit"))
             held = Verdict(is_allowed=True) if self._rules.holds(commit) else Verdict(offer=(commit,))
-            return self._leaving(held, "signing a commit needs your key")
+            return self._leaving("git commit", held, "signing a commit needs your key")
         return replace(verdict, access=standing_access(self._rules, self._project.bounds)._replace(writes_git=True))
 
     def _outside(self, found: Examined, why: str) -> Verdict:
         held = Verdict() if found.warning else allowance(self._rules, found, "outside")
-        return self._leaving(held, why, found.warning)
+        action = "; ".join(" ".join(filter(None, suggest(words) or words)) for words in found.script.forms)
+        return self._leaving(action, held, why, found.warning)
 
-    def _leaving(self, held: Verdict, why: str, also: str = "") -> Verdict:
+    def _leaving(self, action: str, held: Verdict, why: str, also: str = "") -> Verdict:
         verdict = replace(held, access=Access(is_outside=True), risk=Risk.DANGEROUS, flag="--no-sandbox")
-        if held.is_allowed and not self._unreviewed:
+        unreviewed = self._unreviewed.paths_for(action)
+        if held.is_allowed and not unreviewed:
             return verdict
         parts = [f"This runs outside the sandbox, with all your rights{f': {why}' if why else ''}.", also]
-        if self._unreviewed:
-            parts.append(unreviewed_warning(self._unreviewed))
-        return replace(verdict, warning=" ".join(filter(None, parts)))
+        if unreviewed:
+            parts.append(unreviewed_warning(unreviewed))
+        return replace(verdict, warning=" ".join(filter(None, parts)), outside_action=action)
 
-    def _need(self, text: str) -> Rule:
+    def _need(self, text: str) -> list[Rule]:
         kind, _, value = text.partition(" ")
         kind, value = kind.lower().rstrip(":"), value.strip().strip("'\"")
         if kind == "outside" and not value:
-            return OUTSIDE
+            return [OUTSIDE]
         if kind in ("read", "write") and value and "\0" not in value:
-            return Rule("allow", kind, (self._grantable(value),))
+            return [Rule("allow", kind, (self._grantable(value),))]
+        if kind not in ("host", "port") or "*" in value:
+            raise ToolError(_NEED_FORMS)
         try:
-            rule = Rule.parse("allow", f"{kind} {value}") if kind in _FLAGS and "*" not in value else None
+            rules = rules_for_host(value if kind == "host" else f"localhost:{value}")
         except PycodedError as error:
             raise ToolError(str(error)) from None
-        if not rule:
-            raise ToolError(_NEED_FORMS)
-        return rule
+        for denied in self._rules.of("deny", "host"):
+            if denied.covers_host_of(Rule("allow", "host", (value,))) and kind == "host":
+                raise denial(denied)
+        return rules
+
+    def _is_met(self, need: Rule) -> bool:
+        """Whether every command has it anyway, so that it needs neither a question nor a grant."""
+        if need.kind == "host":
+            return any(rule.covers_host_of(need) for rule in self._rules.of("allow", "host"))
+        if need.kind == "write":
+            return need.location == str(self._workspace.root)
+        if need.kind != "read" or self._project.secrets.is_secret(need.location):
+            return False
+        is_granted = any(rule.covers_location(need.location) for rule in self._rules.of("allow", "read", "write"))
+        is_shown = is_granted or self._project.bounds.name_of(need.location) is not None
+        return is_shown and os.path.isfile(need.location)
 
     def _grantable(self, given: str) -> str:
         path = os.path.realpath(self._workspace.root / os.path.expanduser(given))
         name = self._project.bounds.name_of(path)
         if is_own(path) or (name and any(is_denied(name) for is_denied in self._rules.denials())):
             raise ToolError(f"{given} is closed to commands, and cannot be asked for.")
+        if name and self._rules.of("deny", "secrets") and self._project.secrets.is_secret(path):
+            raise denial(replace(SECRETS, ruling="deny"))
         if not is_project(Path(path)):
             raise ToolError(f"{given} holds all of the user's keys. Ask for the one folder in it that is needed.")
         if not os.path.exists(path):
@@ -150,12 +192,14 @@ class CommandJudge:
             case "host":
                 return f"Commands could reach {need.text}, and send it anything that they can read."
             case "read":
-                return f"The command could read {need.location}, and the model's provider would see what it prints."
+                what = f"{need.location}{', which may hold your logins' if _may_hold_logins(need.location) else ''}"
+                return f"The command could read {what}, and the model's provider would see what it prints."
         return f"The command could change {need.location}, which undo may not bring back."
 
     def _risk_of(self, needs: Sequence[Rule]) -> Risk:
+        paths = [need.location for need in needs if need.kind == "read"]
         is_secret = self._project.secrets.is_secret
-        is_mild = all(need.kind == "read" and not is_secret(need.location) for need in needs)
+        is_mild = len(paths) == len(needs) and not any(is_secret(path) or _may_hold_logins(path) for path in paths)
         return Risk.CONFIRM if is_mild else Risk.DANGEROUS
 
     def _is_on_project(self, command: GitCommand) -> bool:
@@ -164,3 +208,9 @@ class CommandJudge:
             return True
         folder = os.path.realpath(command.folder)
         return self._project.bounds.name_of(folder) is not None or self._workspace.root.is_relative_to(folder)
+
+
+def _may_hold_logins(path: str) -> bool:
+    """Programs keep theirs in the home's hidden folders, under names that no list could cover."""
+    home = os.path.realpath(Path.home())
+    return path.startswith((f"{home}/.", f"{home}/Library"))

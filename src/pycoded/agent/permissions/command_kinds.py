@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from threading import Event
 
@@ -45,6 +46,7 @@ _FIND_WRITES = ("-delete", "-fprint", "-fprint0", "-fprintf", "-fls")
 _SED_PRINTS = re.compile(r"([\d$,;pq +~]|/([^/\\]|\\.)*/)*")
 _AWK_WRITES = re.compile(r"printf?[^;}]*[>|]|system|getline|inplace")
 _LAUNCHERS_OWN = re.compile(r"[\d.]+[smh]?|\w+=.*")
+_AUTHOR_SETTINGS = ("user.name=", "user.email=")
 _LISTS_OF_FILES = ("--files0-from", "--check")
 
 
@@ -217,4 +219,8 @@ def _names_all(words: Words) -> bool:
 def _is_reconfigured(git: Words) -> bool:
     """Whether an option before the action can have git start a program."""
     options = git[: len(git) - len(past_global_options(git, None)[1])]
-    return any(word is None or word.startswith(("-c", "--config-env", "--exec-path")) for word in options)
+    return any(
+        word is None or word.startswith(("-c", "--config-env", "--exec-path"))
+        for word, following in pairwise([*options, None])
+        if not (word == "-c" and (following or "").startswith(_AUTHOR_SETTINGS))
+    )

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pycoded.agent.permissions.approval import Approval, Decision
 from pycoded.agent.permissions.rules import WEB_PORTS, Rule, Rules
@@ -21,17 +21,21 @@ SECRETS = Rule("allow", "secrets")
 Review = Callable[[Approval, Verdict], Awaitable[Decision]]
 
 
+def rules_for_host(host: str) -> list[Rule]:
+    """One host of a package registry stands for all of them, and `localhost:N` for a port."""
+    from pycoded.workspace.sandbox.network.hosts import group_of
+
+    name, _, port = host.lower().rpartition(":")
+    _, named = group_of(host.lower()) or ("", (host,))
+    entries = [["port", port]] if name in ("localhost", "127.0.0.1") else [["host", each] for each in named]
+    return [Rule.parse("allow", shlex.join(entry)) for entry in entries]
+
+
 def rules_of_flags(hosts: Sequence[str], *, allows_secrets: bool) -> list[Rule]:
-    """As in the question, one host of a package registry stands for all of them. `localhost:N` grants a port."""
     rules = [SECRETS] if allows_secrets else []
     for host in hosts:
-        from pycoded.workspace.sandbox.network.hosts import group_of
-
-        name, _, port = host.lower().rpartition(":")
-        _, named = group_of(host.lower()) or ("", (host,))
-        entries = [["port", port]] if name in ("localhost", "127.0.0.1") else [["host", each] for each in named]
         try:
-            rules += [Rule.parse("allow", shlex.join(entry)) for entry in entries]
+            rules += rules_for_host(host)
         except PycodedError as error:
             raise PycodedError(f"cannot use --allow-host {host!r}. {error}") from None
     return rules
@@ -46,10 +50,16 @@ class Grants:
         self._refused: set[Rule] = set()
         self._one_at_a_time = asyncio.Lock()  # an answer on one host may settle the next
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._asking: set[asyncio.Task[Any]] = set()  # about hosts
 
     def attend(self) -> None:
         """Call this on the agent's loop before a command starts, so that its questions can be asked there."""
         self._loop = asyncio.get_running_loop()
+
+    def withdraw(self) -> None:
+        """Close the open questions on hosts. Their connections are refused, and the next one asks again."""
+        for task in self._asking:
+            task.cancel()
 
     @property
     def may_ask_about_secrets(self) -> bool:
@@ -67,7 +77,7 @@ class Grants:
         """For the proxy's threads. It blocks while the user answers."""
         if (ruling := self._ruling_on(destination)) is not None or not (self._review and self._loop):
             return bool(ruling)
-        with suppress(CancelledError, RuntimeError):  # pycoded is closing
+        with suppress(CancelledError, RuntimeError):  # it was withdrawn, or pycoded is closing
             return asyncio.run_coroutine_threadsafe(self._ask_about_host(destination), self._loop).result()
         return False
 
@@ -84,6 +94,9 @@ class Grants:
     async def _ask_about_host(self, destination: "Destination") -> bool:
         from pycoded.workspace.sandbox.network.hosts import group_of
 
+        if task := asyncio.current_task():
+            self._asking.add(task)
+            task.add_done_callback(self._asking.discard)
         async with self._one_at_a_time:
             if (ruling := self._ruling_on(destination)) is not None:
                 return ruling
@@ -91,14 +104,11 @@ class Grants:
             host = str(destination).rpartition(":")[0] if is_web else str(destination)
             name, hosts = (is_web and group_of(host)) or (host, (host,))
             shown = name if name == host else f"{name} ({', '.join(hosts)})"
-            if not destination.named_by:
-                question = f"A command is waiting to reach {shown}. It could send there anything that it can read."
-            else:
-                way = "A command is waiting to reach" if destination.named_by == destination.host else ""
-                question = (
-                    f"{way or f'{destination.named_by} leads to'} {host}, which is on this machine or its own network. "
-                    "Changes there cannot be undone."
-                )
+            question = f"A command is waiting to reach {shown}. It could send there anything that it can read."
+            if destination.named_by:
+                is_named = destination.named_by == destination.host
+                way = "A command is waiting to reach" if is_named else f"{destination.named_by} leads to"
+                question = f"{way} {host}, which is on this machine or its own network. Changes there cannot be undone."
             return await self._ask(name, question, Risk.DANGEROUS, [Rule("allow", "host", (each,)) for each in hosts])
 
     async def _ask(self, name: str, question: str, risk: Risk, rules: Sequence[Rule]) -> bool:

@@ -7,7 +7,7 @@ from functools import partial
 from threading import Event
 
 from pycoded.agent.events import Listener, Notice
-from pycoded.agent.permissions.access import CommandJudge, unreviewed_warning
+from pycoded.agent.permissions.access import CommandJudge, Unreviewed, unreviewed_warning
 from pycoded.agent.permissions.approval import Approval, Decision, Reviewer, RuntimeMode
 from pycoded.agent.permissions.grants import Grants
 from pycoded.agent.permissions.rules import Rules
@@ -40,7 +40,8 @@ class ExecutionPolicy:
         self.rules = rules
         self.grants = Grants(rules, self.review if reviewer else None)
         self.has_reviewer = reviewer is not None
-        self.unreviewed: set[str] = set()  # the paths that have changed with no review
+        self._unreviewed = Unreviewed()
+        self.unreviewed = self._unreviewed.fresh  # add each path that changes with no review
         self.seconds_waited = 0.0
         self.mode = RuntimeMode.AGENT
         self.approve_all = False
@@ -72,6 +73,12 @@ class ExecutionPolicy:
     def check_mode(self, tool: Tool) -> None:
         if not self._mode_allows(tool):
             raise ToolError(f"{tool.name} is not available in {self.mode} mode.")
+
+    def check_access(self, tool: Tool, access: Access) -> None:
+        """Call this just before a command starts, since the mode may have changed after it was judged."""
+        self.check_mode(tool)
+        if not (self.mode.may_change_files or access.only_reads):
+            raise ToolError(f"The user has switched to {self.mode} mode, so this did not run.")
 
     def count_call(self, name: str) -> bool:
         """Return whether the turn's budget has room for this call."""
@@ -114,18 +121,18 @@ class ExecutionPolicy:
             stop_if_cancelled(cancelled)
             if paths and await self.grants.ask_about_secrets(paths):
                 return access._replace(sees_secrets=True)
-        elif verdict.warning and verdict.flag:  # the question has named them
-            self.unreviewed.clear()
+        elif verdict.outside_action is not None:
+            self._unreviewed.accept(verdict.outside_action)
         return access
 
     async def may_run_unreviewed(self, name: str) -> bool:
         """Before a tool source's program starts in the project. It runs outside, so it asks if code has changed."""
-        if self.unreviewed and self._wants_sandbox:
-            question = f"{name} runs outside the sandbox. {unreviewed_warning(self.unreviewed)}"
+        if (paths := self._unreviewed.paths_for(name)) and self._wants_sandbox:
+            question = f"{name} runs outside the sandbox. {unreviewed_warning(paths)}"
             approval = Approval((), name, Risk.DANGEROUS, {}, warning=question, occasion="grant")
             if not (await self.review(approval, Verdict())).approved:
                 return False
-            self.unreviewed.clear()
+            self._unreviewed.accept(name)
         return True
 
     def judge_changes(self, changes: ChangeSet, workspace: Workspace) -> Verdict:
@@ -166,7 +173,7 @@ class ExecutionPolicy:
     ) -> Verdict:
         may_change = self.mode.may_change_files
         if tool.is_confined and workspace.project.sandbox.open():
-            judge = CommandJudge(self.rules, workspace, cancelled, may_change=may_change, unreviewed=self.unreviewed)
+            judge = CommandJudge(self.rules, workspace, cancelled, may_change=may_change, unreviewed=self._unreviewed)
             if command is None:
                 return judge.judge_git_tool(verdict, commits="message" in arguments)
             needs, is_job = arguments.get("needs", ""), arguments.get("background", False)

@@ -107,6 +107,10 @@ class Rule:
         is_port = int(found["port"]) == port if found["port"] else port in WEB_PORTS or self.ruling == "deny"
         return is_port and fnmatchcase(host, found["name"].strip("[]"))
 
+    def covers_host_of(self, other: "Rule") -> bool:
+        found = _HOST.fullmatch(other.words[0].lower())
+        return found is not None and self.covers_host(found["name"].strip("[]"), int(found["port"] or WEB_PORTS[-1]))
+
     @property
     def location(self) -> str:
         """Links are not followed, since a command could make one lead anywhere."""

@@ -43,8 +43,9 @@ class Verdict:
     access: Access = Access(is_outside=True)  # what the call's commands may do
     is_independent: bool = False  # it may run beside other such calls
     risk: Risk | None = None  # of this very call, if that is not the tool's own
-    hosts: tuple[Rule, ...] = ()  # asked for with it, and allowed from its approval on
-    flag: str = ""  # with which a run that cannot ask would be allowed it
+    hosts: tuple[Rule, ...] = ()  # those that the call asks for, which its approval allows until pycoded ends
+    flag: str = ""  # the option that would allow it in a run with nobody to ask
+    outside_action: str | None = None  # what a yes lets run outside the sandbox, even on unreviewed changes
 
     @property
     def offer_text(self) -> str:
@@ -59,7 +60,7 @@ def judge_call(rules: Rules, tool: Tool, arguments: Json, workspace: Workspace) 
     names = tool.names or (tool.name,)
     for rule in rules.of("deny", "tool"):
         if any(map(rule.covers_tool, names)) or rule.covers_work_of(tool):
-            raise _denial(rule)
+            raise denial(rule)
     paths = tool.paths_in(arguments) if tool.paths or tool.command else list(_possible_paths(arguments))
     _check_paths(rules, _spellings(paths, workspace))
     if any(rule.covers_tool(name) for rule in rules.of("allow", "tool") for name in names):
@@ -161,7 +162,7 @@ def _check_script(rules: Rules, script: Script, git_commands: Sequence[GitComman
     for rule in rules.of("deny", "command"):
         answers = [resembles(words, rule.words) for words in commands]
         if any(answers):
-            raise _denial(rule)
+            raise denial(rule)
         is_unsure |= None in answers
     if rules.of("deny", "path"):
         paths, is_complete = reached.paths()
@@ -175,7 +176,7 @@ def _check_paths(rules: Rules, paths: Iterable[str]) -> None:
         for path in paths:
             for rule in denied:
                 if rule.covers_path(path):
-                    raise _denial(rule, f"this, as it reaches {encodable(path)}")
+                    raise denial(rule, f"this, as it reaches {encodable(path)}")
 
 
 def possible_command(tool: Tool, arguments: Json) -> str | None:
@@ -205,5 +206,5 @@ def _spellings(paths: Iterable[str], workspace: Workspace) -> Iterator[str]:
                 yield written
 
 
-def _denial(rule: Rule, what: str = "this") -> ToolError:
+def denial(rule: Rule, what: str = "this") -> ToolError:
     return ToolError(f"The user's rule `deny {rule}` forbids {what}. Do not try another way to do the same.")

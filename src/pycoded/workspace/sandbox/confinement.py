@@ -16,7 +16,7 @@ from pycoded.workspace.history.steps import Tree
 from pycoded.workspace.inventory import Inventory
 from pycoded.workspace.process.shell import KEPT_BYTES, BoundedOutput, Process, Shell
 from pycoded.workspace.sandbox.ladder import find_rung
-from pycoded.workspace.sandbox.network.network import Network
+from pycoded.workspace.sandbox.network.network import Destination, Network
 from pycoded.workspace.sandbox.plan import Access, Confined, NoSandbox, Plan, Rung
 from pycoded.workspace.sandbox.planning.planner import Planner
 from pycoded.workspace.secrets import Secrets
@@ -38,6 +38,7 @@ class Machinery(NamedTuple):
     network: Network
     folder: Path  # this run's own
     dropped: set[str]  # told of already, since a test runner drops the same folder each time
+    unanswered: list[Destination]  # the user is being asked about them
 
 
 @contextmanager
@@ -50,6 +51,14 @@ def started(
     def on_taken(port: int) -> None:
         settings.tell(f"A job listens on port {port}, which is in use outside the sandbox, so only commands reach it.")
 
+    def may_reach(destination: Destination) -> bool:
+        unanswered.append(destination)
+        try:
+            return settings.may_reach(destination)
+        finally:
+            unanswered.remove(destination)
+
+    unanswered: list[Destination] = []
     with ExitStack() as held:
         try:
             folder = held.enter_context(_own_folder())
@@ -58,9 +67,9 @@ def started(
         bounds = inventory.bounds
         planner = Planner(bounds.root, bounds.added, inventory, secrets, folder, settings.passed)
         held.callback(planner.close)
-        network = held.enter_context(closing(Network(os.environ, settings.may_reach, on_published, on_taken)))
+        network = held.enter_context(closing(Network(os.environ, may_reach, on_published, on_taken)))
         rung = held.enter_context(closing(find_rung(wanted, network, folder, shell.find)))
-        yield Machinery(rung, planner, network, folder, set())
+        yield Machinery(rung, planner, network, folder, set(), unanswered)
 
 
 @contextmanager
@@ -128,9 +137,11 @@ class Confinement:
         return "".join(f"\n[Sandbox: {fact}]" for fact in fresh)
 
     def _hosts(self) -> Iterator[str]:
-        refused = () if self._access.is_offline else self._machinery.network.refusals_since(self._began)
-        for destination in refused[:MAX_FACTS]:
-            host = str(destination).removesuffix(":443").removesuffix(":80")
+        if self._access.is_offline:
+            return
+        for host in map(_host_of, self._machinery.unanswered[:MAX_FACTS] if self._is_attended else ()):
+            yield f"The user has yet to answer on {host}, so the connection was still waiting."
+        for host in map(_host_of, self._machinery.network.refusals_since(self._began)[:MAX_FACTS]):
             if self._is_attended:
                 yield f"The user did not allow the connection to {host}."
             else:
@@ -162,3 +173,7 @@ class Confinement:
             for port in sorted(named & served)[:MAX_FACTS]:
                 advice = "" if self._is_attended else f" The user can pass --allow-host localhost:{port}."
                 yield f"The service on port {port} is outside the sandbox, which has a loopback of its own.{advice}"
+
+
+def _host_of(destination: Destination) -> str:
+    return str(destination).removesuffix(":443").removesuffix(":80")

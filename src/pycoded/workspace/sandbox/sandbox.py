@@ -1,6 +1,7 @@
 """A project's sandbox. Its launcher, planner and network are loaded and started when the first command needs them."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from pycoded.workspace.sandbox.network.addresses import Destination
 
 CHOICE_VARIABLE = "PYCODED_SANDBOX"
+_IN_TMP = re.compile(r"(?<![\w./-])/tmp/([\w.@+/-]+)")
 _CHOICES = ("on", "off", "namespaces", "bubblewrap", "seatbelt")
 
 
@@ -99,7 +101,9 @@ class Sandbox:
         """As `Shell.run`. The time limit pauses while the user is asked about a host."""
         if not (confinement := self.confine(access, tree)):
             env = {**(env or {}), **self.variables_outside()}
-            return self._shell.run(arguments, timeout, cancelled, show, env=env, merged=merged)
+            result = self._shell.run(arguments, timeout, cancelled, show, env=env, merged=merged)
+            note = self._left_inside(arguments[-1]) if result.exit_code else ""
+            return CommandResult(result.stdout, result.stderr, result.exit_code, result.ending, note)
         with closing(confinement):
             launch, clock = confinement.launch, confinement.clock
             result = self._shell.run(
@@ -112,6 +116,14 @@ class Sandbox:
         """Call this once the commands have ended."""
         with self._lock:
             self._held.close()
+
+    def _left_inside(self, command: str) -> str:
+        """Where the file is that a command outside sought in /tmp, if an earlier one wrote it to the sandbox's own."""
+        for name in _IN_TMP.findall(command) if (folder := self.temporary_folder) else ():
+            inside = f"{folder}/{name}"
+            if os.path.exists(inside) and os.path.realpath(inside) == inside and not os.path.lexists(f"/tmp/{name}"):
+                return f"\n[Sandbox: it has a /tmp of its own. Outside it, /tmp/{name} is {inside}.]"
+        return ""
 
     def _start(self) -> None:
         from pycoded.workspace.sandbox.confinement import started
