@@ -147,9 +147,13 @@ def is_within(location: str, folder: str) -> bool:
     return location == folder or location.startswith(folder.rstrip("/") + "/")
 
 
+def is_in_any(location: str, folders: Iterable[str]) -> bool:
+    return any(is_within(location, folder) for folder in folders)
+
+
 def leads_through(location: str, folders: Sequence[str]) -> bool:
     """Whether it is in one of `folders`, or a link on the way to it is, so that whoever writes there decides it."""
-    return any(is_within(step, each) for step in (os.path.realpath(location), *links_to(location)) for each in folders)
+    return any(is_in_any(step, folders) for step in (os.path.realpath(location), *links_to(location)))
 
 
 def clock_tick_ns(changed_ns: int) -> int:

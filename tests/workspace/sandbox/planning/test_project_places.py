@@ -225,6 +225,16 @@ def test_a_project_that_holds_the_home_has_no_sandbox(planning, home):
         planning(home)
 
 
+def test_a_failure_is_explained_by_a_link_that_leads_through_a_folder_outside(inside, project, home):
+    (home / "envs/app/bin").mkdir(parents=True)
+    (home / "envs/app/bin/python").symlink_to("/bin/sh")
+    (project / ".venv").symlink_to(home / "envs/app")
+
+    ran = inside().run(".venv/bin/python -c :")
+
+    assert (ran.code, [place.path for place in ran.explained]) == (127, [f"{home}/envs/app/bin"])
+
+
 def test_a_failure_is_explained_by_the_paths_that_the_plan_hides_locks_or_lacks(planning, project, home):
     commit_all(project, {"a.py": ""})
     write(project, {".env": "A=1", ".mcp.json": "{}"})

@@ -138,6 +138,51 @@ def test_a_package_managers_settings_keep_the_registry_and_lose_the_login(planni
     assert planning().show(readable=[home / name]).text(home / name) == text
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (".nvm/versions/node/v22/etc/npmrc", f"registry=https://example.invalid/\n_authToken={TOKEN}"),
+        (".pyenv/versions/3/pip.conf", f"[global]\nindex-url = https://me:{TOKEN}@example.invalid/"),
+        ("conda/.condarc", f"channels:\n  - https://example.invalid/t/ab-{TOKEN}/private"),
+        ("conda/condarc.d/work.yml", f"channels:\n  - https://me:{TOKEN}@example.invalid/"),
+        (".gradle/init.gradle", f"url 'https://example.invalid/'\ncredentials {{\npassword '{TOKEN}'\n}}"),
+        (".gradle/init.d/work.gradle.kts", f'setUrl("https://example.invalid/")\npassword = "{TOKEN}"'),
+        ("library/.git/config", f'[remote "origin"]\nurl = https://me:{TOKEN}@example.invalid/'),
+    ],
+)
+def test_settings_within_a_toolchain_or_a_cache_lose_their_logins(inside, home, monkeypatch, name, text):
+    write(home, {name: text, "conda/bin/conda": "#!", "conda/conda-meta/history": ""})
+    put_on_path(monkeypatch, home / "conda/bin")
+    monkeypatch.setenv("PYTHONPATH", str(home / "library"))
+
+    output = inside().output(f"cat ~/{name}")
+
+    assert "https://example.invalid/" in output and TOKEN not in output
+
+
+def test_a_toolchain_in_a_system_folder_loses_its_logins_too(planning, tmp_path, monkeypatch):
+    write(tmp_path, {"opt/conda/.condarc": f"channel_alias: https://me:{TOKEN}@example.invalid/"})
+    monkeypatch.setattr("pycoded.workspace.sandbox.planning.surroundings.SYSTEM_FOLDERS", (str(tmp_path / "opt"),))
+    monkeypatch.setenv("CONDA_PREFIX", str(tmp_path / "opt/conda"))
+
+    assert planning().show().text(tmp_path / "opt/conda/.condarc") == "channel_alias: https://example.invalid/"
+
+
+@pytest.mark.parametrize(
+    ("variable", "path", "command"),
+    [("PATH", "/bin", "tool"), ("VIRTUAL_ENV", "/bin", "$VIRTUAL_ENV/tool"), ("PWD", "", "~/code/here/bin/tool")],
+)
+def test_a_link_by_which_the_user_reaches_the_project_works_inside(
+    inside, project, home, monkeypatch, variable, path, command
+):
+    write(project, {"bin/tool": "#!/bin/sh\necho found"})
+    write(home, {"code/other/a.py": ""})
+    (home / "code/here").symlink_to(project)
+    monkeypatch.setenv(variable, f"{home}/code/here{path}" + (f":{os.environ['PATH']}" if variable == "PATH" else ""))
+
+    assert inside().output(f"{command}; ls ~/code") == "found\nhere\n"
+
+
 @pytest.mark.parametrize("access", [{}, {"named": []}])
 def test_a_toolchain_a_login_or_a_setting_that_the_user_adds_meanwhile_is_noticed(planning, home, access):
     write(home, {".nvm/nvm.sh": ""})

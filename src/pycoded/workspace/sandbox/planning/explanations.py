@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from pycoded.workspace.disk import is_within
+from pycoded.workspace.disk import is_within, links_to
 from pycoded.workspace.sandbox.plan import Place, Plan
 from pycoded.workspace.sandbox.planning.layout import Layout, shows_the_real
 
@@ -25,8 +25,8 @@ def explain(plan: Plan, output: str) -> list[Place]:
     layout = Layout({place.path: place for place in plan.places})
     found: dict[str, Place] = {}
     for word, is_refused in islice(dict.fromkeys(_words(output.replace("\0", ""))), MAX_PATHS):
-        path = os.path.realpath(os.path.join(plan.folder, os.path.expanduser(word) if word[:2] == "~/" else word))
-        if place := _obstacle(layout, path, is_refused):
+        path = os.path.join(plan.folder, os.path.expanduser(word) if word[:2] == "~/" else word)
+        if place := _obstacle(layout, os.path.realpath(path), is_refused) or _absent_on_the_way(layout, path):
             found.setdefault(place.path, place)
     return list(found.values())[:MAX_EXPLAINED]
 
@@ -38,6 +38,12 @@ def _words(output: str) -> Iterator[tuple[str, bool]]:
         quoted, bare = _QUOTED.findall(line), (word.rstrip(".") for word in _BARE.findall(line))
         words = (*quoted, *(word for word in bare if is_refused or "/" in word or "." in word))
         yield from ((word, is_refused) for word in words if word and not _ALWAYS_THERE.fullmatch(word))
+
+
+def _absent_on_the_way(layout: Layout, path: str) -> Place | None:
+    """A link that is not there inside, though its target is, as in a venv kept outside the project; or its folder."""
+    steps = (step for link in links_to(path) for step in (os.path.dirname(link), link) if os.path.exists(path))
+    return next(filter(None, (_obstacle(layout, step, False) for step in steps)), None)
 
 
 def _obstacle(layout: Layout, path: str, is_refused: bool) -> Place | None:

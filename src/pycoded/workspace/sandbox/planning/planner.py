@@ -13,7 +13,7 @@ import pycoded
 from pycoded.config import user_directory
 from pycoded.errors import ToolError
 from pycoded.workspace.databases import SIDE_FILES
-from pycoded.workspace.disk import is_within, links_to, repository_top
+from pycoded.workspace.disk import is_in_any, is_within, links_to, repository_top
 from pycoded.workspace.history.steps import Tree
 from pycoded.workspace.inventory import Inventory, starts_programs
 from pycoded.workspace.process.shell import can_be_confined
@@ -123,7 +123,7 @@ class Planner:
     def _is_rest(self, top: str) -> bool:
         """Whether a project that has no repository of its own lies in this one, which no project holds."""
         inside = (each for each in self._projects if repository_top(Path(each)) == Path(top))
-        return any(inside) and not any(is_within(top, each) for each in self._projects)
+        return any(inside) and not self._is_in_project(top)
 
     def _git_places(self, nested: Sequence[str], layout: Layout, access: Access) -> GitPlaces:
         tops = dict.fromkeys([*self._rests, *self._projects, *map(os.path.dirname, nested)])
@@ -157,7 +157,7 @@ class Planner:
         layout = Layout(around.places)
         granted = [place for place in _granted(access) if not self._is_own(place.path)]
         opened = [Place("readable", top, why=_REST) for top in self._rests]
-        opened += [place for place in granted if not any(is_within(place.path, each) for each in self._projects)]
+        opened += [place for place in granted if not self._is_in_project(place.path)]
         opened += [
             Place("readable", each, why=_ONLY_READS) if access.only_reads else Place("writable", each)
             for each in self._projects
@@ -235,7 +235,7 @@ class Planner:
         return [path for path in paths if self._is_in_project(path)]
 
     def _is_in_project(self, path: str) -> bool:
-        return any(is_within(path, each) for each in self._projects)
+        return is_in_any(path, self._projects)
 
     def _is_own(self, path: str) -> bool:
         return any(is_within(path, place.path) for place in self._surroundings.own)

@@ -10,7 +10,7 @@ from tempfile import mkdtemp
 from typing import NamedTuple
 
 from pycoded.errors import ToolError
-from pycoded.workspace.disk import Stamp, is_within, read_small, stamp_at
+from pycoded.workspace.disk import Stamp, is_in_any, is_within, read_small, stamp_at
 from pycoded.workspace.git.repository import Repository
 from pycoded.workspace.sandbox.plan import Access, Place
 from pycoded.workspace.sandbox.planning.git_watch import GitWatch, git_directories
@@ -123,10 +123,7 @@ class Repositories:
         top, own, common = folders.top, folders.own, folders.common
         if is_within(own, top) and is_within(common, top):
             return True
-        is_own_writable, is_common_writable = (
-            any(is_within(it, each) for each in self.projects) for it in (own, common)
-        )
-        if is_own_writable != is_common_writable or not os.path.isfile(f"{common}/HEAD"):
+        if is_in_any(own, self.projects) != is_in_any(common, self.projects) or not os.path.isfile(f"{common}/HEAD"):
             return False
         if own != common:
             return os.path.dirname(own) == f"{common}/worktrees" and _named_in(own, "gitdir") == f"{top}/.git"
@@ -236,7 +233,7 @@ class GitPlaces:
             self._layout.lock(real, why)
 
     def _is_in_project(self, path: str) -> bool:
-        return any(is_within(path, each) for each in self._repositories.projects)
+        return is_in_any(path, self._repositories.projects)
 
 
 def _holds_hooks(folder: str) -> bool:

@@ -27,7 +27,7 @@ _GIT_LOGIN_NAMES = ("extraheader", "cookiefile", "sslkey", "smtppass", "askpass"
 # Over SSH the user's name is no secret, and is needed.
 _URL_LOGIN = re.compile(r"(?<=://)(?:(?<!ssh://)|[^\s/@:]*+:)[^\s/]*@")
 _CONDA_TOKEN = re.compile(r"/t/[\w-]{20,}(?=/)")
-_SETTING = re.compile(r"""(?<![\w.-])([\w.-]++)["']?(?:[ \t]*[:=][ \t]*["']?|[ \t]+")([^\s"']*)""")
+_SETTING = re.compile(r"""(?<![\w.-])([\w.-]++)["']?(?:[ \t]*[:=][ \t]*["']?|[ \t]+["'])([^\s"']*)""")
 _BUNDLER_LOGIN = re.compile(r"BUNDLE_(?!(BUILD|LOCAL|MIRROR|GEM)__)\w+__")  # named after its host
 _LOGIN_NAMES = frozenset({"key", "npmauthident", "_auth"})
 _BLOCK_OF_LOGINS = re.compile(r"<(servers|password|passphrase)>.*?</\1>|^[^\n]*?('''|\"\"\").*?\2", re.DOTALL | re.M)
@@ -89,8 +89,12 @@ def git_without_logins(settings: Iterable[GitSetting]) -> Iterator[GitSetting]:
             yield setting._replace(subsection=subsection, value=value)
 
 
+def git_text_without_logins(text: str) -> str:
+    return git_text(git_without_logins(git_settings(text)))
+
+
 def without_logins(text: str) -> str:
-    """For a package manager's INI, TOML, YAML or XML file."""
+    """For a package manager's INI, TOML, YAML or XML file, or a Gradle script."""
     text = _CONDA_TOKEN.sub("", _URL_LOGIN.sub("", _BLOCK_OF_LOGINS.sub("", text)))
     return "".join(line for line in text.splitlines(keepends=True) if not _is_login(line))
 

@@ -1,5 +1,6 @@
 """All of a plan that lies around the project: the system, an empty home with the user's settings, and caches."""
 
+import glob
 import os
 import shutil
 import time
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pycoded.config import user_directory
-from pycoded.workspace.disk import Stamp, is_within, kind_at, leads_through, links_to, stamp_at
+from pycoded.workspace.disk import Stamp, is_in_any, is_within, kind_at, leads_through, links_to, stamp_at
 from pycoded.workspace.process.shell import absolute_search_path
 from pycoded.workspace.sandbox.plan import Place
 from pycoded.workspace.sandbox.planning.caches import CacheStore, cache_home, locations
@@ -19,8 +20,7 @@ from pycoded.workspace.sandbox.planning.settings import (
     Copies,
     command_environment,
     git_settings,
-    git_text,
-    git_without_logins,
+    git_text_without_logins,
     text_of,
     without_logins,
 )
@@ -45,6 +45,11 @@ _SETTINGS_FILES = (
     *("~/.npmrc", "~/.yarnrc", "~/.yarnrc.yml", "~/.bunfig.toml", "~/.pip/pip.conf", "~/.condarc", "~/.gemrc"),
     *("~/.bundle/config", "~/.m2/settings.xml", "{cargo}/config.toml", "{cargo}/config"),
     *(f"{{config}}/{name}" for name in ("pip/pip.conf", "uv/uv.toml", "pnpm/rc", "pypoetry/config.toml", "go/env")),
+)
+# Within a toolchain, a version manager's folder of toolchains, or Gradle's cache.
+_SETTINGS_WITHIN = (
+    *("etc/npmrc", "versions/node/*/etc/npmrc", "pip.conf", "versions/*/pip.conf"),
+    *(".condarc", "condarc", "condarc.d/*", "init.gradle*", "init.d/*.gradle*"),
 )
 _SETTINGS_VARIABLES = ("PIP_CONFIG_FILE", "UV_CONFIG_FILE", "NPM_CONFIG_USERCONFIG", "npm_config_userconfig")
 _GIT_PATH_KEYS = ("core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template", "init.templatedir")
@@ -119,12 +124,13 @@ class Surroundings:
         for folder in filter(os.path.exists, SYSTEM_FOLDERS):
             _show(layout, folder)
         layout.open(Place("scratch", self.home))
-        for path in ("/tmp", str(Path.home()), *self._projects):
+        for path in ("/tmp", str(Path.home()), *self._projects, *self._ways_into_projects(env)):
             _link(layout, path)
         if has_caches:
             self._add_caches(layout, env)
         interpreters = (prefix for venv in venvs for prefix in self._toolchains.interpreter_of(venv))
-        for path in dict.fromkeys([*self._toolchains.of_user(env), *interpreters]):
+        toolchains = dict.fromkeys([*self._toolchains.of_user(env), *interpreters])
+        for path in toolchains:
             _show(layout, path)
         shown = [path for path, place in layout.by_path.items() if shows_the_real(place) and path not in SYSTEM_FOLDERS]
         in_home = (os.path.realpath(f"{self.home}/{name}") for name in _LOGINS_IN_HOME)
@@ -135,8 +141,11 @@ class Surroundings:
         ]
         masks = {path: Place("hidden", path, why=_LOGIN) for path in logins if os.path.exists(path)}
         hooks_path = self._add_git_settings(layout, masks, env)
-        for path in self._settings_files(env):
+        tops = list(filter(os.path.isdir, dict.fromkeys([*shown, *toolchains])))  # /opt/conda has no place of its own
+        for path in self._settings_files(env, tops):
             self._add_settings(layout, masks, path, text := text_of(path), without_logins(text))
+        for path in filter(self._is_users_file, (f"{top}/.git/config" for top in tops)):
+            self._add_settings(layout, masks, path, text := text_of(path), git_text_without_logins(text))
         inside = command_environment(env, self._passed) | {"HOME": str(Path.home()), "UV_LINK_MODE": "copy"}
         inside |= {name: "/tmp" for name in ("TMPDIR", "TMP", "TEMP") if name == "TMPDIR" or name in env}
         return Around(layout.by_path, list(masks.values()), inside, hooks_path)
@@ -158,10 +167,17 @@ class Surroundings:
             elif not os.path.lexists(path) and cache.program and shutil.which(cache.program, path=search_path):
                 keep_empty(path)
 
-    def _settings_files(self, env: Mapping[str, str]) -> Iterator[str]:
+    def _ways_into_projects(self, env: Mapping[str, str]) -> Iterator[str]:
+        """The user may reach a project through a link, which an activated venv and its scripts then name."""
+        for path in (os.environ.get("PWD", ""), env.get("VIRTUAL_ENV", ""), *os.get_exec_path(env)):
+            if path.startswith("/") and is_in_any(os.path.realpath(path), self._projects) and self._is_users_way(path):
+                yield path
+
+    def _settings_files(self, env: Mapping[str, str], tops: Sequence[str]) -> Iterator[str]:
         folders = {"cargo": env.get("CARGO_HOME") or f"{self.home}/.cargo", "config": self._config_home(env)}
         usual = (os.path.expanduser(name.format_map(folders)) for name in _SETTINGS_FILES)
-        return filter(self._is_users_file, [*usual, *(env.get(name, "") for name in _SETTINGS_VARIABLES)])
+        within = (path for top in tops for name in _SETTINGS_WITHIN for path in glob.glob(f"{glob.escape(top)}/{name}"))
+        return filter(self._is_users_file, [*usual, *within, *(env.get(name, "") for name in _SETTINGS_VARIABLES)])
 
     def _add_git_settings(self, layout: Layout, masks: dict[str, Place], env: Mapping[str, str]) -> str:
         """Return core.hooksPath."""
@@ -170,9 +186,10 @@ class Surroundings:
         files = [env.get("GIT_CONFIG_SYSTEM", "/etc/gitconfig"), f"{folder}/config", f"{self.home}/.gitconfig"]
         files.append(env.get("GIT_CONFIG_GLOBAL", ""))
         for path in filter(self._is_users_file, files):  # it grows by those that each includes
-            settings = list(git_settings(text := text_of(path)))
-            self._add_settings(layout, masks, path, text, git_text(git_without_logins(settings)))
-            for setting in () if leads_through(path, self._projects) else settings:  # a command could name anything
+            self._add_settings(layout, masks, path, text := text_of(path), git_text_without_logins(text))
+            if leads_through(path, self._projects):  # a command could have it name anything
+                continue
+            for setting in git_settings(text):
                 value = os.path.expanduser(setting.value or "")
                 if setting.key in ("include.path", "includeif.path") and len(files) < MAX_GIT_INCLUDES:
                     files.append(os.path.join(os.path.dirname(path), value))
@@ -193,10 +210,11 @@ class Surroundings:
             masks[real] = Place("readable", real, self._copies.of(cleaned), WITHOUT_LOGINS)
 
     def _is_users_file(self, path: str) -> bool:
-        """Not one that a command could have turned into a link to any other."""
-        if not (path.startswith("/") and os.path.isfile(path)):
-            return False
-        return not any(is_within(link, top) for link in links_to(path) for top in self._projects)
+        return path.startswith("/") and os.path.isfile(path) and self._is_users_way(path)
+
+    def _is_users_way(self, path: str) -> bool:
+        """Whether it leads through no link that a command could have pointed anywhere."""
+        return not any(is_in_any(link, self._projects) for link in links_to(path))
 
     def _config_home(self, env: Mapping[str, str]) -> str:
         return env.get("XDG_CONFIG_HOME") or f"{self.home}/.config"
