@@ -108,10 +108,12 @@ def run(project, server):
 
 
 @pytest.fixture(params=["assistant", "headless"])
-def front_end(request, open_chat, run, server):
-    """Runs the test once in each front end."""
+def front_end(request, open_chat, run, server, monkeypatch):
+    """Runs the test once in each front end, with the machine's best sandbox if it has one."""
     from support.front_ends import Assistant, Headless
 
+    if not request.node.get_closest_marker("outside"):
+        monkeypatch.delenv("PYCODED_SANDBOX")
     return Assistant(open_chat, server) if request.param == "assistant" else Headless(run, server)
 
 

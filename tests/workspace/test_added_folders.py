@@ -138,6 +138,7 @@ def test_a_commands_changes_are_reported_by_the_folders_own_kinds(project, lib):
     assert report.limits == ("Ignored files changed too: ../lib/data.db.",)
 
 
+@pytest.mark.outside
 def test_the_value_of_a_secret_there_is_masked_in_a_commands_output(front_end, lib):
     fill(lib, {"conf/.env": "API_TOKEN=made-up-Zq81xKd02mVn73\n"})
     front_end.added = [lib]

@@ -111,6 +111,7 @@ def test_a_diff_leaves_out_a_key_under_a_plain_name(chat, server, project, shell
         ("later.txt", "cp later.txt .env.local && cat -n .env.local"),
     ],
 )
+@pytest.mark.outside
 def test_a_printed_env_file_shows_names_and_no_values(front_end, project, server, path, printing):
     write(project, {path: DOTENV + "INTERNAL=billing.corp\nPORT=3000\n"})
 
@@ -156,12 +157,14 @@ def test_the_users_own_command_is_masked_live_and_in_the_note(chat, server, proj
         (".env", '# OLD_TOKEN=s3cr\nexport A_SECRET="one\ntwo \\" s3cr"\n'),
     ],
 )
+@pytest.mark.outside
 def test_other_forms_of_secret_file_are_masked(front_end, project, server, path, text):
     write(project, {path: text})
     (printed,) = front_end.work(command(f"cat {path}"))
     assert MASK in printed and "s3cr" not in sent(server)
 
 
+@pytest.mark.outside
 def test_any_part_of_a_key_file_is_masked(front_end, project, server):
     write(project, {"deploy_key": PRIVATE_KEY})
     (printed,) = front_end.work(command("sed -n 3,4p deploy_key"))
@@ -178,6 +181,7 @@ def test_source_that_shares_a_word_with_an_env_file_stays_readable(front_end, pr
 
 
 @pytest.mark.parametrize("login", [GITHUB_TOKEN, "me:s3cr", "oauth2:s3cr@t", "0f3a9c51e7b2d8460f3a9c51e7b2s3cr"])
+@pytest.mark.outside
 def test_a_token_in_a_remotes_url_is_masked(front_end, server, shell, login):
     shell(f"git init -q && git remote add origin https://{login}@git.example.org/shop.git")
     (printed,) = front_end.work(command("git remote -v"))
@@ -234,6 +238,7 @@ def test_no_page_of_source_shows_a_part_of_the_key_that_it_quotes(front_end, pro
     "printing",
     ["cd a/b && cat .env && rm .env", "cd a/b && echo INTERNAL=$(echo bill)ing.corp | tee new.env; rm .env"],
 )
+@pytest.mark.outside
 def test_a_deep_env_file_that_a_command_deletes_or_makes_is_masked(front_end, project, printing):
     write(project, {f"m{number}/x": "" for number in range(NEAREST_FOLDERS)} | {"a/b/x": ""})
 
@@ -251,6 +256,7 @@ def test_a_stand_in_for_a_password_in_a_url_stays_readable(front_end, project, l
     assert login in read
 
 
+@pytest.mark.outside
 def test_a_command_sends_no_credential_from_env_files_but_shows_their_names(front_end, server, project):
     (project / "api").mkdir()
     (project / ".env").write_bytes(

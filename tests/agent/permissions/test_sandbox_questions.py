@@ -8,6 +8,7 @@ import threading
 import pytest
 from support.chat import ALL, NO, YES
 from support.headless import DONE, program
+from support.secrets import PRIVATE_KEY
 from support.server import Call, Reply
 
 from pycoded.agent.permissions.approval import Decision, RuntimeMode
@@ -354,6 +355,12 @@ def test_a_secret_file_deep_in_the_project_is_hidden_from_the_first_reading_comm
         (result,) = turn([command(text)])
         assert "QVBJX1RPS0VO" not in result
         assert ".env:1" not in result
+
+
+@pytest.mark.parametrize("text", ["cd a && cat .env", "sed -n 2p a/deploy_key"])
+def test_a_command_that_names_a_hidden_file_is_told_why_it_is_empty(turn, make, text):
+    make({"a/.env": f"API_TOKEN={TOKEN}\n", "a/deploy_key": PRIVATE_KEY})
+    assert "it is an untracked secret file" in turn([command(text)])[0]
 
 
 def test_plan_mode_runs_commands_with_the_project_read_only(repository, turn, project):

@@ -17,7 +17,7 @@ from support.workspaces import open_workspace
 
 from pycoded.workspace.disk import MAX_KEPT_FILE_BYTES
 
-DROP = f"{sys.executable} -c \"import sqlite3; sqlite3.connect('db.sqlite3').executescript('DROP TABLE t')\""
+DROP = "python3 -c \"import sqlite3; sqlite3.connect('db.sqlite3').executescript('DROP TABLE t')\""
 # Holds the database open, as a development server does, and runs one statement for each line.
 SERVER = """
 import sqlite3, sys
@@ -94,6 +94,7 @@ def test_content_comes_back_however_it_travelled(repository, project, shell, tur
     assert files(project) == before
 
 
+@pytest.mark.outside
 def test_what_may_hold_a_file_that_was_not_kept_stays_while_edits_go_back(repository, project, shell, turn, undo):
     shell(f"echo start > huge; truncate -s {MAX_KEPT_FILE_BYTES + 1} huge")
     with closing(sqlite3.connect(project / "db.sqlite3")) as database:
@@ -106,6 +107,7 @@ def test_what_may_hold_a_file_that_was_not_kept_stays_while_edits_go_back(reposi
     assert (project / "db.sqlite3").read_bytes() == rows and not (project / "db.bak").exists()
 
 
+@pytest.mark.outside
 def test_an_archive_of_a_deleted_repository_stays(repository, project, shell, turn, undo):
     shell("git init -q api; cd api; echo x > x; git add .; git commit -qm first")
     turn("tar czf api.tgz api && rm -rf api")
@@ -284,6 +286,7 @@ def test_a_migration_that_was_killed_in_a_transaction_is_undone(repository, proj
         assert database.execute("SELECT * FROM t").fetchall() == [(1,)]
 
 
+@pytest.mark.outside
 def test_all_finishes_an_undo_that_left_files_and_spares_the_turn_before(project, shell, turn, undo):
     shell("echo x > ../download; touch -d 2001-01-01 ../download")
     turn("touch earlier")

@@ -2,6 +2,7 @@
 
 import sys
 
+import pytest
 from support.front_ends import command
 from support.processes import STUBBORN, assert_ends
 
@@ -16,6 +17,7 @@ def test_held_pipes_and_waiting_programs_never_hang_a_turn(front_end, project, s
     assert_ends((project / "pid").read_text())
 
 
+@pytest.mark.outside
 def test_a_timeout_ends_every_process_even_one_in_a_session_of_its_own(front_end, project):
     apart = "import subprocess as s; p = s.Popen(['sleep', '300'], start_new_session=True); print(p.pid); p.wait()"
 

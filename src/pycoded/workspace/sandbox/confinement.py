@@ -29,6 +29,7 @@ _PREFIX = "pycoded-sandbox-"
 _STARTING_SECONDS = 60  # a folder that is younger may not be locked yet
 # Programs fill these by themselves, and make them again when they are gone.
 _NOT_MISSED = {".cache", ".npm", ".python_history", ".lesshst", ".wget-hsts", ".pki"}
+_WORD = re.compile(r"""[^\s/'"`;|&<>()=]+""")
 _PORT = re.compile(r"(?:(?:localhost|127\.0\.0\.1|::1)\W{1,4}|\bport\W{1,3}|\.s\.PGSQL\.)(\d{2,5})\b", re.IGNORECASE)
 
 
@@ -150,10 +151,11 @@ class Confinement:
     def _places(self, plan: Plan, command: str, output: str) -> Iterator[str]:
         """A command that reads a hidden file succeeds, so its own words count too."""
         explain = self._machinery.planner.explain
-        named = (
-            place for place in explain(plan, command) if place.kind == "hidden" and (output or place in plan.places)
-        )
-        for place in list(dict.fromkeys([*named, *(explain(plan, output) if output else ())]))[:MAX_FACTS]:
+        words = set(_WORD.findall(command))  # by name alone, since the command may have changed its folder
+        named = (place for place in plan.places if place.kind == "hidden" and os.path.basename(place.path) in words)
+        for place in list(dict.fromkeys([*named, *(explain(plan, f"{command}\n{output}") if output else ())]))[
+            :MAX_FACTS
+        ]:
             path = os.path.relpath(place.path, plan.folder) if place.path.startswith(plan.folder) else place.path
             advice = ""
             if not self._is_attended:

@@ -51,12 +51,13 @@ def test_among_the_systems_settings_what_is_private_or_a_key_is_hidden(planning,
 def test_toolchains_on_path_come_with_their_prefixes_but_no_projects_or_logins(planning, home, monkeypatch):
     shown_files = ["node/bin/node", "node/lib/x.js", ".local/bin/own", "tools/t/bin/tool", "tools/t/lib/y", "code/run"]
     shown_files += ["work/bin/w", "app/bin/a", ".pyenv/versions/3/bin/python"]
+    shown_files += ["env/shims/python", "env/libexec/exec", "env/versions/3/bin/python"]
     others = [".local/share/keyrings/k", "code/app/a.py", "work/lib/x", "work/src/app/a.py", "app/lib/a.rb", "notes"]
     write(home, dict.fromkeys(shown_files, "#!") | dict.fromkeys([*others, "node/.npmrc", ".ssh/bin/key"], "x"))
-    for repository in ("code/app", "work/src/app", "app"):
+    for repository in ("code/app", "work/src/app", "app", "env"):
         (home / repository / ".git").mkdir()
     (home / ".local/bin/tool").symlink_to("../../tools/t/bin/tool")
-    folders = ("node/bin", ".local/bin", "code", "work/bin", "app/bin", ".ssh/bin", "")
+    folders = ("node/bin", ".local/bin", "code", "work/bin", "app/bin", "env/shims", ".ssh/bin", "")
     put_on_path(monkeypatch, *(home / name for name in folders))
 
     shown = planning().show()

@@ -141,7 +141,8 @@ class Toolchains:
         near = [f"{prefix}/{name}" for name in names_in(prefix)[:MAX_PROGRAMS]]
         unusual = (path for path in near if os.path.basename(path) not in (*_PROGRAM_FOLDERS, *_PREFIX_MARKS, "share"))
         far = (f"{path}/{name}" for path in unusual for name in names_in(path)[:MAX_PROGRAMS])
-        if self.may_show(prefix) and not _holds_repository([prefix, *near, *far]):
+        is_manager = folder.endswith("/shims") and f"{prefix}/versions" in near  # pyenv and its like are git clones
+        if self.may_show(prefix) and (is_manager or not _holds_repository([prefix, *near, *far])):
             yield prefix
             yield from self.interpreter_of(prefix)
 
