@@ -3,8 +3,8 @@
 import fcntl
 import os
 import stat
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from io import BufferedReader
 from pathlib import Path
 
@@ -23,8 +23,8 @@ def open_regular(path: str | Path, *, follows_link: bool = True) -> BufferedRead
     return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
 
 
-def read_whole(path: Path, max_bytes: int) -> bytes:
-    with open_regular(path) as file:
+def read_whole(path: Path, max_bytes: int, opener: Callable[[Path], BufferedReader] = open_regular) -> bytes:
+    with opener(path) as file:
         content = file.read(max_bytes + 1)
     if len(content) > max_bytes:
         limit = f"{max_bytes >> 20} MiB" if max_bytes >= 1 << 20 else f"{max_bytes >> 10} KiB"
@@ -68,9 +68,9 @@ def temporary_beside(path: Path) -> Path:
     return path.with_name(f".pycoded-{os.urandom(6).hex()}.tmp")
 
 
-def write_new(path: Path, pieces: Iterable[bytes], mode: int | None = None) -> None:
+def write_new(path: Path, pieces: Iterable[bytes], mode: int | None = None, *, dir_fd: int | None = None) -> None:
     """Write and sync a file that is not there yet, or leave none. Without `mode` the umask decides."""
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if mode is None else 0o600)
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if mode is None else 0o600, dir_fd=dir_fd)
     try:
         with open(descriptor, "wb") as file:
             file.writelines(pieces)
@@ -79,17 +79,20 @@ def write_new(path: Path, pieces: Iterable[bytes], mode: int | None = None) -> N
                 os.fchmod(descriptor, mode)
             os.fsync(descriptor)
     except BaseException:
-        path.unlink()
+        os.unlink(path, dir_fd=dir_fd)
         raise
 
 
-def write_atomically(path: Path, content: bytes, mode: int | None = None, temporary: Path | None = None) -> None:
+def write_atomically(
+    path: Path, content: bytes, mode: int | None = None, temporary: Path | None = None, *, dir_fd: int | None = None
+) -> None:
     """Writers that hold a lock can share one `temporary`, so that kills leave no pile of them."""
     temporary = temporary or temporary_beside(path)
-    temporary.unlink(missing_ok=True)
-    write_new(temporary, [content], mode)
+    with suppress(FileNotFoundError):
+        os.unlink(temporary, dir_fd=dir_fd)
+    write_new(temporary, [content], mode, dir_fd=dir_fd)
     try:
-        os.replace(temporary, path)
+        os.replace(temporary, path, src_dir_fd=dir_fd, dst_dir_fd=dir_fd)
     except OSError:
-        temporary.unlink()
+        os.unlink(temporary, dir_fd=dir_fd)
         raise

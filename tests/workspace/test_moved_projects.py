@@ -228,7 +228,7 @@ def test_a_start_that_is_cut_short_loses_nothing(project, elsewhere, monkeypatch
     steps = iter(range(writes))
 
     def failing(function):
-        return lambda *arguments: (next(steps), function(*arguments))[1]
+        return lambda *arguments, **options: (next(steps), function(*arguments, **options))[1]
 
     with monkeypatch.context() as patch, suppress(StopIteration, RuntimeError):
         patch.setattr(os, "replace", failing(os.replace))

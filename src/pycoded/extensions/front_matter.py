@@ -14,6 +14,7 @@ import msgspec
 from pycoded.config import as_saved
 from pycoded.errors import PycodedError
 from pycoded.file_io import read_whole
+from pycoded.workspace import nofollow
 from pycoded.workspace.paths import check_links
 from pycoded.yaml_text import YamlSyntaxError, lower_keys, parse_settings
 
@@ -72,10 +73,10 @@ def load_folder(
     folder: Path,
     label: str,
     kind: type[D],
-    check: Callable[[Path], None] = lambda path: None,
+    check: Callable[[Path], Path] = lambda path: Path(os.path.realpath(path)),
     find: Callable[[Path], list[str]] = markdown_names,
 ) -> LoadedFiles[D]:
-    """Load in file-name order. The first of a name wins."""
+    """Load in file-name order. The first of a name wins. `check` gives each file's real path."""
     loaded = LoadedFiles[D]()
     try:
         names = sorted(find(folder), key=lambda name: (name.lower(), name))
@@ -85,8 +86,7 @@ def load_folder(
         return LoadedFiles(invalid=[f"{label}: {error.strerror}"])
     for name in names[:MAX_FILES]:
         try:
-            check(folder / name)
-            document = parse_document(_read(folder / name), kind)
+            document = parse_document(_read(check(folder / name)), kind)
         except (PycodedError, OSError) as error:
             loaded.invalid.append(f"{label}/{name}: {error.strerror if isinstance(error, OSError) else error}")
             continue
@@ -116,7 +116,7 @@ def parse_document(text: str, kind: type[D]) -> D:
 
 def _read(path: Path) -> str:
     try:
-        return re.sub(r"\r\n?", "\n", read_whole(path, MAX_FILE_BYTES).decode("utf-8-sig"))
+        return re.sub(r"\r\n?", "\n", read_whole(path, MAX_FILE_BYTES, nofollow.open_regular).decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise InvalidFileError("it is not UTF-8 text (UTF-16, perhaps): save it as UTF-8") from None
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from pycoded.errors import ToolError
-from pycoded.file_io import read_start
+from pycoded.workspace import nofollow
 from pycoded.workspace.edit.changes import Node
 
 LOGS = ("-wal", "-journal")  # added to a database's name, for the files that hold its latest writes
@@ -29,12 +29,12 @@ class DatabaseBusy(OSError):
 @contextmanager
 def open_whole(location: str) -> Iterator[BinaryIO]:
     """Open any regular file to read it. A database reads as it would be once closed, and is itself not touched."""
-    with open(os.open(location, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+    with nofollow.open_regular(location) as file:
         if not file.peek(len(_MAGIC)).startswith(_MAGIC):
             yield file
             return
         version = _version(location)
-        has_wal = os.path.isfile(f"{location}-wal") and os.path.getsize(f"{location}-wal")
+        has_wal = nofollow.read_start(f"{location}-wal", 1)
         if has_wal or _starts_with(f"{location}-journal", _JOURNAL_MAGIC):
             with _merged_with_log(location, "-wal" if has_wal else "-journal", version) as merged:
                 yield merged
@@ -85,7 +85,14 @@ def restore_in_place(target: Path, pieces: Iterable[bytes]) -> None:
         with open(f"{folder}/copy", "wb") as file:
             file.writelines(pieces)
         try:
-            with closing(sqlite3.connect(file.name)) as copy, closing(sqlite3.connect(target, timeout=1)) as live:
+            with (
+                closing(sqlite3.connect(file.name)) as copy,
+                closing(sqlite3.connect(f"{target.as_uri()}?mode=rw", timeout=1, uri=True)) as live,
+            ):
+                # SQLite takes no descriptor and follows links, but it says where they led.
+                live.text_factory = os.fsdecode
+                if os.path.normpath(live.execute("PRAGMA database_list").fetchone()[2]) != os.path.normpath(target):
+                    raise sqlite3.OperationalError("a program has put a link in its way")
                 copy.backup(live, progress=give_up_if_locked)
         except sqlite3.Error as error:
             raise ToolError(f"{target.name} was left as it is: {error}. Close that program and try again.") from error
@@ -99,7 +106,8 @@ def _merged_with_log(location: str, log: str, version: object) -> Iterator[Binar
 
     with TemporaryDirectory(prefix="pycoded-") as folder:
         for suffix in ("", log):
-            shutil.copyfile(location + suffix, f"{folder}/copy{suffix}")
+            with nofollow.open_regular(location + suffix) as original, open(f"{folder}/copy{suffix}", "wb") as file:
+                shutil.copyfileobj(original, file)
         if _version(location) != version or (log == "-journal" and _spans_databases(f"{folder}/copy{log}")):
             raise DatabaseBusy(location)
         try:
@@ -122,13 +130,13 @@ def _version(location: str) -> list[tuple[int, int]]:
     found = []
     for suffix in ("", *LOGS):
         with suppress(FileNotFoundError):
-            status = os.lstat(location + suffix)
+            status = nofollow.lstat(location + suffix)
             found.append((status.st_mtime_ns, status.st_size))
     return found
 
 
 def _starts_with(location: str, magic: bytes) -> bool:
-    return read_start(location, len(magic), follows_link=False) == magic
+    return nofollow.read_start(location, len(magic)) == magic
 
 
 def _without_counters(node: Node) -> Iterator[bytes]:

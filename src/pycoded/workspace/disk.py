@@ -1,4 +1,4 @@
-"""What is at a path on disk and above it, without following a link there."""
+"""What is at a path on disk and above it. Paths are real: behind a link there is nothing."""
 
 import os
 import stat
@@ -10,6 +10,7 @@ from typing import BinaryIO, Literal
 
 from pycoded.errors import ToolError
 from pycoded.file_io import read_start
+from pycoded.workspace import nofollow
 from pycoded.workspace.databases import open_whole
 from pycoded.workspace.edit.changes import LargeContent, Node
 
@@ -30,7 +31,7 @@ _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat
 
 def kind_at(location: str) -> Kind | None:
     try:
-        return _KINDS.get(stat.S_IFMT(os.lstat(location).st_mode), "special")
+        return _KINDS.get(stat.S_IFMT(nofollow.lstat(location).st_mode), "special")
     except (FileNotFoundError, NotADirectoryError):
         return None
 
@@ -44,10 +45,10 @@ def node_at(root: Path, path: str) -> Node | None:
         case "directory":
             return Node("directory")
         case "link":
-            return Node("link", os.fsencode(os.readlink(location)))
+            return Node("link", nofollow.readlink(location))
         case "special":
             raise ToolError(f"{path} is not a regular file.")
-    status = os.lstat(location)
+    status = nofollow.lstat(location)
     check_size(path, status.st_size)
     with open_whole(location) as file:
         return Node("file", file.read(), stat.S_IMODE(status.st_mode))
@@ -58,7 +59,7 @@ def exact_node_at(root: Path, path: str) -> Node | None:
     location = os.path.join(root, path)
     if (kind := kind_at(location)) not in ("file", "directory"):
         return node_at(root, path)
-    status = os.lstat(location)
+    status = nofollow.lstat(location)
     mode = stat.S_IMODE(status.st_mode)
     if kind == "directory":
         return Node("directory", mode=mode)
@@ -91,20 +92,6 @@ def large_id(piece_hashes: Iterable[str]) -> str:
 def read_small(path: Path) -> bytes:
     """The start of a regular file, or nothing."""
     return read_start(path, MAX_SMALL_FILE_BYTES, follows_link=False)
-
-
-def open_without_links(location: str, flags: int) -> int:
-    """A descriptor. It fails if a link has taken the place of any part of this real path since it was checked."""
-    *folders, name = location.split("/")
-    passing = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
-    above = os.open("/", passing)
-    try:
-        for folder in filter(None, folders):
-            above, outer = os.open(folder, passing, dir_fd=above), above
-            os.close(outer)
-        return os.open(name or ".", flags | os.O_NOFOLLOW, dir_fd=above)
-    finally:
-        os.close(above)
 
 
 def stamp_of(status: os.stat_result) -> Stamp:

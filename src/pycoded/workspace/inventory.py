@@ -12,8 +12,9 @@ from threading import Event
 from typing import Literal, NamedTuple
 
 from pycoded.config import user_directory
+from pycoded.workspace import nofollow
 from pycoded.workspace.bounds import Bounds, leaves_root
-from pycoded.workspace.disk import is_within, read_small, repository_top
+from pycoded.workspace.disk import MAX_SMALL_FILE_BYTES, is_within, read_small, repository_top
 from pycoded.workspace.git.commands import Git
 from pycoded.workspace.git.repository import Index, Repository
 from pycoded.workspace.search.globs import Ignores
@@ -130,7 +131,7 @@ class Inventory:
         return area
 
     def enter(self, area: Area) -> Area:
-        return area.with_rules(read_small(self.root / area.prefix / ".gitignore"))
+        return area.with_rules(nofollow.read_start(self.root / area.prefix / ".gitignore", MAX_SMALL_FILE_BYTES))
 
     def area_of(self, folder: str) -> Area:
         """Any folder, with its own rules. The root is ""."""

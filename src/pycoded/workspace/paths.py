@@ -8,6 +8,7 @@ from unicodedata import normalize
 
 from pycoded.errors import PycodedError, SecretFileError, ToolError
 from pycoded.masking import encodable
+from pycoded.workspace import nofollow
 from pycoded.workspace.bounds import Bounds
 from pycoded.workspace.disk import MAX_LINKS
 from pycoded.workspace.edit.staging import Staging
@@ -99,7 +100,7 @@ class ExecutionPipeline:
                 continue
             if (links := links + 1) > MAX_LINKS:
                 raise ToolError(f"{path} leads through a loop of links.")
-            target = os.readlink(step)
+            target = os.fsdecode(nofollow.readlink(step))
             pending += _reversed_parts(target)
             if target.startswith("/"):
                 location = ""
@@ -141,9 +142,11 @@ def _reversed_parts(path: str) -> list[str]:
     return [part for part in reversed(path.split("/")) if part not in ("", ".")]
 
 
-def check_links(root: Path, path: Path) -> None:
+def check_links(root: Path, path: Path) -> Path:
+    """Return the real path, which is to be read without following a link."""
     target = Path(os.path.realpath(path))
     if not target.is_relative_to(root):
         raise PycodedError("it links outside the project")
     if is_secret_name(str(target)) or holds_secret(head_of(target)):
         raise PycodedError("it links to a file that may hold secrets")
+    return target

@@ -34,7 +34,7 @@ class Workspace:
         self.root = project.root
         self.approved_secrets: set[str] = set()  # paths that the user has approved for the running call
         self.ledger = ReadLedger(is_enforced=requires_reads)
-        self.staging = Staging(self.root, lambda: bool(project.jobs.jobs and project.jobs.running))
+        self.staging = Staging(self.root)
         self.outside = OutsideReads(project.bounds, project.secrets, lambda: project.sandbox.temporary_folder)
         self.pipeline = ExecutionPipeline(
             project.bounds, self.staging, project.secrets, self.approved_secrets, self.outside

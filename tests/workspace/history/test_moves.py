@@ -9,7 +9,7 @@ from pycoded.workspace.workspace import Workspace
 
 
 def test_a_move_that_fails_halfway_keeps_its_source(project, monkeypatch):
-    def disk_is_full(*_):
+    def disk_is_full(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     (project / "a").write_bytes(b"\0x")

@@ -11,9 +11,9 @@ from typing import BinaryIO
 from msgspec import Struct
 
 from pycoded.errors import ToolError
-from pycoded.file_io import open_regular
 from pycoded.messages import Image
 from pycoded.tools.assistant.results import BODY_BYTES
+from pycoded.workspace import nofollow
 from pycoded.workspace.bounds import Bounds
 from pycoded.workspace.edit.paging import PAGE_ROWS, Page, read_page
 from pycoded.workspace.secrets import Secrets
@@ -63,7 +63,7 @@ def read(target: Target, secrets: Secrets, cancelled: Event, *, may_leave_root: 
         raise ToolError("it is outside the project, which only an @ typed at the prompt may reach.")
     if target.relative is not None and any(covers(str(target.relative)) for covers in secrets.denials()):
         raise ToolError("a deny rule covers it (see /permissions).")
-    status = target.location.stat()
+    status = nofollow.lstat(target.location)
     if stat.S_ISDIR(status.st_mode):
         return _listing(target.location)
     if secrets.has_secret_name(target.written) or secrets.is_secret(str(target.location)):
@@ -71,7 +71,7 @@ def read(target: Target, secrets: Secrets, cancelled: Event, *, may_leave_root: 
     if not stat.S_ISREG(status.st_mode):
         raise ToolError("it is not a regular file.")
     _check_size(status.st_size, MAX_FILE_BYTES)
-    with open_regular(target.location) as file:
+    with nofollow.open_regular(target.location) as file:
         if signature := _IMAGE_SIGNATURE.match(file.peek(_SIGNATURE_BYTES)):
             _check_size(status.st_size, MAX_IMAGE_BYTES)
             image = Image(f"image/{signature.lastgroup}", file.read(MAX_IMAGE_BYTES))
@@ -99,7 +99,7 @@ def _text(target: Target, file: BinaryIO, cancelled: Event) -> Attachment:
 
 
 def _listing(folder: Path) -> Attachment:
-    with os.scandir(folder) as entries:
+    with nofollow.scandir(folder) as entries:
         names = sorted(f"{entry.name}/" if entry.is_dir(follow_symlinks=False) else entry.name for entry in entries)
     cut = f"cut to the first {PAGE_ROWS} of " if len(names) > PAGE_ROWS else ""
     total = "1 name" if len(names) == 1 else f"{len(names):,} names"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pycoded.config import user_directory
 from pycoded.errors import PycodedError
-from pycoded.file_io import open_regular
+from pycoded.workspace import nofollow
 from pycoded.workspace.paths import check_links
 
 NAMES = ("agents.md", "claude.md")
@@ -33,8 +33,7 @@ def read_instructions(root: Path) -> Instructions:
         for path in instruction_files(folder):
             label = str(Path(shown, path.name))
             try:
-                check_links(boundary, path)
-                text, is_cut = _read(path)
+                text, is_cut = _read(check_links(boundary, path))
             except (PycodedError, OSError) as error:
                 reason = error.strerror if isinstance(error, OSError) else error
                 found.problems.append(f"{label} was skipped: {reason}.")
@@ -60,7 +59,7 @@ def instruction_files(folder: Path) -> list[Path]:
 
 def _read(path: Path) -> tuple[str, bool]:
     """Return the text, and whether it was cut."""
-    with open_regular(path) as file:
+    with nofollow.open_regular(path) as file:
         content, is_cut = file.read(MAX_BYTES), bool(file.read(1))
     if b"\0" in content:
         raise PycodedError("it is not UTF-8 text")

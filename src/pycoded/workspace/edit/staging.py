@@ -3,24 +3,22 @@
 import errno
 import io
 import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
 
+from pycoded.workspace import nofollow
 from pycoded.workspace.bounds import is_own
-from pycoded.workspace.disk import Kind, is_within, kind_at, node_at, open_without_links, parents
+from pycoded.workspace.disk import Kind, is_within, kind_at, node_at, parents
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
 
 SMALL_READ_BYTES = 96 * 1024  # malloc maps fresh pages for a larger buffer, which costs more than a small file's read
-_READING = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 class Staging:
     """Paths are resolved and relative to the root, which is itself "". An absolute one must have been lent."""
 
-    def __init__(self, root: Path, has_jobs: Callable[[], bool]) -> None:
-        self._has_jobs = has_jobs
+    def __init__(self, root: Path) -> None:
         self._root = root
         self._prefix = os.path.join(root, "")
         self._changes: dict[str, FileChange] = {}
@@ -81,13 +79,13 @@ class Staging:
         """Open a path whose kind is "file"."""
         if (change := self._changes.get(path)) and change.after:
             return io.BytesIO(change.after.content)
-        return open(self._descriptor(path), "rb", buffering=0)
+        return open(nofollow.descriptor(self.location(path), nofollow.READING), "rb", buffering=0)
 
     def read(self, path: str, offset: int, size: int) -> bytes:
         """Part of a file, in fewer system calls than `open` takes."""
         if (change := self._changes.get(path)) and change.after:
             return change.after.content[offset : offset + size]
-        descriptor = self._descriptor(path)
+        descriptor = nofollow.descriptor(self.location(path), nofollow.READING)
         try:
             if not offset and size > SMALL_READ_BYTES:
                 whole = os.pread(descriptor, SMALL_READ_BYTES, 0)
@@ -100,8 +98,10 @@ class Staging:
     def entries(self, folder: str) -> Mapping[str, Kind]:
         """The names in a folder, in no order."""
         found: dict[str, Kind] = {}
+        if folder.startswith("/") and is_own(folder):  # reached by a search of a folder above it
+            raise PermissionError(errno.EACCES, "It is pycoded's own", folder)
         if folder not in self._changes:
-            with self._listing(folder) as listing:
+            with nofollow.scandir(self.location(folder)) as listing:
                 found = {e.name: "file" if e.is_file(follow_symlinks=False) else _other_kind(e) for e in listing}
         for path, change in self._changes.items():
             parent, _, name = path.rpartition("/")
@@ -111,29 +111,6 @@ class Staging:
                 found.pop(name, None)
         self.entries_listed += len(found)
         return found
-
-    def _is_exposed(self, path: str) -> bool:
-        """A job could put a link in a folder's place once a path is checked, to have us read what it cannot."""
-        return path.startswith("/") or self._has_jobs()
-
-    def _descriptor(self, path: str) -> int:
-        if self._is_exposed(path):
-            return open_without_links(self.location(path), _READING)
-        return os.open(self._prefix + path, _READING)
-
-    def _listing(self, folder: str) -> AbstractContextManager[Iterator[os.DirEntry[str]]]:
-        return self._careful_listing(folder) if self._is_exposed(folder) else os.scandir(self._prefix + folder)
-
-    @contextmanager
-    def _careful_listing(self, folder: str) -> Iterator[Iterator[os.DirEntry[str]]]:
-        if folder.startswith("/") and is_own(folder):  # reached by a search of a folder above it
-            raise PermissionError(errno.EACCES, "It is pycoded's own", folder)
-        descriptor = self._descriptor(folder)
-        try:
-            with os.scandir(descriptor) as listing:
-                yield listing
-        finally:
-            os.close(descriptor)
 
     def _hides_disk(self, path: str) -> bool:
         """A staged parent is new or gone, so nothing on disk lies below it, even where a link was."""

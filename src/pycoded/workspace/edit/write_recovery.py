@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from pycoded.file_io import open_locked
+from pycoded.workspace import nofollow
 from pycoded.workspace.disk import first_missing_parent, kind_at
 from pycoded.workspace.history.report import name_some
 from pycoded.workspace.identity import stored_at
@@ -23,9 +24,10 @@ _STOPPED = "pycoded was stopped while it wrote a change."
 
 def mark_at(root: Path, path: str) -> FileMark | None:
     """None if nothing is there, or if a link has taken the place of a folder above."""
-    if first_missing_parent(root, path) or not os.path.lexists(root / path):
+    try:
+        status = nofollow.lstat(root / path)
+    except (FileNotFoundError, NotADirectoryError):
         return None
-    status = os.lstat(root / path)
     return _FOLDER if stat.S_ISDIR(status.st_mode) else (status.st_mode, status.st_size, status.st_mtime_ns)
 
 
@@ -37,17 +39,18 @@ class Overwrite(msgspec.Struct, frozen=True):
     new: bytes
 
     def carry_out(self) -> None:
-        with open(self.location, "r+b") as file:
+        with self._open() as file:
             file.write(self.new)
             file.truncate()
             os.fsync(file.fileno())
 
     def found(self) -> bytes | None:
         """The file's content, unless it cannot be the old, the new or a mix of them."""
-        location = Path(os.fsdecode(self.location))
-        if kind_at(str(location)) != "file" or location.resolve() != location:
+        if kind_at(os.fsdecode(self.location)) != "file":
             return None
-        return location.read_bytes() if location.stat().st_size <= max(len(self.old), len(self.new)) else None
+        with nofollow.open_regular(self.location) as file:
+            content = file.read((limit := max(len(self.old), len(self.new))) + 1)
+        return content if len(content) <= limit else None
 
     def take_back_if_torn(self) -> None:
         """A torn file starts as the new one and ends as the old. Anything else is whole, or was saved since."""
@@ -55,10 +58,13 @@ class Overwrite(msgspec.Struct, frozen=True):
             return
         reached = len(os.path.commonprefix([found, self.new]))  # noqa: RUF071 (these are contents, not paths)
         if found[reached:] == self.old[reached:]:
-            with open(self.location, "r+b") as file:
+            with self._open() as file:
                 file.write(self.old[:reached])  # no further than the write got, so there is room for it
                 file.truncate(len(self.old))
                 os.fsync(file.fileno())
+
+    def _open(self) -> BinaryIO:
+        return open(self.location, "r+b", opener=nofollow.descriptor)
 
 
 class WriteAction(msgspec.Struct, frozen=True):
@@ -89,26 +95,27 @@ class Intent(msgspec.Struct, frozen=True):
     def carry_out(self, root: Path, action: WriteAction) -> None:
         target, source = root / action.path, os.fsdecode(action.source)
         if action.verb != "remove":
-            target.parent.mkdir(parents=True, exist_ok=True)
+            nofollow.makedirs(target.parent)
         match action.verb:
             case "remove":
-                (os.rmdir if action.expected == _FOLDER else os.unlink)(target)
+                (nofollow.rmdir if action.expected == _FOLDER else nofollow.unlink)(target)
             case "mkdir":
-                target.mkdir(action.mode, exist_ok=True)
+                nofollow.makedirs(target, action.mode)
             case "link":
-                target.symlink_to(source)
+                nofollow.symlink(source, target)
             case "replace":
-                os.replace(root / source, target)
+                nofollow.replace(root / source, target)
             case "overwrite":
-                (root / source).unlink(missing_ok=True)  # the temporary file only reserved the disk space
+                with suppress(FileNotFoundError):
+                    nofollow.unlink(root / source)  # the temporary file only reserved the disk space
                 self.overwrites[action.overwrite].carry_out()
             case "chmod":
-                target.chmod(action.mode)
+                nofollow.chmod_folder(target, action.mode)
 
     def tidy(self, root: Path) -> None:
         for temporary in self.temporaries:
             with suppress(OSError):
-                os.unlink(root / os.fsdecode(temporary))
+                nofollow.unlink(root / os.fsdecode(temporary))
         self._mend_torn_files()
 
     def recover(self, root: Path) -> tuple[str, bool]:

@@ -11,7 +11,8 @@ from itertools import dropwhile
 from pathlib import Path
 
 from pycoded.errors import PycodedError, ToolError
-from pycoded.file_io import temporary_beside, write_atomically, write_new
+from pycoded.file_io import temporary_beside
+from pycoded.workspace import nofollow
 from pycoded.workspace.disk import exact_node_at, first_missing_parent, kind_at, node_at, parents
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node, is_directory
 from pycoded.workspace.edit.write_recovery import Intent, Overwrite, WriteAction, mark_at, sole_writer
@@ -36,7 +37,7 @@ def check_changes(
         if not (is_restoring and _is_git_file(change)):
             check_writable(change.path)
         _check(root, change, by_path)
-        if _is_rewrite(change) and not is_restoring and not os.access(root / change.path, os.W_OK):
+        if _is_rewrite(change) and not is_restoring and not nofollow.is_writable(root / change.path):
             raise ToolError(f"{change.path} is read-only, so no file was written.")
     _check_hard_links(root, _rewritten(root, changes, unlinked))
 
@@ -82,7 +83,7 @@ def _check(root: Path, change: FileChange, by_path: Mapping[str, FileChange]) ->
         current = exact_node_at(root, path) if has_mode else node_at(root, path)
         is_current = current == change.before or (current == change.after == Node("directory"))
     if is_current and is_directory(change.before) and not is_directory(change.after):
-        is_current = all(f"{path}/{name}" in by_path for name in os.listdir(root / path))
+        is_current = all(f"{path}/{name}" in by_path for name in nofollow.listdir(root / path))
     if not is_current:
         raise StaleError(f"{path} changed on disk in the meantime, so no file was written. Read it again.")
 
@@ -113,7 +114,11 @@ def _is_removal(change: FileChange) -> bool:
 
 
 def _rewritten(root: Path, changes: ChangeSet, unlinked: Set[str]) -> dict[str, os.stat_result]:
-    return {each.path: (root / each.path).stat() for each in changes if _is_rewrite(each) and each.path not in unlinked}
+    return {
+        each.path: nofollow.lstat(root / each.path)
+        for each in changes
+        if _is_rewrite(each) and each.path not in unlinked
+    }
 
 
 def _temporary_for(root: Path, path: str) -> bytes:
@@ -128,7 +133,7 @@ def _overwrites(root: Path, changes: ChangeSet, unlinked: Set[str]) -> dict[str,
         for path, before, after in ((each.path, each.before, each.after) for each in changes if each.path in statuses)
         if statuses[path].st_nlink > 1 or not can_be_copied(statuses[path])
         if before and after and not (before.large or after.large) and after.mode in (None, before.mode)
-        if os.access(root / path, os.W_OK)
+        if nofollow.is_writable(root / path)
     }
     outside = linked_outside(root, (statuses[path] for path in wanted))
     return {path: overwrite for path, overwrite in wanted.items() if inode_of(statuses[path]) not in outside}
@@ -173,18 +178,18 @@ def _make_folders_writable(root: Path, changes: ChangeSet) -> None:
     for change in changes:
         mode = change.before.mode if change.before and is_directory(change.before) else None
         if mode is not None and mode & stat.S_IRWXU != stat.S_IRWXU:
-            (root / change.path).chmod(mode | stat.S_IRWXU)
+            nofollow.chmod_folder(root / change.path, mode | stat.S_IRWXU)
 
 
 def _write_temporary(root: Path, change: FileChange, temporary: Path, *, only_reserves_space: bool) -> None:
     assert change.after
     if not _is_rewrite(change):
-        write_new(temporary, change.after.pieces(), change.after.mode)
+        nofollow.write_new(temporary, change.after.pieces(), change.after.mode)
         return
-    write_new(temporary, change.after.pieces(), 0o600)
+    nofollow.write_new(temporary, change.after.pieces(), 0o600)
     if not only_reserves_space:
-        original, mode = root / change.path, change.after.mode
-        copy_attributes(original, temporary, stat.S_IMODE(original.stat().st_mode) if mode is None else mode)
+        with nofollow.open_regular(root / change.path) as original, nofollow.open_regular(temporary) as new:
+            copy_attributes(original.fileno(), new.fileno(), change.after.mode)
 
 
 def _commit(root: Path, intent: Intent) -> None:
@@ -209,12 +214,12 @@ def linked_outside(root: Path, files: Iterable[os.stat_result]) -> set[Inode]:
     numbers = {number for _, number in missing}
     folders, searched = deque([str(root)]), 0
     while missing and folders and searched < MAX_SEARCHED_NAMES:
-        with suppress(OSError), os.scandir(folders.popleft()) as entries:
+        with suppress(OSError), nofollow.scandir(folder := folders.popleft()) as entries:
             for entry in entries:
                 searched += 1
                 if entry.is_dir(follow_symlinks=False):
                     if entry.name != ".git":
-                        folders.append(entry.path)
+                        folders.append(f"{folder}/{entry.name}")
                 elif entry.inode() in numbers and (inode := inode_of(entry.stat(follow_symlinks=False))) in missing:
                     missing[inode] -= 1
                     if not missing[inode]:
@@ -228,9 +233,9 @@ def can_be_copied(status: os.stat_result) -> bool:
     return hasattr(os, "listxattr") and (is_ours or os.geteuid() == 0)
 
 
-def copy_attributes(original: Path, new: Path, mode: int) -> None:
+def copy_attributes(original: int, new: int, mode: int | None) -> None:
     """Call it while `new` is still writable. It gets its `mode` last, as each of the other changes can alter that."""
-    old, made = original.stat(), new.stat()
+    old, made = os.fstat(original), os.fstat(new)
     if (old.st_uid, old.st_gid) != (made.st_uid, made.st_gid):
         for owner in (old.st_uid, -1):  # only root can give a file away, but a member can give it to the group
             with suppress(OSError):
@@ -247,17 +252,17 @@ def copy_attributes(original: Path, new: Path, mode: int) -> None:
         except OSError:
             if not name.startswith("security."):  # the system's policy has the last word on its labels
                 raise
-    new.chmod(mode)
+    os.fchmod(new, stat.S_IMODE(old.st_mode) if mode is None else mode)
 
 
-def _extended(path: Path) -> Mapping[str, bytes]:
+def _extended(file: int) -> Mapping[str, bytes]:
     try:
-        names = os.listxattr(path) if hasattr(os, "listxattr") else []
+        names = os.listxattr(file) if hasattr(os, "listxattr") else []
     except OSError as error:
         if error.errno not in (errno.ENOTSUP, errno.ENOSYS):
             raise
         return {}
-    return {name: os.getxattr(path, name) for name in names if name not in _OF_THE_OLD_CONTENT}
+    return {name: os.getxattr(file, name) for name in names if name not in _OF_THE_OLD_CONTENT}
 
 
 def write_new_file(pipeline: ExecutionPipeline, name: str, text: str, command: str) -> str:
@@ -267,8 +272,8 @@ def write_new_file(pipeline: ExecutionPipeline, name: str, text: str, command: s
     if os.path.lexists(target):
         raise PycodedError(f"{path} already exists. Give another name: {command} FILE")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(target, text.encode())
+        nofollow.makedirs(target.parent)
+        nofollow.write_atomically(target, text.encode())
     except OSError as error:
         raise PycodedError(f"Cannot write {path}: {error.strerror}.") from None
     return path

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from enum import IntEnum
 from typing import BinaryIO, NamedTuple
 
+from pycoded.workspace import nofollow
 from pycoded.workspace.databases import DatabaseBusy, open_whole
 from pycoded.workspace.disk import MAX_EDIT_BYTES, MAX_KEPT_FILE_BYTES, Stamp, pieces_of
 from pycoded.workspace.history.steps import Gap, PathState
@@ -119,8 +120,8 @@ class Capture:
 
 def _content_of(found: FreshFile) -> bytes:
     if stat.S_ISLNK(found.status.st_mode):
-        return os.readlink(found.location)
-    descriptor = os.open(found.location, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        return nofollow.readlink(found.location)
+    descriptor = nofollow.descriptor(found.location, nofollow.READING)
     try:
         return os.read(descriptor, found.status.st_size)
     finally:

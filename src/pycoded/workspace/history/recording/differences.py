@@ -12,6 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from pycoded.errors import ToolError
+from pycoded.workspace import nofollow
 from pycoded.workspace.disk import (
     CHANGED,
     CLOCK_TICK_NS,
@@ -20,7 +21,6 @@ from pycoded.workspace.disk import (
     Stamp,
     clock_tick_ns,
     exact_node_at,
-    first_missing_parent,
     kind_at,
     parents,
     parents_of_all,
@@ -94,15 +94,13 @@ def as_found(root: Path, planned: Iterable[PathChange], contents: Contents) -> I
     """The planned changes as they are on disk, for after a write that failed partway."""
     for change in planned:
         with suppress(OSError, ToolError):
-            is_reachable = first_missing_parent(root, change.path) is None
-            found = exact_node_at(root, change.path) if is_reachable else None
-            yield replace(change, after=stored(found, contents))
+            yield replace(change, after=stored(exact_node_at(root, change.path), contents))
 
 
 def with_mode(root: Path, path: str, state: PathState | None) -> PathState | None:
     if state and state.kind != "link":
         with suppress(OSError):
-            return msgspec.structs.replace(state, mode=stat.S_IMODE(os.lstat(f"{root}/{path}").st_mode))
+            return msgspec.structs.replace(state, mode=stat.S_IMODE(nofollow.lstat(f"{root}/{path}").st_mode))
     return state
 
 

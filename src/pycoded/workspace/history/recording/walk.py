@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from pycoded.workspace import nofollow
 from pycoded.workspace.bounds import outermost
 from pycoded.workspace.databases import LOGS, SIDE_FILES, is_database_at
 from pycoded.workspace.disk import CHANGED, INODE, MODIFIED, SIZE, Stamp, clock_tick_ns, stamp_of
@@ -187,10 +188,7 @@ class Walk:
 
     def _visit(self, prefix: bytes, given: Area, max_names: int | None) -> Visit | None:
         old, earlier = self._last.get(prefix, EMPTY), self._earlier.get(prefix)
-        location = self._location + prefix
-        if prefix and prefix in self._tops and os.path.realpath(location) != os.path.normpath(location):
-            raise NotADirectoryError  # a link has taken an added folder's place
-        descriptor = os.open(location, os.O_RDONLY | os.O_DIRECTORY)
+        descriptor = nofollow.descriptor(self._location + prefix, nofollow.LISTING)
         try:
             stamp = stamp_of(os.fstat(descriptor))
             listed = old.names if stamp == old.stamp else _list(descriptor, max_names)

@@ -4,7 +4,6 @@ No mount can guard a name that does not exist yet, and an editor or a shell may 
 """
 
 import os
-import shutil
 import stat
 import time
 from collections.abc import Iterable, Iterator, Set
@@ -12,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pycoded.file_io import temporary_beside
+from pycoded.workspace import nofollow
 from pycoded.workspace.disk import digest, first_missing_parent, kind_at, parents
 from pycoded.workspace.history.reviewing.findings import Findings, with_parents
 from pycoded.workspace.history.steps import RESTORE_PREFIX, PathChange, RecordedStep, RecordedTurn
@@ -38,7 +38,7 @@ class Aside:
             if top := next((each for each in with_parents(path) if each in tops), None):
                 self._inside.setdefault(top, []).append(path)
         for step in found.steps if tops else ():
-            folder = store_directory(self._root) / "aside" / digest(f"{step.turn} {step.id}".encode())[:16]
+            folder = store_directory(self._root).resolve() / "aside" / digest(f"{step.turn} {step.id}".encode())[:16]
             for top in (change.path for change in step.step.changes if change.path in tops):
                 self._places.setdefault(top, folder / digest(os.fsencode(top))[:8] / os.path.basename(top))
 
@@ -53,7 +53,7 @@ class Aside:
     def take(self) -> None:
         with self._recorder.journal():  # so that no checkpoint comes between a move and its record
             for top, place in self._places.items():
-                if not (os.path.lexists(place) or first_missing_parent(self._root, top)):
+                if not os.path.lexists(place):
                     with suppress(OSError):  # it then stays, and is reviewed where it is
                         # To another disk it is copied, and half a copy must not pass for the thing itself.
                         _move(self._root / top, draft := temporary_beside(place))
@@ -106,17 +106,11 @@ def _is_new(change: PathChange) -> bool:
 
 
 def _move(source: Path, destination: Path) -> None:
-    if not os.path.lexists(source):
+    if not kind_at(str(source)):
         raise FileNotFoundError("it is gone")
-    destination.parent.mkdir(parents=True, exist_ok=True)
+    nofollow.makedirs(destination.parent)
     # A command must not keep a file in place by making its folder read-only.
     for folder in (source.parent, source):
-        if kind_at(str(folder)) == "directory" and not os.access(folder, os.W_OK):
-            folder.chmod(stat.S_IMODE(folder.stat().st_mode) | stat.S_IRWXU)
-    shutil.move(source, destination, _copy_if_regular)
-
-
-def _copy_if_regular(source: str, destination: str) -> None:
-    """A pipe or a socket cannot be copied, and holds nothing."""
-    if kind_at(source) == "file":
-        shutil.copy2(source, destination)
+        if kind_at(str(folder)) == "directory" and not nofollow.is_writable(folder):
+            nofollow.chmod_folder(folder, stat.S_IMODE(nofollow.lstat(folder).st_mode) | stat.S_IRWXU)
+    nofollow.move(source, destination)

@@ -7,11 +7,11 @@ from dataclasses import replace
 from functools import cached_property
 
 from pycoded.errors import ToolError
-from pycoded.workspace.disk import parents, parents_of_all
+from pycoded.workspace.disk import exact_node_at, parents, parents_of_all
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, LargeContent, Node
 from pycoded.workspace.history.journal import MarkedStep
 from pycoded.workspace.history.steps import Moves, PathChange, PathState, runs_of
-from pycoded.workspace.history.undoing.plan import current_node, reverted
+from pycoded.workspace.history.undoing.plan import reverted
 from pycoded.workspace.history.undoing.restorer import secret_paths
 from pycoded.workspace.project import Project
 from pycoded.workspace.secrets import holds_secret
@@ -47,7 +47,7 @@ class Findings:
 
     def is_on_disk(self, path: str, state: PathState | None) -> bool:
         with suppress(ToolError, OSError):
-            return not (state and state.gap) and current_node(self._project.root, path) == self._load(state)
+            return not (state and state.gap) and exact_node_at(self._project.root, path) == self._load(state)
         return False
 
     @cached_property

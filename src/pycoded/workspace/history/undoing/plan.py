@@ -10,9 +10,10 @@ from threading import Event
 from typing import NamedTuple
 
 from pycoded.errors import ToolError
+from pycoded.workspace import nofollow
 from pycoded.workspace.cancellation import stop_if
 from pycoded.workspace.databases import hold_the_same, is_database, open_files, side_files_of
-from pycoded.workspace.disk import exact_node_at, first_missing_parent, kind_at, parents, parents_of_all
+from pycoded.workspace.disk import exact_node_at, kind_at, parents, parents_of_all
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node, diff_hunks, is_directory
 from pycoded.workspace.history.recording.recorder import Recorder
 from pycoded.workspace.history.steps import WHY_NOT_KEPT, GitChange, PathChange, PathState, RecordedStep, runs_of
@@ -171,7 +172,7 @@ class Planner:
             stop_if(cancelled)
             try:
                 check_writable(path.removesuffix(".git") or "git")  # a submodule's `.git` is a file, which can go back
-                current = current_node(self._root, path)
+                current = exact_node_at(self._root, path)
             except (ToolError, OSError) as error:
                 reason = str(getattr(error, "strerror", error))
                 left[path] = reason.removeprefix(f"{path} ").removeprefix("is ").partition(". ")[0].rstrip(".")
@@ -252,7 +253,7 @@ class Planner:
 
     def _staying_in(self, folder: str, changes: Mapping[str, FileChange], leaving: Set[str]) -> set[str]:
         try:
-            inside = {f"{folder}/{name}" for name in os.listdir(self._root / folder)}
+            inside = {f"{folder}/{name}" for name in nofollow.listdir(self._root / folder)}
         except OSError:
             return {f"{folder}/?"}
         return {path for path in inside - leaving if path not in changes or changes[path].after}
@@ -269,8 +270,3 @@ class Planner:
             elif area.category_of(name) != "rebuildable":
                 return False
         return True
-
-
-def current_node(root: Path, path: str) -> Node | None:
-    """Never through a link that has taken a folder's place."""
-    return None if first_missing_parent(root, path) else exact_node_at(root, path)

@@ -8,15 +8,16 @@ from pathlib import Path
 from threading import Event
 
 from pycoded.errors import ToolError
+from pycoded.workspace import nofollow
 from pycoded.workspace.databases import restore_in_place
-from pycoded.workspace.disk import kind_at, parents, parents_of_all, repository_top
+from pycoded.workspace.disk import exact_node_at, kind_at, parents, parents_of_all, repository_top
 from pycoded.workspace.edit.changes import ChangeSet, FileChange
 from pycoded.workspace.edit.writing import check_changes, write_changes
 from pycoded.workspace.history.added import has_any_head_moved
 from pycoded.workspace.history.report import name_some, net_changes
 from pycoded.workspace.history.steps import RESTORE_PREFIX, Moves, RecordedStep, RecordedTurn
 from pycoded.workspace.history.undoing.git_index import relink_submodules
-from pycoded.workspace.history.undoing.plan import Planner, UndoPlan, current_node
+from pycoded.workspace.history.undoing.plan import Planner, UndoPlan
 from pycoded.workspace.history.undoing.trails import rename_back, split_off_cleared
 from pycoded.workspace.secrets import Secrets
 from pycoded.workspace.workspace import Workspace
@@ -78,7 +79,7 @@ class Restorer:
         plan = self._planner.without(plan, deselected) if deselected else plan
         if plan.is_empty:
             return "", plan
-        if stale := [each.path for each in plan.changes if current_node(self._root, each.path) != each.before]:
+        if stale := [each.path for each in plan.changes if exact_node_at(self._root, each.path) != each.before]:
             raise ToolError(f"{name_some(stale)} changed after the preview, so nothing was done. Ask again.")
         turn = RecordedTurn(RESTORE_PREFIX + os.urandom(8).hex(), label, time.time())
         holders = parents_of_all(rename.location for rename in plan.renames)
@@ -142,9 +143,10 @@ class Restorer:
         folders = {made.now(path) for path in emptied}
         removable: set[str] = set()
         for path in sorted(folders, reverse=True):
-            if (self._root / path).is_dir() and all(f"{path}/{n}" in removable for n in os.listdir(self._root / path)):
+            location = f"{self._root}/{path}"
+            if kind_at(location) == "directory" and all(f"{path}/{n}" in removable for n in nofollow.listdir(location)):
                 removable.add(path)
-        self._write(turn, [FileChange(path, current_node(self._root, path), None) for path in sorted(removable)], plan)
+        self._write(turn, [FileChange(path, exact_node_at(self._root, path), None) for path in sorted(removable)], plan)
         return problems
 
     def _stored(self, turn_ids: Collection[str]) -> tuple[list[RecordedTurn], list[RecordedStep]]:

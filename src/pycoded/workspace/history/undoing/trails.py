@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from pycoded.workspace import nofollow
 from pycoded.workspace.databases import is_database
 from pycoded.workspace.disk import first_missing_parent, kind_at
 from pycoded.workspace.edit.changes import FileChange, Node, is_directory
@@ -109,8 +110,7 @@ def split_off_cleared(steps: Sequence[RecordedStep]) -> tuple[list[RecordedStep]
 
 def is_folder_at(root: Path, path: str, inode: int) -> bool:
     location = f"{root}/{path}"
-    is_folder = not first_missing_parent(root, path) and kind_at(location) == "directory"
-    return is_folder and inode in (_ANY_FOLDER, os.lstat(location).st_ino)
+    return kind_at(location) == "directory" and inode in (_ANY_FOLDER, nofollow.lstat(location).st_ino)
 
 
 def rename_back(root: Path, move: Move) -> Move | None:
@@ -119,8 +119,8 @@ def rename_back(root: Path, move: Move) -> Move | None:
     parent = first_missing_parent(root, source)
     if not is_folder_at(root, destination, move.inode) or kind_at(f"{root}/{parent or source}") is not None:
         return None
-    (root / source).parent.mkdir(parents=True, exist_ok=True)
-    (root / destination).rename(root / source)
+    nofollow.makedirs((root / source).parent)
+    nofollow.replace(root / destination, root / source)
     return Move(move.destination, move.source, _ANY_FOLDER)
 
 

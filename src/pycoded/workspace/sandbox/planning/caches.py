@@ -12,6 +12,7 @@ from threading import Thread
 from typing import NamedTuple
 
 from pycoded.file_io import open_locked, temporary_beside
+from pycoded.workspace import nofollow
 from pycoded.workspace.disk import Stamp, digest, stamp_at
 from pycoded.workspace.identity import stored_at
 
@@ -168,11 +169,12 @@ def _install_stamps(folder: str) -> list[Stamp | None]:
 
 def _files_in(folder: str) -> Iterator[tuple[int, str, os.stat_result]]:
     """Each regular file, by its folder's descriptor, so that a running job cannot lead this out through a link."""
-    for _, _, names, parent in os.fwalk(folder):
-        for name in names:
-            with suppress(FileNotFoundError, PermissionError):
-                if stat.S_ISREG((status := os.lstat(name, dir_fd=parent)).st_mode):
-                    yield parent, name, status
+    with nofollow.opened(folder, nofollow.LISTING) as top:
+        for _, _, names, parent in os.fwalk(dir_fd=top):
+            for name in names:
+                with suppress(FileNotFoundError, PermissionError):
+                    if stat.S_ISREG((status := os.lstat(name, dir_fd=parent)).st_mode):
+                        yield parent, name, status
 
 
 def _replace_with_copy(parent: int, name: str, status: os.stat_result) -> None:
