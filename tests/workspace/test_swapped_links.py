@@ -25,8 +25,9 @@ from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
 from pycoded.workspace.edit.writing import write_changes, write_new_file
 from pycoded.workspace.history.reviewing import aside
 from pycoded.workspace.history.steps import Move
+from pycoded.workspace.history.undoing.restorer import Restorer
 from pycoded.workspace.history.undoing.trails import rename_back
-from pycoded.workspace.sandbox.caches import HardLinks
+from pycoded.workspace.sandbox.planning.caches import HardLinks
 from pycoded.workspace.search.scan import Scan
 
 PRIVATE = "only-outside"
@@ -176,7 +177,10 @@ def test_no_command_or_skill_comes_from_outside(project, outside):
     )
 
 
-def test_a_checkpoint_keeps_nothing_from_outside(project, outside, sub):
+@pytest.mark.parametrize("folder", ["project", "added"])
+def test_a_checkpoint_keeps_nothing_from_outside(project, outside, folder):
+    (project.parent / "added").mkdir()
+
     def checkpoint():
         recorder = workspace.project.recorder
         recorder.run(
@@ -193,7 +197,19 @@ def test_a_checkpoint_keeps_nothing_from_outside(project, outside, sub):
     with open_workspace(project, added=[project.parent / "added"]) as workspace:
         workspace.record.begin_turn("Look")
         result = workspace.run_command("true", 10, Event(), print)
-        assert b"\0inside" in at_every_moment(project / sub, outside, lambda: checkpoint)
+        assert b"\0inside" in at_every_moment(project.parent / folder / "sub", outside, lambda: checkpoint)
+
+
+def test_undo_leaves_the_index_of_a_repository_behind_a_link(workspace, project, outside, shell):
+    shell("git init -q sub && echo a > sub/a.md && git init -q ../outside")
+    workspace.record.begin_turn("Stage")
+    workspace.run_command("git -C sub add a.md", 20, Event(), print)
+    shell("cp sub/.git/index ../outside/.git && rm -rf sub && ln -s ../outside sub")
+    untouched, restorer = state_of(outside), Restorer(workspace)
+
+    restorer.apply(restorer.plan([workspace.record.turn.id], Event()), set(), "Undo")
+
+    assert state_of(outside) == untouched
 
 
 def kept(workspace):

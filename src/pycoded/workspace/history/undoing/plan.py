@@ -212,7 +212,8 @@ class Planner:
                 by_top.setdefault(Path(os.path.normpath(top)), []).append(change)
         undos = []
         for top, changes in by_top.items():
-            if (repository := self._inventory.repository(top)).directory.is_dir():
+            repository = self._inventory.repository(top)
+            if repository.directory.is_dir() and kind_at(str(top)) == "directory":  # git would follow a link
                 undone = {os.fsencode(os.path.relpath(self._root / change.path, top)) for change in files}
                 undos.append(
                     plan_git_undo(repository, self._recorder.git_watcher.state_of(repository), changes, undone)

@@ -11,6 +11,7 @@ from threading import Lock
 
 import psutil
 
+from pycoded.workspace import nofollow
 from pycoded.workspace.process.shell import Session
 from pycoded.workspace.sandbox.macos.seatbelt_profile import build_profile
 from pycoded.workspace.sandbox.macos.self_test import failures_of
@@ -112,7 +113,7 @@ class _StandIns:
                 is_link = place.kind == "link"
                 target = os.path.join(os.path.dirname(place.path), place.source) if is_link else place.path
                 with contextlib.suppress(OSError):  # an earlier command has put something of its own there
-                    _link(self.paths[around], os.path.relpath(place.path, around.path), self._translated(target))
+                    _link(Path(self.paths[around], os.path.relpath(place.path, around.path)), self._translated(target))
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         moved = {
@@ -133,21 +134,13 @@ class _StandIns:
         return self.paths[place] + real.removeprefix(place.path) if place and place in self.paths else path
 
 
-def _link(top: str, relative: str, target: str) -> None:
-    """Commands can write below `top`, so no link on the way is followed."""
-    *folders, name = relative.split("/")
-    with contextlib.ExitStack() as opened:
-        parent = None
-        for folder in (top, *folders):
-            with contextlib.suppress(FileExistsError):
-                os.mkdir(folder, 0o700, dir_fd=parent)
-            parent = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
-            opened.callback(os.close, parent)
-        with contextlib.suppress(FileNotFoundError):
-            if os.readlink(name, dir_fd=parent) == target:
-                return
-            os.unlink(name, dir_fd=parent)
-        os.symlink(target, name, dir_fd=parent)
+def _link(location: Path, target: str) -> None:
+    nofollow.makedirs(location.parent)
+    with contextlib.suppress(FileNotFoundError):
+        if nofollow.readlink(location) == os.fsencode(target):
+            return
+        nofollow.unlink(location)
+    nofollow.symlink(target, location)
 
 
 class _Command(Session):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from pycoded.file_io import write_atomically
+from pycoded.workspace import nofollow
 from pycoded.workspace.disk import read_small
 from pycoded.workspace.sandbox.planning.layout import names_in
 from pycoded.workspace.sandbox.planning.settings import GitSetting, git_settings, git_text, text_of
@@ -91,16 +91,16 @@ def _undo(path: str, old: bytes | str | None, new: bytes | str | None) -> str:
         is_needed = name == "HEAD" and os.path.basename(os.path.dirname(path)) == ".git"
         if not (is_needed and isinstance(old, bytes)):
             return ""
-        write_atomically(Path(path), old)
+        nofollow.write_atomically(path, old)
         return "was deleted, and has been put back"
     kept = _acceptable(path, old if isinstance(old, bytes) else b"", new) if isinstance(new, bytes) else None
     if kept == new:
         return ""
-    os.replace(path, aside := next(each for each in _aside_names(path) if not os.path.lexists(each)))
+    nofollow.replace(path, aside := next(each for each in _aside_names(path) if not os.path.lexists(each)))
     if isinstance(restored := old if kept is None else kept, bytes):
-        write_atomically(Path(path), restored, 0o755 if "/hooks/" in path else None)
+        nofollow.write_atomically(path, restored, 0o755 if "/hooks/" in path else None)
     elif restored is not None:
-        os.symlink(restored, path)
+        nofollow.symlink(restored, path)
     return (
         f"could make git start a program, so the change was undone; the command's version is {os.path.basename(aside)}"
     )

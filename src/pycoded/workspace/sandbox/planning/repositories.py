@@ -10,6 +10,7 @@ from tempfile import mkdtemp
 from typing import NamedTuple
 
 from pycoded.errors import ToolError
+from pycoded.workspace import nofollow
 from pycoded.workspace.disk import Stamp, is_in_any, is_within, read_small, stamp_at
 from pycoded.workspace.git.repository import Repository
 from pycoded.workspace.sandbox.plan import Access, Place
@@ -103,8 +104,8 @@ class Repositories:
         names = (re.sub(r"[^\w/.-]", r"\\\g<0>", os.path.relpath(path, folders.top)) for path in paths)
         added = "".join(f"/{name}\n".replace("\\\n", "?") for name in names)
         with suppress(OSError):
-            os.makedirs(f"{folders.common}/info", exist_ok=True)
-            open(f"{folders.common}/info/exclude", "x").close()
+            nofollow.makedirs(Path(folders.common, "info"))
+            nofollow.write_new(f"{folders.common}/info/exclude", ())
         return self._copies.of(f"{text_of(f'{folders.common}/info/exclude')}\n{added}")
 
     def _config(self, path: str) -> tuple[list[GitSetting], str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pycoded.config import user_directory
+from pycoded.workspace import nofollow
 from pycoded.workspace.disk import Stamp, is_in_any, is_within, kind_at, leads_through, links_to, stamp_at
 from pycoded.workspace.process.shell import absolute_search_path
 from pycoded.workspace.sandbox.plan import Place
@@ -225,7 +226,7 @@ def _clear_way(layout: Layout, path: str) -> None:
     if (around := layout.at(path)) and around.kind == "writable" and around.source:
         for step in reversed(list(upwards(path.removeprefix(around.path)))):
             if kind_at(around.source + step) not in (None, "directory"):
-                os.unlink(around.source + step)
+                nofollow.unlink(around.source + step)
 
 
 def _link(layout: Layout, path: str) -> None:
