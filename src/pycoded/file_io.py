@@ -96,3 +96,17 @@ def write_atomically(
     except OSError:
         os.unlink(temporary, dir_fd=dir_fd)
         raise
+
+
+def remove_tree(folder: str | Path) -> None:
+    """As far as it can, with folders that are closed even to their owner, as Go's cache and an overlay's own are."""
+    import shutil
+
+    closed = [os.fspath(folder)]
+    while closed:
+        with suppress(OSError):
+            if stat.S_ISDIR(os.lstat(path := closed.pop()).st_mode):
+                os.chmod(path, 0o700)
+                closed += [entry.path for entry in os.scandir(path) if entry.is_dir(follow_symlinks=False)]
+    with suppress(RecursionError):
+        shutil.rmtree(folder, ignore_errors=True)

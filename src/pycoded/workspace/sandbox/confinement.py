@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +9,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from pycoded.file_io import locked
+from pycoded.file_io import locked, remove_tree
 from pycoded.workspace.history.report import name_some
 from pycoded.workspace.history.steps import Tree
 from pycoded.workspace.inventory import Inventory
@@ -81,9 +80,14 @@ def _own_folder() -> Iterator[Path]:
             status = left.lstat()
             if status.st_uid == os.getuid() and status.st_mtime < time.time() - _STARTING_SECONDS:
                 with locked(left, os.O_RDONLY | os.O_NOFOLLOW, waits=False):
-                    shutil.rmtree(left)
-    with tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as name, locked(Path(name)):
-        yield Path(name).resolve()
+                    remove_tree(left)
+    # Not a TemporaryDirectory: before Python 3.11.8, removing one can change the mode of what a link in it leads to.
+    folder = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
+    try:
+        with locked(folder):
+            yield folder
+    finally:
+        remove_tree(folder)
 
 
 class Confinement:

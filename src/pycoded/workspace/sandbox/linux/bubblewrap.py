@@ -20,9 +20,10 @@ from pycoded.workspace.sandbox.linux.steps import (
     Step,
     folders_above,
     lay_out,
+    plain_cache,
+    prepare_layers,
     with_caches,
 )
-from pycoded.workspace.sandbox.linux.stores import plain_cache, prepare_layers
 from pycoded.workspace.sandbox.plan import Attach, Confined, Place, Plan
 
 MAX_ARGUMENTS = 8900  # bubblewrap takes 9,000

@@ -13,7 +13,7 @@ from typing import IO, Any, NamedTuple
 from pycoded.workspace.cancellation import TICK_SECONDS
 from pycoded.workspace.process.reaper import GRACE_SECONDS
 from pycoded.workspace.sandbox.linux.inside.channel import Channel, maker_of
-from pycoded.workspace.sandbox.linux.steps import Step, Steps, setup_for
+from pycoded.workspace.sandbox.linux.steps import RootLayout, Step, setup_for
 from pycoded.workspace.sandbox.plan import Loopback, Plan
 
 PATIENCE_SECONDS = GRACE_SECONDS + 5  # a killed process can be stuck in the kernel
@@ -44,7 +44,7 @@ class Commands:
         self._idle: tuple[object, FirstProcess] | None = None  # with what it was made for
         self._is_closed = False
 
-    def start(self, plan: Plan, layout: Steps, arguments: Sequence[str], *, merged: bool) -> "Command":
+    def start(self, plan: Plan, layout: RootLayout, arguments: Sequence[str], *, merged: bool) -> "Command":
         setup = setup_for(plan, layout)
         can_reuse = plan.is_offline and all(step.kind != "overlaid" for step in layout.steps)
         wanted = (layout, setup, _identities(layout.steps)) if can_reuse else None

@@ -12,8 +12,7 @@ from pycoded.workspace.sandbox.linux.commands import PATIENCE_SECONDS, Commands,
 from pycoded.workspace.sandbox.linux.inside.channel import Channel
 from pycoded.workspace.sandbox.linux.inside.kernel import Descriptor
 from pycoded.workspace.sandbox.linux.remote import PYTHON_ENV, Remote, python_calling
-from pycoded.workspace.sandbox.linux.steps import Step, lay_out, with_caches
-from pycoded.workspace.sandbox.linux.stores import plain_cache, prepare_layers
+from pycoded.workspace.sandbox.linux.steps import Step, lay_out, plain_cache, prepare_layers, with_caches
 from pycoded.workspace.sandbox.plan import Attach, Confined, Plan
 
 

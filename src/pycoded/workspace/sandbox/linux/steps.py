@@ -7,7 +7,9 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from pycoded.file_io import remove_tree
 from pycoded.workspace.process.reaper import GRACE_SECONDS
+from pycoded.workspace.sandbox.linux.inside.keeper import UNSYNCED
 from pycoded.workspace.sandbox.plan import Place, Plan
 
 BINDS = ("readable", "writable", "overlaid", "device")
@@ -23,14 +25,14 @@ class Step(NamedTuple):
     may_vanish: bool = False
 
 
-class Steps(NamedTuple):
+class RootLayout(NamedTuple):
     steps: Sequence[Step]  # outer places first
     guarded: Sequence[str]  # the places that cover something real
     scratch: Sequence[str]  # the folders whose new entries are dropped
 
 
 @functools.lru_cache(maxsize=4)
-def lay_out(places: tuple[Place, ...]) -> Steps:
+def lay_out(places: tuple[Place, ...]) -> RootLayout:
     visible = _uncovered(places)
     holders = {folder for path in visible for folder in folders_above(path)}
     top = visible.pop("/", None)
@@ -65,7 +67,7 @@ def lay_out(places: tuple[Place, ...]) -> Steps:
             guarded.append(path)
         steps[path] = step
         ordered.append(step)
-    return Steps(ordered, guarded, list(scratch))
+    return RootLayout(ordered, guarded, list(scratch))
 
 
 def folders_above(path: str) -> Iterator[str]:
@@ -122,7 +124,25 @@ def with_caches(steps: Iterable[Step], folders: Mapping[str, str]) -> list[Step]
     ]
 
 
-def setup_for(plan: Plan, layout: Steps) -> dict[str, Any]:
+def prepare_layers(store: str, *, is_first_use: bool) -> None:
+    """Make an overlay's folders. At a store's first use in a run, drop what a crash may have left half written."""
+    if is_first_use:
+        with contextlib.suppress(OSError):
+            os.chmod(f"{store}/work/work", 0o700)  # the kernel makes it with no rights at all
+        if os.path.exists(f"{store}/{UNSYNCED}"):
+            remove_tree(f"{store}/upper")
+            remove_tree(f"{store}/work")
+    for name in ("upper", "work", "merged"):
+        os.makedirs(f"{store}/{name}", exist_ok=True)
+
+
+def plain_cache(store: str) -> str:
+    """For where there can be no overlay."""
+    os.makedirs(folder := f"{store}/plain", exist_ok=True)
+    return folder
+
+
+def setup_for(plan: Plan, layout: RootLayout) -> dict[str, Any]:
     """What the first process needs on either rung."""
     return {
         "guarded": layout.guarded,
@@ -148,8 +168,8 @@ def _socket_places(steps: Sequence[Step]) -> Iterator[str]:
                 yield step.path
 
 
-def _foreign_folder(plan: Plan, layout: Steps) -> str:
-    """One of another user's that root works in, as it does in many containers. With no capability it could not."""
+def _foreign_folder(plan: Plan, layout: RootLayout) -> str:
+    """A folder of another user's in which root is to work, as in many containers, or "". That takes capabilities."""
     if os.getuid() != 0:
         return ""
     for path in (plan.folder, *(step.source for step in layout.steps if step.kind == "writable")):

@@ -11,13 +11,13 @@ from threading import Lock
 
 import psutil
 
+from pycoded.file_io import remove_tree
 from pycoded.workspace import nofollow
 from pycoded.workspace.process.shell import Session
 from pycoded.workspace.sandbox.macos.seatbelt_profile import build_profile
 from pycoded.workspace.sandbox.macos.self_test import failures_of
 from pycoded.workspace.sandbox.network.network import Network
 from pycoded.workspace.sandbox.plan import Confined, Loopback, NoSandbox, Place, Plan
-from pycoded.workspace.sandbox.planning.caches import remove_tree
 from pycoded.workspace.sandbox.planning.layout import Layout, names_in
 from pycoded.workspace.sandbox.planning.repositories import GIT_ONLY
 

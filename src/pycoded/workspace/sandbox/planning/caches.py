@@ -11,7 +11,7 @@ from pathlib import Path
 from threading import Thread
 from typing import NamedTuple
 
-from pycoded.file_io import open_locked, temporary_beside
+from pycoded.file_io import open_locked, remove_tree, temporary_beside
 from pycoded.workspace import nofollow
 from pycoded.workspace.disk import Stamp, digest, stamp_at
 from pycoded.workspace.identity import stored_at
@@ -127,16 +127,6 @@ def prune(store: Path) -> None:
             if sum(status.st_blocks * 512 for _, _, status in _files_in(str(store))) > MAX_STORE_BYTES:
                 (store / _FULL).touch()
             (store / _MEASURED).touch()
-
-
-def remove_tree(folder: Path) -> None:
-    """Go's cache and an overlay's own folders are closed even to their owner."""
-    for parent, names, _ in os.walk(folder):
-        for path in (os.path.join(parent, name) for name in names):
-            if not os.path.islink(path):
-                with suppress(OSError):
-                    os.chmod(path, 0o700)
-    shutil.rmtree(folder, ignore_errors=True)
 
 
 class HardLinks:

@@ -24,6 +24,7 @@ _PLAIN_KEY = re.compile(
     r"|extensions\.(objectformat|refstorage|worktreeconfig)|index\.sparse|user\.(name|email)|remote\.(fetch|url)"
     r"|branch\.(remote|merge)|submodule\.(url|active)"
 )
+_NOT_UNDONE = "was changed, and could not be put back ({}): check it before using git"
 _EXEC_LINE = re.compile(rb"\s*(exec|x)\s")
 _STRATEGIES = (b"ort", b"recursive", b"resolve", b"octopus", b"ours", b"subtree")
 
@@ -52,10 +53,7 @@ class GitWatch:
                         if done := _undo(path, old, new):
                             yield path, done
                     except OSError as error:
-                        yield (
-                            path,
-                            f"was changed, and could not be put back ({error.strerror}): check it before using git",
-                        )
+                        yield path, _NOT_UNDONE.format(error.strerror)
 
     def _look(self) -> dict[str, bytes | str]:
         """Each file's content, and each link's target."""

@@ -28,7 +28,7 @@ def shows_the_real(place: Place | None) -> bool:
     return place.kind == "overlaid" or (place.kind in ("readable", "writable", "device") and not place.source)
 
 
-def fewer(paths: Iterable[str], limit: int, may_stand_in: Callable[[str], bool]) -> list[str]:
+def merge_crowds(paths: Iterable[str], limit: int, may_stand_in: Callable[[str], bool]) -> list[str]:
     """Replace crowds of paths by their folders, the deepest and largest first, until at most `limit` are left."""
     kept = set(paths)
     for depth in range(max((path.count("/") for path in kept), default=0) if len(kept) > limit else 0, 1, -1):

@@ -21,7 +21,7 @@ from pycoded.workspace.sandbox.plan import Access, NoSandbox, Place, Plan
 from pycoded.workspace.sandbox.planning import explanations
 from pycoded.workspace.sandbox.planning.caches import HardLinks
 from pycoded.workspace.sandbox.planning.git_watch import GitWatch
-from pycoded.workspace.sandbox.planning.layout import Layout, fewer, names_in, shows_the_real, upwards
+from pycoded.workspace.sandbox.planning.layout import Layout, merge_crowds, names_in, shows_the_real, upwards
 from pycoded.workspace.sandbox.planning.repositories import GIT_ONLY, GitPlaces, Repositories
 from pycoded.workspace.sandbox.planning.settings import Copies
 from pycoded.workspace.sandbox.planning.surroundings import Around, Surroundings
@@ -43,7 +43,7 @@ _WHY: dict[What, str] = {
 }
 _ONLY_READS = "this command may only read"
 _FOR_READING = "it was granted only for reading"
-_REST = "it is in the project's repository but outside the project, so it is read-only"
+_ENCLOSING = "it is in the project's repository but outside the project, so it is read-only"
 _INSTALLED = "pycoded runs from it, so it is read-only"
 
 
@@ -71,10 +71,10 @@ class Planner:
         self._copies = Copies(folder.resolve() / "copies")
         self._surroundings = Surroundings(self._projects, folder.resolve(), self._copies, passed)
         self._repositories = Repositories(self._projects, self._copies)
-        # Without the rest of its repository, git would take all of that for deleted. The home is never shown for it.
+        # A project may be a subfolder of a repository. The rest of that is shown too, or git would take it for deleted.
         tops = (str(top) for each in self._projects if (top := repository_top(Path(each).parent)) and is_project(top))
-        self._rests = [top for top in dict.fromkeys(tops) if self._is_rest(top)]
-        self._survey = Survey(inventory, [*self._projects, *self._rests])
+        self._enclosing = [top for top in dict.fromkeys(tops) if self._encloses(top)]
+        self._survey = Survey(inventory, [*self._projects, *self._enclosing])
         self._hard_links = HardLinks()
         self._watches: list[tuple[Plan, GitWatch]] = []
         self._lock = Lock()
@@ -90,7 +90,7 @@ class Planner:
             around = self._surroundings.around(env, venvs, is_quick=access.named is not None)
             layout = self._opened(around, access)
             git = self._git_places(found["git"], layout, access)
-            git.add([*self._rests, *self._projects], around.hooks_path)
+            git.add([*self._enclosing, *self._projects], around.hooks_path)
             if not access.only_reads:
                 self._add_locks(layout, found, access, tree)
             self._add_masks(layout, found, access, git)
@@ -120,13 +120,13 @@ class Planner:
         with self._lock:
             self._surroundings.close()
 
-    def _is_rest(self, top: str) -> bool:
+    def _encloses(self, top: str) -> bool:
         """Whether a project that has no repository of its own lies in this one, which no project holds."""
         inside = (each for each in self._projects if repository_top(Path(each)) == Path(top))
         return any(inside) and not self._is_in_project(top)
 
     def _git_places(self, nested: Sequence[str], layout: Layout, access: Access) -> GitPlaces:
-        tops = dict.fromkeys([*self._rests, *self._projects, *map(os.path.dirname, nested)])
+        tops = dict.fromkeys([*self._enclosing, *self._projects, *map(os.path.dirname, nested)])
         repositories = (self._inventory.repository(Path(top)) for top in tops if os.path.lexists(f"{top}/.git"))
         found = (self._repositories.folders_of(each, has_modules=access.named is None) for each in repositories)
         return GitPlaces(
@@ -156,7 +156,7 @@ class Planner:
         """The surroundings, with the projects and what the user has granted outside them."""
         layout = Layout(around.places)
         granted = [place for place in _granted(access) if not self._is_own(place.path)]
-        opened = [Place("readable", top, why=_REST) for top in self._rests]
+        opened = [Place("readable", top, why=_ENCLOSING) for top in self._enclosing]
         opened += [place for place in granted if not self._is_in_project(place.path)]
         opened += [
             Place("readable", each, why=_ONLY_READS) if access.only_reads else Place("writable", each)
@@ -179,7 +179,7 @@ class Planner:
         granted = {*access.writable, *(path + suffix for path in access.writable for suffix in SIDE_FILES)}
         unkept = [*found["unkept"], *(self._unlisted(tree) if tree is not None else ())]
         unkept = [path for path in unkept if granted.isdisjoint(upwards(path))]
-        locks = dict.fromkeys(fewer(unkept, MAX_MOUNTS, self._is_in_project), _WHY["unkept"])
+        locks = dict.fromkeys(merge_crowds(unkept, MAX_MOUNTS, self._is_in_project), _WHY["unkept"])
         for path in found["powerful"]:
             targets = self._survey.untracked_in(os.path.realpath(path)) if os.path.islink(path) else [path]
             locks |= {target: _WHY["powerful"] for target in targets if target not in self._projects}
@@ -215,7 +215,7 @@ class Planner:
             layout.lock(path, _FOR_READING)
         shown = {*access.readable, *access.writable, *git.configs}
         secret = [path for path in found["secret"] if not (access.sees_secrets or path in shown)]
-        secret = fewer(secret, MAX_MOUNTS, lambda it: not (it in self._projects or self._survey.is_tracked(it)))
+        secret = merge_crowds(secret, MAX_MOUNTS, lambda it: not (it in self._projects or self._survey.is_tracked(it)))
         tracked = list(filter(self._survey.is_tracked, found["denied"]))
         denied = sorted(set(found["denied"]).difference(tracked))
         special = [path for path in found["special"] if path not in shown]

@@ -39,7 +39,7 @@ class GitFolders(NamedTuple):
     top: str
     own: str
     common: str  # differs from `own` in a linked worktree
-    is_tied: bool  # they say that they belong to `top`, whose `.git` a command may have written
+    is_tied: bool  # the git directory is in `top` or points back to it. A command may have aimed `.git` anywhere
     settings: Sequence[GitSetting]
     copies: Mapping[str, str]  # for each config file with a login, one without
 
@@ -109,15 +109,13 @@ class Repositories:
         return self._copies.of(f"{text_of(f'{folders.common}/info/exclude')}\n{added}")
 
     def _config(self, path: str) -> tuple[list[GitSetting], str]:
+        """Its settings, and a copy without logins if it has any."""
         content, known = read_small(Path(path)), self._configs.get(path)
         if not (known and known[0] == content):
             settings = list(git_settings(text_of(path)))
             shown = list(git_without_logins(settings))
-            known = self._configs[path] = (
-                content,
-                settings,
-                "" if shown == settings else self._copies.of(git_text(shown)),
-            )
+            copy = "" if shown == settings else self._copies.of(git_text(shown))
+            known = self._configs[path] = content, settings, copy
         return known[1:]
 
     def _is_tied(self, folders: GitFolders) -> bool:

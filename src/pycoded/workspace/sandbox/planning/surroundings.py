@@ -100,12 +100,8 @@ class Surroundings:
             around = self._look(env, venvs, has_caches=not is_quick)
             shown = (path for path, place in around.places.items() if shows_the_real(place))
             folders = (self.home, self._config_home(env), cache_home(self.home, env), f"{self.home}/.local/share")
-            watched = (
-                *shown,
-                *(mask.path for mask in around.masks if mask.source),
-                *folders,
-                *(f"{venv}/pyvenv.cfg" for venv in venvs),
-            )
+            copied = (mask.path for mask in around.masks if mask.source)
+            watched = (*shown, *copied, *folders, *(f"{venv}/pyvenv.cfg" for venv in venvs))
             stamps = {path: stamp_at(path) for path in map(os.path.realpath, watched)}
             found = self._found[is_quick] = _Found(dict(env), venvs, time.monotonic(), stamps, around)
         return found.around
@@ -135,11 +131,8 @@ class Surroundings:
             _show(layout, path)
         shown = [path for path, place in layout.by_path.items() if shows_the_real(place) and path not in SYSTEM_FOLDERS]
         in_home = (os.path.realpath(f"{self.home}/{name}") for name in _LOGINS_IN_HOME)
-        logins = [
-            *self._system_secrets,
-            *in_home,
-            *(each for top in (self.home, *shown) for each in secrets_at_top(top)),
-        ]
+        at_tops = (each for top in (self.home, *shown) for each in secrets_at_top(top))
+        logins = [*self._system_secrets, *in_home, *at_tops]
         masks = {path: Place("hidden", path, why=_LOGIN) for path in logins if os.path.exists(path)}
         hooks_path = self._add_git_settings(layout, masks, env)
         tops = list(filter(os.path.isdir, dict.fromkeys([*shown, *toolchains])))  # /opt/conda has no place of its own

@@ -69,16 +69,8 @@ class Toolchains:
         self._home = home
         self._projects = projects
         # Showing one of these, or a folder above one, would show far more than a toolchain.
-        broad = (
-            home,
-            f"{home}/.local/share",
-            f"{home}/.config",
-            f"{home}/.cache",
-            f"{home}/Library",
-            "/tmp",
-            "/var/tmp",
-        )
-        self._too_broad = [*map(os.path.realpath, (*broad, "/run", "/proc", "/dev")), *projects]
+        in_home = (f"{home}/{name}" for name in ("", ".local/share", ".config", ".cache", "Library"))
+        self._too_broad = [*map(os.path.realpath, (*in_home, "/tmp", "/var/tmp", "/run", "/proc", "/dev")), *projects]
 
     def of_user(self, env: Mapping[str, str]) -> Iterator[str]:
         named = (

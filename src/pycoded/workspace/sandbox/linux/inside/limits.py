@@ -61,9 +61,7 @@ def can_guard_sockets() -> bool:
 
 def _guard_sockets(places: list[str]) -> None:
     """A Unix socket that the command did not make itself can then be reached only in `places`."""
-    handled = struct.pack(
-        "Q", _REACH_SOCKET | _MOVE_BETWEEN_FOLDERS
-    )  # any ruleset forbids moves, unless it allows them
+    handled = struct.pack("Q", _REACH_SOCKET | _MOVE_BETWEEN_FOLDERS)  # a ruleset forbids moves unless it names them
     with kernel.Descriptor(kernel.call("landlock_create_ruleset", handled, len(handled), 0)) as rules:
         for path, right in [("/", _MOVE_BETWEEN_FOLDERS), *((place, _REACH_SOCKET) for place in places)]:
             try:
