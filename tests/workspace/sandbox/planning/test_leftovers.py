@@ -10,6 +10,7 @@ from threading import Event
 import pytest
 
 from pycoded.workspace.project import Project
+from pycoded.workspace.sandbox.planning import caches
 from pycoded.workspace.sandbox.sandbox import SandboxSettings
 from pycoded.workspace.workspace import Workspace
 
@@ -52,3 +53,14 @@ def test_folders_too_deep_to_remove_are_no_crash(sandboxed, project, temporary):
         run_once(project, sandboxed, f"mkdir -p $TMPDIR/{'a/' * 1500}")
     finally:
         subprocess.run(["rm", "-rf", temporary], check=True)
+
+
+def test_a_dependency_folder_too_deep_to_search_is_locked_and_a_cache_as_deep_is_no_crash(planning, project, tmp_path):
+    deep = [project / "node_modules", tmp_path / "stores/one"]
+    try:
+        subprocess.run(["mkdir", "-p", *(f"{each}/{'a/' * 1500}" for each in deep)], check=True)
+
+        caches.prune(deep[1])
+        assert planning().show().kind("node_modules") == "readable"
+    finally:
+        subprocess.run(["rm", "-rf", *deep], check=True)

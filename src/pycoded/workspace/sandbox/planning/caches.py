@@ -112,7 +112,7 @@ class CacheStore:
 
 def prune(store: Path) -> None:
     """Delete the stores beside this one that are out of use, and note if this one has grown too large."""
-    with suppress(OSError):
+    with suppress(OSError, RecursionError):
         for other in list(store.parent.iterdir()):
             if not other.name.startswith(_DISCARDED) and _age(other / _LOCK) > MAX_UNUSED_DAYS * DAY_SECONDS:
                 with suppress(OSError):
@@ -136,7 +136,7 @@ class HardLinks:
         self._parted: dict[str, list[Stamp | None]] = {}
 
     def part(self, folder: str) -> None:
-        """Copy each file of a dependency folder that also has a name outside it. Raises OSError."""
+        """Copy each file of a dependency folder that also has a name outside it. Raises OSError or RecursionError."""
         if self._parted.get(folder) == _install_stamps(folder):
             return
         names_inside: dict[int, int] = {}

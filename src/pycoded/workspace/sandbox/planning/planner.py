@@ -39,7 +39,7 @@ _WHY: dict[What, str] = {
     "powerful": "it is untracked and can start programs, so it is read-only",
     "unkept": "no checkpoint holds it, so it is read-only",
     "git": GIT_ONLY,
-    "dependencies": "it shares files with a cache outside and could not be copied, so it is read-only",
+    "dependencies": "it may share files with a cache outside and could not be copied, so it is read-only",
 }
 _ONLY_READS = "this command may only read"
 _FOR_READING = "it was granted only for reading"
@@ -188,7 +188,7 @@ class Planner:
             try:
                 if self._is_in_project(folder) and (folder not in locks or folder in access.writable):
                     self._hard_links.part(folder)
-            except OSError:
+            except (OSError, RecursionError):
                 locks[folder] = _WHY["dependencies"]
         for path in sorted(locks.keys() - access.writable):
             layout.lock(path, locks[path])
