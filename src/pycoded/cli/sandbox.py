@@ -2,10 +2,12 @@
 
 import argparse
 import gc
+import os
 import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from threading import Event
 
@@ -64,7 +66,8 @@ def main(options: argparse.Namespace) -> int:
             return 0
         workspace, command = core.calls.workspace, _as_one_line(options.command)
         workspace.record.begin_turn(auth.gate.mask(command))
-        result = workspace.run_command(command, MAX_TIMEOUT_SECONDS, Event(), _show, True, access)
+        stop = Event()
+        result = workspace.run_command(command, MAX_TIMEOUT_SECONDS, stop, partial(_show, stop), True, access)
     if result.ending == "timeout":
         print(f"pycoded: it was stopped after {MAX_TIMEOUT_SECONDS} s, as the model's would be.", file=sys.stderr)
     if result.note:
@@ -76,8 +79,13 @@ def _as_one_line(words: list[str]) -> str:
     return words[0] if len(words) == 1 else shlex.join(words)
 
 
-def _show(text: str) -> None:
-    print(text, end="", flush=True)
+def _show(stop: Event, text: str) -> None:
+    """The command is stopped once nothing reads its output, as it would be in a shell's pipe."""
+    try:
+        print(text, end="", flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        stop.set()
 
 
 def _described(plan: Plan, rules: Rules) -> Iterator[str]:

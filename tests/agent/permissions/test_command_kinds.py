@@ -26,6 +26,7 @@ READING = [
     "git branch -a --contains HEAD",
     "git stash list; git remote -v; git config user.name; git tag",
     "git diff HEAD -- a",
+    "git symbolic-ref --short HEAD; git hash-object a; git bisect log",
 ]
 WRITING = [
     "cat a > c",
@@ -41,9 +42,19 @@ WRITING = [
     "sh ls",
     "git diff --output=c",
     "git init new",
+    "npm run docker",
     "git -C /tmp/elsewhere commit -m x",
 ]
-WRITING_GIT = ["git add a", "git branch topic", "git tag v1", "git stash", "pytest && git commit -m x", "git $ACTION"]
+WRITING_GIT = [
+    "git add a",
+    "git symbolic-ref HEAD refs/heads/b",
+    "git hash-object -w a",
+    "git branch topic",
+    "git tag v1",
+    "git stash",
+    "pytest && git commit -m x",
+    "git $ACTION",
+]
 OUTSIDE = [
     "git push",
     "make && git fetch origin",

@@ -8,6 +8,7 @@ import threading
 import pytest
 from support.chat import ALL, NO, YES
 from support.headless import DONE, program
+from support.installed import COMMAND
 from support.secrets import PRIVATE_KEY
 from support.server import Call, Reply
 
@@ -467,6 +468,22 @@ def test_the_model_is_told_of_a_host_that_its_command_stopped_waiting_for(upstre
     (project / "asked").touch()
     turn.chat.finish()
     assert "yet to answer on one.example.invalid" in server.requests[-1].results[0]
+
+
+def test_a_yes_to_a_need_does_not_waive_the_review_of_what_the_command_changed(repository, turn, service, project):
+    turn([command("sed -i s/one/two/ a.py", needs=f"port {service.server_port}")], YES, NO, ends=True)
+    assert [asked.occasion for asked in turn.chat.asked] == ["before", "after"]
+    assert (project / "a.py").read_text() == "one\n"
+
+
+def test_a_command_in_plan_mode_is_told_why_it_has_no_network(turn, service):
+    turn.chat.send("/plan on")
+    (result,) = turn([command(f"{FETCH} http://127.0.0.1:{service.server_port}/")])
+    assert "may only read has no network" in result
+
+
+def test_the_sandbox_command_ends_quietly_when_its_reader_does(sandboxed, shell):
+    assert shell(f"({COMMAND} sandbox -- yes | head -1) 2>&1") == "y\n"
 
 
 class TestWithNoSandbox:

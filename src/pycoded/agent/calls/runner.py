@@ -142,6 +142,8 @@ class CallRunner:
         approval = Approval((call.id,), tool.name, verdict.risk or tool.risk, arguments, warning=verdict.warning)
         if not tool.is_staged or verdict.warning:  # else the review of its changes approves it
             await self._confirm(approval, verdict, tool, context, keywords)
+        if verdict.is_sandboxed and verdict.warning:  # the yes was to its needs, so its changes still get their review
+            approval, verdict = replace(approval, warning=""), replace(verdict, warning="", offer=())
         if tool.is_confined:
             context = replace(context, access=await self._policy.access_of(verdict, workspace, self.cancelled))
         return _Admitted(call, tool, keywords, context, approval, verdict)

@@ -104,17 +104,17 @@ class CommandJudge:
         if not self._may_change:
             access = access._replace(only_reads=True, is_offline=True, ports=())
         access = access._replace(writes_git=access.writes_git or writes_git)
+        verdict = replace(allowance(self._rules, found, "command", is_inside=True), access=access, risk=Risk.CONFIRM)
+        verdict = replace(verdict, is_sandboxed=not (writes_git or found.warning))
         if missing:
             warning = " ".join(filter(None, [*map(self._warning_on, missing), found.warning]))
             offer = () if found.warning or writes_git else tuple(missing)
             hosts, risk = tuple(rule for rule in missing if rule.kind == "host"), self._risk_of(missing)
-            return Verdict(warning=warning, offer=offer, access=access, risk=risk, hosts=hosts)
+            return replace(verdict, warning=warning, offer=offer, risk=risk, hosts=hosts)
         if found.warning:
             return Verdict(warning=found.warning, access=access, risk=Risk.DANGEROUS)
-        verdict = replace(allowance(self._rules, found, "command", is_inside=True), access=access, risk=Risk.CONFIRM)
-        if not writes_git:
-            return replace(verdict, is_sandboxed=True)
-        if waives_all and not verdict.is_allowed and not command_kinds.is_git_alone(script, found.git_commands):
+        is_waived = writes_git and waives_all and not verdict.is_allowed
+        if is_waived and not command_kinds.is_git_alone(script, found.git_commands):
             # No checkpoint holds the history, so only git itself may write it unasked.
             return replace(verdict, warning=_MORE_THAN_GIT, offer=(), risk=Risk.DANGEROUS, flag="--no-sandbox")
         return verdict

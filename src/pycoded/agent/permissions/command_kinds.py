@@ -30,6 +30,7 @@ _LISTING = {
     "stash": ("list", "show"),
     "remote": ("", "get-url"),
     "worktree": ("list",),
+    "bisect": ("log",),
     "submodule": ("", "status", "summary"),
     "reflog": ("", "show"),
     "notes": ("", "list", "show"),
@@ -111,7 +112,9 @@ def writes_git(command: GitCommand) -> bool:
 
 def why_outside(script: Script, git_commands: Sequence[GitCommand], facts: GitFacts) -> str:
     """Why it cannot work in the sandbox; empty if it may."""
-    for words in script.commands:
+    # `npm run docker` seems to start docker, but names one of the project's scripts.
+    scripts = [it[2:] for it in script.commands if " ".join(filter(None, it[:2])) in shell_rules.SCRIPT_RUNNERS]
+    for words in [*script.written, *(it for it in script.wrapped if it not in scripts)]:
         program = program_of(words[0])
         for name in (program, *(f"{program} {word}" for word in words[1:2])):
             if name in _OUTSIDE and words[1:] not in (["--version"], ["--help"]):
@@ -123,7 +126,8 @@ def why_outside(script: Script, git_commands: Sequence[GitCommand], facts: GitFa
 def _why_git_is_outside(command: GitCommand, facts: GitFacts) -> str:
     action, subcommand = command.action, command.subcommand
     is_ssh = any(re.match(r"ssh://|[\w.-]+@[\w.-]+:", word) for word in command.operands)
-    if action in ("push", "fetch", "pull") or (action in ("clone", "ls-remote") and is_ssh):
+    asks_remote = action in ("push", "fetch", "pull") or (action == "remote" and subcommand in ("show", "update"))
+    if asks_remote or (action in ("clone", "ls-remote") and is_ssh):
         return f"git {action} {_LOGINS}"
     if _only_looks(command):
         return ""
@@ -169,6 +173,10 @@ def _only_looks(command: GitCommand) -> bool:
     if action in ("branch", "tag"):
         is_named = bool(operands) or None in command.words
         return not command.has(*_NAMING, "--unset-upstream") and (command.has(*_FILTERS) or not is_named)
+    if action == "symbolic-ref":
+        return len(operands) == 1 and not (command.has("-d", "--delete") or None in command.words)
+    if action == "hash-object":
+        return not command.has("-w")
     if action == "config":
         is_read = command.has("-l", "--list", "--get", "--get-all", "--get-regexp") or operands[:1] in (
             ["get"],

@@ -39,7 +39,7 @@ class Verdict:
     is_allowed: bool = False
     warning: str = ""  # why the user must be asked, whatever is allowed
     offer: tuple[Rule, ...] = ()  # what "always allow" would add
-    is_sandboxed: bool = False  # a command that runs inside with no question first, so its changes are reviewed after
+    is_sandboxed: bool = False  # a command that is asked about only for its needs, and reviewed for its changes after
     access: Access = Access(is_outside=True)  # what the call's commands may do
     is_independent: bool = False  # it may run beside other such calls
     risk: Risk | None = None  # of this very call, if that is not the tool's own

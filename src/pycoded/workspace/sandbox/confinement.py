@@ -29,6 +29,7 @@ _STARTING_SECONDS = 60  # a folder that is younger may not be locked yet
 # Programs fill these by themselves, and make them again when they are gone.
 _NOT_MISSED = {".cache", ".npm", ".python_history", ".lesshst", ".wget-hsts", ".pki"}
 _WORD = re.compile(r"""[^\s/'"`;|&<>()=]+""")
+_NO_NETWORK = re.compile(r"is unreachable|ENETUNREACH|EAI_AGAIN|resolve host|name resolution|dns error|to connect")
 _PORT = re.compile(r"(?:(?:localhost|127\.0\.0\.1|::1)\W{1,4}|\bport\W{1,3}|\.s\.PGSQL\.)(\d{2,5})\b", re.IGNORECASE)
 
 
@@ -132,7 +133,7 @@ class Confinement:
             return ""
         plan, process, command = self._started
         output = "\n".join(each.text(KEPT_BYTES, "") for each in outputs) if has_failed else ""
-        found = [*self._settled, *self._hosts(), *self._places(plan, command, output), *self._ports(output)]
+        found = [*self._settled, *self._hosts(output), *self._places(plan, command, output), *self._ports(output)]
         new = set(process.dropped) - self._machinery.dropped
         if dropped := sorted(path for path in new if os.path.basename(path) not in _NOT_MISSED):
             self._machinery.dropped.update(dropped)
@@ -141,8 +142,10 @@ class Confinement:
         self._told.update(fresh)
         return "".join(f"\n[Sandbox: {fact}]" for fact in fresh)
 
-    def _hosts(self) -> Iterator[str]:
+    def _hosts(self, output: str) -> Iterator[str]:
         if self._access.is_offline:
+            if _NO_NETWORK.search(output):
+                yield "A command that may only read has no network, not even a loopback."
             return
         for host in map(_host_of, self._machinery.unanswered[:MAX_FACTS] if self._is_attended else ()):
             yield f"The user has yet to answer on {host}, so the connection was still waiting."
