@@ -202,6 +202,17 @@ def test_approve_all_lets_only_git_itself_write_the_history(repository, turn, pr
     assert repository("branch").split() == ["*", "main", "one", "two"]
 
 
+def test_rules_for_git_and_for_a_program_do_not_let_that_program_write_the_history(repository, turn, project, make):
+    make({"check.sh": "rm -rf .git/objects/*\n"})
+    turn([command("sh check.sh; git add .")], NO, ends=True)
+    for rule in ("allow exactly sh check.sh", "allow command git add", "allow command ls"):
+        turn.chat.send(f"/permissions {rule}")
+    turn([command("ls && git add .")])
+    turn([command("sh check.sh; git add .")], NO, ends=True)
+    assert [asked.always for asked in turn.chat.asked] == ["", ""]
+    assert repository("log", "--format=%s") == "First\n"
+
+
 def test_what_cannot_work_inside_asks_up_front_to_run_outside(repository, turn, tmp_path, project):
     repository("init", "--bare", str(tmp_path / "remote"))
     repository("remote", "add", "origin", str(tmp_path / "remote"))

@@ -113,11 +113,7 @@ class CommandJudge:
             return replace(verdict, warning=warning, offer=offer, risk=risk, hosts=hosts)
         if found.warning:
             return Verdict(warning=found.warning, access=access, risk=Risk.DANGEROUS)
-        is_waived = writes_git and waives_all and not verdict.is_allowed
-        if is_waived and not command_kinds.is_git_alone(script, found.git_commands):
-            # No checkpoint holds the history, so only git itself may write it unasked.
-            return replace(verdict, warning=_MORE_THAN_GIT, offer=(), risk=Risk.DANGEROUS, flag="--no-sandbox")
-        return verdict
+        return _with_git_writable(verdict, found, waives_all=waives_all) if writes_git else verdict
 
     def judge_git_tool(self, verdict: Verdict, *, commits: bool) -> Verdict:
         """Hooks and filters run inside, unless a commit needs the user's key."""
@@ -208,6 +204,18 @@ class CommandJudge:
             return True
         folder = os.path.realpath(command.folder)
         return self._project.bounds.name_of(folder) is not None or self._workspace.root.is_relative_to(folder)
+
+
+def _with_git_writable(verdict: Verdict, found: Examined, *, waives_all: bool) -> Verdict:
+    """No checkpoint holds the history, so only git may write it unasked. A rule can vouch for git's own options."""
+    if not command_kinds.is_beside_git(found.script):
+        verdict, is_held_back = replace(verdict, offer=()), waives_all or verdict.is_allowed
+    else:
+        is_vouched_for = verdict.is_allowed or command_kinds.is_git_alone(found.script, found.git_commands)
+        is_held_back = waives_all and not is_vouched_for
+    if is_held_back:
+        return replace(verdict, warning=_MORE_THAN_GIT, offer=(), risk=Risk.DANGEROUS, flag="--no-sandbox")
+    return verdict
 
 
 def _may_hold_logins(path: str) -> bool:
