@@ -29,7 +29,9 @@ _STARTING_SECONDS = 60  # a folder that is younger may not be locked yet
 # Programs fill these by themselves, and make them again when they are gone.
 _NOT_MISSED = {".cache", ".npm", ".python_history", ".lesshst", ".wget-hsts", ".pki"}
 _WORD = re.compile(r"""[^\s/'"`;|&<>()=]+""")
-_NO_NETWORK = re.compile(r"is unreachable|ENETUNREACH|EAI_AGAIN|resolve host|name resolution|dns error|to connect")
+_NO_NETWORK = re.compile(
+    r"is unreachable|ENETUNREACH|ECONN|EAI_AGAIN|Connection refused|resolve host|name resolution|to connect"
+)
 _PORT = re.compile(r"(?:(?:localhost|127\.0\.0\.1|::1)\W{1,4}|\bport\W{1,3}|\.s\.PGSQL\.)(\d{2,5})\b", re.IGNORECASE)
 
 
@@ -145,7 +147,7 @@ class Confinement:
     def _hosts(self, output: str) -> Iterator[str]:
         if self._access.is_offline:
             if _NO_NETWORK.search(output):
-                yield "A command that may only read has no network, not even a loopback."
+                yield "A command that may only read has no network."
             return
         for host in map(_host_of, self._machinery.unanswered[:MAX_FACTS] if self._is_attended else ()):
             yield f"The user has yet to answer on {host}, so the connection was still waiting."
