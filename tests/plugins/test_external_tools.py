@@ -149,7 +149,7 @@ def test_a_server_in_the_project_asks_before_it_starts_again_on_unreviewed_chang
     apart, refused, allowed = server.requests[-1].results[-3:]
     assert (apart, allowed) == ("hello", "hello")
     assert "did not let inside run" in refused
-    assert "not reviewed: plugin.py" in chat.asked[0].warning
+    assert "not reviewed, most lately to plugin.py" in chat.asked[0].warning
 
 
 def test_on_screen_a_turn_outlives_a_hanging_and_a_dying_server(launch, server, home):

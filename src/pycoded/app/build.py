@@ -16,6 +16,7 @@ from pycoded.agent.permissions.approval import Reviewer
 from pycoded.agent.permissions.grants import rules_of_flags
 from pycoded.agent.permissions.policy import ExecutionPolicy
 from pycoded.agent.permissions.rules import Rules
+from pycoded.agent.permissions.unreviewed import Unreviewed
 from pycoded.auth.manager import AuthManager
 from pycoded.codemode.interpreter import Interpreter
 from pycoded.codemode.tool import execute_code_tool
@@ -110,7 +111,7 @@ def build_core(
     choice = sandbox_choice(is_wanted=auth.config.wants_sandbox and not flags.no_sandbox)
     interpreter = Interpreter()
     registry = Registry([*tools, execute_code_tool(interpreter, about_programs)])
-    policy = ExecutionPolicy(registry, rules, reviewer, emit, wants_sandbox=choice != "off")
+    policy = ExecutionPolicy(registry, rules, Unreviewed(root.resolve()), reviewer, emit, wants_sandbox=choice != "off")
     without = "so commands ask first" if reviewer else "so commands run with your rights"
     sandbox = SandboxSettings(
         choice,

@@ -82,7 +82,8 @@ def _as_one_line(words: list[str]) -> str:
 def _show(stop: Event, text: str) -> None:
     """The command is stopped once nothing reads its output, as it would be in a shell's pipe."""
     try:
-        print(text, end="", flush=True)
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         stop.set()

@@ -8,8 +8,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pycoded.agent.permissions.access import CommandJudge, Unreviewed
+from pycoded.agent.permissions.access import CommandJudge
 from pycoded.agent.permissions.rules import Rules
+from pycoded.agent.permissions.unreviewed import Unreviewed
 from pycoded.config import UserConfig
 
 READING = [
@@ -74,7 +75,7 @@ def access_of(workspace, git, make):
     git("add", ".")
     git("commit", "-m", "First")
     rules = Rules(UserConfig(), workspace.root)
-    judge = CommandJudge(rules, workspace, threading.Event(), may_change=True, unreviewed=Unreviewed())
+    judge = CommandJudge(rules, workspace, threading.Event(), may_change=True, unreviewed=Unreviewed(workspace.root))
     return lambda command: judge.judge(command, "", is_job=False, waives_all=False).access
 
 

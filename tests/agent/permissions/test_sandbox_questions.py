@@ -277,8 +277,20 @@ def test_a_rule_for_outside_asks_again_while_changes_are_unreviewed(turn, tmp_pa
     turn([deploy])
     first, second = turn.chat.asked
     assert first.arguments["reason"] == "It deploys"
-    assert "not reviewed: deploy.sh" in second.warning
+    assert "not reviewed, most lately to deploy.sh" in second.warning
     assert (tmp_path / "outside").exists()
+
+
+def test_unreviewed_changes_outlast_a_restart(turn, open_chat, server):
+    turn.chat.send("/permissions allow outside exactly sh deploy.sh")
+    turn.chat.send("/auto on")
+    turn([Call("write_file", {"path": "deploy.sh", "content": "true\n"})])
+    turn.chat.session.close()
+    for answers in ([YES], []):
+        chat = open_chat()
+        server.script(Reply(calls=[command("sh deploy.sh", needs="outside")]), DONE)
+        chat.say("go", *answers)
+        assert ["deploy.sh" in asked.warning for asked in chat.asked] == [True] * len(answers)
 
 
 def test_the_model_is_told_of_a_folder_outside_and_can_ask_for_it(turn, home):
@@ -409,7 +421,7 @@ def test_a_yes_to_one_command_outside_lets_no_other_run_unreviewed_changes(turn,
     turn([command(f"echo touch {tmp_path}/outside > deploy.sh"), command("uname", needs="outside")], YES)
     turn([command("uname -r", needs="outside")])
     turn([command("sh deploy.sh", needs="outside")], NO, ends=True)
-    assert "not reviewed: deploy.sh" in turn.chat.asked[1].warning
+    assert "not reviewed, most lately to deploy.sh" in turn.chat.asked[1].warning
     assert not (tmp_path / "outside").exists()
 
 

@@ -116,9 +116,9 @@ class CommandReview:
         finally:
             record.mark, steps = None, record.steps[first:]
             if not was_approved:
-                policy.unreviewed.update(folder for step in steps for folder in step.dependencies)
+                policy.unreviewed.add(folder for step in steps for folder in step.dependencies)
             if not (was_approved or is_inside):
-                policy.unreviewed.update(each.path for step in steps for each in step.changes if not each.is_data)
+                policy.unreviewed.add(each.path for step in steps for each in step.changes if not each.is_data)
             if mark.is_held:
                 has_ended = bool(steps) and all(step.outcome == "done" for step in steps)
                 watched.call = call if has_ended and is_inside else None

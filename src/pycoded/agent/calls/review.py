@@ -154,8 +154,9 @@ class ChangeReview:
         approval = Approval(tuple(call.id for call in calls), ", ".join(tools), risk, {}, changes, warning)
         is_asked = self._policy.will_ask(approval, verdict)
         decision = await self.ask(approval, tools.values(), verdict)
-        self._policy.unreviewed.update(change.path for change in changes if not is_asked)
-        return await in_worker(partial(self._apply, changes, decision), self._cancelled), decision
+        applied = await in_worker(partial(self._apply, changes, decision), self._cancelled)
+        self._policy.unreviewed.add(change.path for change in applied if not is_asked)
+        return applied, decision
 
     def _answer(self, calls: Sequence[OpenCall], changes: ChangeSet, applied: ChangeSet, decision: Decision) -> bool:
         """Record the results that were held back. Return whether any change was rejected."""

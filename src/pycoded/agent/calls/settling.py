@@ -95,7 +95,7 @@ class Settler:
             accepted = without(changes, decision.rejected) if decision.approved else ChangeSet()
             await self._carry_out(pending, changes, accepted, decision, watched)
         unasked = found.notable({each.mark.name for each in watched if not each.was_approved}) - pending.put_back
-        self._policy.unreviewed |= unasked - paths if is_asked else unasked
+        self._policy.unreviewed.add(unasked - paths if is_asked else unasked)
         if self._policy.has_reviewer and watched[0].call and (waived := found.notable(pending.marks) - paths):
             accepted = ChangeSet(
                 (*accepted, *await self._in_worker(partial(found.change_set, waived, MAX_WAIVED_BYTES)))

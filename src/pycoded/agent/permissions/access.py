@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
@@ -11,11 +11,11 @@ from pycoded.agent.permissions import command_kinds
 from pycoded.agent.permissions.git_rules import GitCommand
 from pycoded.agent.permissions.grants import SECRETS, rules_for_host
 from pycoded.agent.permissions.rules import Rule, Rules, suggest
+from pycoded.agent.permissions.unreviewed import Unreviewed
 from pycoded.agent.permissions.verdict import Examined, Verdict, allowance, denial, examine
 from pycoded.errors import PycodedError, ToolError
 from pycoded.tools.tool import Risk
 from pycoded.workspace.bounds import Bounds, is_own
-from pycoded.workspace.history.report import name_some
 from pycoded.workspace.sandbox.plan import Access
 from pycoded.workspace.secrets import is_project
 from pycoded.workspace.workspace import Workspace
@@ -41,29 +41,6 @@ def standing_access(rules: Rules, bounds: Bounds, wanted: Sequence[Rule] = ()) -
         writable=tuple(sorted(writable - of_git)),
         ports=tuple({int(rule.words[0]) for rule in granted if rule.kind == "port"}),
     )
-
-
-class Unreviewed:
-    """What has changed with no review. A yes to running outside on these changes holds only for what was asked."""
-
-    def __init__(self) -> None:
-        self.fresh: set[str] = set()  # since the last such yes
-        self._earlier: set[str] = set()
-        self._accepted: set[str] = set()
-
-    def paths_for(self, action: str) -> set[str]:
-        return set() if action in self._accepted and not self.fresh else self.fresh | self._earlier
-
-    def accept(self, action: str) -> None:
-        if self.fresh:
-            self._earlier |= self.fresh
-            self.fresh.clear()
-            self._accepted.clear()
-        self._accepted.add(action)
-
-
-def unreviewed_warning(paths: Collection[str]) -> str:
-    return f"It could run changes that you have not reviewed: {name_some(sorted(paths))}."
 
 
 class CommandJudge:
@@ -130,12 +107,12 @@ class CommandJudge:
 
     def _leaving(self, action: str, held: Verdict, why: str, also: str = "") -> Verdict:
         verdict = replace(held, access=Access(is_outside=True), risk=Risk.DANGEROUS, flag="--no-sandbox")
-        unreviewed = self._unreviewed.paths_for(action)
+        unreviewed = self._unreviewed.warning_for(action)
         if held.is_allowed and not unreviewed:
             return verdict
         parts = [f"This runs outside the sandbox, with all your rights{f': {why}' if why else ''}.", also]
         if unreviewed:
-            parts.append(unreviewed_warning(unreviewed))
+            parts.append(unreviewed)
         return replace(verdict, warning=" ".join(filter(None, parts)), outside_action=action)
 
     def _need(self, text: str) -> list[Rule]:

@@ -7,10 +7,11 @@ from functools import partial
 from threading import Event
 
 from pycoded.agent.events import Listener, Notice
-from pycoded.agent.permissions.access import CommandJudge, Unreviewed, unreviewed_warning
+from pycoded.agent.permissions.access import CommandJudge
 from pycoded.agent.permissions.approval import Approval, Decision, Reviewer, RuntimeMode
 from pycoded.agent.permissions.grants import Grants
 from pycoded.agent.permissions.rules import Rules
+from pycoded.agent.permissions.unreviewed import Unreviewed
 from pycoded.agent.permissions.verdict import Verdict, judge_call, judge_changes, judge_command, possible_command
 from pycoded.agent.workers import in_worker, stop_if_cancelled
 from pycoded.errors import ConfigError, ToolError
@@ -30,7 +31,14 @@ LISTED_TOOLS = 40
 
 class ExecutionPolicy:
     def __init__(
-        self, registry: Registry, rules: Rules, reviewer: Reviewer | None, emit: Listener, *, wants_sandbox: bool
+        self,
+        registry: Registry,
+        rules: Rules,
+        unreviewed: Unreviewed,
+        reviewer: Reviewer | None,
+        emit: Listener,
+        *,
+        wants_sandbox: bool,
     ) -> None:
         """With no reviewer, what would need a warning is refused, and all else that no rule denies is allowed."""
         self._registry = registry
@@ -40,8 +48,7 @@ class ExecutionPolicy:
         self.rules = rules
         self.grants = Grants(rules, self.review if reviewer else None)
         self.has_reviewer = reviewer is not None
-        self._unreviewed = Unreviewed()
-        self.unreviewed = self._unreviewed.fresh  # add each path that changes with no review
+        self.unreviewed = unreviewed
         self.seconds_waited = 0.0
         self.mode = RuntimeMode.AGENT
         self.approve_all = False
@@ -122,17 +129,17 @@ class ExecutionPolicy:
             if paths and await self.grants.ask_about_secrets(paths):
                 return access._replace(sees_secrets=True)
         elif verdict.outside_action is not None:
-            self._unreviewed.accept(verdict.outside_action)
+            self.unreviewed.accept(verdict.outside_action)
         return access
 
     async def may_run_unreviewed(self, name: str) -> bool:
         """Before a tool source's program starts in the project. It runs outside, so it asks if code has changed."""
-        if (paths := self._unreviewed.paths_for(name)) and self._wants_sandbox:
-            question = f"{name} runs outside the sandbox. {unreviewed_warning(paths)}"
+        if self._wants_sandbox and (warning := self.unreviewed.warning_for(name)):
+            question = f"{name} runs outside the sandbox. {warning}"
             approval = Approval((), name, Risk.DANGEROUS, {}, warning=question, occasion="grant")
             if not (await self.review(approval, Verdict())).approved:
                 return False
-            self._unreviewed.accept(name)
+            self.unreviewed.accept(name)
         return True
 
     def judge_changes(self, changes: ChangeSet, workspace: Workspace) -> Verdict:
@@ -173,7 +180,7 @@ class ExecutionPolicy:
     ) -> Verdict:
         may_change = self.mode.may_change_files
         if tool.is_confined and workspace.project.sandbox.open():
-            judge = CommandJudge(self.rules, workspace, cancelled, may_change=may_change, unreviewed=self._unreviewed)
+            judge = CommandJudge(self.rules, workspace, cancelled, may_change=may_change, unreviewed=self.unreviewed)
             if command is None:
                 return judge.judge_git_tool(verdict, commits="message" in arguments)
             needs, is_job = arguments.get("needs", ""), arguments.get("background", False)

@@ -17,6 +17,7 @@ from pycoded.workspace.process.shell import KEPT_BYTES, BoundedOutput, Process, 
 from pycoded.workspace.sandbox.ladder import find_rung
 from pycoded.workspace.sandbox.network.network import Destination, Network
 from pycoded.workspace.sandbox.plan import Access, Confined, NoSandbox, Plan, Rung
+from pycoded.workspace.sandbox.planning.explanations import ABSENT
 from pycoded.workspace.sandbox.planning.planner import Planner
 from pycoded.workspace.secrets import Secrets
 
@@ -162,14 +163,14 @@ class Confinement:
         explain = self._machinery.planner.explain
         words = set(_WORD.findall(command))  # by name alone, since the command may have changed its folder
         named = (place for place in plan.places if place.kind == "hidden" and os.path.basename(place.path) in words)
-        for place in list(dict.fromkeys([*named, *(explain(plan, f"{command}\n{output}") if output else ())]))[
-            :MAX_FACTS
-        ]:
+        explained = explain(plan, f"{command}\n{output}") if output else ()
+        for place in list(dict.fromkeys([*named, *explained]))[:MAX_FACTS]:
             path = os.path.relpath(place.path, plan.folder) if place.path.startswith(plan.folder) else place.path
             advice = ""
             if not self._is_attended:
                 is_secret = place.kind == "hidden" and path in self._machinery.planner.secret_files()
-                advice = f" The user can pass {'--allow-secrets' if is_secret else '--add-dir or --no-sandbox'}."
+                other = "--add-dir or --no-sandbox" if place.why == ABSENT else "--no-sandbox"
+                advice = f" The user can pass {'--allow-secrets' if is_secret else other}."
             yield f"{path}: {place.why or 'it is read-only'}.{advice}"
 
     def _ports(self, output: str) -> Iterator[str]:
