@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 Json = dict[str, Any]
 Stop = Literal["done", "length", "refusal"]
@@ -43,9 +43,15 @@ class Replay(Struct, frozen=True):
     data: Json
 
 
-class Image(Struct, frozen=True):
+class Media(Struct, frozen=True):
+    """An image or a PDF."""
+
     media_type: str
     data: bytes
+
+    @property
+    def is_pdf(self) -> bool:
+        return self.media_type == "application/pdf"
 
 
 class UserCommand(Struct, frozen=True, omit_defaults=True):
@@ -59,7 +65,7 @@ class UserCommand(Struct, frozen=True, omit_defaults=True):
 class UserMessage(Struct, frozen=True, tag="user", omit_defaults=True):
     text: str
     is_note: bool = False  # written by pycoded for the model, not typed by the user
-    images: tuple[Image, ...] = ()
+    media: tuple[Media, ...] = field(default=(), name="images")  # the name in saved conversations
     turn: str = ""  # the id of the turn that it begins, which checkpoints share
     # What a note is about. These are for the transcript, and are never sent.
     attached: str = ""  # a name and a summary, as in "a.py (3 lines)"
@@ -79,6 +85,7 @@ class ToolResult(Struct, frozen=True, tag="result", omit_defaults=True):
     call_id: str
     text: str
     is_error: bool = False
+    media: tuple[Media, ...] = ()
     # The rest is for the transcript, and is never sent.
     outcome: CallOutcome = "done"
     shown: str | None = None  # what the user saw, if that is not `text`

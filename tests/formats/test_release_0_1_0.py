@@ -15,7 +15,7 @@ from pycoded.auth.manager import AuthManager
 from pycoded.config import UserConfig
 from pycoded.external.consent import Consent
 from pycoded.external.declarations import Declarations
-from pycoded.messages import AssistantMessage, Image, ToolResult
+from pycoded.messages import AssistantMessage, Media, ToolResult
 from pycoded.models.chatgpt import ListingCache
 from pycoded.store.conversations import Conversations
 
@@ -74,7 +74,7 @@ def test_the_conversation_opens_whole(stored, project):
     assert [each.calls[0].name for each in replies] == ["read_file", "edit_file", "run_command", "write_file"]
     assert all(each.replay and each.reasoning == "One step at a time." for each in replies)
     assert [each.outcome for each in said if isinstance(each, ToolResult)] == ["done"] * 4
-    assert [image for each in said for image in getattr(each, "images", ())] == [Image("image/png", MENU)]
+    assert [image for each in said for image in getattr(each, "media", ())] == [Media("image/png", MENU)]
     assert "The café price went up" in conversation.summary
     assert [each.usage.output_tokens for each in conversation.spent] == [20] * 10
 

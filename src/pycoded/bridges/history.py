@@ -1,32 +1,42 @@
 """Keeps a bridge's encoded history between requests, so that a turn encodes only what is new."""
 
 from collections.abc import Callable, Iterable
+from typing import Protocol
 
 from pycoded.bridges.bridge import Request, to_json
-from pycoded.bridges.chat.request import ChatMessages
 from pycoded.messages import Json, Message
 
 
+class Writer(Protocol):
+    """A history in one provider's shape."""
+
+    written: list[Json]
+
+    def add(self, message: Message) -> None:
+        """It may alter the last entry, but no earlier one."""
+
+
 class EncodedHistory:
-    def __init__(self, encode: Callable[[Json], bytes] = to_json) -> None:
+    def __init__(self, new_writer: Callable[[Request], Writer], encode: Callable[[Json], bytes] = to_json) -> None:
+        self._new_writer = new_writer
         self._encode = encode
         self._start: object = None
         self._seen: list[Message] = []
         self._pieces: list[bytes] = []
-        self._chat: ChatMessages | None = None
+        self._writer: Writer | None = None
 
     def update(self, request: Request) -> tuple[list[Json], list[bytes]]:
-        """The request's chat messages, and each one encoded. The next call reuses both lists: alter neither."""
+        """The request's entries, and each one encoded. The next call reuses both lists: alter neither."""
         messages = list(request.messages)
-        chat, self._chat = self._chat, None  # if this call fails, the next one starts afresh
-        if chat is None or request.start != self._start or messages[: len(self._seen)] != self._seen:
-            chat, self._seen, self._pieces = ChatMessages(request), [], []
+        writer, self._writer = self._writer, None  # if this call fails, the next one starts afresh
+        if writer is None or request.start != self._start or messages[: len(self._seen)] != self._seen:
+            writer, self._seen, self._pieces = self._new_writer(request), [], []
         for message in messages[len(self._seen) :]:
-            chat.add(message)
+            writer.add(message)
         settled = max(len(self._pieces) - 1, 0)  # a new user message may have been joined to the last one
-        self._pieces[settled:] = map(self._encode, chat.written[settled:])
-        self._chat, self._start, self._seen = chat, request.start, messages
-        return chat.written, self._pieces
+        self._pieces[settled:] = map(self._encode, writer.written[settled:])
+        self._writer, self._start, self._seen = writer, request.start, messages
+        return writer.written, self._pieces
 
 
 def body_ending_with(options: Json, name: str, pieces: Iterable[bytes]) -> bytes:

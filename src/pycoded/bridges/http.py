@@ -2,14 +2,15 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, Protocol
 
 from pycoded.bridges.bridge import from_json
 from pycoded.bridges.failures import Endpoint
 from pycoded.errors import ProviderError
-from pycoded.http_client import httpx, new_client, parse_url
+from pycoded.http_client import EventReader, httpx, new_client, parse_url
+from pycoded.messages import Delta
 
 LISTING_TIMEOUT = 20.0
 DRAIN_TIMEOUT = 0.5
@@ -44,6 +45,27 @@ class HttpConnection:
 
     async def close(self) -> None:
         await self._client.aclose()
+
+
+class EventSink(Protocol):
+    """Puts one reply together from its events."""
+
+    @property
+    def is_finished(self) -> bool: ...
+
+    def add(self, data: bytes) -> Iterable[Delta]: ...
+
+
+async def read_events(response: httpx.Response, reply: EventSink) -> AsyncIterator[Delta]:
+    """Until the reply or the stream ends. The caller must check which it was."""
+    events, pieces = EventReader(), response.aiter_bytes()
+    async for piece in pieces:
+        for _, data in events.feed(piece):
+            for delta in reply.add(data):
+                yield delta
+        if reply.is_finished:
+            await drain(pieces)
+            break
 
 
 async def drain(pieces: AsyncIterator[bytes]) -> None:

@@ -20,7 +20,7 @@ import msgspec
 from pycoded.bridges.bridge import IDLE_TIMEOUT, Request, from_json
 from pycoded.bridges.chat.chunk import Chunk
 from pycoded.bridges.chat.reply import ChatReply
-from pycoded.bridges.chat.request import CACHE_MARK, cache_points, chat_options
+from pycoded.bridges.chat.request import CACHE_MARK, ChatMessages, cache_points, chat_options
 from pycoded.bridges.codex.request import reasoning_options
 from pycoded.bridges.failures import NO_SUMMARIES, Endpoint, checked_key
 from pycoded.bridges.history import EncodedHistory, body_ending_with
@@ -60,7 +60,7 @@ class LiteLLMBridge:
         self._base_url = base_url
         self._idle_timeout = idle_timeout
         self._loading = _start_loading()
-        self._history = EncodedHistory()
+        self._history = EncodedHistory(ChatMessages)
         self._is_used = False
         self._gets_summaries = True
 

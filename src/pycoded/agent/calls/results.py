@@ -74,7 +74,7 @@ class Results:
             call.id,
             sent,
             is_error,
-            outcome,
+            outcome=outcome,
             shown=None if shown == sent else shown,
             was_approved=call.was_approved,
             steps=call.steps,

@@ -11,7 +11,7 @@ from typing import BinaryIO
 from msgspec import Struct
 
 from pycoded.errors import ToolError
-from pycoded.messages import Image
+from pycoded.messages import Media
 from pycoded.tools.assistant.results import BODY_BYTES
 from pycoded.workspace import nofollow
 from pycoded.workspace.bounds import Bounds
@@ -31,7 +31,7 @@ _IMAGE_SIGNATURE = re.compile(
 class Attachment(Struct, frozen=True):
     summary: str
     body: str = ""
-    images: Sequence[Image] = ()
+    images: Sequence[Media] = ()
     page: Page | None = None  # of a file inside the root
 
 
@@ -74,7 +74,7 @@ def read(target: Target, secrets: Secrets, cancelled: Event, *, may_leave_root: 
     with nofollow.open_regular(target.location) as file:
         if signature := _IMAGE_SIGNATURE.match(file.peek(_SIGNATURE_BYTES)):
             _check_size(status.st_size, MAX_IMAGE_BYTES)
-            image = Image(f"image/{signature.lastgroup}", file.read(MAX_IMAGE_BYTES))
+            image = Media(f"image/{signature.lastgroup}", file.read(MAX_IMAGE_BYTES))
             return Attachment(f"{image.media_type}, {len(image.data):,} bytes", images=[image])
         return _text(target, file, cancelled)
 

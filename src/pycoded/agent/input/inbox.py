@@ -85,4 +85,4 @@ class Inbox:
             self._workspace.ledger.record_shown(page, on_disk=True)
         label = f"{target.name} ({attachment.summary})"
         text = f"[Attached: {label}]\n{attachment.body}"
-        return UserMessage(text, is_note=True, images=tuple(attachment.images), attached=label)
+        return UserMessage(text, is_note=True, media=tuple(attachment.images), attached=label)

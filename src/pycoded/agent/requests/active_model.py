@@ -38,15 +38,15 @@ class ActiveModel:
 
     async def fit_images(self, request: Request) -> Request:
         """Send only the newest images that the model can take. History keeps them all, for a later model."""
-        if not any(isinstance(message, UserMessage) and message.images for message in request.messages):
+        if not any(isinstance(message, UserMessage) and message.media for message in request.messages):
             return request
         room = MAX_REQUEST_IMAGE_BYTES if await self.takes_images() else 0
         kept = []
         for message in reversed(request.messages):
-            if isinstance(message, UserMessage) and message.images:
-                room -= sum(len(image.data) for image in message.images)
+            if isinstance(message, UserMessage) and message.media:
+                room -= sum(len(image.data) for image in message.media)
                 if room < 0:
-                    message = structs.replace(message, text=message.text + LEFT_OUT, images=())
+                    message = structs.replace(message, text=message.text + LEFT_OUT, media=())
             kept.append(message)
         return replace(request, messages=kept[::-1])
 

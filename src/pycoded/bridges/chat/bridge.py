@@ -8,7 +8,7 @@ import msgspec
 from pycoded.bridges.bridge import IDLE_TIMEOUT, Request, from_json, to_json
 from pycoded.bridges.chat.chunk import Chunk
 from pycoded.bridges.chat.reply import ChatReply
-from pycoded.bridges.chat.request import cache_points, chat_options, marked_for_cache
+from pycoded.bridges.chat.request import ChatMessages, cache_points, chat_options, marked_for_cache
 from pycoded.bridges.failures import Endpoint, checked_key
 from pycoded.bridges.history import EncodedHistory, body_ending_with
 from pycoded.bridges.http import HttpConnection, drain, listing_deadline, read_body
@@ -31,7 +31,7 @@ class ChatBridge:
         if openrouter:
             headers["X-Title"] = "pycoded"
         self._connection = HttpConnection(base_url, headers, idle_timeout)
-        self._history = EncodedHistory()
+        self._history = EncodedHistory(ChatMessages)
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
         endpoint = Endpoint(self._connection.name, self._key, request.model.id)

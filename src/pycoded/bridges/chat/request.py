@@ -1,21 +1,17 @@
 """Writes a request in OpenAI's chat format, repaired so that any provider accepts a history made by any other."""
 
 import base64
-import hashlib
 import re
 
 import msgspec
 
 from pycoded.bridges.bridge import Request, to_json
-from pycoded.messages import AssistantMessage, Image, Json, Message, ToolCall, ToolResult, UserMessage
+from pycoded.bridges.portable import EMPTY, PORTABLE_ID, CallIds, arguments_of, name_of
+from pycoded.messages import AssistantMessage, Json, Media, Message, ToolCall, ToolResult, UserMessage
 
 CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
-EMPTY = "(empty)"  # providers refuse blank text
-_PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
 _MISTRAL_MODEL = re.compile(r"(mi[sx]|mini|magi|code|dev)s?tral", re.IGNORECASE)
-_NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
-_OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 def chat_options(request: Request) -> Json:
@@ -38,27 +34,6 @@ def cache_points(messages: list[Json]) -> list[int]:
     return [index for index in points if messages and messages[index]["role"] != "assistant"]
 
 
-class _CallIds:
-    """Gives each call an id that is unique and that the provider accepts: the same one in every request."""
-
-    def __init__(self, accepted: re.Pattern[str]) -> None:
-        self._accepted = accepted
-        self._used: set[str] = set()
-        self._unanswered: dict[str, list[str]] = {}
-
-    def for_call(self, original: str) -> str:
-        sent = original
-        while sent in self._used or not self._accepted.fullmatch(sent):
-            sent = hashlib.sha256(ascii((sent, len(self._used))).encode()).hexdigest()[:9]
-        self._used.add(sent)
-        self._unanswered.setdefault(original, []).append(sent)
-        return sent
-
-    def for_result(self, original: str) -> str:
-        waiting = self._unanswered.get(original)
-        return waiting.pop(0) if waiting else original
-
-
 class ChatMessages:
     """A history in the chat format. Adding to it alters no earlier message but the last."""
 
@@ -67,7 +42,7 @@ class ChatMessages:
         self._request = request
         self._is_gemini = "gemini" in str(request.model)
         self._is_mistral = bool(_MISTRAL_MODEL.search(str(request.model)))
-        self._ids = _CallIds(_MISTRAL_ID if self._is_mistral else _PORTABLE_ID)
+        self._ids = CallIds(_MISTRAL_ID if self._is_mistral else PORTABLE_ID)
 
     def add(self, message: Message) -> None:
         written, ids = self.written, self._ids
@@ -84,8 +59,8 @@ class ChatMessages:
                 _append_text(written[-1], text)
             else:
                 written.append({"role": "user", "content": text or EMPTY})
-            if message.images:
-                written[-1]["content"] = [*parts_of(written[-1]), *map(_image_part, message.images)]
+            if message.media:
+                written[-1]["content"] = [*parts_of(written[-1]), *map(_image_part, message.media)]
         elif text or message.calls:
             written.append(_assistant(message, text, self._request.replay_of(message), ids))
 
@@ -103,7 +78,7 @@ def _append_text(message: Json, text: str) -> None:
         message["content"].append({"type": "text", "text": text})
 
 
-def _image_part(image: Image) -> Json:
+def _image_part(image: Media) -> Json:
     url = f"data:{image.media_type};base64,{base64.b64encode(image.data).decode()}"
     return {"type": "image_url", "image_url": {"url": url}}
 
@@ -113,7 +88,7 @@ def marked_for_cache(message: Json) -> Json:
     return message | {"content": [*parts, last | CACHE_MARK]}
 
 
-def _assistant(message: AssistantMessage, text: str, replay: Json, ids: _CallIds) -> Json:
+def _assistant(message: AssistantMessage, text: str, replay: Json, ids: CallIds) -> Json:
     encoded = {"role": "assistant", "content": text or None, **replay.get("message", {})}
     if message.calls:
         extras = replay.get("calls", {})
@@ -125,9 +100,4 @@ def _assistant(message: AssistantMessage, text: str, replay: Json, ids: _CallIds
 
 
 def _function(call: ToolCall) -> Json:
-    arguments = call.arguments
-    try:
-        _OBJECT.decode(arguments)
-    except (ValueError, RecursionError):
-        arguments = "{}"  # the call's result already tells the model what was wrong
-    return {"name": _NOT_IN_NAMES.sub("_", call.name)[:64] or "unnamed", "arguments": arguments}
+    return {"name": name_of(call), "arguments": arguments_of(call)}

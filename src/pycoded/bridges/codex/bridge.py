@@ -10,13 +10,14 @@ from typing import Any
 
 from pycoded.auth.tokens import ChatGptAccess, ChatGptTokens
 from pycoded.bridges.bridge import IDLE_TIMEOUT, Request
+from pycoded.bridges.chat.request import ChatMessages
 from pycoded.bridges.codex.reply import CodexReply
 from pycoded.bridges.codex.request import codex_body, encode_items
 from pycoded.bridges.failures import NO_SUMMARIES, Endpoint, error_object
 from pycoded.bridges.history import EncodedHistory
-from pycoded.bridges.http import HttpConnection, drain, listing_deadline, read_body
+from pycoded.bridges.http import HttpConnection, listing_deadline, read_body, read_events
 from pycoded.errors import ModelRefusedError, ProviderError, TransientError
-from pycoded.http_client import EventReader, httpx
+from pycoded.http_client import httpx
 from pycoded.messages import Delta, Json
 from pycoded.models.chatgpt import FALLBACK, ListingCache, plan_default, read_plan_listing
 from pycoded.models.model import Model, ModelInfo
@@ -79,11 +80,10 @@ class CodexBridge:
     def __init__(self, base_url: str, tokens: ChatGptTokens, idle_timeout: float = IDLE_TIMEOUT) -> None:
         self._tokens = tokens
         self._connection = HttpConnection(base_url, {"originator": "pycoded"}, idle_timeout)
-        self._history = EncodedHistory(encode_items)
+        self._history = EncodedHistory(ChatMessages, encode_items)
         self._gets_summaries = True
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
-        events = EventReader()
         credentials = await self._tokens.current()
         request = replace(request, account=f"chatgpt:{credentials.account_id}")
         headers = {"Accept": "text/event-stream"}
@@ -94,14 +94,8 @@ class CodexBridge:
         try:
             async with sending as (response, endpoint):
                 reply = CodexReply(request, endpoint, response.headers)
-                pieces = response.aiter_bytes()
-                async for piece in pieces:
-                    for _, data in events.feed(piece):
-                        for delta in reply.add(data):
-                            yield delta
-                    if reply.is_finished:
-                        await drain(pieces)
-                        break
+                async for delta in read_events(response, reply):
+                    yield delta
         except UnsupportedModelError as error:
             if (fallback := plan_default(await self.models())) != request.model:
                 raise ModelRefusedError(str(error), fallback) from error

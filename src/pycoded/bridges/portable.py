@@ -1,0 +1,47 @@
+"""Repairs that let any provider accept the calls that any other has made."""
+
+import hashlib
+import re
+
+import msgspec
+
+from pycoded.messages import ToolCall
+
+EMPTY = "(empty)"  # providers refuse blank text
+PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
+_OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
+
+
+class CallIds:
+    """Gives each call an id that is unique and that the provider accepts: the same one in every request."""
+
+    def __init__(self, accepted: re.Pattern[str] = PORTABLE_ID) -> None:
+        self._accepted = accepted
+        self._used: set[str] = set()
+        self._unanswered: dict[str, list[str]] = {}
+
+    def for_call(self, original: str) -> str:
+        sent = original
+        while sent in self._used or not self._accepted.fullmatch(sent):
+            sent = hashlib.sha256(ascii((sent, len(self._used))).encode()).hexdigest()[:9]
+        self._used.add(sent)
+        self._unanswered.setdefault(original, []).append(sent)
+        return sent
+
+    def for_result(self, original: str) -> str:
+        waiting = self._unanswered.get(original)
+        return waiting.pop(0) if waiting else original
+
+
+def name_of(call: ToolCall) -> str:
+    return _NOT_IN_NAMES.sub("_", call.name)[:64] or "unnamed"
+
+
+def arguments_of(call: ToolCall) -> str:
+    """A JSON object."""
+    try:
+        _OBJECT.decode(call.arguments)
+    except (ValueError, RecursionError):
+        return "{}"  # the call's result already tells the model what was wrong
+    return call.arguments
