@@ -77,6 +77,30 @@ class TransientError(ProviderError):
         self.retry_after = retry_after
 
 
+class UnreachableError(TransientError):
+    """No server answered, which waiting seldom cures."""
+
+
+class ReplayRefusedError(ProviderError):
+    """The provider will not take back the thinking or signatures of earlier replies."""
+
+
+class MediaRefusedError(ProviderError):
+    """The provider will not take an image or a PDF."""
+
+
+class LowCreditError(ProviderError):
+    """The credit that is left pays for a reply of only `tokens`."""
+
+    def __init__(self, message: str, tokens: int) -> None:
+        super().__init__(message)
+        self.tokens = tokens
+
+
+class ModelGoneError(ProviderError):
+    """The provider has no such model, or no longer has it."""
+
+
 class ModelRefusedError(ProviderError):
     """The account cannot use this model, but should be able to use the `fallback` Model."""
 

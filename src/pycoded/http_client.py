@@ -3,16 +3,18 @@
 import ssl
 import sys
 from collections.abc import Mapping
+from urllib.parse import unquote_plus
 from urllib.request import getproxies, proxy_bypass
 
 from pycoded import __version__
 from pycoded.errors import ConfigError, LoginError, ProviderError
+from pycoded.masking import shown_url
 
 # httpx loads its command-line client, with click and much of rich, unless that import fails.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 import httpx  # noqa: E402
 
-__all__ = ["LOOPBACK", "EventReader", "httpx", "new_client", "parse_url", "proxy_for"]
+__all__ = ["CONNECT_TIMEOUT", "LOOPBACK", "EventReader", "httpx", "new_client", "parse_url", "proxy_for", "secrets_in"]
 
 CONNECT_TIMEOUT = 15.0
 KEEP_ALIVE = 300.0  # outlasts a slow command or a long look at a diff
@@ -60,7 +62,14 @@ def parse_url(address: str) -> httpx.URL:
             return url
     except (httpx.InvalidURL, UnicodeError):
         pass
-    raise LoginError(f"{address!r} is not a server address. It should look like http://localhost:8080/v1.")
+    raise LoginError(f"{shown_url(address)!r} is not a server address. It should look like http://localhost:8080/v1.")
+
+
+def secrets_in(url: httpx.URL) -> list[str]:
+    """The password, and the query's values but for a version, both as they are written and decoded."""
+    pairs = (pair.partition("=") for pair in url.query.decode().split("&"))
+    values = [value for name, _, value in pairs if "version" not in name.lower()]
+    return [url.password, *values, *map(unquote_plus, values)]
 
 
 class EventReader:

@@ -215,3 +215,8 @@ def encodable(text: str) -> str:
         return str(text) if text.isascii() else text.encode().decode()  # far quicker than the repair
     except UnicodeEncodeError:
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def shown_url(address: str) -> str:
+    """Without the user, password and query, any of which may be a secret."""
+    return re.sub(r"^(\w+://)?[^/]*@", r"\1", re.split(r"[?#]", address)[0])

@@ -42,6 +42,12 @@ class Exchange(BaseHTTPRequestHandler):
 
     do_GET = do_POST
 
+    def do_HEAD(self):
+        self.server.greetings.append((self.path, self.headers))
+        self.send_response(404)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
     def log_message(self, *_):
         """Stay out of the tests' output."""
 
@@ -100,6 +106,7 @@ class Listener(socketserver.ThreadingTCPServer):
         self.answer = answer
         self._tls = tls
         self.accepted = []
+        self.greetings = []  # the path and headers of each HEAD, with which a client opens its connection early
         self.is_stopping = False
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()

@@ -46,6 +46,9 @@ class Bridge(Protocol):
     def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
         """Try once. End with `Completed`, or raise a `ProviderError`."""
 
+    async def warm(self) -> None:
+        """Open the connection ahead of the first request, if that can be done for free. Never fails."""
+
     async def close(self) -> None: ...
 
 

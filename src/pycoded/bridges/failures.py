@@ -9,7 +9,15 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from pycoded.auth.providers import is_sendable
-from pycoded.errors import ContextOverflowError, LoginError, ProviderError, TransientError
+from pycoded.errors import (
+    ContextOverflowError,
+    LoginError,
+    MediaRefusedError,
+    ProviderError,
+    ReplayRefusedError,
+    TransientError,
+    UnreachableError,
+)
 from pycoded.masking import encodable, mask
 from pycoded.messages import Json
 
@@ -22,6 +30,16 @@ _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|prompt is too long|maximum context length"
     r"|exceeds? (the )?(available |model's )?context|input token count.*exceeds"
     r"|maximum (model|prompt) length|exceeded model token limit|greater than the context length",
+    re.IGNORECASE,
+)
+_REPLAY = re.compile(
+    r"thinking|signature|encrypted.content|reasoning[_ ](content|details|item)|type 'reasoning'"
+    r"|bound to a different conversation",
+    re.IGNORECASE,
+)
+_MEDIA = re.compile(
+    r"image|(?<![a-z])(pdf|document|vision)(?![a-z])|media.type|mime.?type|multimodal|inline.?data|file.(data|input|content)"
+    r"|(invalid|unsupported|uploaded|parse( the)?) file|variant `file`",
     re.IGNORECASE,
 )
 _NO_ROUTE = re.compile(r"No endpoints found that (can handle|support)")  # OpenRouter
@@ -61,13 +79,13 @@ class Endpoint:
         if _NO_ROUTE.search(detail):
             advice = "No provider of this model takes all that was sent: tools, an effort or an output limit."
             return ProviderError(f"{self.name} refused the request: {detail}\n{advice} Choose another model.")
-        return ProviderError(f"{self.name} refused the request: {detail}")
+        return _kind_of_refusal(status, error)(f"{self.name} refused the request: {detail}")
 
     def unreachable(self, cause: object) -> ProviderError:
         problem = f"Cannot reach {self.name}: {self._clean(cause)}"
         if "CERTIFICATE_VERIFY_FAILED" in problem:
             return ProviderError(f"{problem}\nIf a private authority signed it, set SSL_CERT_FILE to its certificate.")
-        return TransientError(problem)
+        return UnreachableError(problem)
 
     def cut_off(self) -> TransientError:
         return TransientError(f"The connection to {self.name} closed before the reply was complete.")
@@ -95,6 +113,13 @@ class Endpoint:
 
     def _clean(self, value: object) -> str:
         return encodable(mask(str(value), [self.key or ""]).strip()[:LONGEST_DETAIL])
+
+
+def _kind_of_refusal(status: int | None, error: Json) -> type[ProviderError]:
+    said = str([error.get(name) for name in ("message", "detail", "code", "param", "metadata")])
+    if _REPLAY.search(said):
+        return ReplayRefusedError
+    return MediaRefusedError if _MEDIA.search(said) else ProviderError
 
 
 def checked_key(key: str) -> str:

@@ -3,13 +3,14 @@
 import asyncio
 import ssl
 from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any, Protocol
 
 from pycoded.bridges.bridge import from_json
 from pycoded.bridges.failures import Endpoint
 from pycoded.errors import ProviderError
-from pycoded.http_client import EventReader, httpx, new_client, parse_url
+from pycoded.http_client import CONNECT_TIMEOUT, EventReader, httpx, new_client, parse_url, secrets_in
+from pycoded.masking import mask, shown_url
 from pycoded.messages import Delta
 
 LISTING_TIMEOUT = 20.0
@@ -19,20 +20,33 @@ LARGEST_BODY = 32 * 2**20
 
 class HttpConnection:
     def __init__(self, base_url: str, headers: Mapping[str, str], idle_timeout: float) -> None:
-        self._base_url = base_url.strip().rstrip("/")
+        url = parse_url(base_url.strip())
+        self._base_url = str(url.copy_with(query=None, fragment=None)).rstrip("/")
+        self._query = url.query.decode()
+        self._secrets = secrets_in(url)
+        self._headers = {"Content-Type": "application/json", **headers}
         self._idle_timeout = idle_timeout
-        url = parse_url(self._base_url)
-        self.name = str(url.copy_with(userinfo=b""))
-        self._client = new_client(url, {"Content-Type": "application/json", **headers}, idle_timeout)
+        self._may_be_open = False
+        self.name = shown_url(self._base_url)
+        self._client = new_client(url, {}, idle_timeout)
+
+    async def warm(self) -> None:
+        """Connect now, by a request with no key and no body. The first real request reports any failure."""
+        if not self._may_be_open:
+            with suppress(httpx.HTTPError, ssl.SSLError):
+                await self._client.head(self.name, timeout=CONNECT_TIMEOUT)
+                self._may_be_open = True
 
     @asynccontextmanager
     async def open(
         self, path: str, endpoint: Endpoint, body: bytes | None = None, headers: Mapping[str, str] | None = None
     ) -> AsyncIterator[httpx.Response]:
         """POST the body, or GET without one. The connection is kept only if the response is read to its end."""
-        method = "GET" if body is None else "POST"
+        url = self._base_url + path + (("&" if "?" in path else "?") + self._query if self._query else "")
+        method, headers = "GET" if body is None else "POST", {**self._headers, **(headers or {})}
         try:
-            async with self._client.stream(method, self._base_url + path, content=body, headers=headers) as response:
+            request = self._client.build_request(method, url, content=body, headers=headers)
+            async with aclosing(await self._send(request)) as response:
                 if not response.is_success:
                     raise endpoint.failure(response.status_code, await read_body(response), response.headers)
                 yield response
@@ -42,9 +56,24 @@ class HttpConnection:
             raise endpoint.silent(self._idle_timeout) from error
         except (httpx.RequestError, ssl.SSLError) as error:
             raise endpoint.cut_off() from error
+        except ProviderError as error:
+            error.args = (mask(str(error), self._secrets),)  # a server may quote the address that it was asked at
+            raise
 
     async def close(self) -> None:
         await self._client.aclose()
+
+    async def _send(self, request: httpx.Request) -> httpx.Response:
+        """That a server or a router has dropped an idle connection may show only when it is used again."""
+        was_open, self._may_be_open = self._may_be_open, False
+        try:
+            response = await self._client.send(request, stream=True)
+        except (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError, ssl.SSLError):
+            if not was_open:
+                raise
+            response = await self._client.send(request, stream=True)
+        self._may_be_open = True
+        return response
 
 
 class EventSink(Protocol):

@@ -85,6 +85,9 @@ class LiteLLMBridge:
         for delta in reply.finish():
             yield delta
 
+    async def warm(self) -> None:
+        """LiteLLM opens its own connections."""
+
     async def close(self) -> None:
         if self._is_used:
             litellm = self._loading.result()

@@ -74,6 +74,9 @@ class ChatBridge:
                     return [with_props(infos[0], await read_body(response))]
         return infos
 
+    async def warm(self) -> None:
+        await self._connection.warm()
+
     async def close(self) -> None:
         await self._connection.close()
 

@@ -128,6 +128,9 @@ class CodexBridge:
             cache.save(listed)
         return listed or cache.last_known() or [FALLBACK]
 
+    async def warm(self) -> None:
+        await self._connection.warm()
+
     async def close(self) -> None:
         await self._connection.close()
 
