@@ -1,8 +1,10 @@
 """The user's one config file, `~/.ruby_coded/config.yaml`."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,6 +20,9 @@ Ruling = Literal["allow", "deny"]
 PROJECT_TOOLS_FILES = (".ruby_coded/tools.yaml", ".mcp.json")
 _SWITCH = {"true": True, "on": True, "yes": True, "false": False, "off": False, "no": False}
 _TEXT_KEYS = ("model", "key")  # text, even if all digits
+FEWEST_TOKENS = 1000  # a smaller size is a slip, such as `200` for `200k`
+_SIZE = re.compile(r"(\d{1,12}(?:\.\d+)?) ?([km]?)")
+_UNITS = {"": 1, "k": 1000, "m": 1_000_000}
 
 
 def user_directory() -> Path:
@@ -44,12 +49,33 @@ class _UserSection(msgspec.Struct):
     model: str | None = None
     mode: Any = None
     sandbox: Any = None
+    context_window: Any = None
+    compact_at: Any = None
 
     def __post_init__(self) -> None:
         if _word(self.mode) not in ("", *MODES):
             raise ValueError(f"`mode` takes one of {', '.join(MODES)}")
         if _word(self.sandbox) not in ("", *_SWITCH):
             raise ValueError("`sandbox` takes on or off")
+        _sizes("context_window", self.context_window)
+        _sizes("compact_at", self.compact_at)
+
+
+def _sizes(key: str, value: object) -> dict[str, int]:
+    """Numbers of tokens, by a pattern for the model's name. A lone number is for every model."""
+    sizes = {}
+    for pattern, size in (value if isinstance(value, dict) else {"*": value}).items():
+        if not (word := _word(size)):
+            continue
+        found = _SIZE.fullmatch(re.sub(r"[,_](?=\d{3})", "", word))
+        tokens = round(float(found[1]) * _UNITS[found[2]]) if found else 0
+        if tokens < FEWEST_TOKENS:
+            raise ValueError(
+                f"`{key}` takes a number of tokens from {FEWEST_TOKENS} up, such as 200000 or 200k,"
+                f" or a mapping from models to such numbers, not `{size}`"
+            )
+        sizes[_word(pattern)] = tokens
+    return sizes
 
 
 def _word(value: object) -> str:
@@ -104,6 +130,14 @@ class UserConfig:
     @property
     def wants_sandbox(self) -> bool:
         return _SWITCH.get(_word(self._section("user_config").get("sandbox")), True)
+
+    def context_window(self, model: object) -> int | None:
+        """The window that the user set for this Model, which overrides what any list says."""
+        return self._size_for("context_window", model)
+
+    def compact_at(self, model: object) -> int | None:
+        """The number of tokens at which the user wants this Model's conversations compacted."""
+        return self._size_for("compact_at", model)
 
     @property
     def providers(self) -> dict[str, Json]:
@@ -240,6 +274,14 @@ class UserConfig:
                 yield
         except OSError as error:
             raise ConfigError(f"Cannot save {self.path}: {error.strerror}.") from error
+
+    def _size_for(self, key: str, model: object) -> int | None:
+        """The longest pattern that fits wins. It may leave out the provider."""
+        name = _word(model)
+        spellings = (name, name.partition("/")[2] or name)
+        sizes = _sizes(key, self._section("user_config").get(key))
+        fitting = [pattern for pattern in sizes if any(fnmatchcase(each, pattern) for each in spellings)]
+        return sizes[max(fitting, key=lambda pattern: len(pattern.replace("*", "")))] if fitting else None
 
     def _current_stamp(self) -> tuple[int, int, int] | None:
         with suppress(OSError):

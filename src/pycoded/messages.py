@@ -17,6 +17,7 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     thinking_tokens: int = 0
     cached_tokens: int = 0
     cache_creation_tokens: int = 0
+    billed: float | None = None  # dollars, if the provider says what it charged
 
     @property
     def prompt_tokens(self) -> int:
@@ -27,7 +28,11 @@ class Usage(Struct, frozen=True, omit_defaults=True):
         return self.prompt_tokens + self.output_tokens + self.thinking_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(*(getattr(self, name) + getattr(other, name) for name in self.__struct_fields__))
+        billed = other.billed if self.billed is None else self.billed + (other.billed or 0)
+        return Usage(**{name: getattr(self, name) + getattr(other, name) for name in COUNTERS}, billed=billed)
+
+
+COUNTERS = tuple(name for name in Usage.__struct_fields__ if name.endswith("_tokens"))
 
 
 class ToolCall(Struct, frozen=True):

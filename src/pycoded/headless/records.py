@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from pycoded.agent import events
-from pycoded.messages import Usage
+from pycoded.messages import COUNTERS, Usage
 
 WAITING_INTERVAL = 5  # seconds
 
@@ -94,7 +94,7 @@ class Result(Record, frozen=True):
 
 def counts(usage: Usage) -> dict[str, int]:
     """Every counter, those at zero too."""
-    return {name: getattr(usage, name) for name in usage.__struct_fields__}
+    return {name: getattr(usage, name) for name in COUNTERS}
 
 
 class RunRecorder:

@@ -50,6 +50,11 @@ class Prices(Struct, frozen=True):
     thinking: float | None = None
     cache_read: float | None = None
     cache_write: float | None = None
+    tiers: tuple["Tier", ...] = ()  # by rising threshold
+
+    def at(self, prompt_tokens: int) -> "Prices":
+        """The prices of a request with a prompt of this size. They hold for all of its tokens."""
+        return next((tier.prices for tier in reversed(self.tiers) if prompt_tokens > tier.above), self)
 
     def by_counter(self) -> dict[str, float]:
         """The price of each counter in `Usage`."""
@@ -62,7 +67,14 @@ class Prices(Struct, frozen=True):
         }
 
     def cost(self, usage: Usage) -> float:
-        return sum(float(getattr(usage, counter)) * price for counter, price in self.by_counter().items())
+        """Of one request: a sum of several could reach a tier that none of them did."""
+        prices = self.at(usage.prompt_tokens).by_counter()
+        return sum(float(getattr(usage, counter)) * price for counter, price in prices.items())
+
+
+class Tier(Struct, frozen=True):
+    above: int  # prompt tokens
+    prices: Prices
 
 
 class ModelInfo(Struct, frozen=True):
@@ -77,6 +89,7 @@ class ModelInfo(Struct, frozen=True):
     is_deprecated: bool = False
     is_subscription: bool = False  # a plan pays for it, so its tokens have no price
     ignores_tools: bool = False  # its server accepts them, and never shows them to the model
+    states_capabilities: bool = False  # its live list says which efforts and media it takes, so that none means none
 
 
 def find(infos: Iterable[ModelInfo], model: Model) -> ModelInfo | None:

@@ -1,29 +1,40 @@
 """Reads LiteLLM's table of prices and windows, without the seconds that importing LiteLLM takes."""
 
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import date
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
-from pycoded.models.model import USUAL_EFFORTS, Model, ModelInfo, Prices
+from pycoded.messages import Json
+from pycoded.models.model import USUAL_EFFORTS, Model, ModelInfo, Prices, Tier
 
 TABLE_FILE = "model_prices_and_context_window_backup.json"
+PIECE_BYTES = 64 * 1024
+_ROW_END = b"\n    },\n"
+_PRICE_KEYS = (  # in the order of the fields of Prices
+    "input_cost_per_token",
+    "output_cost_per_token",
+    "output_cost_per_reasoning_token",
+    "cache_read_input_token_cost",
+    "cache_creation_input_token_cost",
+)
+_TIER_KEY = re.compile(r"input_cost_per_token_above_(\d+)k_tokens")
 
 
 class _TableRow(msgspec.Struct, gc=False):
-    alias_of: str | None = None
-    litellm_provider: str | None = None
     mode: str | None = None
     max_input_tokens: int | None = None
-    input_cost_per_token: float | None = None
-    output_cost_per_token: float | None = None
-    output_cost_per_reasoning_token: float | None = None
-    cache_read_input_token_cost: float | None = None
-    cache_creation_input_token_cost: float | None = None
+    max_output_tokens: int | None = None
     deprecation_date: str | None = None
     supports_vision: bool | None = None
+    supports_pdf_input: bool | None = None
     supports_reasoning: bool | None = None
     reasoning_effort_levels: tuple[str, ...] | None = None
     supports_none_reasoning_effort: bool | None = None
@@ -33,53 +44,158 @@ class _TableRow(msgspec.Struct, gc=False):
     supports_max_reasoning_effort: bool | None = None
 
 
-@cache
+class _Table(NamedTuple):
+    chat: dict[str, ModelInfo]  # by id
+    others: frozenset[str]  # the ids of models for embeddings, speech, pictures and the like
+
+
 def table_models(provider: str) -> tuple[ModelInfo, ...]:
-    """The provider's chat models. The rest of the table is not kept."""
-    rows = _read_rows()
-    infos = {}
-    for name, row in rows.items():
-        row = rows.get(row.alias_of or name, row)
-        if row.litellm_provider == provider and row.mode in ("chat", "responses") and not name.startswith("ft:"):
-            model = Model(provider, name.removeprefix(f"{provider}/"))
-            infos[model] = _info(model, row)
-    return tuple(infos.values())
+    """The provider's chat models."""
+    return tuple(_table(provider).chat.values())
 
 
-def _read_rows() -> dict[str, _TableRow]:
+def completed(provider: str, listed: Sequence[ModelInfo]) -> list[ModelInfo]:
+    """The chat models of a live list, with what it leaves unsaid taken from the table. An empty list gives the table's.
+
+    The first call for a provider reads a file, so make it on a thread.
+    """
+    table = _table(provider)
+    if not listed:
+        return list(table.chat.values())
+    other_kinds = {_words(name) for name in table.others} - {_words(name) for name in table.chat}
+    return [
+        _complete(info, table)
+        for info in listed
+        if info.model.id not in table.others and (info.window or _words(info.model.id) not in other_kinds)
+    ]
+
+
+def described(model: Model) -> ModelInfo:
+    """What the table says of a model that no list has, such as an alias."""
+    return _complete(ModelInfo(model), _table(model.provider))
+
+
+def _complete(live: ModelInfo, table: _Table) -> ModelInfo:
+    known = table.chat.get(live.model.id)
+    if known is None and (relative := _nearest_relative(live.model.id, table.chat.values())):
+        known = replace(relative, prices=None, is_deprecated=False)
+    if known is None:
+        return live
+    fields = ["window", "max_output", "prices", "is_deprecated"]
+    if not live.states_capabilities:
+        fields += ["efforts", "takes_images", "takes_pdfs"]
+    if live.is_subscription:
+        fields.remove("prices")
+    return replace(live, **{name: getattr(live, name) or getattr(known, name) for name in fields})
+
+
+def _nearest_relative(name: str, infos: Iterable[ModelInfo]) -> ModelInfo | None:
+    """Of the models whose names begin alike, the one of the same kind and the version just before this one."""
+    if not (stem := re.match(r"\D+(?=\d)", name)):
+        return None
+    start = re.compile(re.escape(stem[0]) + r"\d")
+    family = [info for info in infos if info.window and start.match(info.model.id)]
+    family = [info for info in family if _words(info.model.id) == _words(name)] or family
+    family.sort(key=lambda info: (_version(info.model.id), -len(info.model.id)))
+    earlier = [info for info in family if _version(info.model.id) <= _version(name)]
+    return earlier[-1] if earlier else next(iter(family), None)
+
+
+def _words(name: str) -> tuple[str, ...]:
+    return tuple(re.findall("[a-z]+", name))
+
+
+def _version(name: str) -> list[int]:
+    """Such as [5, 6] for `claude-sonnet-5-6-20261201`."""
+    found = re.search(r"\d{1,2}([.-]\d(?!\d))?", name)
+    return [int(part) for part in re.split("[.-]", found[0])] if found else []
+
+
+@cache
+def _table(provider: str) -> _Table:
+    """Only this provider's rows are kept."""
     package = find_spec("litellm")
     assert package and package.origin, "litellm is a dependency"
-    entries = msgspec.json.decode(Path(package.origin).with_name(TABLE_FILE).read_bytes(), type=dict[str, msgspec.Raw])
-    decoder, rows = msgspec.json.Decoder(_TableRow, strict=False), {}
-    for name, entry in entries.items():
-        try:
-            rows[name] = decoder.decode(entry)
-        except msgspec.ValidationError:
-            continue  # the table documents itself in a row of prose
-    return rows
+    return _read_table(Path(package.origin).with_name(TABLE_FILE), provider)
 
 
-def _info(model: Model, row: _TableRow) -> ModelInfo:
+def _read_table(path: Path, provider: str) -> _Table:
+    wanted = (f'"{provider}"'.encode(), b'"alias_of"')
+    rows: dict[str, ModelInfo | None] = {}  # None for a model that does not chat
+    aliases = {}
+    for name, entry in _entries(path, wanted):
+        if isinstance(target := entry.get("alias_of"), str):
+            aliases[name] = target
+        elif entry.get("litellm_provider") == provider and not name.startswith("ft:"):
+            with suppress(msgspec.ValidationError):  # a row of a shape that we do not know
+                rows[name] = _info(Model(provider, name), entry)
+    rows |= {name: rows[target] for name, target in aliases.items() if target in rows}
+    by_id = {name.removeprefix(f"{provider}/"): info for name, info in rows.items()}
+    chat = {name: replace(info, model=Model(provider, name)) for name, info in by_id.items() if info}
+    return _Table(chat, frozenset(by_id.keys() - chat.keys()))
+
+
+def _entries(path: Path, wanted: tuple[bytes, ...]) -> Iterator[tuple[str, Json]]:
+    """The rows that hold one of the wanted texts."""
+    decoder = msgspec.json.Decoder(dict[str, msgspec.Raw])
+    for piece in _pieces(path):
+        if any(text in piece for text in wanted):
+            for name, raw in decoder.decode(piece).items():
+                row = bytes(raw)
+                if row.startswith(b"{") and any(text in row for text in wanted):
+                    yield name, msgspec.json.decode(row)
+
+
+def _pieces(path: Path) -> Iterator[bytes]:
+    """The table as small JSON objects, so that its megabytes are never in memory at once.
+
+    It is cut where a row ends, which the indentation shows. A file that is laid out otherwise is one piece.
+    """
+    with path.open("rb") as file:
+        rest = file.read(PIECE_BYTES)
+        is_indented = rest.startswith(b'{\n    "')
+        while is_indented and (more := file.read(PIECE_BYTES)):
+            rows, found, unfinished = rest.rpartition(_ROW_END)
+            if found:
+                yield rows + b"}}"
+                rest = b"{" + unfinished
+            rest += more
+        yield rest + file.read()
+
+
+def _info(model: Model, entry: Json) -> ModelInfo | None:
+    row = msgspec.convert(entry, _TableRow, strict=False)
+    if row.mode not in ("chat", "responses"):
+        return None
     return ModelInfo(
         model,
         window=row.max_input_tokens,
-        prices=_prices(row),
+        max_output=row.max_output_tokens,
+        prices=_tiered_prices(entry),
         efforts=_efforts(row),
         takes_images=bool(row.supports_vision),
+        takes_pdfs=bool(row.supports_pdf_input),
         is_deprecated=row.deprecation_date is not None and row.deprecation_date <= date.today().isoformat(),
     )
 
 
-def _prices(row: _TableRow) -> Prices | None:
-    if row.input_cost_per_token is None or row.output_cost_per_token is None:
+def _tiered_prices(entry: Json) -> Prices | None:
+    """A tier keeps the price below it where it states none, except that thinking then follows its output."""
+    stated = [entry.get(key) for key in _PRICE_KEYS]
+    if None in stated[:2]:
         return None
-    return Prices(
-        input=row.input_cost_per_token,
-        output=row.output_cost_per_token,
-        thinking=row.output_cost_per_reasoning_token,
-        cache_read=row.cache_read_input_token_cost,
-        cache_write=row.cache_creation_input_token_cost,
-    )
+    base, tiers = _prices(stated), []
+    for thousands in sorted(int(found[1]) for key in entry if (found := _TIER_KEY.fullmatch(key))):
+        stated[_PRICE_KEYS.index("output_cost_per_reasoning_token")] = None
+        stated = [
+            entry.get(f"{key}_above_{thousands}k_tokens", below) for key, below in zip(_PRICE_KEYS, stated, strict=True)
+        ]
+        tiers.append(Tier(thousands * 1000, _prices(stated)))
+    return replace(base, tiers=tuple(tiers))
+
+
+def _prices(stated: list[object]) -> Prices:
+    return msgspec.convert(dict(zip(Prices.__struct_fields__, stated, strict=False)), Prices, strict=False)
 
 
 def _efforts(row: _TableRow) -> tuple[str, ...]:
