@@ -1,5 +1,6 @@
-"""Installs the reference MCP servers, once, outside the repository."""
+"""Installs the reference MCP servers and the vendors' SDKs, once, outside the repository."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 
 GIT_SERVER = "mcp-server-git==2026.10.19"
 EVERYTHING_SERVER = "@modelcontextprotocol/server-everything@2026.8.31"
+SDKS = ("anthropic==2.25.0", "openai==3.77.0", "google-genai==3.12.0")
 INSTALLER_ENVIRONMENT = dict(os.environ)  # taken before the tests replace HOME, where registry settings are
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pycoded" / "interop"
 
@@ -24,13 +26,19 @@ def install(package, commands_for):
     return folder
 
 
-@pytest.fixture(scope="session")
-def git_server():
+def install_from_pypi(*packages):
+    """The `bin` folder of an environment of their own, so that they cannot disturb the project's packages."""
+
     def commands(folder):
         yield [sys.executable, "-m", "venv", folder]
-        yield [folder / "bin" / "pip", "install", "--quiet", GIT_SERVER]
+        yield [folder / "bin" / "pip", "install", "--quiet", *packages]
 
-    return str(install(GIT_SERVER, commands) / "bin" / "mcp-server-git")
+    return install("+".join(packages), commands) / "bin"
+
+
+@pytest.fixture(scope="session")
+def git_server():
+    return str(install_from_pypi(GIT_SERVER) / "mcp-server-git")
 
 
 @pytest.fixture(scope="session")
@@ -39,3 +47,40 @@ def everything_server():
     options = ["--ignore-scripts", "--no-audit", "--no-fund"]
     folder = install(EVERYTHING_SERVER, lambda to: [["npm", "install", *options, "--prefix", to, EVERYTHING_SERVER]])
     return str(folder / "node_modules" / ".bin" / "mcp-server-everything")
+
+
+class Sdks:
+    """The vendors' SDKs, in another process. A vendor is "anthropic", "anthropic-beta", "openai" or "gemini"."""
+
+    def __init__(self, worker):
+        self._worker = worker
+
+    def check_request(self, vendor, body):
+        """Fails unless the body fits the SDK's type for a streamed request, with no key that the type lacks."""
+        problems = self._call("request_problems", vendor, body)
+        assert not problems, "\n".join(problems)
+
+    def read_stream(self, vendor, base_url, key, body, headers=None, strict=True):
+        """Has the SDK send the body to a scripted server. Fails if it cannot read the answer.
+
+        Gives Anthropic's final Message, OpenAI's final Response, or the list of Gemini's chunks, as plain data.
+        With `strict`, each of the first two's events must fit its type. Gemini's body needs a "model" added.
+        """
+        return self._call("read_stream", vendor, base_url, key, body, headers or {}, strict)
+
+    def _call(self, name, *arguments):
+        print(json.dumps([name, arguments]), file=self._worker.stdin, flush=True)
+        answer = json.loads(self._worker.stdout.readline())
+        assert "error" not in answer, answer["error"]
+        return answer["result"]
+
+
+@pytest.fixture(scope="session")
+def sdks(tmp_path_factory):
+    """PYCODED_TEST_SDKS may name the Python of an environment that has them already, at any version."""
+    python = INSTALLER_ENVIRONMENT.get("PYCODED_TEST_SDKS") or install_from_pypi(*SDKS) / "python"
+    command = [python, "-I", Path(__file__).with_name("sdk_worker.py")]
+    environment = {"HOME": str(tmp_path_factory.mktemp("sdks"))}  # no key, proxy or address of the developer's
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment) as worker:
+        yield Sdks(worker)
+        worker.kill()
