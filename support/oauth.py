@@ -4,6 +4,7 @@ import base64
 import fcntl
 import hashlib
 import json
+import re
 import secrets
 import sys
 import tempfile
@@ -11,6 +12,7 @@ import threading
 import time
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -31,6 +33,9 @@ AUTHORIZE = {
     "codex_cli_simplified_flow": "true",
     "originator": "pycoded",
 }
+RESOURCE = "https://api.openai.com/v1"
+PLAN_SCOPES = "openid profile email offline_access resource.invoke chatgpt.tokens.use.direct"
+REGISTER = {"response_type": "code", "scope": PLAN_SCOPES, "resource": RESOURCE, "code_challenge_method": "S256"}
 BROWSER = """import sys, urllib.request
 if sys.argv[1].startswith({url!r} + "/"):
     try:
@@ -62,6 +67,14 @@ class OAuthServer:
         self.may_answer.set()  # clear it to hold the answer to a refresh, after the token has rotated
         self.device_approved = False
         self.authorizations = []
+        self.clients = []  # the ids of registered apps
+        self.granted_scope = PLAN_SCOPES
+        self.identity = {}  # claims that replace those of a registered app's id token
+        self.signing_key = "published"  # the name of the key that signs it
+        self.token_extras = {}  # added to the tokens of a registered app
+        self.discovery = {}  # replaces entries of the discovery document
+        self.revoked = []
+        self._owners, self._nonces = {}, {}  # the registered app of each code and token; the nonce of each code
         self._codes, self._access, self._refresh, self._spent = {}, set(), set(), set()
         self._lock = threading.Lock()
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -82,12 +95,13 @@ class OAuthServer:
         self._http.server_close()
         self._folder.cleanup()
 
-    def sign_in(self, home, expired=False):
-        """Store a login as the original writes it, and return the entry."""
+    def sign_in(self, home, expired=False, registered=False):
+        """Store a login, as the original writes it unless it is a `registered` app's, and return the entry."""
         lifetime = -60 if expired else 3600
-        tokens = self._issue(lifetime)
+        client = self._register() if registered else None
+        tokens = self._issue(lifetime, client)
         entry = {
-            "auth_method": "oauth",
+            **({"auth_method": "chatgpt", "client_id": client} if client else {"auth_method": "oauth"}),
             "access_token": tokens["access_token"],
             "refresh_token": tokens["refresh_token"],
             "expires_at": datetime.fromtimestamp(int(time.time()) + lifetime, UTC).isoformat(),
@@ -99,8 +113,9 @@ class OAuthServer:
         path.write_text(yaml.safe_dump(data))
         return entry
 
-    def is_valid(self, access_token):
-        return access_token in self._access
+    def is_valid(self, access_token, registered=False):
+        """A `registered` app's tokens are for the Responses API alone, and the others for the Codex backend."""
+        return access_token in self._access and (access_token in self._owners) == registered
 
     def expire_all(self):
         """Access tokens stop working, though their claims say otherwise."""
@@ -110,6 +125,18 @@ class OAuthServer:
         match method, path, kind, fields.get("grant_type"):
             case "GET", "/oauth/authorize", _, _:
                 return self._authorize(fields)
+            case "GET", "/api/accounts/authorize", _, _:
+                return self._authorize_app(fields)
+            case "GET", "/.well-known/openid-configuration", _, _:
+                own = {"jwks_uri": "/.well-known/jwks.json", "revocation_endpoint": "/api/accounts/oauth/revoke"}
+                return 200, {"issuer": self.url} | {name: self.url + at for name, at in own.items()} | self.discovery
+            case "GET", "/.well-known/jwks.json", _, _:
+                key = jwt.algorithms.RSAAlgorithm.to_jwk(_rsa_key("published").public_key(), as_dict=True)
+                return 200, {"keys": [key | {"kid": "key-1", "alg": "RS256", "use": "sig"}]}
+            case "POST", "/api/accounts/oauth/token", _, _ if kind == FORM:
+                return self.token_reply or self._grant_to_app(fields)
+            case "POST", "/api/accounts/oauth/revoke", _, _ if kind == FORM:
+                return self._revoke(fields)
             case "GET", "/codex/device", _, _:
                 self.device_approved |= fields.get("user_code") == self.user_code
                 return 200, {}
@@ -131,14 +158,54 @@ class OAuthServer:
         complete = query.get("state") and query.get("code_challenge") and query.get("redirect_uri") in REDIRECTS
         if not complete or not AUTHORIZE.items() <= query.items():
             return 400, {"error": "invalid_request"}
+        return self._ask_consent(query, None)
+
+    def _authorize_app(self, query):
+        is_new = query.get("client_id") == "dynamic_agent_client"
+        checks = (
+            REGISTER.items() <= query.items(),
+            all(map(query.get, ("state", "nonce", "code_challenge"))),
+            re.fullmatch(r"http://127\.0\.0\.1:\d+/auth/callback", query.get("redirect_uri", "")),
+            re.fullmatch(r"urn:uuid:[-0-9a-f]{36}", query.get("ext_agent_host_id", "")),
+            query.get("agent_name_hint") == ("pycoded" if is_new else None),
+            is_new or query.get("client_id") in self.clients,
+        )
+        if not all(checks):
+            return 400, {"error": "invalid_request"}
+        return self._ask_consent(query, query["client_id"])
+
+    def _ask_consent(self, query, client):
         self.authorizations.append(query)
         if self.consent == "wait":
             return 200, {}
         if self.consent == "grant":
             result = {"code": self._code(query["code_challenge"], query["redirect_uri"])}
+            if client == "dynamic_agent_client":
+                client = result["client_id"] = self._register()
+            if client:
+                self._owners[result["code"]], self._nonces[result["code"]] = client, query["nonce"]
         else:
             result = {"error": self.consent}
         return 302, f"{query['redirect_uri']}?{urlencode(result | {'state': query['state']})}"
+
+    def _register(self):
+        self.clients.append(f"oaiapp_{secrets.token_hex(8)}")
+        return self.clients[-1]
+
+    def _grant_to_app(self, form):
+        client = form.get("client_id")
+        if client not in self.clients or form.get("resource") != RESOURCE:
+            return 400, {"error": "invalid_client"}
+        if form.get("grant_type") == "refresh_token":
+            return self._rotate(form.get("refresh_token"), client)
+        return self._exchange(form, client)
+
+    def _revoke(self, form):
+        if self._owners.get(form.get("token"), "") != form.get("client_id"):
+            return 400, {"error": "invalid_client"}
+        self._refresh.discard(form["token"])
+        self.revoked.append(form["token"])
+        return 200, b""
 
     def _poll(self, fields):
         if fields != {"device_auth_id": "device-1", "user_code": self.user_code}:
@@ -154,15 +221,15 @@ class OAuthServer:
         self._codes[code] = (challenge, redirect)
         return code
 
-    def _exchange(self, form):
+    def _exchange(self, form, client=None):
         proof = (_challenge(form.get("code_verifier", "")), form.get("redirect_uri"))
-        if self._codes.pop(form.get("code"), None) != proof:
+        if self._codes.pop(form.get("code"), None) != proof or self._owners.get(form["code"]) != client:
             return 400, {"error": "invalid_grant"}
-        return 200, self._issue()
+        return 200, self._issue(client=client, nonce=self._nonces.get(form["code"]))
 
-    def _rotate(self, token):
+    def _rotate(self, token, client=None):
         with self._lock:
-            if token not in self._refresh:
+            if token not in self._refresh or self._owners.get(token) != client:
                 code = "refresh_token_reused" if token in self._spent else "refresh_token_invalidated"
                 return 401, {"error": {"code": code, "message": "Sign in again."}}
             if "refresh_token" not in self.refresh_omits:
@@ -171,9 +238,10 @@ class OAuthServer:
             self.refreshes += 1
         self.refreshing.set()
         self.may_answer.wait()
-        return 200, {name: value for name, value in self._issue().items() if name not in self.refresh_omits}
+        tokens = self._issue(client=client)
+        return 200, {name: value for name, value in tokens.items() if name not in self.refresh_omits}
 
-    def _issue(self, lifetime=3600):
+    def _issue(self, lifetime=3600, client=None, nonce=None):
         claims = {
             "exp": int(time.time()) + lifetime,
             "email": "ada@example.invalid",
@@ -181,10 +249,25 @@ class OAuthServer:
         }
         access, identity = (jwt.encode(claims | {"jti": secrets.token_hex()}, "k" * 32) for _ in range(2))
         refresh = f"rt_{secrets.token_urlsafe()}"
+        more = {}
+        if client:
+            access = f"at_{secrets.token_urlsafe()}"  # opaque, so only `expires_in` tells its end
+            self._owners |= {access: client, refresh: client}
+            more = {"token_type": "Bearer", "expires_in": lifetime, "scope": self.granted_scope} | self.token_extras
+        if nonce:
+            claims |= {"iss": self.url, "aud": client, "sub": "user-1", "iat": int(time.time()), "nonce": nonce}
+            identity = jwt.encode(claims | self.identity, _rsa_key(self.signing_key), "RS256", {"kid": "key-1"})
         if lifetime > 0:
             self._access.add(access)
         self._refresh.add(refresh)
-        return {"id_token": identity, "access_token": access, "refresh_token": refresh}
+        return {"id_token": identity, "access_token": access, "refresh_token": refresh} | more
+
+
+@cache
+def _rsa_key(name):
+    from cryptography.hazmat.primitives.asymmetric import rsa
+
+    return rsa.generate_private_key(65537, 2048)
 
 
 def _challenge(verifier):

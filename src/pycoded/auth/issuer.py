@@ -1,6 +1,7 @@
 """OpenAI's OAuth server: where it is, and how its answers and tokens are read."""
 
 import os
+import time
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -12,6 +13,8 @@ from pycoded.errors import LoginError, TransientError
 
 CLIENT_ID = "app_EMoamEEZ73f0CkXaXp7hrann"  # the Codex CLI's, which is public
 TOKEN_PATH = "/oauth/token"
+REGISTERED_TOKEN_PATH = "/api/accounts/oauth/token"
+RESOURCE = "https://api.openai.com/v1"  # what a registered app's tokens are for: a name, which is not dialled
 REQUEST_TIMEOUT = 30.0
 LONGEST_REASON = 200
 
@@ -32,6 +35,20 @@ class IssuedTokens(msgspec.Struct):
     access_token: HeaderText | None = None
     refresh_token: HeaderText | None = None
     id_token: HeaderText | None = None
+    scope: str | None = None
+    expires_in: float | None = None
+    earliest_refresh_at: Any = None  # Unix time or a date; no shape of it may cost us the tokens
+
+    @property
+    def expires_at(self) -> datetime | None:
+        return expiry(self.access_token or "") or _moment(self.expires_in and time.time() + self.expires_in)
+
+    @property
+    def refreshable_at(self) -> datetime | None:
+        try:
+            return msgspec.convert(self.earliest_refresh_at, datetime, strict=False)
+        except msgspec.ValidationError:
+            return None
 
 
 class _Detail(msgspec.Struct):
@@ -74,12 +91,20 @@ def issuer_url() -> str:
 
 async def post(path: str, **content: Any) -> IssuerAnswer:
     """Send `json=` or, as a form, `data=`."""
+    return await _send("POST", path, **content)
+
+
+async def get(path: str) -> IssuerAnswer:
+    return await _send("GET", path)
+
+
+async def _send(method: str, path: str, **content: Any) -> IssuerAnswer:
     from pycoded.http_client import httpx, new_client, parse_url
 
     issuer = issuer_url()
     try:
         async with new_client(parse_url(issuer), {}, REQUEST_TIMEOUT) as client:
-            response = await client.post(issuer + path, **content)
+            response = await client.request(method, issuer + path, **content)
     except (httpx.RequestError, OSError) as error:
         raise TransientError(f"Cannot reach {issuer}: {str(error).rstrip('.') or 'timed out'}.") from error
     return IssuerAnswer(response.status_code, response.content)
@@ -91,7 +116,7 @@ async def exchange(code: str, verifier: str, redirect_uri: str) -> ChatGptLogin:
     tokens = (await post(TOKEN_PATH, data=form)).read(IssuedTokens)
     if not tokens.access_token:
         raise LoginError("OpenAI's answer holds no access token.")
-    return ChatGptLogin(tokens.access_token, tokens.refresh_token, expiry(tokens.access_token), tokens.id_token)
+    return ChatGptLogin(tokens.access_token, tokens.refresh_token, tokens.expires_at, tokens.id_token)
 
 
 def claims(token: str | None) -> Claims:
@@ -105,7 +130,10 @@ def claims(token: str | None) -> Claims:
 
 
 def expiry(access_token: str) -> datetime | None:
-    seconds = claims(access_token).exp
+    return _moment(claims(access_token).exp)
+
+
+def _moment(seconds: float | None) -> datetime | None:
     try:
         return None if seconds is None else datetime.fromtimestamp(int(seconds), UTC)
     except (OverflowError, OSError, ValueError):

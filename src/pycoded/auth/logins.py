@@ -1,5 +1,6 @@
 """The kinds of login, in the shape that the config stores under `providers`."""
 
+import re
 from datetime import datetime
 from typing import Annotated
 
@@ -11,6 +12,8 @@ from pycoded.errors import LoginError
 
 SENDABLE = r"\A[!-~]+\Z"  # what can go into an HTTP header
 HeaderText = Annotated[str, msgspec.Meta(pattern=SENDABLE)]
+CLIENT_ID_SHAPE = re.compile(r"\A[A-Za-z0-9_-]{1,200}\Z")
+ClientId = Annotated[str, msgspec.Meta(pattern=CLIENT_ID_SHAPE.pattern)]
 
 
 class KeyLogin(Struct, frozen=True, tag_field="auth_method", tag="api_key"):
@@ -23,13 +26,22 @@ class ServerLogin(Struct, frozen=True, tag_field="auth_method", tag="base_url", 
 
 
 class ChatGptLogin(Struct, frozen=True, tag_field="auth_method", tag="oauth"):
+    """A sign-in with the Codex CLI's client id, for the Codex backend."""
+
     access_token: HeaderText
     refresh_token: str | None = None
     expires_at: datetime | None = None
     id_token: str | None = None
 
 
-Login = KeyLogin | ServerLogin | ChatGptLogin
+class RegisteredLogin(ChatGptLogin, frozen=True, tag="chatgpt", kw_only=True):
+    """OpenAI's own sign-in for open-source apps, whose tokens go to the Responses API."""
+
+    client_id: ClientId
+    earliest_refresh_at: datetime | None = None
+
+
+Login = KeyLogin | ServerLogin | ChatGptLogin | RegisteredLogin
 
 
 def stored_login(config: UserConfig, provider: str) -> Login | None:

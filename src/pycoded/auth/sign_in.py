@@ -1,4 +1,4 @@
-"""The two ways to sign in to ChatGPT. Neither stores anything, so a failure leaves the old login alone."""
+"""The trip through the browser, and the two sign-ins with Codex's client id. A failure leaves the old login alone."""
 
 import asyncio
 import base64
@@ -19,7 +19,7 @@ from pycoded.auth import issuer
 from pycoded.auth.logins import ChatGptLogin, HeaderText
 from pycoded.errors import LoginError, TransientError
 
-BROWSER_MINUTES = 2
+BROWSER_MINUTES = 10
 DEVICE_MINUTES = 15
 SHORTEST_POLL = 1.0
 _PENDING = (403, 404)
@@ -27,7 +27,7 @@ _REFUSALS = {
     "missing_codex_entitlement": "This ChatGPT account has no access to Codex. An API key works without it.",
     "access_denied": "Access was denied in the browser.",
 }
-PORTS = (1455, 1457)  # the only ones registered for the client id
+PORTS = (1455, 1457)  # the only ones registered for Codex's client id
 PATH = "/auth/callback"
 _STATE_SUFFIX = ".onboarding_entrypoint=life_sciences"  # OpenAI adds it for some accounts
 
@@ -55,16 +55,33 @@ class _DeviceGrant(msgspec.Struct):
 
 
 async def in_browser(show: ShowProgress) -> ChatGptLogin:
-    verifier, state = secrets.token_urlsafe(64), secrets.token_urlsafe(24)
+    verifier = secrets.token_urlsafe(64)
+    query = {
+        "client_id": issuer.CLIENT_ID,
+        "scope": "openid profile email offline_access",
+        "id_token_add_organizations": "true",
+        "codex_cli_simplified_flow": "true",
+        "originator": "pycoded",
+        **code_challenge(verifier),
+    }
+    link = f"{issuer.issuer_url()}/oauth/authorize?{urlencode(query)}"
+    redirect_uri, answer = await visit(link, "localhost", PORTS, show)
+    return await issuer.exchange(answer["code"], verifier, redirect_uri)
+
+
+async def visit(link: str, host: str, ports: tuple[int, int], show: ShowProgress) -> tuple[str, dict[str, str]]:
+    """Send the user to `link`. Return the address that the browser came back to, and its query, which has a code."""
+    state = secrets.token_urlsafe(24)
     wrong_state = SignInProgress("Ignored an answer from another sign-in (wrong state). Still waiting for this link.")
-    async with _listen(state, lambda: show(wrong_state)) as back, _time_limit(BROWSER_MINUTES):
-        link = _authorize_url(back.url, verifier, state)
+    async with _listen(ports, state, lambda: show(wrong_state)) as back, _time_limit(BROWSER_MINUTES):
+        redirect_uri = f"http://{host}:{back.port}{PATH}"
+        link += "&" + urlencode({"redirect_uri": redirect_uri, "state": state, "response_type": "code"})
         show(SignInProgress("Sign in in your browser. If it did not open, copy this link into it.", link))
         open_in_browser(link)
         query = await back.query
     if "error" in query or "code" not in query:
         raise LoginError(_refusal(query))
-    return await issuer.exchange(query["code"], verifier, back.url)
+    return redirect_uri, query
 
 
 async def by_device_code(show: ShowProgress) -> ChatGptLogin:
@@ -92,20 +109,9 @@ async def _poll(device: dict[str, str], interval: float) -> _DeviceGrant:
                 return answer.read(_DeviceGrant)
 
 
-def _authorize_url(redirect_uri: str, verifier: str, state: str) -> str:
-    query = {
-        "response_type": "code",
-        "client_id": issuer.CLIENT_ID,
-        "redirect_uri": redirect_uri,
-        "scope": "openid profile email offline_access",
-        "code_challenge": base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).rstrip(b"="),
-        "code_challenge_method": "S256",
-        "state": state,
-        "id_token_add_organizations": "true",
-        "codex_cli_simplified_flow": "true",
-        "originator": "pycoded",
-    }
-    return f"{issuer.issuer_url()}/oauth/authorize?{urlencode(query)}"
+def code_challenge(verifier: str) -> dict[str, str]:
+    digest = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest())
+    return {"code_challenge": digest.rstrip(b"=").decode(), "code_challenge_method": "S256"}
 
 
 def _refusal(query: dict[str, str]) -> str:
@@ -124,12 +130,13 @@ async def _time_limit(minutes: float) -> AsyncIterator[None]:
 
 
 class Callback(NamedTuple):
-    url: str
+    port: int
     query: asyncio.Future[dict[str, str]]
 
 
 @asynccontextmanager
-async def _listen(state: str, on_wrong_state: Callable[[], None]) -> AsyncIterator[Callback]:
+async def _listen(ports: tuple[int, int], state: str, on_wrong_state: Callable[[], None]) -> AsyncIterator[Callback]:
+    """On the first port that is free. Port 0 stands for any."""
     query: asyncio.Future[dict[str, str]] = asyncio.get_running_loop().create_future()
     visitors: set[asyncio.StreamWriter] = set()
 
@@ -154,16 +161,16 @@ async def _listen(state: str, on_wrong_state: Callable[[], None]) -> AsyncIterat
         visitors.discard(writer)
         writer.close()
 
-    for port in PORTS:
+    for port in ports:
         with suppress(OSError):
             server = await asyncio.start_server(serve, "127.0.0.1", port)
             break
     else:
         raise LoginError(
-            f"Ports {PORTS[0]} and {PORTS[1]} are both in use. Close the other sign-in, or use a device code."
+            f"Ports {ports[0]} and {ports[1]} are both in use. Close the other sign-in, or use a device code."
         )
     try:
-        yield Callback(f"http://localhost:{port}{PATH}", query)
+        yield Callback(server.sockets[0].getsockname()[1], query)
     finally:
         server.close()
         for writer in visitors:  # browsers open spare connections and leave them silent

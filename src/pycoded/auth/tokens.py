@@ -8,13 +8,16 @@ from dataclasses import dataclass, field
 import msgspec
 
 from pycoded.auth import issuer
-from pycoded.auth.logins import ChatGptLogin, stored_login
+from pycoded.auth.logins import ChatGptLogin, RegisteredLogin, stored_login
 from pycoded.config import UserConfig
 from pycoded.errors import ConfigError, LoginError, TransientError
 
 PROVIDER = "openai"
 REFRESH_MARGIN = 300.0
-_FINAL_CODES = {"invalid_grant", "refresh_token_expired", "refresh_token_reused", "refresh_token_invalidated"}
+_FINAL_CODES = {
+    *("invalid_grant", "invalid_client", "invalid_refresh_token"),
+    *("refresh_token_expired", "refresh_token_reused", "refresh_token_invalidated"),
+}
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class ChatGptAccess:
     access_token: str = field(repr=False)
     account_id: str | None
     plan: str | None
+    is_registered: bool = False  # for the Responses API, and not for the Codex backend
 
 
 class ChatGptTokens:
@@ -44,7 +48,7 @@ class ChatGptTokens:
             with suppress(ConfigError), self._config.lock("refresh"):
                 self._save()
         login = self._latest()
-        if _seconds_left(login) < REFRESH_MARGIN:
+        if _is_due(login):
             try:
                 login = self._replace(login.access_token)
             except (TransientError, ConfigError):
@@ -56,7 +60,7 @@ class ChatGptTokens:
         with self._config.lock("refresh"):  # not the config's own lock, which must never wait for the network
             self._config.reload()
             spent, login = self._stored().refresh_token, self._latest()
-            if login.access_token == stale_token or _seconds_left(login) < REFRESH_MARGIN:
+            if login.access_token == stale_token or _is_due(login):
                 self.unsaved = {spent: asyncio.run(_refresh(login))}
                 with suppress(ConfigError):  # the next request tries again
                     self._save()
@@ -82,19 +86,31 @@ async def _refresh(login: ChatGptLogin) -> ChatGptLogin:
     if not login.refresh_token:
         raise LoginError("The ChatGPT sign-in has expired. Use /login to sign in again.")
     request = {"grant_type": "refresh_token", "client_id": issuer.CLIENT_ID, "refresh_token": login.refresh_token}
-    answer = await issuer.post(issuer.TOKEN_PATH, json=request)
+    if isinstance(login, RegisteredLogin):
+        form = request | {"client_id": login.client_id, "resource": issuer.RESOURCE}
+        answer = await issuer.post(issuer.REGISTERED_TOKEN_PATH, data=form)
+    else:
+        answer = await issuer.post(issuer.TOKEN_PATH, json=request)
     if answer.status == 401 or answer.code in _FINAL_CODES:
         raise LoginError(f"The ChatGPT sign-in has expired ({answer.reason}). Use /login to sign in again.")
     try:
         tokens = answer.read(issuer.IssuedTokens)
     except LoginError as error:
         raise TransientError(f"Cannot refresh the ChatGPT sign-in. {error}") from None
-    return ChatGptLogin(
-        tokens.access_token or login.access_token,
-        tokens.refresh_token or login.refresh_token,
-        issuer.expiry(tokens.access_token) if tokens.access_token else login.expires_at,
-        tokens.id_token or login.id_token,
+    renewed = msgspec.structs.replace(
+        login,
+        access_token=tokens.access_token or login.access_token,
+        refresh_token=tokens.refresh_token or login.refresh_token,
+        expires_at=tokens.expires_at if tokens.access_token else login.expires_at,
     )
+    if isinstance(renewed, RegisteredLogin):
+        return msgspec.structs.replace(renewed, earliest_refresh_at=tokens.refreshable_at)
+    return msgspec.structs.replace(renewed, id_token=tokens.id_token or login.id_token)
+
+
+def _is_due(login: ChatGptLogin) -> bool:
+    earliest = login.earliest_refresh_at if isinstance(login, RegisteredLogin) else None
+    return _seconds_left(login) < (0 if earliest and time.time() < earliest.timestamp() else REFRESH_MARGIN)
 
 
 def _seconds_left(login: ChatGptLogin) -> float:
@@ -103,6 +119,8 @@ def _seconds_left(login: ChatGptLogin) -> float:
 
 
 def _credentials(login: ChatGptLogin) -> ChatGptAccess:
+    if isinstance(login, RegisteredLogin):  # its client id is good for one account and workspace
+        return ChatGptAccess(login.access_token, login.client_id, None, is_registered=True)
     access, identity = (issuer.claims(token).account for token in (login.access_token, login.id_token))
     return ChatGptAccess(
         login.access_token,
