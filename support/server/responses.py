@@ -1,5 +1,7 @@
 """OpenAI's Responses API, used without stored state."""
 
+from itertools import groupby
+
 from support.server.protocol import (
     COMMENT,
     FAULT,
@@ -62,8 +64,11 @@ class Responses(OpenAIProtocol):
         def said_by(*roles):
             return ["".join(texts(item["content"])) for item in items if item.get("role") in roles]
 
-        request.system = "\n".join(filter(None, [request.body.get("instructions"), *said_by("system", "developer")]))
-        request.user_texts = said_by("user")
+        request.system = "\n".join(said_by("system", "developer")) or request.body.get("instructions") or ""
+        runs = groupby(items, lambda item: item.get("role") == "user")  # other protocols join these into one message
+        request.user_texts = [
+            "\n\n".join(text for item in run for text in texts(item["content"])) for is_user, run in runs if is_user
+        ]
         request.results = ["".join(texts(i["output"])) for i in items if i.get("type") == "function_call_output"]
         request.tool_names = [tool.get("name") for tool in request.body.get("tools") or []]
 

@@ -101,7 +101,7 @@ async def test_finished_items_alone_make_the_reply_and_go_back_in_their_order(cl
     await client.reply(HI, reply, ToolResult("a", "text"))
     assert reply.text == "Looking"
     kinds = [item["type"] for item in server.requests[1].body["input"]]
-    assert kinds == ["message", "function_call", "message", "function_call_output"]
+    assert kinds == ["message", "message", "function_call", "message", "function_call_output"]
 
 
 async def test_reasoning_never_reaches_another_account(connect, server, oauth):

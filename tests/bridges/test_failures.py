@@ -8,8 +8,8 @@ from support.server import KEY_ROUTES, Call, Failure, Reply
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.chat import reply as chat_reply
 from pycoded.bridges.chat.bridge import ChatBridge
-from pycoded.bridges.codex.bridge import CodexBridge
 from pycoded.bridges.litellm_bridge import LiteLLMBridge
+from pycoded.bridges.responses.chatgpt import CodexBridge
 from pycoded.config import UserConfig
 from pycoded.errors import ContextOverflowError, LoginError, ProviderError, TransientError
 from pycoded.messages import UserMessage

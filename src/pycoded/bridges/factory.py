@@ -17,7 +17,7 @@ from pycoded.models.table import table_models
 
 if TYPE_CHECKING:
     from pycoded.bridges.chat.bridge import ChatBridge
-    from pycoded.bridges.codex.bridge import CodexBridge
+    from pycoded.bridges.responses.chatgpt import CodexBridge
 
 B = TypeVar("B", bound=Bridge)
 OPENROUTER_URL = "https://openrouter.ai/api/v1"
@@ -38,7 +38,7 @@ class BridgeFactory:
 
     async def create(self, model: Model) -> Bridge:
         """Raises LoginError if there is no login for the model's provider."""
-        return await in_daemon_thread(lambda: self._build(model.provider))
+        return await in_daemon_thread(lambda: self._build(model))
 
     def is_subscription(self, provider: str) -> bool:
         return self._auth.is_subscription(provider)
@@ -97,18 +97,24 @@ class BridgeFactory:
         async with _closing(await in_daemon_thread(lambda: _chat(login))) as chat:
             return await chat.models(provider)
 
-    def _build(self, provider: str) -> Bridge:
+    def _build(self, model: Model) -> Bridge:
+        provider = model.provider
         login = self._auth.login(provider)
         if isinstance(login, ChatGptLogin):
             return self._codex()
         if isinstance(login, ServerLogin) or provider == OPENROUTER:
             return _chat(login)
+        if provider == "openai":
+            from pycoded.bridges.responses.bridge import openai_bridge
+
+            url = os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE") or "https://api.openai.com/v1"
+            return openai_bridge(url, login.key, model)
         from pycoded.bridges.litellm_bridge import LiteLLMBridge
 
         return LiteLLMBridge(login.key)
 
     def _codex(self) -> "CodexBridge":
-        from pycoded.bridges.codex.bridge import CodexBridge
+        from pycoded.bridges.responses.chatgpt import CodexBridge
 
         return CodexBridge(os.environ.get("PYCODED_CODEX_BASE_URL") or CODEX_URL, self._auth.tokens())
 

@@ -21,7 +21,6 @@ from pycoded.bridges.bridge import IDLE_TIMEOUT, Request, from_json
 from pycoded.bridges.chat.chunk import Chunk
 from pycoded.bridges.chat.reply import ChatReply
 from pycoded.bridges.chat.request import CACHE_MARK, ChatMessages, cache_points, chat_options
-from pycoded.bridges.codex.request import reasoning_options
 from pycoded.bridges.failures import NO_SUMMARIES, Endpoint, checked_key
 from pycoded.bridges.history import EncodedHistory, body_ending_with
 from pycoded.daemon_threads import start_daemon
@@ -200,7 +199,6 @@ def _use_responses(arguments: Json, request: Request, with_summaries: bool) -> N
     arguments["extra_body"] = {
         "store": False,
         "include": ["reasoning.encrypted_content"],
-        "reasoning": reasoning_options(request, with_summaries),
     }
     if request.conversation_id:
         arguments["extra_body"]["prompt_cache_key"] = request.conversation_id

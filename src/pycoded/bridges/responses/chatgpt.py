@@ -1,21 +1,20 @@
-"""The bridge to ChatGPT's Codex backend, for those who sign in with ChatGPT, and the errors that only it gives."""
+"""The two routes for those who sign in with ChatGPT, and the errors that only they give."""
 
 import math
 import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from pycoded.auth.tokens import ChatGptAccess, ChatGptTokens
+from pycoded.auth.tokens import PROVIDER, ChatGptAccess, ChatGptTokens
 from pycoded.bridges.bridge import IDLE_TIMEOUT, Request
-from pycoded.bridges.chat.request import ChatMessages
-from pycoded.bridges.codex.reply import CodexReply
-from pycoded.bridges.codex.request import codex_body, encode_items
-from pycoded.bridges.failures import NO_SUMMARIES, Endpoint, error_object
-from pycoded.bridges.history import EncodedHistory
-from pycoded.bridges.http import HttpConnection, listing_deadline, read_body, read_events
+from pycoded.bridges.failures import Endpoint, error_object
+from pycoded.bridges.http import HttpConnection, listing_deadline, read_body
+from pycoded.bridges.responses.bridge import Exchange
+from pycoded.bridges.responses.request import CODEX, PLAN
 from pycoded.errors import ModelRefusedError, ProviderError, TransientError
 from pycoded.http_client import httpx
 from pycoded.messages import Delta, Json
@@ -25,6 +24,17 @@ from pycoded.models.model import Model, ModelInfo
 LONGEST_WAIT = 366 * 24 * 3600  # seconds; a later reset is taken for a fault in the answer
 _UNSUPPORTED_MODEL = re.compile(r"not supported when using Codex|requires a newer version of Codex|Model not found")
 _OTHER_WAYS = "/model and /login offer other providers."
+_PLAN_REFUSALS = {
+    "subscription_sharing_usage_limit_exceeded": (
+        f"Your plan, or pycoded's share of it, is used up for now: see chatgpt.com/settings/usage. {_OTHER_WAYS}"
+    ),
+    "subscription_sharing_user_not_eligible": f"This account's plan cannot be used from other apps. {_OTHER_WAYS}",
+    "subscription_sharing_route_not_supported": _OTHER_WAYS,
+    "subscription_sharing_unsupported_capability": _OTHER_WAYS,
+    "subscription_sharing_invalid_user": "Use /login to sign in again.",
+    "chatpass_v2_scope_not_authorized": "Use /login to sign in again, and allow pycoded to use your plan.",
+    "chatpass_v2_invalid_authorization_context": "Use /login to sign in again.",
+}
 CLIENT_VERSION = "0.179.0"  # of Codex's own client; the backend hides the models that are newer than it
 
 
@@ -36,7 +46,7 @@ class UnsupportedModelError(ProviderError):
     """The account cannot use this model."""
 
 
-class CodexEndpoint(Endpoint):
+class ChatGptEndpoint(Endpoint):
     def failure(self, status: int | None, body: Any, headers: Mapping[str, str]) -> ProviderError:
         error = error_object(body)
         kinds, detail = (error.get("type"), error.get("code")), self._describe(status, error, headers)
@@ -48,7 +58,9 @@ class CodexEndpoint(Endpoint):
             return ProviderError(f"Your ChatGPT{plan} plan has reached its usage limit.{when} {_OTHER_WAYS}")
         if "usage_not_included" in kinds:
             return ProviderError(f"Your ChatGPT plan does not include Codex: {detail}\n{_OTHER_WAYS}")
-        if _UNSUPPORTED_MODEL.search(detail):
+        if advice := _PLAN_REFUSALS.get(str(error.get("code"))):
+            return ProviderError(f"ChatGPT refused the request: {detail}\n{advice}")
+        if "model_not_found" in kinds or _UNSUPPORTED_MODEL.search(detail):
             return UnsupportedModelError(f"ChatGPT refused the model: {detail}")
         return super().failure(status, body, headers)
 
@@ -76,41 +88,32 @@ def _number(value: Any) -> float:
         return 0
 
 
-class CodexBridge:
+class PlanBridge:
+    """OpenAI's route for open-source apps: the API's own endpoint, with a ChatGPT plan's token in place of a key."""
+
+    _dialect = PLAN
+    _models_path = "/models"
+
     def __init__(self, base_url: str, tokens: ChatGptTokens, idle_timeout: float = IDLE_TIMEOUT) -> None:
         self._tokens = tokens
-        self._connection = HttpConnection(base_url, {"originator": "pycoded"}, idle_timeout)
-        self._history = EncodedHistory(ChatMessages, encode_items)
-        self._gets_summaries = True
+        self._connection = HttpConnection(base_url, {}, idle_timeout)
+        self._exchange = Exchange(self._dialect)
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
         credentials = await self._tokens.current()
-        request = replace(request, account=f"chatgpt:{credentials.account_id}")
-        headers = {"Accept": "text/event-stream"}
-        if request.conversation_id:
-            headers["session-id"] = request.conversation_id
-        body = codex_body(request, self._history, self._gets_summaries)
-        sending = self._open("/responses", credentials, headers, body, request.model)
+        request = replace(request, account=f"{self._connection.name} {credentials.account_id}")
+        headers = {"Accept": "text/event-stream", **self._headers(credentials, request.conversation_id)}
+        send = partial(self._open, "/responses", credentials, headers, request.model)
         try:
-            async with sending as (response, endpoint):
-                reply = CodexReply(request, endpoint, response.headers)
-                async for delta in read_events(response, reply):
+            async with aclosing(self._exchange.stream(request, send)) as deltas:
+                async for delta in deltas:
                     yield delta
         except UnsupportedModelError as error:
             if (fallback := plan_default(await self.models())) != request.model:
                 raise ModelRefusedError(str(error), fallback) from error
             raise ProviderError(f"{error}\nUse /model to choose another.") from error
-        except ProviderError as error:
-            if not (self._gets_summaries and NO_SUMMARIES.search(str(error))):
-                raise
-            self._gets_summaries = False
-            raise TransientError("This model gives no reasoning summaries.", retry_after=0) from error
-        if not reply.is_finished:
-            raise endpoint.cut_off()
-        for delta in reply.finish():
-            yield delta
 
-    async def models(self) -> list[ModelInfo]:
+    async def models(self, provider: str = PROVIDER) -> list[ModelInfo]:
         """The plan's models: from a fresh cache, or else from the backend, or else from a stale cache."""
         credentials = await self._tokens.current()
         cache = ListingCache(f"{self._connection.name} {credentials.account_id} {credentials.plan}")
@@ -118,8 +121,8 @@ class CodexBridge:
             return fresh
         try:
             async with (
-                listing_deadline(CodexEndpoint(self._connection.name)),
-                self._open(f"/models?client_version={CLIENT_VERSION}", credentials, {}) as (response, _),
+                listing_deadline(ChatGptEndpoint(self._connection.name)),
+                self._open(self._models_path, credentials, self._headers(credentials)) as (response, _),
             ):
                 listed = read_plan_listing(await read_body(response))
         except ProviderError:
@@ -134,24 +137,26 @@ class CodexBridge:
     async def close(self) -> None:
         await self._connection.close()
 
+    def _headers(self, credentials: ChatGptAccess, conversation_id: str = "") -> dict[str, str]:
+        """What the route wants beside the token."""
+        return {}
+
     @asynccontextmanager
     async def _open(
         self,
         path: str,
         credentials: ChatGptAccess,
         headers: dict[str, str],
-        body: bytes | None = None,
         model: Model | None = None,
-    ) -> AsyncIterator[tuple[httpx.Response, CodexEndpoint]]:
+        body: bytes | None = None,
+    ) -> AsyncIterator[tuple[httpx.Response, ChatGptEndpoint]]:
         """A token that is rejected is renewed, once."""
         async with AsyncExitStack() as stack:
 
-            async def send(credentials: ChatGptAccess) -> tuple[httpx.Response, CodexEndpoint]:
+            async def send(credentials: ChatGptAccess) -> tuple[httpx.Response, ChatGptEndpoint]:
                 token = credentials.access_token
-                endpoint = CodexEndpoint(self._connection.name, token, model.id if model else None)
+                endpoint = ChatGptEndpoint(self._connection.name, token, model.id if model else None)
                 signed = headers | {"Authorization": f"Bearer {token}"}
-                if credentials.account_id:
-                    signed["ChatGPT-Account-Id"] = credentials.account_id
                 return await stack.enter_async_context(self._connection.open(path, endpoint, body, signed)), endpoint
 
             try:
@@ -162,3 +167,14 @@ class CodexBridge:
                     raise TransientError("Another ChatGPT account has signed in.", retry_after=0) from None
                 opened = await send(renewed)
             yield opened
+
+
+class CodexBridge(PlanBridge):
+    """The backend of OpenAI's Codex CLI, for a sign-in with that program's client id."""
+
+    _dialect = CODEX
+    _models_path = f"/models?client_version={CLIENT_VERSION}"
+
+    def _headers(self, credentials: ChatGptAccess, conversation_id: str = "") -> dict[str, str]:
+        headers = {"originator": "pycoded", "ChatGPT-Account-Id": credentials.account_id, "session-id": conversation_id}
+        return {name: value for name, value in headers.items() if value}

@@ -1,0 +1,214 @@
+"""Turns the events of a response into deltas, and at the end into one message."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from pycoded.bridges.bridge import Request, from_json, to_json
+from pycoded.bridges.chat.chunk import CalledFunction, CallPart, ChunkDelta, TokenCounts, TokenDetails
+from pycoded.bridges.chat.reply import ChatReply
+from pycoded.bridges.failures import Endpoint
+from pycoded.bridges.responses.request import OUTPUT
+from pycoded.masking import encodable
+from pycoded.messages import CallDelta, Completed, Delta, Json, Replay, Stop, Usage
+
+# Why a response is incomplete. With any other reason, it is asked for again.
+_STOPS: dict[str | None, Stop] = {
+    "max_output_tokens": "length",
+    "max_messages": "length",
+    "reasoning_deadline_exceeded": "length",
+    "content_filter": "refusal",
+}
+_KEPT_ITEMS = ("message", "reasoning", "function_call")
+
+
+class _Part(Struct):
+    text: str | None = None
+    refusal: str | None = None
+
+
+class _Item(Struct):
+    type: str = ""
+    id: str | None = None
+    phase: str | None = None
+    content: list[_Part] | None = None
+    summary: list[_Part] | None = None
+    encrypted_content: str | None = None
+    call_id: str | None = None
+    namespace: str | None = None
+    name: str | None = None
+    arguments: str | Json | None = None
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text or part.refusal or "" for part in self.content or ())
+
+    def to_replay(self, reply_text: str) -> Json | None:
+        """What the reply's message does not already hold, or None if the item cannot go back."""
+        fields: Json = {"type": self.type, "id": self.id}
+        if self.type == "function_call":
+            fields["namespace"] = self.namespace
+        elif self.type == "message" and (text := self.text).strip():
+            fields |= {"phase": self.phase, "text": None if text == reply_text else text}
+        elif self.type == "reasoning" and self.encrypted_content:
+            summary = [{"type": "summary_text", "text": part.text or ""} for part in self.summary or ()]
+            fields |= {"summary": summary, "encrypted_content": self.encrypted_content}
+        else:
+            return None
+        return {name: value for name, value in fields.items() if value is not None}
+
+
+class _Usage(Struct):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    input_tokens_details: TokenDetails | None = None
+    output_tokens_details: TokenDetails | None = None
+
+
+class _Incomplete(Struct):
+    reason: str | None = None
+
+
+class _Response(Struct):
+    id: Any = None
+    error: Any = None
+    usage: Any = None  # read apart, so that odd counts do not cost the reply
+    output: list[Any] | None = None
+    incomplete_details: _Incomplete | None = None
+
+
+class _Event(Struct, gc=False):
+    type: str = ""
+    delta: str = ""
+    output_index: int | None = None
+    summary_index: int | None = None
+    item: Any = None  # read apart, as an unknown kind of item may have any shape
+    response: _Response | None = None
+
+
+_EVENT = msgspec.json.Decoder(_Event)
+
+
+class ResponsesReply:
+    """Deltas are shown as they come, but calls and the replay are built from finished items alone."""
+
+    def __init__(self, request: Request, endpoint: Endpoint, headers: Mapping[str, str]) -> None:
+        self._request = request
+        self._reply = ChatReply(request)  # gathers the text and the calls, within the limits
+        self._endpoint = endpoint
+        self._headers = headers
+        self._items: list[tuple[int, _Item]] = []
+        self._open_calls = 0
+        self._open_text: list[str] = []  # what was shown of the message that is being written
+        self._has_text = False
+        self._summary: tuple[int | None, int | None] | None = None  # the part that is being shown
+        self.is_finished = False
+
+    def add(self, data: bytes) -> list[Delta]:
+        if self.is_finished:
+            return []
+        event = self._read(data)
+        match event.type:
+            case "response.output_text.delta" | "response.refusal.delta":
+                return self._show_text(event.delta)
+            case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
+                part, before = (event.output_index, event.summary_index), self._summary
+                self._summary = part
+                gap = "" if before in (None, part) else "\n\n"
+                return self._reply.apply(ChunkDelta(reasoning=gap + event.delta))
+            case "response.output_item.added" if _kind(event.item) == "function_call":
+                self._open_calls += 1
+                return [CallDelta(encodable(str(event.item.get("name") or "")))]
+            case "response.output_item.done":
+                self._reply.count(len(data))
+                return self._keep(event.output_index, event.item)
+            case "response.completed" | "response.incomplete":
+                return self._end(event.type, event.response or _Response())
+            case "response.failed":
+                response = event.response or _Response()
+                error = {"error": response.error or "the reply ended in an error", "id": response.id}
+                raise self._endpoint.failure(None, error, self._headers)
+            case "error":
+                raise self._endpoint.failure(None, from_json(data), self._headers)
+        return []
+
+    def finish(self) -> list[Delta]:
+        """The last deltas, ending with `Completed`."""
+        items = [item for _, item in sorted(self._items, key=lambda placed: placed[0])]
+        for index, item in enumerate(items):
+            if item.type == "function_call":
+                call = CallPart(index, item.call_id, CalledFunction(item.name, item.arguments))
+                self._reply.apply(ChunkDelta(tool_calls=[call]))
+        *deltas, completed = self._reply.finish()
+        assert isinstance(completed, Completed)
+        output = [kept for item in items if (kept := item.to_replay(completed.message.text))]
+        # If the last message was cut off, the items lack its text, so later requests send the plain text instead.
+        if output and not self._open_text:
+            # The round trip leaves plain, encodable data, which can be saved.
+            replay = Replay(self._request.prefix, {OUTPUT: msgspec.json.decode(to_json(output))})
+            completed = Completed(msgspec.structs.replace(completed.message, replay=replay), completed.stop)
+        return [*deltas, completed]
+
+    def _show_text(self, text: str) -> list[Delta]:
+        if not text:
+            return []
+        starts_another = self._has_text and not self._open_text
+        self._has_text = True
+        self._open_text.append(text)
+        return self._reply.apply(ChunkDelta("\n\n" + text if starts_another else text))
+
+    def _keep(self, index: int | None, finished: Any) -> list[Delta]:
+        if _kind(finished) not in _KEPT_ITEMS:
+            return []
+        try:
+            item = msgspec.convert(finished, _Item, strict=False)
+        except ValueError as error:
+            raise self._endpoint.unreadable(error) from error
+        self._items.append((len(self._items) if index is None else index, item))
+        if item.type == "function_call":
+            self._open_calls -= 1
+        if item.type != "message":
+            return []
+        text, shown = item.text, "".join(self._open_text)
+        deltas = self._show_text(text.removeprefix(shown)) if text.startswith(shown) else []
+        self._open_text.clear()
+        return deltas
+
+    def _end(self, kind: str, response: _Response) -> list[Delta]:
+        reason = (response.incomplete_details or _Incomplete()).reason
+        if kind == "response.incomplete" and reason not in _STOPS:
+            raise self._endpoint.failure(None, f"the reply is incomplete: {reason or 'no reason given'}", self._headers)
+        # Some gateways give their items only here. OpenAI's own routes may leave this list empty.
+        late = [] if self._items else response.output or []
+        deltas = [delta for index, item in enumerate(late) for delta in self._keep(index, item)]
+        if self._open_calls > 0 and kind == "response.completed":
+            raise self._endpoint.unreadable(ValueError("a tool call was begun and never finished"))
+        self._reply.end(_STOPS.get(reason, "done"), _usage(response.usage))
+        self.is_finished = True
+        return deltas
+
+    def _read(self, data: bytes) -> _Event:
+        """Skip what is not an event of ours, but never drop a finished item unnoticed."""
+        try:
+            return _EVENT.decode(data)
+        except (ValueError, RecursionError):
+            pass
+        try:
+            return msgspec.convert(from_json(data), _Event, strict=False)
+        except ValueError as error:
+            if b'"response.output_item.done"' in data:
+                raise self._endpoint.unreadable(error) from error
+            return _Event()
+
+
+def _kind(item: Any) -> Any:
+    return item.get("type") if isinstance(item, dict) else None
+
+
+def _usage(counts: Any) -> Usage | None:
+    try:
+        return TokenCounts(*msgspec.structs.astuple(msgspec.convert(counts, _Usage, strict=False))).usage()
+    except ValueError:
+        return None
