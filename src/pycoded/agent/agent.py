@@ -83,7 +83,7 @@ class Agent:
             self.mode,
             policy.approve_all,
             accounting.total,
-            accounting.context_percent(model),
+            accounting.context_percent(self.connection.window),
             accounting.cost(model),
             self.connection.effort,
             sandbox=self.workspace.project.sandbox.rung,

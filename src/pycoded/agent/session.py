@@ -274,11 +274,16 @@ class Session:
 
     async def _look_up_model(self) -> None:
         def on_unlisted(model: Model) -> None:
-            self._emit(Notice(f"{model} is in no catalog, so its context window and prices are unknown."))
+            unknown = "prices" if self.agent.connection.window else "context window and prices"
+            self._emit(Notice(f"{model} is in no catalog, so its {unknown} are unknown."))
 
         connection = self.agent.connection
         await connection.look_up(on_unlisted)
         if (info := connection.infos.get(connection.model)) and info.ignores_tools:
             problem = f"The chat template of {info.model} has no tools, so it cannot read or edit files."
             self._emit(Notice(f"{problem} Load another model or template.", "warning"))
+        await self.price_earlier_models()
+
+    async def price_earlier_models(self) -> None:
+        await self.agent.accounting.price_earlier_models(self.agent.connection.model)
         self._emit(self.agent.status)

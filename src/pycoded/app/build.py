@@ -151,7 +151,7 @@ def build_agent(
     from pycoded.agent.requests.requester import ReplyProtocol
 
     prompts = PromptBuilder(core.project.root, core.auth.gate, skills, system_prompt, core.project.bounds.added_names)
-    active = ActiveModel(core.bridges, model)
+    active = ActiveModel(core.bridges, model, core.auth.config)
     return Agent(core.calls, active, core.auth, prompts, protocol or ReplyProtocol(), core.conversations.new)
 
 

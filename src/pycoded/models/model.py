@@ -68,8 +68,11 @@ class Prices(Struct, frozen=True):
 
     def cost(self, usage: Usage) -> float:
         """Of one request: a sum of several could reach a tier that none of them did."""
-        prices = self.at(usage.prompt_tokens).by_counter()
-        return sum(float(getattr(usage, counter)) * price for counter, price in prices.items())
+        return self.at(usage.prompt_tokens).flat_cost(usage)
+
+    def flat_cost(self, usage: Usage) -> float:
+        """At these very prices, whatever the size."""
+        return sum(float(getattr(usage, counter)) * price for counter, price in self.by_counter().items())
 
 
 class Tier(Struct, frozen=True):

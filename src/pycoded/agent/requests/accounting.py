@@ -1,28 +1,70 @@
 """Tokens and cost, as providers report them."""
 
+import threading
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from pycoded.agent.conversation import Spent
+from pycoded.daemon_threads import in_daemon_thread
 from pycoded.messages import Usage
-from pycoded.models.model import Model, ModelInfo, Prices
+from pycoded.models.model import LOCAL, Model, ModelInfo, Prices
+from pycoded.models.table import described
 
 
 @dataclass
 class Spend:
-    """What one model has used, either on a subscription or at its prices."""
+    """What one model has used, either on a subscription or at its prices.
+
+    A request's size decides its prices, so requests are summed only within a tier.
+    """
 
     model: Model
     is_subscription: bool
-    usage: Usage = field(default_factory=Usage)
     prices: Prices | None = None
+    usage: Usage = field(default_factory=Usage)  # all of it
+    billed: Usage = field(default_factory=Usage)  # the requests whose cost the provider stated
+    by_tier: dict[int, Usage] = field(default_factory=dict)  # the rest, by the tier's threshold; 0 is the first's
+    unpriced: list[Usage] = field(default_factory=list)  # those that wait for the prices
+
+    def add(self, usage: Usage) -> None:
+        self.usage += usage
+        if self.is_subscription:
+            return
+        if usage.billed is None:
+            self.unpriced.append(usage)
+        else:
+            self.billed += usage
+
+    def settle(self, prices: Prices | None) -> None:
+        """A price, once known, outlives the login that it came with."""
+        if self.is_subscription or not (prices := self.prices or prices):
+            return
+        self.prices = prices
+        for usage in self.unpriced:
+            above = max((tier.above for tier in prices.tiers if usage.prompt_tokens > tier.above), default=0)
+            self.by_tier[above] = self.by_tier.get(above, Usage()) + usage
+        self.unpriced = []
+
+    def tiers(self) -> list[tuple[int, Usage, Prices]]:
+        """Each tier that was used: its threshold, its requests' sum and its prices."""
+        prices = self.prices
+        return [(above, used, prices.at(above + 1)) for above, used in sorted(self.by_tier.items())] if prices else []
+
+    @property
+    def cost(self) -> float | None:
+        costs = [prices.flat_cost(used) for _, used, prices in self.tiers()]
+        return sum(costs, self.billed.billed or 0) if costs else self.billed.billed
 
 
 class Accounting:
+    """The agent's thread records, and any thread may read."""
+
     def __init__(self, infos: Mapping[Model, ModelInfo]) -> None:
         """`infos` may fill later, as prices load in the background, and changes with the login."""
         self._infos = infos
         self._spends: dict[tuple[Model, bool], Spend] = {}
+        self._lock = threading.RLock()
         self.context_tokens = 0  # the latest request's whole prompt and reply
 
     def record(self, model: Model, usage: Usage) -> Spent:
@@ -30,37 +72,49 @@ class Accounting:
         return spent
 
     def restart(self, earlier: Iterable[Spent] = ()) -> None:
-        self._spends = {}
-        for spent in earlier:
-            self._add(spent)
+        with self._lock:
+            self._spends = {}
+            for spent in earlier:
+                self._add(spent)
+
+    async def price_earlier_models(self, current: Model) -> None:
+        """A resumed conversation may have used models that no list is loaded for. The table prices those."""
+        for spend in list(self._spends.values()):
+            model = spend.model
+            is_looked_up = model == current and not self._info(model).is_subscription
+            if spend.unpriced and model.provider != LOCAL and not is_looked_up:
+                info = await in_daemon_thread(partial(described, model))
+                with self._lock:
+                    spend.settle(self._info(model).prices or info.prices)
 
     def spends(self) -> list[Spend]:
-        """In order of first use. A price, once known, outlives the login that it came with."""
-        spends = list(self._spends.values())
-        for spend in spends:
-            if not spend.is_subscription:
-                spend.prices = spend.prices or self._info(spend.model).prices
-        return spends
+        """Copies, in order of first use."""
+        with self._lock:
+            for spend in self._spends.values():
+                spend.settle(self._info(spend.model).prices)
+            return [replace(spend, by_tier=dict(spend.by_tier)) for spend in self._spends.values()]
 
     @property
     def total(self) -> Usage:
-        return sum((spend.usage for spend in self.spends()), Usage())
+        with self._lock:
+            return sum((spend.usage for spend in self._spends.values()), Usage())
 
     def cost(self, current: Model) -> float | None:
         """None when no model has a price."""
-        if not self._spends:
+        if not (spends := self.spends()):
             return 0.0 if self._info(current).prices else None
-        costs = [spend.prices.cost(spend.usage) for spend in self.spends() if spend.prices]
+        costs = [cost for spend in spends if (cost := spend.cost) is not None]
         return sum(costs) if costs else None
 
-    def context_percent(self, current: Model) -> int | None:
-        window = self._info(current).window
+    def context_percent(self, window: int | None) -> int | None:
         return min(100, round(100 * self.context_tokens / window)) if window else None
 
     def _add(self, spent: Spent) -> None:
         key = (spent.model, spent.is_subscription)
-        prices = None if spent.is_subscription else self._info(spent.model).prices
-        self._spends.setdefault(key, Spend(*key, prices=prices)).usage += spent.usage
+        with self._lock:
+            spend = self._spends.setdefault(key, Spend(*key))
+            spend.add(spent.usage)
+            spend.settle(self._info(spent.model).prices)
 
     def _info(self, model: Model) -> ModelInfo:
         return self._infos.get(model) or ModelInfo(model)

@@ -8,6 +8,7 @@ from msgspec import structs
 
 from pycoded.bridges.bridge import Bridge, Request
 from pycoded.bridges.factory import BridgeFactory
+from pycoded.config import UserConfig
 from pycoded.errors import PycodedError
 from pycoded.messages import UserMessage
 from pycoded.models.model import Model, ModelInfo, find
@@ -17,13 +18,20 @@ LEFT_OUT = "[The image is left out of this request.]"
 
 
 class ActiveModel:
-    def __init__(self, factory: BridgeFactory, model: Model) -> None:
+    def __init__(self, factory: BridgeFactory, model: Model, config: UserConfig) -> None:
         self.model = model
         self.effort: str | None = None
         self.infos: dict[Model, ModelInfo] = {}
         self._factory = factory
+        self._config = config
         self._bridge: Bridge | None = None
         self._opening = asyncio.Lock()
+
+    @property
+    def window(self) -> int | None:
+        """The config's, or else what is known of the model so far."""
+        info = self.infos.get(self.model)
+        return self._config.context_window(self.model) or (info.window if info else None)
 
     async def bridge(self) -> Bridge:
         async with self._opening:

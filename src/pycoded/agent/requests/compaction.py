@@ -83,8 +83,7 @@ class Compactor:
 
     @property
     def _window(self) -> int | None:
-        info = self._connection.infos.get(self._connection.model)
-        return info.window if info else None
+        return self._connection.window
 
     async def _summarize(self, conversation: Conversation, cut: Cut, focus: str, seconds: float | None) -> str:
         model = self._connection.model

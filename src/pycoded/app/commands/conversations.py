@@ -12,6 +12,8 @@ from pycoded.app.commands.context import CommandContext, command, until
 from pycoded.app.questions import Choice, Dialog
 from pycoded.app.state import CallEntry, Entry, ReplyEntry, UserEntry
 from pycoded.errors import PycodedError
+from pycoded.messages import Usage
+from pycoded.models.model import Prices
 from pycoded.store.conversations import SavedConversation
 from pycoded.store.export import export
 
@@ -42,6 +44,7 @@ async def resume(context: CommandContext, arguments: str) -> None:
         context.agent.open(context.saved.open(wanted))
 
     await context.perform("resuming", open_it)
+    await until(context.session.spawn(context.session.price_earlier_models()))
 
 
 def _saved_choice(saved: SavedConversation) -> Choice:
@@ -93,9 +96,25 @@ def tokens(context: CommandContext, arguments: str) -> None:
 
 
 def _table(spend: Spend) -> Iterator[str]:
-    usage, prices = spend.usage, spend.prices
-    remark = " (ChatGPT plan: no price per token)" if spend.is_subscription else "" if prices else " (no price known)"
-    yield f"{spend.model}{remark}"
+    cost, billed = spend.cost, spend.billed
+    remark = " (ChatGPT plan: no price per token)" if spend.is_subscription else " (no price known)"
+    yield f"{spend.model}{remark if cost is None else ''}"
+    parts: list[tuple[str, Usage, Prices | None]] = [
+        (f"Requests of over {above:,} tokens" if above else "", used, prices) for above, used, prices in spend.tiers()
+    ]
+    if billed.billed is not None:
+        parts.append((f"Billed by {spend.model.provider}: {_dollars(billed.billed)}", billed, None))
+        if spend.unpriced:
+            parts.append(("With no price known", sum(spend.unpriced, Usage()), None))
+    for heading, usage, prices in parts or [("", spend.usage, None)]:
+        if heading:
+            yield f" {heading}"
+        yield from _rows(usage, prices)
+    yield _row("Subtotal", spend.usage.total) + ("" if cost is None else f"{_dollars(cost):>11}")
+    yield ""
+
+
+def _rows(usage: Usage, prices: Prices | None) -> Iterator[str]:
     for counter, label in _COUNTERS.items():
         if (count := getattr(usage, counter)) or counter in _ALWAYS_SHOWN:
             row = _row(label, count)
@@ -103,8 +122,6 @@ def _table(spend: Spend) -> Iterator[str]:
                 price = prices.by_counter()[counter]
                 row += f"{_dollars(count * price):>11}  at ${price * 1e6:,.6g} per 1M"
             yield row
-    yield _row("Subtotal", usage.total) + (f"{_dollars(prices.cost(usage)):>11}" if prices else "")
-    yield ""
 
 
 def _row(label: str, count: int) -> str:

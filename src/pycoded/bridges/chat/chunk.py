@@ -50,8 +50,21 @@ class TokenCounts(Struct):
     completion_tokens: int | None = None
     prompt_tokens_details: TokenDetails | None = None
     completion_tokens_details: TokenDetails | None = None
+    # OpenRouter's bill. Other servers use these names for other shapes and units.
+    cost: Any = None
+    cost_details: Any = None
+    is_byok: Any = None
 
-    def usage(self) -> Usage | None:
+    def billed(self) -> float | None:
+        """With the user's own key for the upstream provider, `cost` is only OpenRouter's fee."""
+        parts = [self.cost]
+        if self.is_byok:
+            parts.append(
+                self.cost_details.get("upstream_inference_cost") if isinstance(self.cost_details, dict) else None
+            )
+        return float(sum(parts)) if all(type(part) in (int, float) and 0 <= part < 1e9 for part in parts) else None
+
+    def usage(self, *, has_bill: bool = False) -> Usage | None:
         """The provider counts cached and thinking tokens within its totals; `Usage` counts them apart."""
         if not (self.prompt_tokens or self.completion_tokens):
             return None
@@ -65,6 +78,7 @@ class TokenCounts(Struct):
             thinking_tokens=thinking,
             cached_tokens=cached,
             cache_creation_tokens=written,
+            billed=self.billed() if has_bill else None,
         )
 
 

@@ -24,7 +24,7 @@ from pycoded.messages import (
     ToolCall,
     Usage,
 )
-from pycoded.models.model import LOCAL
+from pycoded.models.model import LOCAL, OPENROUTER
 
 LONGEST_REPLY = 16_000_000  # characters of text, reasoning and arguments together
 MOST_CALLS = 1000
@@ -61,7 +61,7 @@ class ChatReply:
 
     def add(self, chunk: Chunk) -> list[Delta]:
         if chunk.usage:
-            self.usage = chunk.usage.usage() or self.usage
+            self.usage = chunk.usage.usage(has_bill=self._request.model.provider == OPENROUTER) or self.usage
         if not chunk.choices:
             return []
         choice = chunk.choices[0]
