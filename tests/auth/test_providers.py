@@ -1,8 +1,9 @@
 import pytest
 
 from pycoded.auth.logins import ServerLogin
-from pycoded.auth.providers import PROVIDERS, parse_server
+from pycoded.auth.providers import login_methods, parse_server
 from pycoded.errors import LoginError
+from pycoded.models.providers import PROVIDERS
 
 
 @pytest.mark.parametrize(
@@ -11,7 +12,7 @@ from pycoded.errors import LoginError
 )
 def test_a_wrong_key_is_refused_with_its_cause(provider, typed, cause):
     with pytest.raises(LoginError, match=cause):
-        PROVIDERS[provider].methods[-1].parse(typed)
+        login_methods(PROVIDERS[provider])[-1].parse(typed)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 import pytest
 
 from pycoded.models.listing import read_listing
-from pycoded.models.model import DEFAULT_MODELS, Model, ModelInfo, find
+from pycoded.models.model import Model, ModelInfo, find
+from pycoded.models.providers import PROVIDERS
 from pycoded.models.table import table_models
 
 LISTED = [ModelInfo(Model.parse(name)) for name in ("openrouter/v/a", "openrouter/v/a:free", "openrouter/v/b", "qwen")]
@@ -46,7 +47,7 @@ def test_openrouter_rows_say_what_a_model_takes_and_leave_a_varying_price_unknow
 
 @pytest.mark.parametrize("provider", ["openai", "anthropic"])
 def test_the_table_knows_the_default_models(provider):
-    info = find(table_models(provider), Model(provider, DEFAULT_MODELS[provider]))
+    info = find(table_models(provider), Model(provider, PROVIDERS[provider].default_model))
     assert 0 < info.prices.cache_read < info.prices.input < info.prices.output
     assert info.takes_images and "high" in info.efforts
 

@@ -1,18 +1,16 @@
 """Which model to use on a provider, or for a headless run, when the user has not said in full."""
 
-import os
-
 from pycoded.auth.manager import AuthManager
-from pycoded.auth.providers import key_variable
 from pycoded.bridges.factory import BridgeFactory
 from pycoded.errors import LoginError, ProviderError, PycodedError
-from pycoded.models.model import DEFAULT_MODELS, LOCAL, OPENROUTER, Model
+from pycoded.models.model import Model
+from pycoded.models.providers import LOCAL, OPENROUTER, PROVIDERS, provider_named, variable
 
 LISTED_MODELS = 5
 
 
 def default_model(provider: str) -> Model | None:
-    return Model(provider, DEFAULT_MODELS[provider]) if provider in DEFAULT_MODELS else None
+    return Model(provider, name) if (name := provider_named(provider).default_model) else None
 
 
 async def candidates(auth: AuthManager, provider: str) -> list[Model]:
@@ -35,10 +33,10 @@ async def unattended_model(auth: AuthManager, provider: str | None, name: str | 
         raise PycodedError(f"--base-url names a server of your own, so it cannot go with --provider {provider}.")
     if has_server:
         provider = LOCAL
-    elif not provider and _variable(key_variable(OPENROUTER)) and (not name or name.count("/") == 1):
+    elif not provider and PROVIDERS[OPENROUTER].key_variable_in_use and (not name or name.count("/") == 1):
         provider = OPENROUTER
     if provider == OPENROUTER:
-        model = Model(provider, name or _variable("OPENROUTER_MODEL") or DEFAULT_MODELS[provider])
+        model = Model(provider, name or variable("OPENROUTER_MODEL") or PROVIDERS[provider].default_model)
     elif name:
         model = Model(provider, name) if provider else Model.parse(name)
     else:
@@ -62,7 +60,3 @@ async def _usual_model(auth: AuthManager, provider: str, *, may_be_stored: bool)
         examples = ", ".join(model.id for model in [first, *others][:LISTED_MODELS])
         raise PycodedError(f"{first.provider} has {len(others) + 1} models. Name one with --model, such as {examples}.")
     return first
-
-
-def _variable(name: str) -> str:
-    return os.environ.get(name, "").strip()

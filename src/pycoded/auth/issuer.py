@@ -1,6 +1,5 @@
 """OpenAI's OAuth server: where it is, and how its answers and tokens are read."""
 
-import os
 import time
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -10,6 +9,7 @@ from msgspec import Struct
 
 from pycoded.auth.logins import ChatGptLogin, HeaderText
 from pycoded.errors import LoginError, TransientError
+from pycoded.models.providers import ISSUER
 
 CLIENT_ID = "app_EMoamEEZ73f0CkXaXp7hrann"  # the Codex CLI's, which is public
 TOKEN_PATH = "/oauth/token"
@@ -86,7 +86,7 @@ class IssuerAnswer(Struct, frozen=True):
 
 
 def issuer_url() -> str:
-    return os.environ.get("PYCODED_OPENAI_ISSUER", "").strip().rstrip("/") or "https://auth.openai.com"
+    return ISSUER.url().rstrip("/")
 
 
 async def post(path: str, **content: Any) -> IssuerAnswer:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from pycoded.config import UserConfig
 from pycoded.errors import LoginError
+from pycoded.models.providers import OPENAI
 
 SENDABLE = r"\A[!-~]+\Z"  # what can go into an HTTP header
 HeaderText = Annotated[str, msgspec.Meta(pattern=SENDABLE)]
@@ -41,14 +42,19 @@ class RegisteredLogin(ChatGptLogin, frozen=True, tag="chatgpt", kw_only=True):
     earliest_refresh_at: datetime | None = None
 
 
-Login = KeyLogin | ServerLogin | ChatGptLogin | RegisteredLogin
+class AmbientLogin(Struct, frozen=True):
+    """No key of ours: a cloud's library finds the credentials, or the server wants none. It is never stored."""
+
+
+StoredLogin = KeyLogin | ServerLogin | ChatGptLogin | RegisteredLogin
+Login = StoredLogin | AmbientLogin
 
 
 def stored_login(config: UserConfig, provider: str) -> Login | None:
     try:
-        login: Login | None = msgspec.convert(config.providers.get(provider), Login | None)
+        login: Login | None = msgspec.convert(config.providers.get(provider), StoredLogin | None)
     except msgspec.ValidationError as error:
         raise LoginError(f"Cannot use {config.place_of(provider)}: {error}. Use /login to replace it.") from None
-    if isinstance(login, ChatGptLogin) and provider != "openai":
+    if isinstance(login, ChatGptLogin) and provider != OPENAI:
         raise LoginError(f"Cannot use {config.place_of(provider)}: only openai has OAuth. Use /login to replace it.")
     return login

@@ -5,13 +5,15 @@ from collections.abc import Collection
 
 import msgspec
 
-from pycoded.auth.logins import ChatGptLogin, KeyLogin, Login, ServerLogin, stored_login
-from pycoded.auth.providers import OTHER_PROVIDERS, PROVIDERS, is_sendable, key_variable
+from pycoded.auth.logins import AmbientLogin, ChatGptLogin, KeyLogin, Login, ServerLogin, stored_login
+from pycoded.auth.providers import key_login, no_such_provider
 from pycoded.auth.tokens import ChatGptTokens
 from pycoded.config import UserConfig
 from pycoded.errors import LoginError
 from pycoded.masking import Gate
-from pycoded.models.model import LOCAL
+from pycoded.models.model import Model
+from pycoded.models.providers import LOCAL, OFFERED, PROVIDERS, SERVER_KEY_VARIABLE, Provider, provider_named, variable
+from pycoded.models.table import provider_names
 
 _SECRET_FIELDS = ("key", "access_token", "refresh_token", "id_token")
 
@@ -24,35 +26,24 @@ class AuthManager:
         self._tokens = ChatGptTokens(config)
         self.gate = Gate(self._stored_secrets)
         self.gate.hide(value.strip() for name, value in os.environ.items() if name.endswith("_API_KEY"))
+        self.gate.hide(variable(name) for provider in PROVIDERS.values() for name in _secret_variables(provider))
         self.gate.hide([server.key] if server and server.key else [])
 
     def login(self, provider: str) -> Login:
-        if provider == LOCAL and self._server:
-            return self._server
-        if login := stored_login(self.config, provider):
-            return (
-                _key_login(login.key.strip(), self.config.place_of(provider)) if isinstance(login, KeyLogin) else login
-            )
-        if provider == LOCAL:
-            raise LoginError(
-                "No local server is set. Use /login, pass --base-url URL, or write the model as provider/id."
-            )
-        variable = key_variable(provider)
-        if key := os.environ.get(variable, "").strip():
-            return _key_login(key, variable)
-        advice = "Use /login, or set" if provider in PROVIDERS else "Set"
-        raise LoginError(f"Not logged in to {provider}. {advice} {variable}.")
+        if login := self._find(provider):
+            return login
+        raise LoginError(_missing(provider_named(provider)))
 
     def has_login(self, provider: str) -> bool:
         try:
-            self.login(provider)
+            return self._find(provider) is not None
         except LoginError:
             return False
-        return True
 
     def providers(self) -> list[str]:
-        """The providers with credentials, in order of preference."""
-        known = dict.fromkeys([*PROVIDERS, *OTHER_PROVIDERS, *self.config.providers])
+        """The providers with credentials, in order of preference. One that is not offered must be in the config."""
+        chosen = [Model.parse(self.config.model).provider] if self.config.model else []
+        known = dict.fromkeys([*OFFERED, *self.config.providers, *chosen])
         return [provider for provider in known if self.has_login(provider)]
 
     def is_subscription(self, provider: str) -> bool:
@@ -76,9 +67,23 @@ class AuthManager:
         self.config.set_provider(provider, None)
 
     def command_environment(self, provider: str, passed: Collection[str]) -> dict[str, str]:
-        """The user's environment, less the keys of `provider` and the other providers, unless `passed`."""
-        hidden = {key_variable(name) for name in (provider, *PROVIDERS, *OTHER_PROVIDERS)}.difference(passed)
-        return {name: value for name, value in os.environ.items() if name not in hidden}
+        """The user's environment, less the credentials of `provider` and the offered providers, unless `passed`."""
+        providers = (provider_named(provider), *OFFERED.values())
+        hidden = {SERVER_KEY_VARIABLE, *(name for each in providers for name in _secret_variables(each))}
+        return {name: value for name, value in os.environ.items() if name not in hidden or name in passed}
+
+    def _find(self, name: str) -> Login | None:
+        if name == LOCAL and self._server:
+            return self._server
+        login = stored_login(self.config, name)
+        if isinstance(login, KeyLogin):
+            return key_login(login.key.strip(), self.config.place_of(name))
+        if login or name == LOCAL:
+            return login
+        provider = provider_named(name)
+        if (place := provider.key_variable_in_use) and place != SERVER_KEY_VARIABLE:
+            return key_login(variable(place), place)
+        return None if provider.needs_key else AmbientLogin()
 
     def _stored_secrets(self) -> list[str]:
         entries = (*self.config.providers.values(), *map(msgspec.structs.asdict, self._tokens.unsaved.values()))
@@ -86,7 +91,14 @@ class AuthManager:
         return [value.strip() for value in stored if isinstance(value, str)]
 
 
-def _key_login(key: str, place: str) -> KeyLogin:
-    if not is_sendable(key):
-        raise LoginError(f"The key in {place} is blank or holds spaces or special characters.")
-    return KeyLogin(key)
+def _secret_variables(provider: Provider) -> tuple[str, ...]:
+    return *provider.key_variables, *(provider.cloud.secrets if provider.cloud else ())
+
+
+def _missing(provider: Provider) -> str:
+    if provider.name == LOCAL:
+        return "No local server is set. Use /login, pass --base-url URL, or write the model as provider/id."
+    if provider.name not in PROVIDERS and provider.name not in (names := provider_names()):
+        return no_such_provider(provider.name, names)
+    advice = "Use /login, or set" if provider.name in OFFERED else "Set"
+    return f"Not logged in to {provider.name}. {advice} {' or '.join(provider.key_variables)}."

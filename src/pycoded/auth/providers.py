@@ -1,21 +1,18 @@
-"""The one definition of the providers, and of the ways to log in to each."""
+"""The ways to log in to each provider of the table."""
 
 import re
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
-from pycoded.auth import sign_in
+from pycoded.auth import registration, sign_in
 from pycoded.auth.logins import SENDABLE, KeyLogin, Login, ServerLogin
 from pycoded.errors import LoginError
-from pycoded.models.model import LOCAL
+from pycoded.models.providers import LOCAL, OFFERED, OPENAI, PROVIDERS, SERVER_KEY_VARIABLE, Provider, variable
 
 CREDIT_NOTE = "API use is billed to your account's credits."
-_KEY_PREFIXES = {"anthropic": "sk-ant-", "openrouter": "sk-or-", "openai": "sk-"}  # the most specific first
-# These have no login wizard: their key comes from an environment variable.
-OTHER_PROVIDERS = ("gemini", "mistral", "deepseek", "groq", "xai", "cerebras", "moonshot")
 
 
 @dataclass(frozen=True)
@@ -41,17 +38,6 @@ class SignIn:
 LoginMethod = TypedLogin | SignIn
 
 
-@dataclass(frozen=True)
-class Provider:
-    name: str
-    title: str
-    methods: tuple[LoginMethod, ...]
-
-
-def key_variable(provider: str) -> str:
-    return f"{provider.upper()}_API_KEY"
-
-
 def is_sendable(key: str) -> bool:
     return re.match(SENDABLE, key) is not None
 
@@ -70,27 +56,61 @@ def parse_server(text: str) -> ServerLogin:
     return ServerLogin(url._replace(path=path).geturl(), *keys)
 
 
-def _parse_key(provider: str, text: str) -> KeyLogin:
+def server_from_option(base_url: str | None) -> ServerLogin | None:
+    """The server of `--base-url`. Only it gets the key in PYCODED_API_KEY."""
+    if not base_url:
+        return None
+    server = parse_server(base_url)
+    if server.key or not (key := variable(SERVER_KEY_VARIABLE)):
+        return server
+    return ServerLogin(server.base_url, key_login(key, SERVER_KEY_VARIABLE).key)
+
+
+def key_login(key: str, place: str) -> KeyLogin:
+    if not is_sendable(key):
+        raise LoginError(f"The key in {place} is blank or holds spaces or special characters.")
+    return KeyLogin(key)
+
+
+def no_such_provider(name: str, others: Iterable[str]) -> str:
+    """`others` are LiteLLM's."""
+    from difflib import get_close_matches
+
+    by_start = [known for known in PROVIDERS if known.startswith(f"{name}_")]
+    close = by_start or get_close_matches(name, PROVIDERS, 1, 0.75) or get_close_matches(name, others, 1, 0.75)
+    return f"There is no provider named {name}." + (f" Did you mean {close[0]}?" if close else "")
+
+
+def login_methods(provider: Provider) -> list[LoginMethod]:
+    """For one of the OFFERED providers, the best first."""
+    if provider.name == LOCAL:
+        return [_SERVER]
+    page = provider.key_page
+    hint = f"Get a key at {page}\n{CREDIT_NOTE}"
+    key = TypedLogin("API key", f"{provider.title} API key", hint, partial(_parse_key, provider), page=page)
+    if provider.name != OPENAI:
+        return [key]
+    return [_CHATGPT, *([_OTHER_ACCOUNT] if registration.is_registered() else []), *_CODEX, key]
+
+
+def _parse_key(provider: Provider, text: str) -> KeyLogin:
     key = text.strip()
-    owner = next((name for name, prefix in _KEY_PREFIXES.items() if key.startswith(prefix)), None)
-    if not key.startswith(_KEY_PREFIXES[provider]):
-        raise LoginError(f"{PROVIDERS[provider].title} keys start with {_KEY_PREFIXES[provider]}")
-    if owner and owner != provider:
-        raise LoginError(f"That is an {PROVIDERS[owner].title} key, not an {PROVIDERS[provider].title} one")
+    if not key.startswith(provider.key_prefix):
+        raise LoginError(f"{provider.title} keys start with {provider.key_prefix}")
+    for other in OFFERED.values():
+        # Many providers' keys start with a bare `sk-`, so only a longer start tells whose a key is.
+        if other != provider and len(other.key_prefix) > len("sk-") and key.startswith(other.key_prefix):
+            raise LoginError(f"That is an {other.title} key, not one for {provider.title}")
     if not is_sendable(key):
         raise LoginError("A key holds no spaces or special characters")
     return KeyLogin(key)
 
 
-def _key_provider(name: str, title: str, page: str, *sign_ins: SignIn) -> Provider:
-    hint = f"Get a key at {page}\n{CREDIT_NOTE}"
-    key = TypedLogin("API key", f"{title} API key", hint, partial(_parse_key, name), page=page)
-    return Provider(name, title, (*sign_ins, key))
-
-
-_CHATGPT = (
-    SignIn("ChatGPT subscription", sign_in.in_browser),
-    SignIn("ChatGPT subscription, by device code (for SSH)", sign_in.by_device_code),
+_CHATGPT = SignIn("Continue with ChatGPT", registration.sign_in)  # the wording that OpenAI asks for
+_OTHER_ACCOUNT = SignIn("Continue with another ChatGPT account", partial(registration.sign_in, registers_anew=True))
+_CODEX = (
+    SignIn("ChatGPT through Codex's sign-in", sign_in.in_browser),
+    SignIn("ChatGPT through Codex's sign-in, by device code (for SSH)", sign_in.by_device_code),
 )
 _SERVER = TypedLogin(
     "Server URL",
@@ -100,12 +120,3 @@ _SERVER = TypedLogin(
     parse_server,
     is_secret=False,
 )
-PROVIDERS = {
-    provider.name: provider
-    for provider in (
-        _key_provider("openai", "OpenAI", "https://platform.openai.com/account/api-keys", *_CHATGPT),
-        _key_provider("anthropic", "Anthropic", "https://console.anthropic.com/settings/keys"),
-        _key_provider("openrouter", "OpenRouter", "https://openrouter.ai/settings/keys"),
-        Provider(LOCAL, "Local or compatible server", (_SERVER,)),
-    )
-}

@@ -64,8 +64,8 @@ async def sign_in(show: ShowProgress, *, registers_anew: bool = False) -> Regist
     await _verify(tokens.id_token or "", client_id, nonce)
     if PLAN_SCOPE not in (tokens.scope or "").split():
         raise LoginError(
-            "You signed in, but pycoded may not use your ChatGPT plan. That takes Plus or Pro, and your leave in the "
-            "browser. The Codex sign-in or an API key may work instead."
+            "You signed in, but pycoded may not use your ChatGPT plan. That takes Plus or Pro, and your consent in "
+            "the browser. The Codex sign-in or an API key may work instead."
         )
     if not tokens.access_token:
         raise LoginError("OpenAI's answer holds no access token.")

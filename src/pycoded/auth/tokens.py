@@ -11,8 +11,8 @@ from pycoded.auth import issuer
 from pycoded.auth.logins import ChatGptLogin, RegisteredLogin, stored_login
 from pycoded.config import UserConfig
 from pycoded.errors import ConfigError, LoginError, TransientError
+from pycoded.models.providers import OPENAI
 
-PROVIDER = "openai"
 REFRESH_MARGIN = 300.0
 _FINAL_CODES = {
     *("invalid_grant", "invalid_client", "invalid_refresh_token"),
@@ -68,7 +68,7 @@ class ChatGptTokens:
 
     def _save(self) -> None:
         for spent, renewed in self.unsaved.items():
-            self._config.update_provider(PROVIDER, msgspec.to_builtins(renewed), expected={"refresh_token": spent})
+            self._config.update_provider(OPENAI, msgspec.to_builtins(renewed), expected={"refresh_token": spent})
         self.unsaved = {}
 
     def _latest(self) -> ChatGptLogin:
@@ -76,7 +76,7 @@ class ChatGptTokens:
         return unsaved.get(login.refresh_token, login)
 
     def _stored(self) -> ChatGptLogin:
-        login = stored_login(self._config, PROVIDER)
+        login = stored_login(self._config, OPENAI)
         if not isinstance(login, ChatGptLogin):
             raise LoginError("Not signed in to ChatGPT. Use /login.")
         return login

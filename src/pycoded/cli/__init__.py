@@ -13,6 +13,7 @@ from typing import NamedTuple, NoReturn
 
 from pycoded import MODES, __version__
 from pycoded.errors import INTERRUPTED, PycodedError
+from pycoded.models.providers import SERVER_KEY_VARIABLE
 from pycoded.terminal_text import printable
 
 
@@ -57,7 +58,9 @@ def assistant_parser() -> _Parser:
     parser.add_argument(
         "--add-dir", metavar="DIR", action="append", default=[], help="let tools and commands work in this folder too"
     )
-    parser.add_argument("--base-url", metavar="URL", help="use a local or OpenAI-compatible server")
+    parser.add_argument(
+        "--base-url", metavar="URL", help=f"use a local or OpenAI-compatible server; key: ${SERVER_KEY_VARIABLE}"
+    )
     parser.add_argument(
         "--pass-env", metavar="NAME", action="append", default=[], help="let commands see a variable that is withheld"
     )

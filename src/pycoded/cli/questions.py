@@ -13,11 +13,12 @@ from prompt_toolkit.input.typeahead import get_typeahead
 from pycoded.app.model_choice import candidates
 from pycoded.auth.logins import Login, ServerLogin
 from pycoded.auth.manager import AuthManager
-from pycoded.auth.providers import PROVIDERS, LoginMethod, SignIn, TypedLogin
+from pycoded.auth.providers import LoginMethod, SignIn, TypedLogin, login_methods
 from pycoded.auth.sign_in import SignInProgress, open_in_browser
 from pycoded.config import UserConfig
 from pycoded.errors import LoginError, ProviderError
 from pycoded.models.model import Model
+from pycoded.models.providers import OFFERED
 from pycoded.workspace.secrets import is_project
 
 T = TypeVar("T")
@@ -37,11 +38,11 @@ def ask_trust(root: Path) -> bool:
 
 def log_in(auth: AuthManager, config: UserConfig, name: str | None = None) -> None:
     """Ask until there is a login; for the provider `name` if one is given."""
-    if name and name not in PROVIDERS:
+    if name and name not in OFFERED:
         auth.login(name)  # raises, naming the variable to set
     while True:
-        provider = PROVIDERS[name] if name else _select("Log in to", {p.title: p for p in PROVIDERS.values()})
-        method = _select("Log in with", {method.title: method for method in provider.methods})
+        provider = OFFERED[name] if name else _select("Log in to", {p.title: p for p in OFFERED.values()})
+        method = _select("Log in with", {method.title: method for method in login_methods(provider)})
         try:
             login = _obtain(method)
             if isinstance(login, ServerLogin):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pycoded.app.model_choice import default_model, stored_model
 from pycoded.auth.manager import AuthManager
-from pycoded.auth.providers import parse_server
+from pycoded.auth.providers import server_from_option
 from pycoded.config import UserConfig
 from pycoded.errors import PycodedError
 from pycoded.models.model import LOCAL, Model
@@ -24,7 +24,7 @@ def start_assistant(options: Namespace) -> int:
     for line in notices:  # here too, as a question may come before the screen
         print(visible(line), flush=True)
     config = UserConfig()
-    auth = AuthManager(config, parse_server(options.base_url) if options.base_url else None)
+    auth = AuthManager(config, server_from_option(options.base_url))
     if not config.is_trusted(root):
         from pycoded.cli.questions import ask_trust
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from pycoded.errors import PycodedError
-from pycoded.models.model import DEFAULT_MODELS, OPENROUTER
+from pycoded.models.providers import OPENROUTER, PROVIDERS, SERVER_KEY_VARIABLE
 
 MAX_TASK_BYTES = 2**20
 
@@ -22,8 +22,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--add-dir", metavar="DIR", action="append", default=[], help="let tools and commands work in this folder too")
     add("--continue", dest="continues", action="store_true", help="go on with the latest conversation there")
     add("--provider", metavar="NAME", help="openrouter, openai, anthropic, local, … (OpenRouter if its key is set)")
-    add("--model", metavar="ID", help=f"on OpenRouter, $OPENROUTER_MODEL or else {DEFAULT_MODELS[OPENROUTER]}")
-    add("--base-url", metavar="URL", help="use a local or OpenAI-compatible server")
+    add("--model", metavar="ID", help=f"on OpenRouter, $OPENROUTER_MODEL or else {PROVIDERS[OPENROUTER].default_model}")
+    add("--base-url", metavar="URL", help=f"use a local or OpenAI-compatible server; key: ${SERVER_KEY_VARIABLE}")
     add("--response-mode", choices=("code", "tools"), default="code", help="fenced programs or function calls (code)")
     add("--context", choices=("tools", "repository"), default="tools", help="repository sends all files first (tools)")
     add_number("--max-context-bytes", 2**20, "the largest snapshot to send")

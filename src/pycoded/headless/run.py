@@ -15,7 +15,7 @@ from pycoded.agent.requests.instructions import read_instructions
 from pycoded.app.build import SandboxFlags, build_agent, build_core
 from pycoded.app.model_choice import unattended_model
 from pycoded.auth.manager import AuthManager
-from pycoded.auth.providers import parse_server
+from pycoded.auth.providers import server_from_option
 from pycoded.config import UserConfig
 from pycoded.crash_log import explain
 from pycoded.daemon_threads import in_daemon_thread, loading_done
@@ -42,7 +42,7 @@ PRICE_WAIT = 3.0  # seconds
 
 
 def run_task(task: str, root: Path, options: Namespace) -> int:
-    auth = AuthManager(UserConfig(), parse_server(options.base_url) if options.base_url else None)
+    auth = AuthManager(UserConfig(), server_from_option(options.base_url))
     printer = Printer(Stream(sys.stdout), Stream(sys.stderr), as_json=options.json, is_quiet=options.quiet)
     return asyncio.run(Run(options, root, auth, printer).perform(task))
 

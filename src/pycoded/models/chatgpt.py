@@ -9,10 +9,13 @@ from msgspec import Struct
 
 from pycoded.config import user_directory
 from pycoded.file_io import write_atomically
-from pycoded.models.model import DEFAULT_MODELS, USUAL_EFFORTS, Model, ModelInfo
+from pycoded.models.model import USUAL_EFFORTS, Model, ModelInfo
+from pycoded.models.providers import OPENAI, PROVIDERS
 
 FRESH_SECONDS = 3600
-FALLBACK = ModelInfo(Model("openai", DEFAULT_MODELS["openai"]), 272_000, efforts=USUAL_EFFORTS, is_subscription=True)
+FALLBACK = ModelInfo(
+    Model(OPENAI, PROVIDERS[OPENAI].default_model), 272_000, efforts=USUAL_EFFORTS, is_subscription=True
+)
 _REFUSED_EFFORTS = {"ultra"}  # listed, but not always accepted in a request
 
 

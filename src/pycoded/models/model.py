@@ -7,13 +7,12 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from pycoded.messages import Usage
+from pycoded.models.providers import LOCAL as LOCAL
+from pycoded.models.providers import OPENROUTER as OPENROUTER
+from pycoded.models.providers import PROVIDERS
 
-LOCAL = "local"
-OPENROUTER = "openrouter"
 USUAL_EFFORTS = ("low", "medium", "high")
-DEFAULT_MODELS = {"openai": "gpt-6.2-sol", "anthropic": "claude-sonnet-5-5", "openrouter": "inception/mercury-2.5"}
 CACHE_WRITE_PREMIUM = 1.25
-_FAMILIES = {"openai": r"gpt|chatgpt|codex|o\d", "anthropic": "claude", "gemini": "gemini"}
 OLDEST_DAYS = 540
 _RETIRED = re.compile(
     r"(gpt-4|ada)$|gpt-3\.5-turbo|gpt-4-\d{4}|gpt-4-turbo|text-davinci|davinci|babbage|curie"
@@ -24,7 +23,8 @@ _DATE = re.compile(r"[-_]?20\d\d[-_]?\d\d[-_]?\d\d")
 
 
 def _family(name: str) -> str | None:
-    return next((provider for provider, start in _FAMILIES.items() if re.match(start, name, re.IGNORECASE)), None)
+    families = (provider for provider in PROVIDERS.values() if provider.family)
+    return next((each.name for each in families if re.match(each.family, name, re.IGNORECASE)), None)
 
 
 class Model(Struct, frozen=True, order=True):

@@ -16,6 +16,7 @@ from pycoded.messages import Json
 from pycoded.models.model import USUAL_EFFORTS, Model, ModelInfo, Prices, Tier
 
 TABLE_FILE = "model_prices_and_context_window_backup.json"
+PROVIDERS_FILE = "provider_endpoints_support_backup.json"
 PIECE_BYTES = 64 * 1024
 _ROW_END = b"\n    },\n"
 _PRICE_KEYS = (  # in the order of the fields of Prices
@@ -111,12 +112,24 @@ def _version(name: str) -> list[int]:
     return [int(part) for part in re.split("[.-]", found[0])] if found else []
 
 
+def provider_names() -> set[str]:
+    """Those that LiteLLM's files name. It is good only for wording an error: LiteLLM may know a few more."""
+    names = set(re.findall(r'"litellm_provider":\s*"(\w+)"', _litellm_file(TABLE_FILE).read_text("utf-8")))
+    with suppress(OSError, ValueError, LookupError):  # a later release may drop this file
+        names.update(msgspec.json.decode(_litellm_file(PROVIDERS_FILE).read_bytes())["providers"])
+    return names
+
+
+def _litellm_file(name: str) -> Path:
+    package = find_spec("litellm")
+    assert package and package.origin, "litellm is a dependency"
+    return Path(package.origin).with_name(name)
+
+
 @cache
 def _table(provider: str) -> _Table:
     """Only this provider's rows are kept."""
-    package = find_spec("litellm")
-    assert package and package.origin, "litellm is a dependency"
-    return _read_table(Path(package.origin).with_name(TABLE_FILE), provider)
+    return _read_table(_litellm_file(TABLE_FILE), provider)
 
 
 def _read_table(path: Path, provider: str) -> _Table:

@@ -1,27 +1,33 @@
 """The login wizard, and logging out. The mode and the history outlive both."""
 
 from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from pycoded.app.commands.context import CommandContext, command, until
 from pycoded.app.model_choice import candidates, default_model
 from pycoded.app.questions import Choice, Dialog
-from pycoded.auth.logins import Login, ServerLogin
+from pycoded.auth import registration
+from pycoded.auth.logins import AmbientLogin, Login, RegisteredLogin, ServerLogin
 from pycoded.auth.manager import AuthManager
-from pycoded.auth.providers import PROVIDERS, LoginMethod, Provider, SignIn, key_variable
+from pycoded.auth.providers import LoginMethod, SignIn, login_methods
 from pycoded.auth.sign_in import SignInProgress
-from pycoded.errors import LoginError
+from pycoded.errors import LoginError, PycodedError
 from pycoded.extensions.commands import UsageError
 from pycoded.models.model import Model
+from pycoded.models.providers import OFFERED, Provider, provider_named
 
 
-@command("/login [provider]", f"Log in to {', '.join(PROVIDERS)}")
+@command("/login [provider]", "Log in to a provider, or add a local server")
 async def login(context: CommandContext, arguments: str) -> None:
-    if arguments and arguments.lower() not in PROVIDERS:
-        raise LoginError(f"/login takes one of {', '.join(PROVIDERS)}. Other providers use their _API_KEY variable.")
-    provider = PROVIDERS[arguments.lower()] if arguments else await _choose_provider(context)
-    methods = [Choice.of(each, each.title) for each in provider.methods]
+    if arguments and arguments.lower() not in OFFERED:
+        cloud = provider_named(arguments.lower()).cloud
+        advice = cloud.advice if cloud else "Other providers use their _API_KEY variable."
+        raise LoginError(f"/login takes one of {', '.join(OFFERED)}. {advice}")
+    provider = OFFERED[arguments.lower()] if arguments else await _choose_provider(context)
+    methods = [Choice.of(each, each.title) for each in login_methods(provider)]
     method: LoginMethod = await _choose(context, Dialog(f"Log in to {provider.title} with", choices=methods))
     new = await _get_login(context, provider, method)
 
@@ -46,19 +52,41 @@ async def logout(context: CommandContext, arguments: str) -> None:
     auth, current = context.auth, context.state.status.model
     name = arguments.lower() or current.provider
     auth.config.reload()
+    old = auth.login(name) if auth.has_login(name) else None
     if name in auth.config.providers:
         auth.remove(name)
         report = f"Removed the stored login for {name}."
     else:
         report = f"There is no stored login for {name}."
     if auth.has_login(name):
-        source = "--base-url" if isinstance(auth.login(name), ServerLogin) else key_variable(name)
-        report += f" {source} still provides one."
+        report += f" {_source(name, auth.login(name))} still provides one."
     context.state.notify(report)
     switching = context.session.switch_model(current)  # closes the bridge that holds the old credentials
+    if isinstance(old, RegisteredLogin):
+        with suppress(CancelledError):  # Esc skips only this step
+            await _revoke(context, old)
     if not auth.has_login(current.provider):
         await _fall_back(context)
     await until(switching)
+
+
+def _source(provider: str, login: Login) -> str | None:
+    if isinstance(login, AmbientLogin):
+        return "The environment"
+    return "--base-url" if isinstance(login, ServerLogin) else provider_named(provider).key_variable_in_use
+
+
+async def _revoke(context: CommandContext, login: RegisteredLogin) -> None:
+    async def try_to(_: object) -> str:
+        try:
+            await registration.revoke(login)
+        except PycodedError as error:
+            return str(error)
+        return ""
+
+    if problem := await context.wait_for("Signing out at OpenAI", "Waiting for OpenAI…", try_to):
+        advice = "The sign-in may still be valid there: disconnect pycoded in ChatGPT's settings."
+        context.state.notify(f"{problem} {advice}", "warning")
 
 
 async def _fall_back(context: CommandContext) -> None:
@@ -73,9 +101,7 @@ async def _fall_back(context: CommandContext) -> None:
 
 async def _choose_provider(context: CommandContext) -> Provider:
     logged_in = context.auth.providers()
-    choices = [
-        Choice.of(each, each.title, "logged in" if each.name in logged_in else "") for each in PROVIDERS.values()
-    ]
+    choices = [Choice.of(each, each.title, "logged in" if each.name in logged_in else "") for each in OFFERED.values()]
     provider: Provider = await context.ask(Dialog("Log in to", choices=choices))
     return provider
 

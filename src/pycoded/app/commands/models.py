@@ -5,11 +5,11 @@ from functools import partial
 
 from pycoded.app.commands.context import CommandContext, command, until
 from pycoded.app.questions import Choice, Dialog
-from pycoded.auth.providers import OTHER_PROVIDERS, PROVIDERS
 from pycoded.bridges.factory import ModelListing
 from pycoded.errors import LoginError, PycodedError
 from pycoded.extensions.commands import UsageError
 from pycoded.models.model import LOCAL, Model, current_models
+from pycoded.models.providers import PROVIDERS
 
 MOST_SUGGESTIONS = 5
 
@@ -65,7 +65,7 @@ def _find(context: CommandContext, listing: ModelListing, text: str) -> Model:
             return exact[0]
         raise PycodedError(f"{text} could be any of: {', '.join(map(str, exact))}.")
     advice = "Write an unlisted one as provider/id."
-    if named.provider != LOCAL and named.provider in (*PROVIDERS, *OTHER_PROVIDERS):
+    if named.provider != LOCAL and named.provider in PROVIDERS:
         try:
             context.auth.login(named.provider)
             advice = f"To use it though it is not listed: /model {named.provider}/{named.id}"

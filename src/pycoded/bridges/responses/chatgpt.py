@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pycoded.auth.tokens import PROVIDER, ChatGptAccess, ChatGptTokens
+from pycoded.auth.tokens import ChatGptAccess, ChatGptTokens
 from pycoded.bridges.bridge import IDLE_TIMEOUT, Request
 from pycoded.bridges.failures import Endpoint, error_object
 from pycoded.bridges.http import HttpConnection, listing_deadline, read_body
@@ -20,6 +20,7 @@ from pycoded.http_client import httpx
 from pycoded.messages import Delta, Json
 from pycoded.models.chatgpt import FALLBACK, ListingCache, plan_default, read_plan_listing
 from pycoded.models.model import Model, ModelInfo
+from pycoded.models.providers import OPENAI
 
 LONGEST_WAIT = 366 * 24 * 3600  # seconds; a later reset is taken for a fault in the answer
 _UNSUPPORTED_MODEL = re.compile(r"not supported when using Codex|requires a newer version of Codex|Model not found")
@@ -113,7 +114,7 @@ class PlanBridge:
                 raise ModelRefusedError(str(error), fallback) from error
             raise ProviderError(f"{error}\nUse /model to choose another.") from error
 
-    async def models(self, provider: str = PROVIDER) -> list[ModelInfo]:
+    async def models(self, provider: str = OPENAI) -> list[ModelInfo]:
         """The plan's models: from a fresh cache, or else from the backend, or else from a stale cache."""
         credentials = await self._tokens.current()
         cache = ListingCache(f"{self._connection.name} {credentials.account_id} {credentials.plan}")
