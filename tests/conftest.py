@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import socket
 import subprocess
 from contextlib import ExitStack, closing
 
@@ -18,13 +19,30 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 KEPT_VARIABLES = {"PATH", "TMPDIR", "PYTEST_CURRENT_TEST"}
+NO_METADATA_SERVICE = {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
+
+
+@pytest.fixture(scope="session")
+def nowhere():
+    """The variables that lead every provider to a port of ours that refuses connections, and not to its service."""
+    from pycoded.models import providers
+
+    addresses = [providers.CODEX, providers.CHATGPT_PLAN, providers.ISSUER]
+    addresses += [provider.address for provider in providers.OFFERED.values()]
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{unheard.getsockname()[1]}"
+        # The last variable is the weakest, so a test's own wins.
+        yield {address.variables[-1]: url for address in addresses if address.variables}
 
 
 @pytest.fixture(autouse=True)
-def home(tmp_path_factory, monkeypatch):
+def home(tmp_path_factory, monkeypatch, nowhere):
     """A temporary HOME, in an environment with none of the developer's keys or settings."""
     for name in os.environ.keys() - KEPT_VARIABLES:
         monkeypatch.delenv(name)
+    for name, value in (nowhere | NO_METADATA_SERVICE).items():
+        monkeypatch.setenv(name, value)
     path = tmp_path_factory.mktemp("home")
     (path / ".gitconfig").write_text(
         "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n"

@@ -43,6 +43,7 @@ ROUTES = {
     "openai-responses": Route("gpt-6.2-sol", "OPENAI_API_KEY", "OPENAI_BASE_URL", "/v1"),
     "anthropic": Route("claude-sonnet-5-5", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", ""),
     "gemini": Route("gemini/gemini-3.5-flash", "GEMINI_API_KEY", "GEMINI_API_BASE", "/v1beta"),
+    "litellm": Route("cerebras/mock", "CEREBRAS_API_KEY", "CEREBRAS_API_BASE", "/v1"),
     "codex": Route("gpt-6.2-sol", None, "PYCODED_CODEX_BASE_URL", "/backend-api/codex"),
 }
 KEY_ROUTES = [name for name, route in ROUTES.items() if route.key_variable]

@@ -38,9 +38,10 @@ def start(launch, server, oauth):
 
 
 def sign_in(terminal, *keys):
+    """With no keys, in the browser through Codex's sign-in."""
     terminal.say("/login OpenAI")
     terminal.wait_for("device code")
-    terminal.press(*keys, "enter")
+    terminal.press("down", *keys, "enter")
 
 
 def visit(url, **query):
@@ -48,7 +49,7 @@ def visit(url, **query):
 
 
 def shown_link(terminal):
-    return re.search(r"http\S+", terminal.wait_for("originator=pycoded"))[0]
+    return re.search(r"http\S+", terminal.wait_for("response_type=code"))[0]
 
 
 def listening(terminal):
@@ -80,8 +81,8 @@ def test_a_browser_sign_in_outlives_an_expiry_in_mid_turn_and_a_restart(ports, s
     terminal = start()
     terminal.say("/login")
     terminal.wait_for("Local or compatible server")
-    terminal.press("enter", "enter")
-    terminal.wait_for("Logged in to OpenAI: ChatGPT subscription")
+    terminal.press("enter", "down", "enter")
+    terminal.wait_for("Logged in to OpenAI: ChatGPT through Codex")
     edit_through_an_expiry_and_restart(terminal, start, server, oauth, project)
 
 
@@ -127,7 +128,7 @@ def test_busy_ports_give_a_notice_and_one_free_port_is_enough(ports, start, oaut
         terminal.wait_for("Ports 1455 and 1457 are both in use")
         second.close()
         terminal.say("/login openai")
-        terminal.press("enter")
+        terminal.press("down", "enter")
         terminal.wait_for("Logged in to OpenAI")
     assert ":1457/" in oauth.authorizations[0]["redirect_uri"]
 
@@ -168,18 +169,18 @@ def test_a_first_start_signs_in_to_chatgpt_and_asks_again_after_a_refusal(ports,
     terminal.wait_for("Anthropic")
     terminal.press("enter")
     terminal.wait_for("device code")
-    terminal.press("enter")
+    terminal.press("down", "enter")
     terminal.wait_for(lambda screen: "Anthropic" in screen.partition("no access to Codex")[2])
     oauth.consent = "grant"
     terminal.press("enter")
     terminal.wait_for("device code")
-    terminal.press("enter")
+    terminal.press("down", "enter")
     terminal.wait_for("gpt-6.2-sol (ChatGPT)")
 
 
 def test_a_pasted_key_is_masked_and_one_of_another_provider_is_asked_for_again(start, server):
     terminal = start()
-    sign_in(terminal, "up")
+    sign_in(terminal, "down", "down")
     terminal.wait_for("platform.openai.com")
     terminal.paste(server.anthropic_key)
     terminal.press("enter")

@@ -1,28 +1,26 @@
 """Picks the bridge for a model, and loads only that one."""
 
 import asyncio
-import os
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeVar
+from typing import Protocol, cast
 
-from pycoded.auth.logins import ChatGptLogin, KeyLogin, Login, ServerLogin
+from pycoded.auth.logins import ChatGptLogin, KeyLogin, Login, RegisteredLogin, ServerLogin
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.bridge import Bridge
 from pycoded.daemon_threads import in_daemon_thread
-from pycoded.errors import PycodedError
-from pycoded.models.model import OPENROUTER, Model, ModelInfo, find
-from pycoded.models.table import table_models
+from pycoded.errors import ProviderError, PycodedError
+from pycoded.models.model import Model, ModelInfo, find
+from pycoded.models.providers import CHATGPT_PLAN, CODEX, provider_named
+from pycoded.models.table import completed, table_models
 
-if TYPE_CHECKING:
-    from pycoded.bridges.chat.bridge import ChatBridge
-    from pycoded.bridges.responses.chatgpt import CodexBridge
-
-B = TypeVar("B", bound=Bridge)
-OPENROUTER_URL = "https://openrouter.ai/api/v1"
-CODEX_URL = "https://chatgpt.com/backend-api/codex"
 SLOW_LISTING = 3.0  # seconds after which the providers that have answered stop waiting for the rest
+
+
+class _Lister(Protocol):
+    async def models(self, provider: str) -> list[ModelInfo]: ...
+
+    async def close(self) -> None: ...
 
 
 @dataclass
@@ -38,7 +36,7 @@ class BridgeFactory:
 
     async def create(self, model: Model) -> Bridge:
         """Raises LoginError if there is no login for the model's provider."""
-        return await in_daemon_thread(lambda: self._build(model))
+        return await in_daemon_thread(lambda: self._build(model, self._auth.login(model.provider)))
 
     def is_subscription(self, provider: str) -> bool:
         return self._auth.is_subscription(provider)
@@ -89,47 +87,48 @@ class BridgeFactory:
         return self._lists[key]
 
     async def _fetch(self, provider: str, login: Login) -> list[ModelInfo]:
+        """The lists of a plan, a server and OpenRouter stand alone. The others are completed from the price table."""
+        bridge = provider_named(provider).bridge
+        if isinstance(login, ChatGptLogin | ServerLogin) or bridge == "openrouter":
+            return await self._live_list(provider, login)
+        listed = []
+        if bridge != "litellm":
+            with suppress(ProviderError):  # a gateway may have no list
+                listed = await self._live_list(provider, login)
+        return await in_daemon_thread(lambda: completed(provider, listed))
+
+    async def _live_list(self, provider: str, login: Login) -> list[ModelInfo]:
+        model = Model(provider, provider_named(provider).default_model)
+        bridge = cast(_Lister, await in_daemon_thread(lambda: self._build(model, login)))  # all but LiteLLM's list
+        try:
+            return await bridge.models(provider)
+        finally:
+            await bridge.close()
+
+    def _build(self, model: Model, login: Login) -> Bridge:
+        """A plan or a server brings its own bridge. For a key, the table of providers names it."""
         if isinstance(login, ChatGptLogin):
-            async with _closing(await in_daemon_thread(self._codex)) as codex:
-                return await codex.models()
-        if isinstance(login, KeyLogin) and provider != OPENROUTER:
-            return list(await in_daemon_thread(lambda: table_models(provider)))
-        async with _closing(await in_daemon_thread(lambda: _chat(login))) as chat:
-            return await chat.models(provider)
+            from pycoded.bridges.responses.chatgpt import CodexBridge, PlanBridge
 
-    def _build(self, model: Model) -> Bridge:
-        provider = model.provider
-        login = self._auth.login(provider)
-        if isinstance(login, ChatGptLogin):
-            return self._codex()
-        if isinstance(login, ServerLogin) or provider == OPENROUTER:
-            return _chat(login)
-        if provider == "openai":
-            from pycoded.bridges.responses.bridge import openai_bridge
+            if isinstance(login, RegisteredLogin):
+                return PlanBridge(CHATGPT_PLAN.url(), self._auth.tokens())
+            return CodexBridge(CODEX.url(), self._auth.tokens())
+        if isinstance(login, ServerLogin):
+            from pycoded.bridges.chat.bridge import ChatBridge
 
-            url = os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE") or "https://api.openai.com/v1"
-            return openai_bridge(url, login.key, model)
-        from pycoded.bridges.litellm_bridge import LiteLLMBridge
+            return ChatBridge(login.base_url, login.key)
+        provider = provider_named(model.provider)
+        url, key = provider.address.url(), login.key if isinstance(login, KeyLogin) else ""
+        match provider.bridge:
+            case "responses":
+                from pycoded.bridges.responses.bridge import openai_bridge
 
-        return LiteLLMBridge(login.key)
+                return openai_bridge(url, key, model)
+            case "chat" | "openrouter":
+                from pycoded.bridges.chat.bridge import ChatBridge
 
-    def _codex(self) -> "CodexBridge":
-        from pycoded.bridges.responses.chatgpt import CodexBridge
+                return ChatBridge(url, key, openrouter=provider.bridge == "openrouter")
+            case _:
+                from pycoded.bridges.litellm_bridge import LiteLLMBridge
 
-        return CodexBridge(os.environ.get("PYCODED_CODEX_BASE_URL") or CODEX_URL, self._auth.tokens())
-
-
-def _chat(login: KeyLogin | ServerLogin) -> "ChatBridge":
-    from pycoded.bridges.chat.bridge import ChatBridge
-
-    if isinstance(login, ServerLogin):
-        return ChatBridge(login.base_url, login.key)
-    return ChatBridge(os.environ.get("OPENROUTER_API_BASE") or OPENROUTER_URL, login.key, openrouter=True)
-
-
-@asynccontextmanager
-async def _closing(bridge: B) -> AsyncIterator[B]:
-    try:
-        yield bridge
-    finally:
-        await bridge.close()
+                return LiteLLMBridge(key)

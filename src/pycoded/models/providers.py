@@ -8,7 +8,7 @@ OPENAI = "openai"
 OPENROUTER = "openrouter"
 SERVER_KEY_VARIABLE = "PYCODED_API_KEY"  # for the server of --base-url, and no other
 
-BridgeName = Literal["responses", "codex", "anthropic", "gemini", "openrouter", "chat", "litellm"]
+BridgeName = Literal["responses", "anthropic", "gemini", "openrouter", "chat", "litellm"]
 
 
 class Address(NamedTuple):
