@@ -1,6 +1,8 @@
 """OpenAI's Responses API, used without stored state."""
 
-from itertools import groupby
+import re
+import time
+from itertools import count, groupby
 
 from support.server.protocol import (
     COMMENT,
@@ -16,11 +18,69 @@ from support.server.schemas import check_schemas
 from support.server.script import Failure
 
 INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
-RESPONSE = {"id": "resp_1", "object": "response", "created_at": 1, "output": []}
+RESPONSE = {"id": "resp_1", "object": "response", "created_at": 1, "model": "gpt", "output": []}
+RESPONSE |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
+FIELDS = {
+    *("model", "input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "reasoning", "include", "text"),
+    *("store", "stream", "max_output_tokens", "prompt_cache_key", "prompt_cache_options", "metadata", "temperature"),
+}
+CHAT_MODELS = ("gpt-6.2-sol", "gpt-6.3-astra", "gpt-6-luna", "gpt-4.1", "mock")
+OTHER_MODELS = ("text-embedding-9-small", "gpt-realtime-9", "gpt-image-9", "whisper-1")
+REFUSED_EFFORTS = {"gpt-6.2-sol": ("none", "minimal"), "gpt-5-pro": ("none", "minimal", "low", "medium")}
+DEFAULT_NAMESPACE = "functions"
 
 
 def items_of(body):
     return [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
+
+
+def tools_of(body):
+    """Each function, with its namespace."""
+    for tool in body.get("tools") or []:
+        if tool["type"] == "namespace":
+            yield from ((tool["name"], inner) for inner in tool["tools"])
+        else:
+            yield DEFAULT_NAMESPACE, tool
+
+
+def check_options(body):
+    for name in body:
+        require(name in FIELDS, f"Unknown parameter: '{name}'.", code="unknown_parameter")
+    require(body.get("max_output_tokens", 16) >= 16, "Invalid 'max_output_tokens': integer below minimum value.")
+    require(len(body.get("prompt_cache_key", "")) <= 64, "Invalid 'prompt_cache_key': string too long.")
+    model, effort = body["model"], body.get("reasoning", {}).get("effort")
+    if re.match(r"gpt-[34]|.*-chat", model):
+        require(
+            not body.get("reasoning"), "Unsupported parameter: 'reasoning.effort' is not supported with this model."
+        )
+        require(not body.get("include"), "Encrypted content is not supported with this model.")
+    require(
+        effort not in REFUSED_EFFORTS.get(model, ()),
+        f"Unsupported value: '{effort}' is not supported with the '{model}' model.",
+    )
+
+
+def check_parts(content, kinds):
+    for part in content if isinstance(content, list) else ():
+        require(part["type"] in kinds, f"Invalid value: '{part['type']}'. Supported values are: {kinds}")
+        if part["type"] == "input_file":
+            require(part.get("filename"), "Missing required parameter: 'filename'.")
+            require(part["file_data"].startswith("data:application/pdf;base64,JVBER"), "Invalid file data.")
+
+
+def check_items(items):
+    ids = [item["id"] for item in items if "id" in item]
+    require(len(ids) == len(set(ids)), "Duplicate item found. Remove duplicate items from your input.")
+    for item, following in zip(items, [*items[1:], {}], strict=True):
+        for name in ("id", "call_id"):
+            require(len(item.get(name, "")) <= 64, f"Invalid '{name}': string too long.")
+        if item.get("role") == "assistant":
+            check_parts(item["content"], ("output_text", "refusal"))
+        elif item.get("type") != "reasoning":
+            check_parts(item.get("content") or item.get("output"), ("input_text", "input_image", "input_file"))
+        elif following.get("type") not in ("reasoning", "function_call"):
+            problem = "Item of type 'reasoning' was provided without its required following item."
+            require(following.get("role") == "assistant", problem)
 
 
 def event(kind, **fields):
@@ -30,8 +90,12 @@ def event(kind, **fields):
 class Output:
     """The items of one response, and the events that open, extend and close them."""
 
-    def __init__(self):
+    def __init__(self, item_numbers):
         self.items = []
+        self._numbers = item_numbers
+
+    def new_id(self, prefix):
+        return f"{prefix}_{next(self._numbers)}"
 
     def add(self, item, **so_far):
         self.items.append(item)
@@ -49,7 +113,13 @@ class Responses(OpenAIProtocol):
     names_events = True
 
     def __init__(self):
+        details = {"object": "model", "created": int(time.time()), "owned_by": "system"}
+        self.models = [{"id": name, **details} for name in (*CHAT_MODELS, *OTHER_MODELS)]
         self._encrypted = set()
+        self._item_numbers = count(1)
+
+    def listing(self, request):
+        return {"object": "list", "data": self.models}
 
     def owner(self, request):
         """Whose key the reasoning is encrypted with."""
@@ -70,20 +140,24 @@ class Responses(OpenAIProtocol):
             "\n\n".join(text for item in run for text in texts(item["content"])) for is_user, run in runs if is_user
         ]
         request.results = ["".join(texts(i["output"])) for i in items if i.get("type") == "function_call_output"]
-        request.tool_names = [tool.get("name") for tool in request.body.get("tools") or []]
+        request.tool_names = [tool.get("name") for _, tool in tools_of(request.body)]
 
     def check(self, request):
         require(request.body.get("stream") is True, "This server only streams")
         for name in request.tool_names:
             require(name is not None, "Missing required parameter: 'tools[0].name'", code="missing_required_parameter")
             require_tool_name(name)
-        check_schemas(tool.get("parameters") for tool in request.body.get("tools") or [])
+        check_options(request.body)
+        check_schemas(tool.get("parameters") for _, tool in tools_of(request.body))
+        namespaces = {tool["name"]: namespace for namespace, tool in tools_of(request.body)}
         waiting = []
         for item in items_of(request.body):
             match item.get("type"):
                 case "function_call":
                     require_tool_name(item["name"])
                     require(isinstance(item["arguments"], str), "'arguments' must be a string")
+                    namespace = item.get("namespace", DEFAULT_NAMESPACE)
+                    require(namespaces.get(item["name"], namespace) == namespace, "Missing namespace for function_call")
                     waiting.append(item["call_id"])
                 case "function_call_output":
                     require(item["call_id"] in waiting, f"No tool call found for output {item['call_id']}")
@@ -94,10 +168,16 @@ class Responses(OpenAIProtocol):
                     is_readable = (self.owner(request), content) in self._encrypted
                     require(is_readable, "Could not decrypt reasoning", code="invalid_encrypted_content")
         require(not waiting, f"No tool output found for function call {waiting}")
+        check_items(items_of(request.body))
 
     def events(self, request, reply):
+        numbers = count()
+        for each in self._events(request, reply):
+            yield each | {"sequence_number": next(numbers)} if isinstance(each, dict) else each
+
+    def _events(self, request, reply):
         response = RESPONSE | {"model": request.body["model"]}
-        output = Output()
+        output = Output(self._item_numbers)
         yield event("created", response=response | {"status": "in_progress"})
         if reply.quirks:
             yield COMMENT
@@ -118,7 +198,7 @@ class Responses(OpenAIProtocol):
         text = "".join(reply.reasoning)
         item = {
             "type": "reasoning",
-            "id": f"rs_{len(request.raw)}",
+            "id": output.new_id("rs"),
             "summary": [{"type": "summary_text", "text": text}],
         }
         so_far = {"summary": []}
@@ -137,15 +217,18 @@ class Responses(OpenAIProtocol):
         text = "".join(reply.text)
         item = {
             "type": "message",
-            "id": "msg_1",
+            "id": output.new_id("msg"),
             "role": "assistant",
             "status": "completed",
             "phase": "commentary" if reply.calls else "final_answer",
             "content": [{"type": "output_text", "text": text, "annotations": []}],
         }
         yield output.add(item, content=[], status="in_progress")
-        yield from paced(reply.text, lambda delta: output.about(-1, "output_text.delta", content_index=0, delta=delta))
-        yield output.about(-1, "output_text.done", content_index=0, text=text)
+        (part,), place = item["content"], {"content_index": 0, "logprobs": []}
+        yield output.about(-1, "content_part.added", content_index=0, part=part | {"text": ""})
+        yield from paced(reply.text, lambda delta: output.about(-1, "output_text.delta", delta=delta, **place))
+        yield output.about(-1, "output_text.done", text=text, **place)
+        yield output.about(-1, "content_part.done", content_index=0, part=part)
         yield output.done(-1)
 
     def _calls(self, reply, output):
@@ -156,7 +239,7 @@ class Responses(OpenAIProtocol):
                 call, place = reply.calls[index], first + index
                 opens = place == len(output.items)
                 if opens:
-                    item = {"type": "function_call", "id": f"fc_{call.id}", "call_id": call.id, "name": call.name}
+                    item = {"type": "function_call", "id": output.new_id("fc"), "call_id": call.id, "name": call.name}
                     item |= {"arguments": call.raw, "status": "completed"}
                     yield output.add(item, arguments="", status="in_progress")
                 yield output.about(place, "function_call_arguments.delta", delta=piece)

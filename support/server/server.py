@@ -18,7 +18,7 @@ import yaml
 from support.oauth import OAuthServer
 from support.server.anthropic import Anthropic
 from support.server.chat import Chat, LocalChat, OpenRouter
-from support.server.codex import Codex
+from support.server.codex import Codex, Plan
 from support.server.gemini import Gemini
 from support.server.images import checked_images
 from support.server.protocol import RecordedRequest, Rejected, require
@@ -67,13 +67,14 @@ class ScriptedServer:
         self._changed = threading.Condition()
         self._local, self._openrouter = LocalChat(), OpenRouter()
         self.codex, self.anthropic = Codex(), Anthropic()
-        self._is_signed_in = False
+        self.responses, self.plan = Responses(), Plan()
+        self._is_signed_in = self._stands_for_openai = False
         self._helpers = ExitStack()
         self._protocols = {
             "/backend-api/codex/responses": self.codex,
             "/v1/chat/completions": Chat(),
             "/api/v1/chat/completions": self._openrouter,
-            "/v1/responses": Responses(),
+            "/v1/responses": self.responses,
             "/v1/messages": self.anthropic,
             "/v1beta/models/[^/]+:streamGenerateContent": Gemini(),
         }
@@ -120,6 +121,7 @@ class ScriptedServer:
             return self.oauth.env | {ROUTES[route].url_variable: self.base_url(route)}
         if self._is_signed_in and ROUTES[route].key_variable == "OPENAI_API_KEY":
             self._sign_out()
+        self._stands_for_openai |= ROUTES[route].key_variable == "OPENAI_API_KEY"
         key = self.anthropic_key if route == "anthropic" else self.key
         return {ROUTES[route].key_variable: key, ROUTES[route].url_variable: self.base_url(route)}
 
@@ -153,22 +155,34 @@ class ScriptedServer:
         protocol = next((each for pattern, each in self._protocols.items() if re.fullmatch(pattern, path)), None)
         if exchange.command == "POST" and protocol:
             self._reply(exchange, protocol)
-        elif exchange.command == "GET" and path == "/backend-api/codex/models":
-            self._list_codex_models(exchange)
+        elif exchange.command == "GET" and (owner := self._openai_lister(exchange, path)):
+            self._list_openai_models(exchange, owner)
         elif exchange.command == "GET" and (page := self._pages().get(path)):
             exchange.send_json(200, page)
         else:
             self.violations.append(f"{exchange.command} {path}: no such endpoint")
             exchange.send_json(404, {"error": {"message": "Not found"}})
 
-    def _list_codex_models(self, exchange):
-        request = RecordedRequest(self.codex.name, exchange.path, exchange.headers, exchange.raw)
+    def _openai_lister(self, exchange, path):
+        """A local server lists its models at the same path as OpenAI."""
+        if path == "/backend-api/codex/models":
+            return self.codex
+        if path == "/v1/models" and self._has_plan_token(exchange):
+            return self.plan
+        is_openai = self._stands_for_openai and self.responses.presented_key(exchange) == self.key
+        return self.responses if path == "/v1/models" and is_openai else None
+
+    def _has_plan_token(self, exchange):
+        return self.plan.presented_key(exchange).startswith("at_")
+
+    def _list_openai_models(self, exchange, protocol):
+        request = RecordedRequest(protocol.name, exchange.path, exchange.headers, exchange.raw)
         try:
-            self._check_key(self.codex, request)
-            exchange.send_json(200, self.codex.listing(request))
+            self._check_key(protocol, request)
+            exchange.send_json(200, protocol.listing(request))
         except Rejected as error:
-            self._note_violation(self.codex, error.failure)
-            exchange.send_json(error.failure.status, self.codex.error_body(error.failure))
+            self._note_violation(protocol, error.failure)
+            exchange.send_json(error.failure.status, protocol.error_body(error.failure))
 
     def _note_violation(self, protocol, failure):
         if failure.code != "token_expired":  # a client cannot always know that beforehand
@@ -182,6 +196,8 @@ class ScriptedServer:
         }
 
     def _reply(self, exchange, protocol):
+        if protocol is self.responses and self._has_plan_token(exchange):
+            protocol = self.plan
         request = RecordedRequest(protocol.name, exchange.path, exchange.headers, exchange.raw)
         if type(protocol) is Chat and not protocol.presented_key(request):
             protocol = self._local
@@ -229,8 +245,8 @@ class ScriptedServer:
     def _check_key(self, protocol, request):
         if protocol is self._local:
             is_allowed = request.body["model"] == self.local_model
-        elif protocol is self.codex:
-            is_allowed = self.oauth.is_valid(protocol.presented_key(request))
+        elif protocol in (self.codex, self.plan):
+            is_allowed = self.oauth.is_valid(protocol.presented_key(request), registered=protocol is self.plan)
         else:
             own_key = self.anthropic_key if isinstance(protocol, Anthropic) else self.key
             is_allowed = protocol.presented_key(request) in {self.key, own_key}

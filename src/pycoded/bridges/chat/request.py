@@ -10,6 +10,7 @@ from pycoded.bridges.portable import EMPTY, PORTABLE_ID, CallIds, arguments_of, 
 from pycoded.messages import AssistantMessage, Json, Media, Message, ToolCall, ToolResult, UserMessage
 
 CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
+_OPENAI_MODEL = re.compile(r"(ft:)?(gpt-([5-9]|\d\d(?!-turbo))|o\d|chat-latest)")  # these refuse `max_tokens`
 _MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
 _MISTRAL_MODEL = re.compile(r"(mi[sx]|mini|magi|code|dev)s?tral", re.IGNORECASE)
 
@@ -20,7 +21,8 @@ def chat_options(request: Request) -> Json:
     if request.tools:
         body["tools"] = [{"type": "function", "function": msgspec.structs.asdict(tool)} for tool in request.tools]
     if request.max_tokens:
-        body["max_tokens"] = request.max_tokens
+        is_renamed = request.model.provider == "openai" and _OPENAI_MODEL.match(request.model.id)
+        body["max_completion_tokens" if is_renamed else "max_tokens"] = request.max_tokens
     return body
 
 

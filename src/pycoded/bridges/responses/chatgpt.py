@@ -15,7 +15,7 @@ from pycoded.bridges.failures import Endpoint, error_object
 from pycoded.bridges.http import HttpConnection, listing_deadline, read_body
 from pycoded.bridges.responses.bridge import Exchange
 from pycoded.bridges.responses.request import CODEX, PLAN
-from pycoded.errors import ModelRefusedError, ProviderError, TransientError
+from pycoded.errors import LoginError, ModelRefusedError, ProviderError, TransientError
 from pycoded.http_client import httpx
 from pycoded.messages import Delta, Json
 from pycoded.models.chatgpt import FALLBACK, ListingCache, plan_default, read_plan_listing
@@ -93,6 +93,7 @@ class PlanBridge:
     """OpenAI's route for open-source apps: the API's own endpoint, with a ChatGPT plan's token in place of a key."""
 
     _dialect = PLAN
+    _is_registered = True
     _models_path = "/models"
 
     def __init__(self, base_url: str, tokens: ChatGptTokens, idle_timeout: float = IDLE_TIMEOUT) -> None:
@@ -155,6 +156,8 @@ class PlanBridge:
         async with AsyncExitStack() as stack:
 
             async def send(credentials: ChatGptAccess) -> tuple[httpx.Response, ChatGptEndpoint]:
+                if credentials.is_registered != self._is_registered:  # another process has signed in the other way
+                    raise LoginError("The ChatGPT sign-in has changed. Use /login, or start pycoded again.")
                 token = credentials.access_token
                 endpoint = ChatGptEndpoint(self._connection.name, token, model.id if model else None)
                 signed = headers | {"Authorization": f"Bearer {token}"}
@@ -174,6 +177,7 @@ class CodexBridge(PlanBridge):
     """The backend of OpenAI's Codex CLI, for a sign-in with that program's client id."""
 
     _dialect = CODEX
+    _is_registered = False
     _models_path = f"/models?client_version={CLIENT_VERSION}"
 
     def _headers(self, credentials: ChatGptAccess, conversation_id: str = "") -> dict[str, str]:
