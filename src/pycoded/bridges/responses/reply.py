@@ -1,5 +1,6 @@
 """Turns the events of a response into deltas, and at the end into one message."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,8 +10,9 @@ from msgspec import Struct
 from pycoded.bridges.bridge import Request, from_json, to_json
 from pycoded.bridges.chat.chunk import CalledFunction, CallPart, ChunkDelta, TokenCounts, TokenDetails
 from pycoded.bridges.chat.reply import ChatReply
-from pycoded.bridges.failures import Endpoint
+from pycoded.bridges.failures import Endpoint, error_object
 from pycoded.bridges.responses.request import OUTPUT
+from pycoded.errors import ProviderError
 from pycoded.masking import encodable
 from pycoded.messages import CallDelta, Completed, Delta, Json, Replay, Stop, Usage
 
@@ -21,6 +23,7 @@ _STOPS: dict[str | None, Stop] = {
     "reasoning_deadline_exceeded": "length",
     "content_filter": "refusal",
 }
+_BAD_REQUEST = re.compile(r"image|data_residency_mismatch|unsupported_(parameter|value)")
 _KEPT_ITEMS = ("message", "reasoning", "function_call")
 
 
@@ -129,9 +132,9 @@ class ResponsesReply:
             case "response.failed":
                 response = event.response or _Response()
                 error = {"error": response.error or "the reply ended in an error", "id": response.id}
-                raise self._endpoint.failure(None, error, self._headers)
+                raise self._failure(error)
             case "error":
-                raise self._endpoint.failure(None, from_json(data), self._headers)
+                raise self._failure(from_json(data))
         return []
 
     def finish(self) -> list[Delta]:
@@ -179,7 +182,7 @@ class ResponsesReply:
     def _end(self, kind: str, response: _Response) -> list[Delta]:
         reason = (response.incomplete_details or _Incomplete()).reason
         if kind == "response.incomplete" and reason not in _STOPS:
-            raise self._endpoint.failure(None, f"the reply is incomplete: {reason or 'no reason given'}", self._headers)
+            raise self._failure(f"the reply is incomplete: {reason or 'no reason given'}")
         # Some gateways give their items only here. OpenAI's own routes may leave this list empty.
         late = [] if self._items else response.output or []
         deltas = [delta for index, item in enumerate(late) for delta in self._keep(index, item)]
@@ -188,6 +191,11 @@ class ResponsesReply:
         self._reply.end(_STOPS.get(reason, "done"), _usage(response.usage))
         self.is_finished = True
         return deltas
+
+    def _failure(self, body: Any) -> ProviderError:
+        """An error inside a stream is taken to be passing, unless its code blames the request."""
+        status = 400 if _BAD_REQUEST.search(str(error_object(body).get("code"))) else None
+        return self._endpoint.failure(status, body, self._headers)
 
     def _read(self, data: bytes) -> _Event:
         """Skip what is not an event of ours, but never drop a finished item unnoticed."""
