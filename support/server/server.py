@@ -45,6 +45,7 @@ ROUTES = {
     "gemini": Route("gemini/gemini-3.5-flash", "GEMINI_API_KEY", "GEMINI_API_BASE", "/v1beta"),
     "litellm": Route("cerebras/mock", "CEREBRAS_API_KEY", "CEREBRAS_API_BASE", "/v1"),
     "codex": Route("gpt-6.2-sol", None, "PYCODED_CODEX_BASE_URL", "/backend-api/codex"),
+    "chatgpt": Route("gpt-6.2-sol", None, "PYCODED_CHATGPT_BASE_URL", "/v1"),
 }
 KEY_ROUTES = [name for name, route in ROUTES.items() if route.key_variable]
 
@@ -114,9 +115,9 @@ class ScriptedServer:
 
     def env(self, route, sign_in=True):
         """The variables that lead to a route. ChatGPT's login is stored under HOME, where it would outrank a key."""
-        if route == "codex":
+        if route in ("codex", "chatgpt"):
             if sign_in:
-                self.oauth.sign_in(Path.home())
+                self.oauth.sign_in(Path.home(), registered=route == "chatgpt")
                 self._is_signed_in = True
             return self.oauth.env | {ROUTES[route].url_variable: self.base_url(route)}
         if self._is_signed_in and ROUTES[route].key_variable == "OPENAI_API_KEY":

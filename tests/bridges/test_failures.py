@@ -9,7 +9,8 @@ from pycoded.auth.manager import AuthManager
 from pycoded.bridges.chat import reply as chat_reply
 from pycoded.bridges.chat.bridge import ChatBridge
 from pycoded.bridges.litellm_bridge import LiteLLMBridge
-from pycoded.bridges.responses.chatgpt import CodexBridge
+from pycoded.bridges.responses.bridge import ResponsesBridge
+from pycoded.bridges.responses.chatgpt import CodexBridge, PlanBridge
 from pycoded.config import UserConfig
 from pycoded.errors import ContextOverflowError, LoginError, ProviderError, TransientError
 from pycoded.messages import UserMessage
@@ -98,6 +99,10 @@ async def test_a_silent_stream_is_given_up(connect, server, route):
     def build():
         if route in ("local", "openrouter"):
             return ChatBridge(server.url, idle_timeout=0.2)
+        if route == "openai-responses":
+            return ResponsesBridge(server.url, server.key, idle_timeout=0.2)
+        if route == "chatgpt":
+            return PlanBridge(server.url, AuthManager(UserConfig()).tokens(), idle_timeout=0.2)
         if route == "codex":
             return CodexBridge(server.base_url(route), AuthManager(UserConfig()).tokens(), idle_timeout=0.2)
         return LiteLLMBridge(server.key, idle_timeout=0.2)

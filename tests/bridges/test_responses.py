@@ -42,24 +42,12 @@ HI = UserMessage("Hi")
 PNG, PDF = Media("image/png", b"\x89PNG\r\n\x1a\n"), Media("application/pdf", b"%PDF-1.7")
 COMPLETED = {"type": "response.completed", "response": {}}
 with_a_key = pytest.mark.parametrize("route", ["openai-responses"])
-on_the_plan = pytest.mark.parametrize("route", ["plan"])
+on_the_plan = pytest.mark.parametrize("route", ["chatgpt"])
 
 
-@pytest.fixture(params=["openai-responses", "codex", "plan"])
+@pytest.fixture(params=["openai-responses", "codex", "chatgpt"])
 def route(request):
     return request.param
-
-
-@pytest.fixture
-async def client(connect, server, home, route):
-    if route != "plan":
-        return await connect(route)
-
-    def build():
-        server.oauth.sign_in(home, registered=True)
-        return PlanBridge(server.url, AuthManager(UserConfig()).tokens())
-
-    return await connect("codex", build=build)
 
 
 def done(index, item):

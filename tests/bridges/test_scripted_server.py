@@ -8,7 +8,7 @@ import pytest
 from support.server import KEY_ROUTES, ROUTES, Call, Failure, Reply
 from support.server.anthropic import BINDING_BETA
 from support.server.chat import joined
-from support.server.codex import UNSUPPORTED
+from support.server.codex import UNSUPPORTED, UNSUPPORTED_ON_PLAN
 from support.server.gemini import BYPASS
 
 HI = {"role": "user", "content": "hi"}
@@ -17,6 +17,7 @@ ENDPOINTS = {
     "openai-chat": ("/v1/chat/completions", {"model": "mock", "messages": [HI]}),
     "openrouter": ("/api/v1/chat/completions", {"model": "vendor/mock", "messages": [HI]}),
     "openai-responses": ("/v1/responses", {"model": "gpt-6.2-sol", "input": [HI]}),
+    "chatgpt": ("/v1/responses", {"model": "gpt-6.2-sol", "input": [HI], "store": False}),
     "codex": (
         "/backend-api/codex/responses",
         {"model": "gpt-6.2-sol", "input": [HI], "instructions": "rules", "store": False},
@@ -26,6 +27,7 @@ ENDPOINTS = {
 }
 FINISHES = {
     "codex": "response.completed",
+    "chatgpt": "response.completed",
     "openai-responses": "response.completed",
     "anthropic": "message_stop",
     "gemini": "finishReason",
@@ -41,6 +43,8 @@ class Client:
     def open(self, route, key=None, headers=(), **fields):
         path, body = ENDPOINTS[route]
         body = {name: value for name, value in (body | {"stream": True} | fields).items() if value is not None}
+        if route == "chatgpt":
+            key = self.server.oauth.sign_in(Path.home(), registered=True)["access_token"]
         if route == "codex":
             key = self.server.oauth.sign_in(Path.home())["access_token"] if key is None else key
             headers = {"ChatGPT-Account-Id": self.server.oauth.account_id} | dict(headers)
@@ -139,6 +143,13 @@ REFUSALS = {
         ("tools[0].name", {"tools": chat_tools()}),
         ("not found", {"input": [HI, {"type": "reasoning", "id": "rs_1"}], "status": 404}),
         ("invalid_encrypted_content", {"input": [HI, {"type": "reasoning", "encrypted_content": "foreign"}]}),
+        ("Unknown parameter", {"max_tokens": 99}),
+        ("prompt_cache_key", {"prompt_cache_key": "k" * 65}),
+        ("'none' is not supported", {"reasoning": {"effort": "none"}}),
+        ("Duplicate item", {"input": [HI | {"id": "msg_1"}] * 2}),
+        ("string too long", {"input": [HI | {"id": "m" * 65}]}),
+        ("Invalid value: 'input_text'", {"input": [assistant({"type": "input_text", "text": "hi"})]}),
+        ("filename", {"input": [user({"type": "input_file", "file_data": "data:application/pdf;base64,JVBER"})]}),
     ],
     "anthropic": [
         ("immediately after", {"messages": [HI, assistant(use("a"))]}),
@@ -172,6 +183,25 @@ REFUSALS["codex"] = [
     ("must be a list", {"input": "hi"}),
     ("not supported when using Codex", {"model": "gpt-5.4"}),
 ]
+REFUSALS["chatgpt"] = [
+    *((name, {name: 1}) for name in UNSUPPORTED_ON_PLAN),
+    ("unsupported_capability", {"tools": [{"type": "function", "name": "f"}]}),
+    ("configuration_update", {"input": [HI, {"type": "configuration_update"}]}),
+    ("Store must be set to false", {"store": None}),
+    ("System messages", {"input": [{"role": "system", "content": "rules"}, HI]}),
+    (
+        "Missing namespace",
+        {
+            "tools": [{"type": "namespace", "name": "own", "tools": [{"type": "function", "name": "f"}]}],
+            "input": [HI, FUNCTION_CALL, FUNCTION_OUTPUT],
+        },
+    ),
+]
+REFUSALS["openai-responses"] += [
+    ("max_output_tokens", {"max_output_tokens": 15}),
+    ("reasoning.effort", {"model": "gpt-4.1", "reasoning": {"effort": "low"}}),
+    ("Encrypted content", {"model": "gpt-4.1", "include": ["reasoning.encrypted_content"]}),
+]
 ROUND_TRIPS = {
     "openai-chat": {
         "messages": [{"role": "system", "content": "rules"}, HI, chat_calls("a"), chat_result("a")],
@@ -180,7 +210,7 @@ ROUND_TRIPS = {
     "openai-responses": {
         "instructions": "rules",
         "input": [HI, FUNCTION_CALL, FUNCTION_OUTPUT],
-        "tools": [{"name": "f"}],
+        "tools": [{"type": "function", "name": "f"}],
     },
     "anthropic": {
         "system": "rules",
@@ -264,7 +294,8 @@ def test_only_the_finished_encrypted_reasoning_can_be_replayed(client):
     added, done = (each["item"] for each in events if "item" in each)
 
     assert events[-1]["response"]["output"] == []
-    client.text("openai-responses", input=[HI, done, HI])
+    client.text("openai-responses", input=[HI, done, FUNCTION_CALL, FUNCTION_OUTPUT])
+    client.is_refused("openai-responses", "required following item", input=[HI, done, HI])
     client.is_refused("openai-responses", "invalid_encrypted_content", input=[HI, added, HI])
 
 

@@ -17,6 +17,7 @@ MOST_REQUESTS = 10_000  # in a batch
 MODELS = {
     "openrouter": "openrouter/vendor/mock",
     "codex": "openai/gpt-6.2-sol",
+    "chatgpt": "openai/gpt-6.2-sol",
     "openai-chat": "openai/mock",
     "openai-responses": "openai/gpt-6.2-sol",
     "anthropic": "anthropic/claude-sonnet-5-5",
@@ -26,7 +27,8 @@ MODELS = {
 MIXES = [
     ["openrouter", "openai-chat", "openai-responses", "anthropic", "gemini"],
     ["codex", "anthropic", "gemini"],
-    *[["openrouter", "codex"]] * 5,
+    ["openrouter", "chatgpt"],
+    *[["openrouter", "codex"]] * 4,
 ]
 
 
