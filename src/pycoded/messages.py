@@ -128,6 +128,7 @@ class Completed(Struct, frozen=True):
 
     message: AssistantMessage
     stop: Stop = "done"
+    explanation: str = ""  # what the provider says of a refusal
 
 
 Delta = TextDelta | ReasoningDelta | CallDelta | Completed

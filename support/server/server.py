@@ -156,18 +156,20 @@ class ScriptedServer:
         protocol = next((each for pattern, each in self._protocols.items() if re.fullmatch(pattern, path)), None)
         if exchange.command == "POST" and protocol:
             self._reply(exchange, protocol)
-        elif exchange.command == "GET" and (owner := self._openai_lister(exchange, path)):
-            self._list_openai_models(exchange, owner)
+        elif exchange.command == "GET" and (owner := self._lister(exchange, path)):
+            self._list_models(exchange, owner)
         elif exchange.command == "GET" and (page := self._pages().get(path)):
             exchange.send_json(200, page)
         else:
             self.violations.append(f"{exchange.command} {path}: no such endpoint")
             exchange.send_json(404, {"error": {"message": "Not found"}})
 
-    def _openai_lister(self, exchange, path):
-        """A local server lists its models at the same path as OpenAI."""
+    def _lister(self, exchange, path):
+        """A local server lists its models at the same path as OpenAI and Anthropic."""
         if path == "/backend-api/codex/models":
             return self.codex
+        if path == "/v1/models" and "anthropic-version" in exchange.headers:
+            return self.anthropic
         if path == "/v1/models" and self._has_plan_token(exchange):
             return self.plan
         is_openai = self._stands_for_openai and self.responses.presented_key(exchange) == self.key
@@ -176,7 +178,7 @@ class ScriptedServer:
     def _has_plan_token(self, exchange):
         return self.plan.presented_key(exchange).startswith("at_")
 
-    def _list_openai_models(self, exchange, protocol):
+    def _list_models(self, exchange, protocol):
         request = RecordedRequest(protocol.name, exchange.path, exchange.headers, exchange.raw)
         try:
             self._check_key(protocol, request)

@@ -134,7 +134,6 @@ async def test_llama_cpp_is_asked_what_its_model_can_do(client, server, props, i
 
 @pytest.mark.parametrize("route", ["anthropic"])
 async def test_anthropic_gets_back_thinking_that_came_without_its_text(client, server):
-    server.anthropic.hides_thinking = True
     server.script(Reply(calls=[Call("read_file")], reasoning="Hidden"), Reply("Done"))
     reply = await client.reply(HI)
     await client.reply(HI, reply, ToolResult(reply.calls[0].id, "text"))

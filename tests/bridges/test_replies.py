@@ -29,7 +29,9 @@ def answered(message):
     return [message, *(ToolResult(call.id, f"result {number}") for number, call in enumerate(message.calls))]
 
 
-async def test_text_and_reasoning_stream_in_pieces(client, server):
+async def test_text_and_reasoning_stream_in_pieces(connect, route, server):
+    # The newest Claude models show their notes instead of their reasoning.
+    client = await connect(route, "claude-opus-5" if route == "anthropic" else None)
     server.script(Reply(["Hé", "llo\u2028", "漢字"], reasoning=["Let me ", "see"]))
     *deltas, completed = await client.deltas()
     assert [delta.text for delta in deltas] == ["Let me ", "see", "Hé", "llo\u2028", "漢字"]
@@ -50,6 +52,7 @@ async def test_a_long_run_of_one_token_is_a_valid_reply(client, server):
     assert (await client.reply()).text == "again " * 150
 
 
+@pytest.mark.parametrize("route", ["local", "openrouter", "openai-chat"])
 async def test_leading_think_tags_become_reasoning(client, server):
     server.script(Reply(["<thi", "nk>plan</th", "ink>\n\nUse <think>"]))
     message = await client.reply()
@@ -145,7 +148,7 @@ async def test_an_untidy_history_is_repaired(client, server):
         UserMessage("go on"),
     ]
     assert (await client.reply(*history)).text == "Fine"
-    assert server.requests[0].user_texts == ["half \ufffd\n\nagain", "go on"]
+    assert "\n\n".join(server.requests[0].user_texts) == "half \ufffd\n\nagain\n\ngo on"
     assert server.requests[0].results == ["result 0", "result 1", "result 2", "result 3", "(empty)"]
 
 

@@ -258,7 +258,8 @@ def test_a_request_past_the_end_of_the_script_is_a_violation(client):
 
 
 def test_thinking_is_bound_to_its_text_and_to_all_before_it_except_cache_marks(client):
-    events = client.events("anthropic", Reply("ok", reasoning="hm"), system="rules")
+    shown = {"type": "adaptive", "display": "summarized"}
+    events = client.events("anthropic", Reply("ok", reasoning="hm"), system="rules", thinking=shown)
     [signature] = [each["delta"]["signature"] for each in events if "signature" in each.get("delta", {})]
     thinking = {"type": "thinking", "thinking": "hm", "signature": signature}
     same = {"system": "rules", "messages": [user(text("hi") | MARK), assistant(thinking, text("ok")), HI]}

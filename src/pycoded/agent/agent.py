@@ -144,7 +144,7 @@ class Agent:
         reply, early_stop = completed.message, _EARLY_STOPS.get(completed.stop)
         self._emit(ReplyFinished(reply))
         if early_stop:
-            self._emit(Notice(early_stop, "warning"))
+            self._emit(Notice(f"{early_stop} {completed.explanation}".rstrip(), "warning"))
         elif not reply.calls and not reply.text.strip():
             self._emit(Notice("The model sent an empty reply.", "warning"))
 

@@ -11,7 +11,7 @@ import msgspec
 
 from pycoded.masking import encodable
 from pycoded.messages import AssistantMessage, Delta, Json, Message, ToolSchema
-from pycoded.models.model import Model
+from pycoded.models.model import Model, ModelInfo
 
 IDLE_TIMEOUT = 300.0  # seconds of silence after which a reply counts as lost
 
@@ -26,6 +26,7 @@ class Request:
     effort: str | None = None
     max_tokens: int | None = None
     account: str = ""  # set by a bridge whose encrypted reasoning only that account can read
+    info: ModelInfo | None = None  # None until the list of models has loaded
 
     @property
     def start(self) -> tuple[object, ...]:

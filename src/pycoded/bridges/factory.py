@@ -124,6 +124,10 @@ class BridgeFactory:
                 from pycoded.bridges.responses.bridge import openai_bridge
 
                 return openai_bridge(url, key, model)
+            case "anthropic":
+                from pycoded.bridges.anthropic.bridge import AnthropicBridge
+
+                return AnthropicBridge(url, key)
             case "chat" | "openrouter":
                 from pycoded.bridges.chat.bridge import ChatBridge
 

@@ -114,7 +114,9 @@ class UnattendedProtocol(ReplyProtocol):
 
     async def accept(self, completed: Completed) -> Completed | None:
         if completed.stop == "refusal":
-            raise PycodedError("The provider stopped the reply under its content policy.")
+            raise PycodedError(
+                f"The provider stopped the reply under its content policy. {completed.explanation}".rstrip()
+            )
         try:
             reply = await self._validate(completed)
         except BadReplyError as error:

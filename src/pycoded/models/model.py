@@ -93,6 +93,7 @@ class ModelInfo(Struct, frozen=True):
     is_subscription: bool = False  # a plan pays for it, so its tokens have no price
     ignores_tools: bool = False  # its server accepts them, and never shows them to the model
     states_capabilities: bool = False  # its live list says which efforts and media it takes, so that none means none
+    controls: tuple[str, ...] | None = None  # the ways to set its thinking, in its bridge's words; None if not listed
 
 
 def find(infos: Iterable[ModelInfo], model: Model) -> ModelInfo | None:

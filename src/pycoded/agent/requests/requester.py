@@ -95,4 +95,5 @@ class Requester(Struct, frozen=True):
             [tool.schema for tool in self.policy.allowed_tools(Reach.REQUEST)],
             conversation.id,
             self.connection.effort,
+            info=self.connection.infos.get(self.connection.model),
         )

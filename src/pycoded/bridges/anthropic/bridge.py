@@ -1,0 +1,154 @@
+"""The bridge to Anthropic's Messages API, and to gateways that speak it."""
+
+import os
+import re
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from typing import Any
+from urllib.parse import quote
+
+from pycoded.bridges.anthropic.models import read_models
+from pycoded.bridges.anthropic.options import Dialect, Options
+from pycoded.bridges.anthropic.reply import AnthropicReply
+from pycoded.bridges.anthropic.request import AnthropicMessages, turn_began_unthinking, with_cache_marks
+from pycoded.bridges.bridge import IDLE_TIMEOUT, Request
+from pycoded.bridges.failures import Endpoint, checked_key, error_object
+from pycoded.bridges.history import EncodedHistory, body_ending_with
+from pycoded.bridges.http import HttpConnection, listing_deadline, read_body, read_events
+from pycoded.errors import ContextOverflowError, ProviderError, TransientError
+from pycoded.http_client import httpx
+from pycoded.messages import Delta
+from pycoded.models.model import Model, ModelInfo
+
+VERSION = "2023-06-01"  # every gateway knows it, and we use nothing that a later one has changed
+TOKEN_PREFIX, TOKEN_BETA = "sk-ant-oat", "oauth-2025-04-20"
+MOST_PAUSES = 10
+MOST_PAGES = 20
+PAGE_SIZE = 1000
+_ADDRESS = re.compile(r"(?P<root>.*?)(/v1(/messages)?)?/*(?P<query>\?.*)?", re.DOTALL)
+
+
+class _RefusedError(ProviderError):
+    """A refusal that may be about an optional part of the request. If it is not, `error` is what to raise."""
+
+    def __init__(self, error: ProviderError, said: str) -> None:
+        super().__init__(str(error))
+        self.error = error
+        self.said = said
+
+
+class AnthropicEndpoint(Endpoint):
+    def failure(self, status: int | None, body: Any, headers: Mapping[str, str]) -> ProviderError:
+        error = error_object(body)
+        details = error.get("details")
+        if isinstance(details, dict) and str(details.get("error_code")).endswith("spend_limit_reached"):
+            detail = self._describe(status, error, headers)
+            return ProviderError(f"{self.name} reports that a spend limit is reached: {detail}\nCheck your billing.")
+        return super().failure(status, body, headers)
+
+
+class _OpeningEndpoint(AnthropicEndpoint):
+    def failure(self, status: int | None, body: Any, headers: Mapping[str, str]) -> ProviderError:
+        failure = super().failure(status, body, headers)
+        if status not in (400, 403, 422) or isinstance(failure, TransientError | ContextOverflowError):
+            return failure
+        error = error_object(body)
+        return _RefusedError(failure, self._clean(error.get("message") or error.get("detail") or body))
+
+
+class AnthropicBridge:
+    def __init__(self, base_url: str, key: str, idle_timeout: float = IDLE_TIMEOUT) -> None:
+        """`base_url` may end before `/v1`, with it, or with `/v1/messages`."""
+        self._key = checked_key(key)
+        is_token = self._key.startswith(TOKEN_PREFIX)
+        self._betas = [TOKEN_BETA] if is_token else []
+        headers = {"Authorization": f"Bearer {self._key}"} if is_token else {"x-api-key": self._key}
+        base_url, self._path = _split(base_url.strip())
+        self._connection = HttpConnection(base_url, headers | {"anthropic-version": VERSION}, idle_timeout)
+        self._history = EncodedHistory(AnthropicMessages)
+        self._dialects: dict[Model, Dialect] = {}
+
+    async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
+        endpoint = AnthropicEndpoint(self._connection.name, self._key, request.model.id)
+        reply, sent = AnthropicReply(request, endpoint), request
+        for _ in range(MOST_PAUSES + 1):
+            async with self._open(sent, endpoint) as (response, options):
+                if response.headers.get("content-type", "").startswith(("application/json", "text/html")):
+                    raise _not_a_stream(await read_body(response), endpoint, response.headers)
+                reply.begin(response.headers, shows_notes="notes" in options.uses)
+                async for delta in read_events(response, reply):
+                    yield delta
+            if not reply.is_finished:
+                raise endpoint.cut_off()
+            if not reply.is_paused:
+                yield reply.finish()
+                return
+            sent = replace(request, messages=[*request.messages, reply.message()])
+        raise ProviderError(f"{endpoint.name} paused the reply more than {MOST_PAUSES} times.")
+
+    async def models(self, provider: str) -> list[ModelInfo]:
+        endpoint = AnthropicEndpoint(self._connection.name, self._key)
+        infos: dict[Model, ModelInfo] = {}
+        after = ""
+        async with listing_deadline(endpoint):
+            for _ in range(MOST_PAGES if self._path else 0):
+                path = f"/v1/models?limit={PAGE_SIZE}{after}"
+                async with self._connection.open(path, endpoint, headers=self._beta_header([])) as response:
+                    page = await read_body(response)
+                if not isinstance(page, dict) or not isinstance(page.get("data"), list):
+                    raise ProviderError(f"{endpoint.name} did not list its models.")
+                count = len(infos)
+                infos |= {info.model: info for info in read_models(provider, page["data"])}
+                if not (page.get("has_more") and page.get("last_id")) or len(infos) == count:
+                    break
+                after = f"&after_id={quote(str(page['last_id']), safe='', errors='replace')}"
+        return list(infos.values())
+
+    async def warm(self) -> None:
+        await self._connection.warm()
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+    @asynccontextmanager
+    async def _open(self, request: Request, endpoint: Endpoint) -> AsyncIterator[tuple[httpx.Response, Options]]:
+        """Leave out what the server refuses, one part at a time. That is remembered only if it then answers."""
+        messages, pieces = self._history.update(request)
+        dialect = self._dialects.get(request.model) or Dialect()
+        opening = _OpeningEndpoint(endpoint.name, endpoint.key, endpoint.model)
+        async with AsyncExitStack() as stack:
+            while True:
+                options = dialect.options(request, may_start_thinking=lambda: not turn_began_unthinking(messages))
+                history = with_cache_marks(messages, pieces) if "cache" in options.uses else pieces
+                body = body_ending_with(options.fields, "messages", history)
+                try:
+                    opened = self._connection.open(self._path, opening, body, self._beta_header(options.betas))
+                    response = await stack.enter_async_context(opened)
+                    break
+                except _RefusedError as refusal:
+                    if (plainer := dialect.after_refusal(refusal.said, options)) is None:
+                        refusal.error.args = refusal.args  # as the connection has masked them
+                        raise refusal.error from None
+                    dialect = plainer
+            self._dialects[request.model] = dialect
+            yield response, options
+
+    def _beta_header(self, betas: list[str]) -> dict[str, str]:
+        return {"anthropic-beta": listed} if (listed := ",".join([*self._betas, *betas])) else {}
+
+
+def _split(address: str) -> tuple[str, str]:
+    """The server's root, and the path of its messages. LiteLLM's variable says that the address is already whole."""
+    is_whole = os.environ.get("LITELLM_ANTHROPIC_DISABLE_URL_SUFFIX", "").strip().lower() == "true"
+    if is_whole and "/v1/messages" not in address:
+        return address, ""
+    found = _ADDRESS.fullmatch(address)
+    assert found
+    return found["root"] + (found["query"] or ""), "/v1/messages"
+
+
+def _not_a_stream(body: object, endpoint: Endpoint, headers: Mapping[str, str]) -> ProviderError:
+    if isinstance(body, dict) and body.get("error"):
+        return endpoint.failure(None, body, headers)
+    return ProviderError(f"{endpoint.name} did not stream a reply. Is it the address of Anthropic's Messages API?")
