@@ -51,6 +51,23 @@ def check_gemini_schema(schema):
         require(set(each.get("required", ())) <= each.get("properties", {}).keys(), "required: property is not defined")
 
 
+def check_gemini_json_schema(root):
+    """`parametersJsonSchema` takes more, but what follows is documented or reported as refused."""
+    require(root.get("type") == "object", "parameters_json_schema must describe an object")
+    defined = root.get("$defs", {})
+    for each in [inner for schema in (root, *defined.values()) for inner in nested(schema)]:
+        require(not each.keys() & {"const", "$schema"}, "Unknown name const or $schema: Cannot find field")
+        require(all(type(value) in (str, int, float) for value in each.get("enum", ())), "enum: strings or numbers")
+        require(each.get("type") != "array" or isinstance(each.get("items"), dict), "items: missing field")
+        require(set(each.get("required", ())) <= each.get("properties", {}).keys(), "required: property is not defined")
+        if "$ref" in each:
+            require(each["$ref"].removeprefix("#/$defs/") in defined, "reference to undefined schema")
+            require(each.keys() <= {"$ref", "description", "default"}, "$ref was set alongside unsupported fields")
+    for name, schema in defined.items():
+        required = [schema["properties"][each].get("$ref") for each in schema.get("required", ())]
+        require(f"#/$defs/{name}" not in required, "ref loops are only supported in properties that are not required")
+
+
 def refers(value):
     """In a function's response to Gemini, `$ref` names an attachment."""
     if isinstance(value, dict):

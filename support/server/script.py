@@ -76,4 +76,4 @@ class Failure:
     message: str = ""
     code: str | None = None
     retry_after: float | str | None = None
-    fields: dict = field(default_factory=dict)  # added to an OpenAI error object
+    fields: dict = field(default_factory=dict)  # added to the error object

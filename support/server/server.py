@@ -70,6 +70,7 @@ class ScriptedServer:
         self.codex, self.anthropic = Codex(), Anthropic()
         self.responses, self.plan = Responses(), Plan()
         self._is_signed_in = self._stands_for_openai = False
+        self.gemini = Gemini()
         self._helpers = ExitStack()
         self._protocols = {
             "/backend-api/codex/responses": self.codex,
@@ -77,7 +78,7 @@ class ScriptedServer:
             "/api/v1/chat/completions": self._openrouter,
             "/v1/responses": self.responses,
             "/v1/messages": self.anthropic,
-            "/v1beta/models/[^/]+:streamGenerateContent": Gemini(),
+            "/v1beta/models/[^/]+:streamGenerateContent": self.gemini,
         }
         self._listener = Listener(self._answer, tls)
         self.origin = f"{'https' if tls else 'http'}://127.0.0.1:{self._listener.server_address[1]}"
@@ -158,6 +159,8 @@ class ScriptedServer:
             self._reply(exchange, protocol)
         elif exchange.command == "GET" and (owner := self._lister(exchange, path)):
             self._list_models(exchange, owner)
+        elif exchange.command == "GET" and path == "/v1beta/models":
+            self._list_models(exchange, self.gemini)
         elif exchange.command == "GET" and (page := self._pages().get(path)):
             exchange.send_json(200, page)
         else:

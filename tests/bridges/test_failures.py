@@ -8,6 +8,7 @@ from support.server import KEY_ROUTES, Call, Failure, Reply
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.chat import reply as chat_reply
 from pycoded.bridges.chat.bridge import ChatBridge
+from pycoded.bridges.gemini.bridge import GeminiBridge
 from pycoded.bridges.litellm_bridge import LiteLLMBridge
 from pycoded.bridges.responses.bridge import ResponsesBridge
 from pycoded.bridges.responses.chatgpt import CodexBridge, PlanBridge
@@ -101,6 +102,8 @@ async def test_a_silent_stream_is_given_up(connect, server, route):
             return ChatBridge(server.url, idle_timeout=0.2)
         if route == "openai-responses":
             return ResponsesBridge(server.url, server.key, idle_timeout=0.2)
+        if route == "gemini":
+            return GeminiBridge(server.base_url(route), server.key, idle_timeout=0.2)
         if route == "chatgpt":
             return PlanBridge(server.url, AuthManager(UserConfig()).tokens(), idle_timeout=0.2)
         if route == "codex":

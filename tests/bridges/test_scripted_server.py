@@ -23,7 +23,10 @@ ENDPOINTS = {
         {"model": "gpt-6.2-sol", "input": [HI], "instructions": "rules", "store": False},
     ),
     "anthropic": ("/v1/messages", {"model": "claude-sonnet-5-5", "max_tokens": 9, "messages": [HI]}),
-    "gemini": ("/v1beta/models/m:streamGenerateContent", {"contents": [{"role": "user", "parts": [{"text": "hi"}]}]}),
+    "gemini": (
+        "/v1beta/models/m:streamGenerateContent?alt=sse",
+        {"contents": [{"role": "user", "parts": [{"text": "hi"}]}]},
+    ),
 }
 FINISHES = {
     "codex": "response.completed",
@@ -45,6 +48,8 @@ class Client:
         body = {name: value for name, value in (body | {"stream": True} | fields).items() if value is not None}
         if route == "chatgpt":
             key = self.server.oauth.sign_in(Path.home(), registered=True)["access_token"]
+        if route == "gemini":
+            del body["stream"]  # its path says so
         if route == "codex":
             key = self.server.oauth.sign_in(Path.home())["access_token"] if key is None else key
             headers = {"ChatGPT-Account-Id": self.server.oauth.account_id} | dict(headers)
@@ -169,7 +174,7 @@ REFUSALS = {
     "gemini": [
         ("thought_signature", {"contents": gemini_turn()}),
         ("thought_signature", {"contents": gemini_turn(thoughtSignature="altered")}),
-        ("must match", {"contents": gemini_turn()[:2]}),
+        ("must match", {"contents": [*gemini_turn(thoughtSignature=BYPASS)[:2], gemini_turn()[0]]}),
     ],
 }
 REFUSALS["codex"] = [

@@ -128,6 +128,10 @@ class BridgeFactory:
                 from pycoded.bridges.anthropic.bridge import AnthropicBridge
 
                 return AnthropicBridge(url, key)
+            case "gemini":
+                from pycoded.bridges.gemini.bridge import GeminiBridge
+
+                return GeminiBridge(url, key)
             case "chat" | "openrouter":
                 from pycoded.bridges.chat.bridge import ChatBridge
 
