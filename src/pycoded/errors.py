@@ -68,17 +68,16 @@ class OverBudgetError(Exception):
 class ProviderError(PycodedError):
     """A model request failed, and sending it again would not help."""
 
+    is_bad_request = False  # the provider found fault with what was sent
+
 
 class TransientError(ProviderError):
     """A rate limit, an overload, a dropped connection or a cut stream: worth another try."""
 
-    def __init__(self, message: str, retry_after: float | None = None) -> None:
+    def __init__(self, message: str, retry_after: float | None = None, *, is_busy: bool = False) -> None:
         super().__init__(message)
+        self.is_busy = is_busy  # the provider itself said so, and it may take minutes to recover
         self.retry_after = retry_after
-
-
-class UnreachableError(TransientError):
-    """No server answered, which waiting seldom cures."""
 
 
 class ReplayRefusedError(ProviderError):

@@ -86,6 +86,11 @@ class EventReader:
     def is_inside_event(self) -> bool:
         return bool(self._data) or b"".join(self._open_line).partition(b":")[0] == b"data"
 
+    @property
+    def unfinished(self) -> bytes:
+        """The data so far of an event that has not ended."""
+        return b"\n".join([*self._data, b"".join(self._open_line).removeprefix(b"data:")])
+
     def feed(self, piece: bytes) -> list[tuple[bytes, bytes]]:
         """The type and the data of each event that this piece finishes."""
         self._size += len(piece)

@@ -58,6 +58,10 @@ class Media(Struct, frozen=True):
     def is_pdf(self) -> bool:
         return self.media_type == "application/pdf"
 
+    @property
+    def kind(self) -> str:
+        return "PDF" if self.is_pdf else "image"
+
 
 class UserCommand(Struct, frozen=True, omit_defaults=True):
     """A `!command` that the user ran from the prompt."""
@@ -79,11 +83,13 @@ class UserMessage(Struct, frozen=True, tag="user", omit_defaults=True):
 
 class AssistantMessage(Struct, frozen=True, tag="assistant", omit_defaults=True):
     text: str = ""
-    reasoning: str = ""  # for display; `replay` is what goes back
+    reasoning: str = ""  # for display; what goes back is `replay`, unless there is a `reasoning_field`
     calls: tuple[ToolCall, ...] = ()
     replay: Replay | None = None
     usage: Usage | None = None
     changed: tuple[str, ...] = ()  # the paths that its calls changed
+    reasoning_field: str = ""  # where a chat server put `reasoning`, which has no signature and goes back there
+    sent_without: tuple[str, ...] = ()  # what the provider refused, of the messages before it
 
 
 class ToolResult(Struct, frozen=True, tag="result", omit_defaults=True):

@@ -52,6 +52,11 @@ class Chat(OpenAIProtocol):
         if "stral" in body["model"]:
             roles = [message["role"] for message in body["messages"]]
             require(("tool", "user") not in pairwise(roles), "Unexpected role 'user' after role 'tool'")
+        if body["model"].startswith("deepseek"):
+            with_calls = [message for message in body["messages"] if call_ids(message)]
+            require(
+                all("reasoning_content" in each for each in with_calls), "The reasoning_content must be passed back"
+            )
         self._check_parameters(body)
 
     def _check_pairs(self, messages):
@@ -60,6 +65,8 @@ class Chat(OpenAIProtocol):
             if message["role"] == "tool":
                 require(message["tool_call_id"] in waiting, "A 'tool' message must answer a preceding tool call")
                 waiting.remove(message["tool_call_id"])
+                parts = message["content"] if isinstance(message["content"], list) else []
+                require(all(part["type"] == "text" for part in parts), "A 'tool' message holds only text")
                 continue
             require(not waiting, f"'tool_calls' must be followed by tool messages; unanswered: {waiting}")
             waiting = call_ids(message)
@@ -164,6 +171,7 @@ class OpenRouter(Chat):
 
     def __init__(self):
         self._details = {}  # by the place in a conversation where they were sent
+        self._has_refused_details = False
 
     def _place(self, body, index, text, ids):
         before = [(each["role"], texts(each.get("content") or [])) for each in body["messages"][:index]]
@@ -177,6 +185,8 @@ class OpenRouter(Chat):
             if message["role"] != "assistant":
                 continue
             details = joined(message.get("reasoning_details") or [])
+            if self._has_refused_details and not details:
+                continue
             place = self._place(body, index, "".join(texts(message.get("content"))), call_ids(message))
             require(details == self._details.get(place, details), "reasoning_details must be passed back whole")
             require(not details or details in self._details.values(), "reasoning_details were altered")
@@ -206,6 +216,7 @@ class OpenRouter(Chat):
         return True
 
     def error_body(self, failure):
+        self._has_refused_details |= "signature" in failure.message
         metadata = {"error_type": failure.code} if failure.code else {}
         return {"error": {"code": failure.status, "message": failure.message, "metadata": metadata}}
 
@@ -235,4 +246,5 @@ class OpenRouter(Chat):
         }
         free = {"id": "vendor/mock:free", "name": "Vendor: Mock (free)", "pricing": dict.fromkeys(prices, "0")}
         seeing = {"id": "vendor/mock-vision", "architecture": {"input_modalities": ["text", "image"]}}
-        return {"data": [row, row | free, *([row | seeing] if self.lists_vision else [])]}
+        reading = {"id": "vendor/mock-pdf", "architecture": {"input_modalities": ["text", "image", "file"]}}
+        return {"data": [row, row | free, *([row | seeing, row | reading] if self.lists_vision else [])]}

@@ -77,3 +77,4 @@ class Failure:
     code: str | None = None
     retry_after: float | str | None = None
     fields: dict = field(default_factory=dict)  # added to the error object
+    headers: dict = field(default_factory=dict)

@@ -141,6 +141,10 @@ class ScriptedServer:
     def connections(self):
         return len(self._listener.accepted)
 
+    @property
+    def greetings(self):
+        return self._listener.greetings
+
     def wait_for_requests(self, count, timeout=PATIENCE):
         self._wait(lambda: len(self.requests) >= count, f"request {count}", timeout)
         return self.requests
@@ -210,7 +214,7 @@ class ScriptedServer:
         step = self._step_for(protocol, request)
         if isinstance(step, Failure):
             step = replace(step, message=step.message or reasons.get(step.status, "Overloaded"))
-            exchange.send_json(step.status, protocol.error_body(step), step.retry_after)
+            exchange.send_json(step.status, protocol.error_body(step), step.retry_after, step.headers)
             return
         # LiteLLM takes an id like call_1 for a placeholder and swaps it, which real ids never make it do.
         calls = [

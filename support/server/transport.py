@@ -51,11 +51,13 @@ class Exchange(BaseHTTPRequestHandler):
     def log_message(self, *_):
         """Stay out of the tests' output."""
 
-    def send_json(self, status, value, retry_after=None):
+    def send_json(self, status, value, retry_after=None, headers=()):
         body = encode(value)
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
+        for name, text in dict(headers).items():
+            self.send_header(name, text)
         if retry_after is not None:
             self.send_header("Retry-After", str(retry_after))
         self.end_headers()

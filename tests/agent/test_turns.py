@@ -77,7 +77,7 @@ def test_a_retry_replaces_the_partial_reply_and_sends_the_same_request(chat, ser
     chat.say("go")
     assert chat.replies == ["Whole."]
     assert len({request.raw for request in server.requests}) == 1
-    assert "Retrying in 2 s (1 of 2)" in chat.notices
+    assert chat.notices.count("Retrying") == 1 and "Retrying in 0 s (1 of 8)" in chat.notices
 
 
 def test_an_error_after_a_tool_result_is_shown(chat, server):

@@ -2,14 +2,17 @@
 
 import asyncio
 import json
+from contextlib import suppress
 from itertools import pairwise
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pycoded.bridges.bridge import Request
 from pycoded.bridges.chat.bridge import ChatBridge
+from pycoded.bridges.chat.chunk import chunk_from
 from pycoded.bridges.chat.thinking import ThinkTags
 from pycoded.errors import ProviderError, TransientError
 from pycoded.http_client import LARGEST_EVENT, EventReader
@@ -81,6 +84,65 @@ async def test_an_error_in_a_successful_response_gives_every_detail():
 async def test_a_web_page_is_not_mistaken_for_a_cut_stream():
     with pytest.raises(ProviderError, match="OpenAI-compatible"):
         await reply_to("<html></html>", "200 OK\r\nContent-Type: text/html")
+
+
+DONE = "data: [DONE]\n\n"
+AS_JSON = "200 OK\r\nContent-Type: application/json"
+WHOLE = json.dumps({"choices": [{"message": {"role": "assistant", "content": "42"}}]})
+
+
+@pytest.mark.parametrize(
+    ("body", "head"),
+    [
+        (event(content="42") + DONE, "200 OK"),
+        (event(content="42") + DONE.strip(), "200 OK"),
+        (event("stop", content="42").strip(), "200 OK"),
+        (event(content=[{"type": "text", "text": "4"}]) + event("stop", content=2), "200 OK"),
+        (event({"type": "stop"}, content="42", tool_calls={}, reasoning={"text": "Hm"}), "200 OK"),
+        (event("stop", content=[{"type": "thinking", "thinking": [{"text": "Hm"}]}, {"text": "42"}]), "200 OK"),
+        ('data: {"choices": [{"delta": {"content": "42"}}], "usage": {"prompt_tokens": [1]}}\n\n' + DONE, "200 OK"),
+        (f"data: {WHOLE}\n\n{DONE}", "200 OK"),
+        (event(content="42") + f"data: {WHOLE}\n\n{DONE}", "200 OK"),
+        (event("stop", content="42"), AS_JSON),
+        (WHOLE, AS_JSON),
+    ],
+)
+async def test_a_whole_answer_is_taken_in_any_ordinary_shape(body, head):
+    assert (await reply_to(body, head)).text == "42"
+
+
+async def test_calls_are_read_from_a_reply_that_is_not_streamed():
+    calls = [{"id": number, "function": {"name": "a", "arguments": {"n": number}}} for number in (1, 2)]
+    message = await reply_to(json.dumps({"choices": [{"message": {"content": None, "tool_calls": calls}}]}), AS_JSON)
+    assert [(each.id, each.arguments) for each in message.calls] == [("1", '{"n":1}'), ("2", '{"n":2}')]
+
+
+@pytest.mark.parametrize(
+    ("body", "head"),
+    [
+        (event(content="4"), "200 OK"),
+        (event(content="4") + event("stop")[:-8], "200 OK"),
+        (DONE, "200 OK"),
+        (event(reasoning="Hm") + DONE, "200 OK"),
+        (event(content="Now:") + call("a", '{"n":') + DONE, "200 OK"),
+        (WHOLE[:-5], AS_JSON),
+    ],
+)
+async def test_a_cut_reply_is_still_a_failure(body, head):
+    with pytest.raises(TransientError, match="before the reply was complete"):
+        await reply_to(body, head)
+
+
+NAMES = st.sampled_from(["choices", "delta", "message", "content", "tool_calls", "function", "id", "usage", "text"])
+SHAPES = st.recursive(
+    st.none() | st.integers() | st.text(max_size=3), lambda inner: st.lists(inner) | st.dictionaries(NAMES, inner)
+)
+
+
+@given(st.dictionaries(NAMES, SHAPES))
+def test_a_chunk_of_any_shape_is_read_or_refused(delta):
+    with suppress(msgspec.ValidationError):
+        assert chunk_from({"choices": [{"delta": delta}]}).choices
 
 
 def pieces(whole, cuts):

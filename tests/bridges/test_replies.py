@@ -123,10 +123,11 @@ async def test_openai_gets_back_the_phase_of_its_text(client, server, quirks):
     assert [item["phase"] for item in server.requests[1].body["input"] if "phase" in item] == ["commentary"]
 
 
-async def test_thinking_is_dropped_when_the_system_prompt_changes(client, server):
+async def test_signed_thinking_is_dropped_when_the_system_prompt_changes(client, server):
     server.script(Reply(calls=TWO_CALLS, reasoning="I wonder"), Reply("Done"))
     await client.reply(HI, *answered(await client.reply(HI)), system="Plan only.")
-    assert b"I wonder" not in server.requests[1].raw
+    is_unsigned = client.model.provider == "local"  # and so bound to nothing
+    assert (b"I wonder" in server.requests[1].raw) is is_unsigned
 
 
 async def test_an_untidy_history_is_repaired(client, server):

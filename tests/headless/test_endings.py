@@ -16,9 +16,9 @@ CREATED = "Workspace file changes:\n  created   new.txt\n"
     ("steps", "options", "cause"),
     [
         ([Failure(402, "No credit")], [], "No credit"),
-        ([Failure(503, retry_after=0)] * 3, [], "Gave up after 3 tries"),
+        ([Failure(503, retry_after=0)] * 9, [], "Gave up after 9 tries"),
         ([Reply("FINAL: never", fault="stall")], ["--request-timeout", "1"], "timed out"),
-        ([Failure(429, retry_after=30)], ["--request-timeout", "1"], "timed out"),
+        ([Failure(429, retry_after=90)], [], "in 90 s, the request would have timed out. Raise --request-timeout"),
         ([Reply("Hm.")], ["--max-turns", "2"], "turn limit of 2"),
         ([Reply("Hm", finish="length")], ["--max-turns", "2"], "cut off at the output limit (--max-tokens 4096)"),
         ([Reply("Hm.")] * 3, [], "3 replies in a row"),

@@ -33,7 +33,7 @@ def test_after_an_interrupt_in_the_first_of_two_calls_the_conversation_goes_on(r
     [("code", Reply(program(WRITE).text, fault="eof")), ("tools", Reply(calls=[execute(WRITE)], fault="eof"))],
 )
 def test_a_cut_stream_runs_nothing_and_fails_the_run(run, server, mode, cut):
-    server.script(cut, *[Failure(503, retry_after=0)] * 2)
+    server.script(cut, *[Failure(503, retry_after=0)] * 9)
 
     assert run("--response-mode", mode, *QUESTION)[:2] == (1, NO_CHANGES)
 

@@ -71,6 +71,7 @@ def test_escape_stops_a_stream_a_command_and_a_back_off(terminal, server, projec
 
     terminal.say("three")
     terminal.wait_for("Retrying in 30 s")
+    terminal.wait_for("retrying in 2")  # the status bar counts down
     cancel(3)
     terminal.say("four")
     terminal.wait_for("Valid.")

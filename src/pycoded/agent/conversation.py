@@ -31,7 +31,7 @@ def tokens_of(message: Message) -> int:
     tokens = FRAMING_TOKENS + size_of(message.text) // BYTES_PER_TOKEN
     if isinstance(message, AssistantMessage):
         return tokens + sum(FRAMING_TOKENS + size_of(call.arguments) // BYTES_PER_TOKEN for call in message.calls)
-    return tokens + (IMAGE_TOKENS * len(message.media) if isinstance(message, UserMessage) else 0)
+    return tokens + IMAGE_TOKENS * len(message.media)
 
 
 def clip(text: str, size: int) -> str:

@@ -150,6 +150,11 @@ class ApprovalClosed(Struct, frozen=True):
 class Notice(Struct, frozen=True):
     text: str
     level: Level = "info"
+    wait: float = 0  # seconds until the retry that it announces
+
+
+class ModelGone(Struct, frozen=True):
+    """The provider does not know the model, so the turn is about to fail."""
 
 
 class TurnFinished(Struct, frozen=True):
@@ -186,6 +191,7 @@ Event = (
     | ApprovalClosed
     | Clarification
     | Notice
+    | ModelGone
     | TurnFinished
     | HistoryReplaced
 )

@@ -122,6 +122,10 @@ class Session:
         self.spawn(self._offer_what_was_left())
         self.spawn(self._look_up_model())
 
+    def warm(self) -> None:
+        """A message is on its way, so open the connection to the provider."""
+        self.spawn(self.agent.connection.warm())
+
     @property
     def mode(self) -> RuntimeMode:
         return self.agent.mode

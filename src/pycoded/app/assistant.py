@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from pycoded.agent.agent import Agent
-from pycoded.agent.events import Event, Level, Listener, Notice, Status
+from pycoded.agent.events import Event, Level, Listener, ModelGone, Notice, Status, TurnFinished
 from pycoded.agent.permissions.approval import RuntimeMode
 from pycoded.agent.session import Session, UserReviewer
 from pycoded.app.build import SandboxFlags, build_agent, build_core
@@ -44,6 +44,21 @@ class Broadcast:
     def __call__(self, event: Event) -> None:
         for listener in self._listeners:
             listener(event)
+
+
+class ModelOffer:
+    """Opens the list of models after a turn that failed because its model is gone."""
+
+    def __init__(self, commands: CommandHandler) -> None:
+        self._commands = commands
+        self._is_due = False
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, ModelGone):
+            self._is_due = True
+        elif self._is_due and isinstance(event, TurnFinished):
+            self._is_due = False
+            self._commands.handle("/model")
 
 
 @dataclass(frozen=True)
@@ -122,6 +137,8 @@ def assemble(
     commands = CommandHandler(catalog, notify, extensions.load, session.spawn)
     context = CommandContext(state, session, agent, workspace, saved, catalog, auth, core.bridges, extensions)
     catalog.replace(CommandSource.CORE, (each.bound_to(context) for each in CORE_COMMANDS))
+
+    emit.subscribe(ModelOffer(commands))
 
     async def load_extensions() -> None:
         for notice in (*notices, *project.notices):  # only now, as reopening a conversation clears the transcript

@@ -1,5 +1,6 @@
 """Writes the agent's events into State, and the transcript of a saved conversation too."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -36,6 +37,7 @@ class StateListener:
         self._reply_start = 0  # index of the first entry of the reply being streamed
         self._streaming: tuple[int, ReplyEntry | ReasoningEntry] | None = None
         self._calls: dict[str, tuple[int, CallEntry]] = {}
+        self._retry_notice: NoticeEntry | None = None  # the next retry's replaces it
 
     def __call__(self, event: events.Event) -> None:
         state = self._state
@@ -99,10 +101,12 @@ class StateListener:
                     self._close_approval(approval, decision)
                 case Clarification():
                     self._clarify(event)
-                case events.Notice(text, level):
+                case events.Notice(text, level, wait):
                     state.notify(text, level)
+                    if wait:
+                        state.retry_at = time.monotonic() + wait
                 case events.TurnFinished():
-                    state.activity = None
+                    state.activity, state.retry_at = None, 0
                     state.hurry()
                 case events.HistoryReplaced(transcript):
                     with state.edit(0):
@@ -127,10 +131,12 @@ class StateListener:
     def _retry(self, event: events.Retrying) -> None:
         state, start = self._state, self._reply_start
         with state.edit(start):
-            state.entries[start:] = [entry for entry in state.entries[start:] if isinstance(entry, NoticeEntry)]
-        retry = f"Retrying in {event.delay:g} s ({event.attempt} of {event.attempts})."
-        state.notify(f"{event.reason}\n{retry}", "warning")
-        self._streaming, state.activity = None, "retrying"
+            notices = (entry for entry in state.entries[start:] if isinstance(entry, NoticeEntry))
+            state.entries[start:] = [entry for entry in notices if entry is not self._retry_notice]
+        retry = f"Retrying in {event.delay:g} s ({event.attempt} of {event.attempts}). Esc stops."
+        self._retry_notice = NoticeEntry(f"{event.reason}\n{retry}", "warning")
+        state.entries.append(self._retry_notice)
+        self._streaming, state.activity, state.retry_at = None, "waiting", time.monotonic() + event.delay
 
     def _clarify(self, asked: Clarification) -> None:
         state, start = self._state, self._reply_start

@@ -1,6 +1,8 @@
 """The one store that a screen draws from, and the only thing that the threads share."""
 
+import math
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -64,6 +66,7 @@ class State:
         self.approval: Approval | None = None
         self.dialog: Dialog | None = None
         self.activity: str | None = None  # what the running turn is doing; None between turns
+        self.retry_at = 0.0  # when the running turn's wait ends, on the monotonic clock
         self.turn_start = 0  # index of the running turn's first entry
         self.queued: list[str] = []
         self.unsent: list[Typed] = []  # queued messages on their way back to the prompt
@@ -74,6 +77,14 @@ class State:
         self._deferred: list[Dialog] = []
         self._changed_from: int | None = None
         self._is_awake = False
+
+    @property
+    def shown_activity(self) -> str | None:
+        """It counts down to a retry as it is read, so that the spinner's timer is the only one."""
+        if self.approval:
+            return "waiting for you"
+        seconds = math.ceil(self.retry_at - time.monotonic())
+        return f"retrying in {seconds} s" if seconds > 0 and self.activity else self.activity
 
     def subscribe(self, wake: Callable[[bool], object]) -> None:
         """`wake(is_urgent)` is called from any thread: on the first change since `take_changes`, and on `hurry`."""

@@ -5,7 +5,7 @@ import json
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import msgspec
 
@@ -51,6 +51,13 @@ class Bridge(Protocol):
         """Open the connection ahead of the first request, if that can be done for free. Never fails."""
 
     async def close(self) -> None: ...
+
+
+@runtime_checkable
+class LoadsModels(Protocol):
+    """A bridge whose server may settle a model's window only as it loads the model."""
+
+    async def loaded_window(self, model: Model) -> int | None: ...
 
 
 def to_json(value: Any) -> bytes:

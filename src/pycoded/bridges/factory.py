@@ -10,6 +10,7 @@ from pycoded.auth.manager import AuthManager
 from pycoded.bridges.bridge import Bridge
 from pycoded.daemon_threads import in_daemon_thread
 from pycoded.errors import ProviderError, PycodedError
+from pycoded.messages import Media
 from pycoded.models.model import Model, ModelInfo, find
 from pycoded.models.providers import CHATGPT_PLAN, CODEX, provider_named
 from pycoded.models.table import completed, table_models
@@ -61,16 +62,15 @@ class BridgeFactory:
                 listing.problems.append(f"Cannot list the models of {provider}. {error}")
         return listing
 
-    async def takes_images(self, model: Model) -> bool:
-        """A ChatGPT plan's model that is too new for LiteLLM's table is assumed to take images."""
-        if self.is_subscription(model.provider):
-            info = find(await in_daemon_thread(lambda: table_models(model.provider)), model)
-            return info is None or info.takes_images
-        try:
-            info = find(await self.models(model.provider), model)
-        except PycodedError:
-            return False
-        return info is not None and info.takes_images
+    async def takes(self, model: Model, media: Media) -> bool:
+        """A ChatGPT plan's model that is too new for LiteLLM's table is assumed to take images and PDFs."""
+        is_plan, info = self.is_subscription(model.provider), None
+        with suppress(PycodedError):
+            rows = await (
+                in_daemon_thread(lambda: table_models(model.provider)) if is_plan else self.models(model.provider)
+            )
+            info = find(rows, model)
+        return is_plan if info is None else info.takes_pdfs if media.is_pdf else info.takes_images
 
     def _listing(self, provider: str) -> asyncio.Task[list[ModelInfo]]:
         """Fetch once for each login. A failed or empty list is fetched again, and ChatGPT's has its own cache."""

@@ -1,6 +1,7 @@
 """What a provider says went wrong, as one of our errors, and the one rule for trying again."""
 
 import asyncio
+import random
 import re
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -12,24 +13,33 @@ from pycoded.auth.providers import is_sendable
 from pycoded.errors import (
     ContextOverflowError,
     LoginError,
+    LowCreditError,
     MediaRefusedError,
+    ModelGoneError,
     ProviderError,
     ReplayRefusedError,
     TransientError,
-    UnreachableError,
 )
 from pycoded.masking import encodable, mask
 from pycoded.messages import Json
 
 T = TypeVar("T")
 LONGEST_DETAIL = 1000
-TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504, 520, 522, 524, 529}
+BUSY_STATUSES = {408, 409, 429, *range(500, 600)}
 _BAD_KEY = re.compile(r"invalid_api_key|authentication_error|API key not valid")
-_NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low")
+_NO_CREDIT = re.compile(
+    r"insufficient_quota|credit balance is too low|credit_balance_exhausted|spend_limit_(exceeded|reached)"
+    r"|organization_usage_limit_exceeded"
+)
+_AFFORDABLE = re.compile(r"can only afford (\d[\d,]{0,11})")  # OpenRouter
+_BUSY = re.compile(r"overload|rate.limit|capacity|unavailable|slow.down|server_error|api_error", re.IGNORECASE)
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|prompt is too long|maximum context length"
     r"|exceeds? (the )?(available |model's )?context|input token count.*exceeds"
-    r"|maximum (model|prompt) length|exceeded model token limit|greater than the context length",
+    r"|maximum (model|prompt) length|exceeded model token limit|(greater|longer) than the (model's )?context length"
+    r"|prompt too long|input is too long|reduce the length of the messages|context.(length|window).exceed"
+    r"|exceeds the maximum allowed (input )?length|token count of \d+ exceeds|range of input length should be"
+    r"|configured context size|larger than the max context|prompt exceeds max length|request_too_large",
     re.IGNORECASE,
 )
 _REPLAY = re.compile(
@@ -42,13 +52,23 @@ _MEDIA = re.compile(
     r"|(invalid|unsupported|uploaded|parse( the)?) file|variant `file`",
     re.IGNORECASE,
 )
+# Local servers give these with status 500.
+_UNREADABLE_IMAGE = re.compile(r"image input is not supported|(decode|load|process) image|invalid image", re.IGNORECASE)
+_NO_MODEL = re.compile(
+    r"No endpoints found for|not a valid model ID|model_not_found|^model: |models?\b.{1,100}(not found|does not exist)",
+    re.IGNORECASE,
+)
 _NO_ROUTE = re.compile(r"No endpoints found that (can handle|support)")  # OpenRouter
-_DELAY = re.compile(r"(?:try again|retry) in (\d+(?:\.\d+)?) ?(ms|s)", re.IGNORECASE)
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_SPAN = r"(\d+(?:\.\d+)?) ?(ms|s|m(?!il)|h)"
+_DELAY = re.compile(rf"(?:try again|retry) (?:in|after) ((?:{_SPAN})+)", re.IGNORECASE)
 # OpenAI keeps reasoning summaries from some organisations and some models, but answers without them.
 NO_SUMMARIES = re.compile(r"verified to generate reasoning summaries|'reasoning\.summary' is not supported")
 _FINAL_CODE = re.compile(r"invalid_|_policy|not_found_error|permission_error")
-DELAYS = (2, 4)
-LONGEST_DELAY = 30
+DELAYS = (2, 4, 8, 16, 30, 30, 30, 30)  # while the provider says that it is busy
+FEW_RETRIES = 2  # for a server that is not there, and for a broken reply, which is billed each time
+JITTER = 0.25  # the share of a delay that may be taken off, so that clients do not come back together
+LONGEST_DELAY = 600
 ADVICE = "Wait a moment and send it again, or check the server and your quota."
 
 
@@ -69,28 +89,30 @@ class Endpoint:
         if status == 401 or _BAD_KEY.search(detail):
             problem = "rejected the API key" if self.key else "needs an API key"
             return ProviderError(f"{self.name} {problem}: {detail}\nUse /login to set one.")
-        if status == 402 or _NO_CREDIT.search(detail):
-            return ProviderError(f"{self.name} reports no credit left: {detail}\nCheck your plan and billing.")
-        if status != 429 and _OVERFLOW.search(detail):
+        if status == 402 or _NO_CREDIT.search(f"{detail} {error.get('details')}"):
+            problem = f"{self.name} reports no credit left: {detail}\nCheck your plan and billing."
+            affordable = _AFFORDABLE.search(detail)
+            return (
+                LowCreditError(problem, int(affordable[1].replace(",", ""))) if affordable else ProviderError(problem)
+            )
+        if status == 413 or (status != 429 and _OVERFLOW.search(detail)):
             return ContextOverflowError(f"The conversation is too long for the model: {detail}")
-        if status in TRANSIENT_STATUSES or (status is None and not _FINAL_CODE.search(detail)):
+        if _is_worth_retrying(status, detail, headers):
             problem = "is rate limiting requests" if status == 429 else "failed"
-            return TransientError(f"{self.name} {problem}: {detail}", _retry_after(headers, detail))
-        if _NO_ROUTE.search(detail):
-            advice = "No provider of this model takes all that was sent: tools, an effort or an output limit."
-            return ProviderError(f"{self.name} refused the request: {detail}\n{advice} Choose another model.")
-        return _kind_of_refusal(status, error)(f"{self.name} refused the request: {detail}")
+            is_busy = status is not None or bool(_BUSY.search(detail))
+            return TransientError(f"{self.name} {problem}: {detail}", _retry_after(headers, detail), is_busy=is_busy)
+        return _refusal(f"{self.name} refused the request: {detail}", status, error)
 
     def unreachable(self, cause: object) -> ProviderError:
         problem = f"Cannot reach {self.name}: {self._clean(cause)}"
         if "CERTIFICATE_VERIFY_FAILED" in problem:
             return ProviderError(f"{problem}\nIf a private authority signed it, set SSL_CERT_FILE to its certificate.")
-        return UnreachableError(problem)
+        return TransientError(problem)
 
     def cut_off(self) -> TransientError:
         return TransientError(f"The connection to {self.name} closed before the reply was complete.")
 
-    def unreadable(self, cause: ValueError) -> TransientError:
+    def unreadable(self, cause: Exception) -> TransientError:
         return TransientError(f"{self.name} sent a part of the reply that cannot be read: {cause}")
 
     def silent(self, seconds: float) -> TransientError:
@@ -115,11 +137,26 @@ class Endpoint:
         return encodable(mask(str(value), [self.key or ""]).strip()[:LONGEST_DETAIL])
 
 
-def _kind_of_refusal(status: int | None, error: Json) -> type[ProviderError]:
-    said = str([error.get(name) for name in ("message", "detail", "code", "param", "metadata")])
-    if _REPLAY.search(said):
-        return ReplayRefusedError
-    return MediaRefusedError if _MEDIA.search(said) else ProviderError
+def _is_worth_retrying(status: int | None, detail: str, headers: Mapping[str, str]) -> bool:
+    if status is None:
+        return not _FINAL_CODE.search(detail)
+    if (verdict := headers.get("x-should-retry")) in ("true", "false"):
+        return verdict == "true"
+    return status in BUSY_STATUSES and not _UNREADABLE_IMAGE.search(detail)
+
+
+def _refusal(problem: str, status: int | None, error: Json) -> ProviderError:
+    """Judged by the provider's words alone, since a model's name may have "thinking" or "image" in it."""
+    said = " ".join(str(error[name]) for name in ("message", "detail", "code", "param", "metadata") if error.get(name))
+    if status in (400, 404) and _NO_MODEL.search(said):
+        return ModelGoneError(f"{problem}\nChoose another model with /model, or pass --model ID.")
+    if _NO_ROUTE.search(said) and not _MEDIA.search(said):
+        advice = "No provider of this model takes all that was sent: tools, an effort or an output limit."
+        return ProviderError(f"{problem}\n{advice} Choose another model.")
+    kind = ReplayRefusedError if _REPLAY.search(said) else MediaRefusedError if _MEDIA.search(said) else ProviderError
+    refusal = kind(problem)
+    refusal.is_bad_request = status in (400, 415, 422)
+    return refusal
 
 
 def checked_key(key: str) -> str:
@@ -140,35 +177,54 @@ def error_object(body: Any) -> Json:
 
 
 def _retry_after(headers: Mapping[str, str], detail: str) -> float | None:
-    value = headers.get("retry-after", "").strip()
-    if re.fullmatch(r"\d+(\.\d+)?", value):
-        return float(value)
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        if re.fullmatch(r"\d+(\.\d+)?", value := headers.get(name, "").strip()):
+            return float(value) / per_second
     with suppress(ValueError, OverflowError):  # a year that no calendar has
         from email.utils import mktime_tz, parsedate_tz  # slow to load, and only a failure needs it
 
-        if date := parsedate_tz(value):
-            return max(0, mktime_tz(date) - time.time())
+        if (date := parsedate_tz(value)) and (seconds := round(mktime_tz(date) - time.time())) > 0:
+            return seconds
     delay = _DELAY.search(detail)  # Gemini sends no header, and an error inside a stream has none
-    return float(delay[1]) / (1000 if delay[2].lower() == "ms" else 1) if delay else None
+    parts = re.findall(_SPAN, delay[1].lower()) if delay else []
+    return sum(float(number) * _SECONDS[unit] for number, unit in parts) if parts else None
 
 
 async def with_retries(
     attempt: Callable[[], Awaitable[T]],
     on_retry: Callable[[int, int, float, str], None],
     delays: Sequence[float] = DELAYS,
+    *,
+    deadline: float | None = None,
 ) -> T:
-    """Make the attempt again after each transient failure.
+    """Make the attempt again after each transient failure, unless the wait would pass `deadline` on the loop's clock.
 
-    `on_retry(retry, retries, delay, reason)` is called before each wait: with 1 of 2, then 2 of 2.
+    `on_retry(retry, retries, delay, reason)` is called before each wait. A busy provider has a count of its own.
     """
-    retries = 0
+    retried = {True: 0, False: 0}
     while True:
         try:
             return await attempt()
         except TransientError as error:
-            if retries == len(delays):
-                raise ProviderError(f"{error}\nGave up after {retries + 1} tries. {ADVICE}") from error
-            delay = delays[retries] if error.retry_after is None else min(error.retry_after, LONGEST_DELAY)
-            retries += 1
-            on_retry(retries, len(delays), delay, str(error))
+            done, most = retried[error.is_busy], len(delays) if error.is_busy else FEW_RETRIES
+            if done == most:
+                raise ProviderError(f"{error}\nGave up after {sum(retried.values()) + 1} tries. {ADVICE}") from error
+            delay = _delay(error.retry_after, delays[done], done)
+            if delay > LONGEST_DELAY:
+                raise ProviderError(
+                    f"{error}\nIt asks for a wait of {delay / 60:,.0f} minutes. Try again then."
+                ) from error
+            if deadline is not None and asyncio.get_running_loop().time() + delay >= deadline:
+                late = f"By the next try, in {delay:g} s, the request would have timed out."
+                raise ProviderError(f"{error}\n{late} Raise --request-timeout to wait for it.") from error
+            retried[error.is_busy] += 1
+            on_retry(done + 1, most, delay, str(error))
         await asyncio.sleep(delay)
+
+
+def _delay(asked: float | None, usual: float, done: int) -> float:
+    """A short wait that is asked for again and again must not use up the tries within seconds."""
+    usual = round(usual * (1 - JITTER * random.random()), 1)
+    if asked is None:
+        return usual
+    return max(asked, usual) if asked and done >= FEW_RETRIES else asked

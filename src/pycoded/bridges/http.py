@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+import time
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any, Protocol
@@ -15,6 +16,8 @@ from pycoded.messages import Delta
 
 LISTING_TIMEOUT = 20.0
 DRAIN_TIMEOUT = 0.5
+FRESH_SECONDS = 30.0  # after its last use, for which a connection is taken to be still open
+WARMING_WAIT = 0.5  # for a connection that is half open, before a request opens its own
 LARGEST_BODY = 32 * 2**20
 
 
@@ -27,12 +30,18 @@ class HttpConnection:
         self._headers = {"Content-Type": "application/json", **headers}
         self._idle_timeout = idle_timeout
         self._may_be_open = False
+        self._fresh_until = 0.0
+        self._warming = asyncio.Lock()
+        self.port = url.port
         self.name = shown_url(self._base_url)
         self._client = new_client(url, {}, idle_timeout)
 
     async def warm(self) -> None:
         """Connect now, by a request with no key and no body. The first real request reports any failure."""
-        if not self._may_be_open:
+        if time.monotonic() < self._fresh_until or self._client.is_closed:
+            return
+        self._fresh_until = time.monotonic() + FRESH_SECONDS
+        async with self._warming:
             with suppress(httpx.HTTPError, ssl.SSLError):
                 await self._client.head(self.name, timeout=CONNECT_TIMEOUT)
                 self._may_be_open = True
@@ -65,6 +74,11 @@ class HttpConnection:
 
     async def _send(self, request: httpx.Request) -> httpx.Response:
         """That a server or a router has dropped an idle connection may show only when it is used again."""
+        if self._warming.locked():
+            with suppress(TimeoutError):
+                async with asyncio.timeout(WARMING_WAIT), self._warming:
+                    pass
+        self._fresh_until = time.monotonic() + FRESH_SECONDS
         was_open, self._may_be_open = self._may_be_open, False
         try:
             response = await self._client.send(request, stream=True)

@@ -96,10 +96,17 @@ class ModelInfo(Struct, frozen=True):
     controls: tuple[str, ...] | None = None  # the ways to set its thinking, in its bridge's words; None if not listed
 
 
+def with_tag(name: str) -> str:
+    """A model's name as Ollama lists it."""
+    return name if ":" in name else f"{name}:latest"
+
+
 def find(infos: Iterable[ModelInfo], model: Model) -> ModelInfo | None:
     """The model's row. An OpenRouter variant such as `:nitro` shares its base's row; `:free` never does."""
     rows = {info.model: info for info in infos}
     base, *variants = model.id.split(":")
+    if model not in rows and model.provider == LOCAL:
+        return rows.get(Model(LOCAL, with_tag(model.id)))
     if model in rows or model.provider != OPENROUTER:
         return rows.get(model)
     return rows.get(Model(OPENROUTER, f"{base}:free" if "free" in variants else base))

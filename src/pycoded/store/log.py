@@ -69,7 +69,10 @@ class LineWriter:
         if reply.replay:
             mask(json.dumps(reply.replay.data, ensure_ascii=False))
         replay = None if self._has_masked else reply.replay
-        return AssistantMessage(text, reasoning, calls, replay, changed=tuple(map(self._gate.mask, reply.changed)))
+        changed = tuple(map(self._gate.mask, reply.changed))
+        return structs.replace(
+            reply, text=text, reasoning=reasoning, calls=calls, replay=replay, usage=None, changed=changed
+        )
 
     def _mask(self, text: str) -> str:
         cleaned = text and self._gate.mask(text)

@@ -50,6 +50,7 @@ class KeyRouter:
                 self._take_view_key,
             )
         ):
+            self._warm_for(event.character or "")
             self._take_prompt_key(event)
             self._screen.review.typed()
         self._screen.echo()
@@ -62,9 +63,16 @@ class KeyRouter:
             self._prompt.hint = f"Not pasted: the limit is {MAX_MESSAGE:,} characters"
         else:
             self._prompt.hint = ""
+            self._warm_for(text.lstrip()[:1])
             self._editor.paste(text)
         self._screen.review.typed()
         self._screen.echo()
+
+    def _warm_for(self, character: str) -> None:
+        """The start of a message, and not of a command, is the moment to connect."""
+        is_start = self._state.activity is None and not self._editor.draft.text
+        if is_start and character.isprintable() and character not in ("", "/", SHELL_MARK):
+            self._session.warm()
 
     def _take_plugin_key(self, event: Key) -> bool:
         """Ctrl+C is never offered, so that there is always a way out."""

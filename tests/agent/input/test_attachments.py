@@ -4,13 +4,13 @@ import pytest
 from support.chat import YES
 from support.server import Call, Reply
 
-from pycoded.agent.input.attachments import MAX_IMAGE_BYTES
+from pycoded.agent.input.media import MAX_IMAGE_BYTES
 from pycoded.agent.input.mentions import Typed, mentioned_paths
 
 IMAGES = {
     "png": b"\x89PNG\r\n\x1a\n....",
     "jpeg": b"\xff\xd8\xff\xe0....",
-    "gif": b"GIF89a....",
+    "gif": b"GIF89a\1\0\1\0",
     "webp": b"RIFF\n\0\0\0WEBP....",
 }
 

@@ -1,15 +1,14 @@
-"""Reads what an `@path` names: a page of a text file, a folder's names, or an image."""
+"""Reads what an `@path` names: a page of a text file, a folder's names, an image or a PDF."""
 
 import os
-import re
 import stat
-from collections.abc import Sequence
 from pathlib import Path
 from threading import Event
 from typing import BinaryIO
 
 from msgspec import Struct
 
+from pycoded.agent.input.media import check_size, read_media
 from pycoded.errors import ToolError
 from pycoded.messages import Media
 from pycoded.tools.assistant.results import BODY_BYTES
@@ -20,18 +19,13 @@ from pycoded.workspace.secrets import Secrets
 
 MAX_LINES = 2000
 MAX_FILE_BYTES = 256_000_000
-MAX_IMAGE_BYTES = 3_750_000  # 5 MB as base64, the lowest of the providers' limits
 _PUNCTUATION = ".,;:!?)]'\""
-_SIGNATURE_BYTES = 12
-_IMAGE_SIGNATURE = re.compile(
-    rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF.{4}WEBP)", re.DOTALL
-)
 
 
 class Attachment(Struct, frozen=True):
     summary: str
     body: str = ""
-    images: Sequence[Media] = ()
+    media: Media | None = None
     page: Page | None = None  # of a file inside the root
 
 
@@ -70,18 +64,11 @@ def read(target: Target, secrets: Secrets, cancelled: Event, *, may_leave_root: 
         raise ToolError("it may hold secrets.")
     if not stat.S_ISREG(status.st_mode):
         raise ToolError("it is not a regular file.")
-    _check_size(status.st_size, MAX_FILE_BYTES)
+    check_size(status.st_size, MAX_FILE_BYTES)
     with nofollow.open_regular(target.location) as file:
-        if signature := _IMAGE_SIGNATURE.match(file.peek(_SIGNATURE_BYTES)):
-            _check_size(status.st_size, MAX_IMAGE_BYTES)
-            image = Media(f"image/{signature.lastgroup}", file.read(MAX_IMAGE_BYTES))
-            return Attachment(f"{image.media_type}, {len(image.data):,} bytes", images=[image])
+        if media := read_media(file, status.st_size):
+            return Attachment(f"{media.media_type}, {len(media.data):,} bytes", media=media)
         return _text(target, file, cancelled)
-
-
-def _check_size(size: int, limit: int) -> None:
-    if size > limit:
-        raise ToolError(f"it has {size:,} bytes, and the limit is {limit:,}.")
 
 
 def _text(target: Target, file: BinaryIO, cancelled: Event) -> Attachment:

@@ -76,8 +76,8 @@ class Inbox:
             attachment = await in_worker(read, cancelled)
         finally:
             stop_if_cancelled(cancelled)
-        if attachment.images and not await self._connection.takes_images():
-            raise ToolError(f"{self._connection.model} is not known to take images.")
+        if attachment.media and not await self._connection.takes(attachment.media):
+            raise ToolError(f"{self._connection.model} is not known to take {attachment.media.kind}s.")
         return attachment
 
     def _note(self, target: Target, attachment: Attachment) -> UserMessage:
@@ -85,4 +85,4 @@ class Inbox:
             self._workspace.ledger.record_shown(page, on_disk=True)
         label = f"{target.name} ({attachment.summary})"
         text = f"[Attached: {label}]\n{attachment.body}"
-        return UserMessage(text, is_note=True, media=tuple(attachment.images), attached=label)
+        return UserMessage(text, is_note=True, media=(attachment.media,) if attachment.media else (), attached=label)

@@ -2,19 +2,20 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from msgspec import structs
 
-from pycoded.bridges.bridge import Bridge, Request
+from pycoded.agent.requests.withholding import is_plain, media_in, without_kinds, without_refused
+from pycoded.bridges.bridge import Bridge, LoadsModels, Request
 from pycoded.bridges.factory import BridgeFactory
 from pycoded.config import UserConfig
 from pycoded.errors import PycodedError
-from pycoded.messages import UserMessage
-from pycoded.models.model import Model, ModelInfo, find
+from pycoded.messages import Media
+from pycoded.models.model import LOCAL, Model, ModelInfo, find
 
-MAX_REQUEST_IMAGE_BYTES = 14_000_000  # under 20 MB as base64
-LEFT_OUT = "[The image is left out of this request.]"
+ROOMY_WINDOW = 32_000  # tokens
 
 
 class ActiveModel:
@@ -25,6 +26,8 @@ class ActiveModel:
         self._factory = factory
         self._config = config
         self._bridge: Bridge | None = None
+        self._taken: set[tuple[Model, str]] = set()  # with a kind of media
+        self._measured: dict[Model, int] = {}  # windows
         self._opening = asyncio.Lock()
 
     @property
@@ -40,23 +43,50 @@ class ActiveModel:
                 self._bridge = await self._factory.create(self.model)
             return self._bridge
 
-    async def takes_images(self) -> bool:
-        await self.bridge()  # so that a missing login is reported as that
-        return await self._factory.takes_images(self.model)
+    async def warm(self) -> None:
+        """A failure is left for a request to report."""
+        with suppress(PycodedError):
+            await (await self.bridge()).warm()
 
-    async def fit_images(self, request: Request) -> Request:
-        """Send only the newest images that the model can take. History keeps them all, for a later model."""
-        if not any(isinstance(message, UserMessage) and message.media for message in request.messages):
+    async def takes(self, media: Media) -> bool:
+        """A yes is remembered, so that a list that fails later cannot change what the history holds."""
+        model = self.model
+        if (model, media.kind) in self._taken:
+            return True
+        await self.bridge()  # so that a missing login is reported as that
+        if is_taken := await self._factory.takes(model, media):
+            self._taken.add((model, media.kind))
+        return is_taken
+
+    async def fit(self, request: Request) -> Request:
+        """Leave out what was refused, and what this model cannot take. History keeps that, for a later model."""
+        if is_plain(request.messages):
             return request
-        room = MAX_REQUEST_IMAGE_BYTES if await self.takes_images() else 0
-        kept = []
-        for message in reversed(request.messages):
-            if isinstance(message, UserMessage) and message.media:
-                room -= sum(len(image.data) for image in message.media)
-                if room < 0:
-                    message = structs.replace(message, text=message.text + LEFT_OUT, media=())
-            kept.append(message)
-        return replace(request, messages=kept[::-1])
+        messages = without_refused(request.messages)
+        samples = {media.kind: media for media in media_in(messages)}
+        closed = {kind for kind, media in samples.items() if not await self.takes(media)}
+        return replace(request, messages=without_kinds(messages, closed) if closed else messages)
+
+    async def measure_window(self, seconds: float | None) -> str | None:
+        """Ask a server that loads models what window it gave this one. Return a warning, once, if it is small."""
+        model, window = self.model, None
+        if model.provider != LOCAL or model in self._measured:
+            return None
+        if isinstance(bridge := await self.bridge(), LoadsModels):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    window = await bridge.loaded_window(model)
+        if not window:
+            return None
+        self._measured[model] = window
+        self._note_info(model, self.infos.get(model) or ModelInfo(model))
+        if window >= ROOMY_WINDOW:
+            return None
+        return (
+            f"Ollama gives {model.id} a window of only {window:,} tokens, and cuts a longer prompt silently. "
+            "The conversation will be compacted often. To raise it, restart Ollama with "
+            "OLLAMA_CONTEXT_LENGTH=64000, or set the context length in its app."
+        )
 
     async def look_up(self, on_unlisted: Callable[[Model], None]) -> None:
         """Load the bridge, then the model's window and prices. A failure is left for a request to report."""
@@ -67,7 +97,7 @@ class ActiveModel:
         except PycodedError:
             return
         if info := find(listed, model):
-            self.infos[model] = info
+            self._note_info(model, info)
             self._match_info_to_login()  # it may have changed while the list was loading
         else:
             on_unlisted(model)
@@ -76,6 +106,7 @@ class ActiveModel:
         """The next request opens a new bridge, with the credentials as they are by then."""
         if model != self.model:
             self.model, self.effort = model, None
+        self._measured.pop(model, None)
         self._match_info_to_login()
         async with self._opening:
             await self.close()
@@ -87,6 +118,9 @@ class ActiveModel:
         bridge, self._bridge = self._bridge, None
         if bridge:
             await bridge.close()
+
+    def _note_info(self, model: Model, info: ModelInfo) -> None:
+        self.infos[model] = structs.replace(info, window=self._measured.get(model, info.window))
 
     def _match_info_to_login(self) -> None:
         """One id has a price by API key and none on a plan. Tokens may be counted before any list has loaded."""

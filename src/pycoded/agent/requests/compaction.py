@@ -100,4 +100,4 @@ class Compactor:
 
     def _tell_retries(self, event: Event) -> None:
         if isinstance(event, Retrying):
-            self._emit(Notice(f"{event.reason}\nRetrying the summary in {event.delay:g} s.", "warning"))
+            self._emit(Notice(f"{event.reason}\nRetrying the summary in {event.delay:g} s.", "warning", event.delay))

@@ -46,6 +46,8 @@ class Requester(Struct, frozen=True):
     emit: Listener
 
     async def next_reply(self, conversation: Conversation) -> Completed:
+        if warning := await self.connection.measure_window(self.protocol.request_seconds):
+            self.emit(Notice(warning, "warning"))
         if await self.compactor.is_due(conversation, self._request(conversation)):
             try:
                 await self.make_room(0)

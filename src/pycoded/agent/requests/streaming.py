@@ -1,15 +1,35 @@
-"""One reply as it streams in, with its retries and its deadline, told as events."""
+"""One reply as it streams in, with its retries, its deadline and the cures for a refusal, told as events."""
 
 import asyncio
 from contextlib import aclosing
+from dataclasses import replace
 
-from pycoded.agent.events import Listener, Retrying
+from msgspec import structs
+
+from pycoded.agent.events import Listener, ModelGone, Notice, Retrying
 from pycoded.agent.requests.active_model import ActiveModel
+from pycoded.agent.requests.withholding import (
+    REPLAY,
+    media_in,
+    names_of,
+    remedies,
+    unanswered,
+    within_limits,
+    without_refused,
+)
 from pycoded.bridges.bridge import Bridge, Request
 from pycoded.bridges.failures import with_retries
-from pycoded.errors import ProviderError
+from pycoded.errors import (
+    LowCreditError,
+    MediaRefusedError,
+    ModelGoneError,
+    ProviderError,
+    ReplayRefusedError,
+)
 from pycoded.masking import encodable
 from pycoded.messages import Completed, TextDelta
+
+SHORTEST_AFFORDABLE = 256  # tokens; a shorter reply would only be cut off
 
 
 class ReplyStream:
@@ -17,6 +37,7 @@ class ReplyStream:
         self._seconds = seconds
         self._emit = emit
         self._shown: list[str] = []
+        self._deadline: float | None = None
 
     @property
     def partial_text(self) -> str:
@@ -25,11 +46,60 @@ class ReplyStream:
     async def receive(self, model: ActiveModel, request: Request) -> Completed:
         bridge = await model.bridge()
         try:
-            async with asyncio.timeout(self._seconds):
-                sent = await model.fit_images(request)
-                return await with_retries(lambda: self._stream(bridge, sent), self._on_retry)
+            async with asyncio.timeout(self._seconds) as timeout:
+                self._deadline = timeout.when()
+                fitted = await model.fit(request)
+                if fitted is not request:
+                    fitted = self._within_limits(fitted)
+                return await self._past_refusals(bridge, fitted)
         except TimeoutError:
             raise ProviderError(f"The request timed out: no complete reply within {self._seconds:g} s.") from None
+        except ModelGoneError:
+            self._emit(ModelGone())
+            raise
+
+    def _within_limits(self, request: Request) -> Request:
+        messages = within_limits(request.messages)
+        if lost := len(media_in(unanswered(request.messages))) - len(media_in(unanswered(messages))):
+            self._emit(
+                Notice(f"The new images and PDFs do not all fit in a request. Left out the first {lost}.", "warning")
+            )
+        return replace(request, messages=messages)
+
+    async def _past_refusals(self, bridge: Bridge, request: Request, left_out: tuple[str, ...] = ()) -> Completed:
+        """Something is dropped for good only once a request without it has been answered."""
+        try:
+            return await self._within_credit(bridge, request)
+        except ProviderError as error:
+            # Leaving media out changes what came before signed thinking, so that refusal may follow the other.
+            if self._shown or (left_out and not isinstance(error, ReplayRefusedError)):
+                raise
+            refusal = error
+        for remedy in remedies(request.messages, refusal):
+            reduced = replace(request, messages=without_refused(request.messages, remedy))
+            try:
+                completed = await self._past_refusals(bridge, reduced, () if remedy == (REPLAY,) else remedy)
+            except ProviderError as error:
+                if remedy != (REPLAY,) and (isinstance(error, MediaRefusedError) or error.is_bad_request):
+                    continue
+                raise
+            if names := names_of(request.messages, remedy):
+                self._emit(Notice(f"{refusal}\nDropped {names} from the conversation.", "warning"))
+            reply = structs.replace(completed.message, sent_without=(*completed.message.sent_without, *remedy))
+            return structs.replace(completed, message=reply)
+        raise refusal
+
+    async def _within_credit(self, bridge: Bridge, request: Request) -> Completed:
+        try:
+            return await self._persist(bridge, request)
+        except LowCreditError as error:
+            if error.tokens < SHORTEST_AFFORDABLE:
+                raise
+            self._emit(Notice(f"Your credit is low, so this reply is limited to {error.tokens:,} tokens.", "warning"))
+            return await self._persist(bridge, replace(request, max_tokens=error.tokens))
+
+    async def _persist(self, bridge: Bridge, request: Request) -> Completed:
+        return await with_retries(lambda: self._stream(bridge, request), self._on_retry, deadline=self._deadline)
 
     async def _stream(self, bridge: Bridge, request: Request) -> Completed:
         async with aclosing(bridge.stream(request)) as deltas:

@@ -1,23 +1,26 @@
 """The bridge to OpenRouter and to any server that speaks OpenAI's chat format."""
 
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import suppress
 
 import msgspec
 
 from pycoded.bridges.bridge import IDLE_TIMEOUT, Request, from_json, to_json
-from pycoded.bridges.chat.chunk import Chunk
+from pycoded.bridges.chat import ollama
+from pycoded.bridges.chat.chunk import Chunk, chunk_from
 from pycoded.bridges.chat.reply import ChatReply
 from pycoded.bridges.chat.request import ChatMessages, cache_points, chat_options, marked_for_cache
 from pycoded.bridges.failures import Endpoint, checked_key
 from pycoded.bridges.history import EncodedHistory, body_ending_with
 from pycoded.bridges.http import HttpConnection, drain, listing_deadline, read_body
 from pycoded.errors import ProviderError, TransientError
-from pycoded.http_client import EventReader
+from pycoded.http_client import EventReader, httpx
 from pycoded.messages import Delta, Json
 from pycoded.models.listing import read_listing, with_props
-from pycoded.models.model import ModelInfo
+from pycoded.models.model import LOCAL, Model, ModelInfo
 
+DONE = b"[DONE]"
+_CACHE_BY_MARKS = ("anthropic/", "qwen/")  # on OpenRouter; the others cache by themselves
 _CHUNK = msgspec.json.Decoder(Chunk)
 
 
@@ -32,6 +35,9 @@ class ChatBridge:
             headers["X-Title"] = "pycoded"
         self._connection = HttpConnection(base_url, headers, idle_timeout)
         self._history = EncodedHistory(ChatMessages)
+        self._is_ollama = self._connection.port == ollama.PORT  # on another port, its first reply tells
+        self._ollama = ollama.Ollama(self._connection, Endpoint(self._connection.name, self._key))
+        self._measured: dict[Model, int | None] = {}
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
         endpoint = Endpoint(self._connection.name, self._key, request.model.id)
@@ -39,15 +45,16 @@ class ChatBridge:
         try:
             async with self._connection.open("/chat/completions", endpoint, self._body(request)) as response:
                 headers = response.headers
-                if headers.get("content-type", "").startswith(("application/json", "text/html")):
-                    raise _not_a_stream(await read_body(response), endpoint, headers)
-                pieces = response.aiter_bytes()
+                is_stream = not headers.get("content-type", "").startswith(("application/json", "text/html"))
+                pieces = _closed(response.aiter_bytes() if is_stream else _as_stream(response, endpoint), events)
                 async for piece in pieces:
                     for _, data in events.feed(piece):
-                        if data.strip() == b"[DONE]":
+                        if data.strip() == DONE:
                             is_done = True
                         else:
-                            for delta in reply.add(_read_chunk(data, endpoint, headers)):
+                            chunk = _read_chunk(data, endpoint, headers)
+                            self._is_ollama |= chunk.system_fingerprint == ollama.FINGERPRINT
+                            for delta in reply.add(chunk):
                                 yield delta
                     if is_done:
                         await drain(pieces)
@@ -55,7 +62,7 @@ class ChatBridge:
         except TransientError:
             if not reply.stop:  # a failure after the finish reason loses only the token counts
                 raise
-        if not reply.stop:
+        if not (reply.stop or (is_done and reply.looks_whole)):
             raise endpoint.cut_off()
         for delta in reply.finish():
             yield delta
@@ -72,7 +79,14 @@ class ChatBridge:
             with suppress(ProviderError):
                 async with listing_deadline(endpoint), self._connection.open("/../props", endpoint) as response:
                     return [with_props(infos[0], await read_body(response))]
+        if provider == LOCAL and infos and all(":" in info.model.id and not info.window for info in infos):
+            return await self._ollama.described(infos)  # each of its names has a tag
         return infos
+
+    async def loaded_window(self, model: Model) -> int | None:
+        if self._is_ollama and model not in self._measured:
+            self._measured[model] = await self._ollama.loaded_window(model.id)
+        return self._measured.get(model)
 
     async def warm(self) -> None:
         await self._connection.warm()
@@ -85,7 +99,9 @@ class ChatBridge:
         options: Json = {}
         if self._openrouter:
             options["provider"] = {"require_parameters": True}
-            if request.model.id.lstrip("~").startswith("anthropic/"):
+            if request.conversation_id:
+                options["session_id"] = request.conversation_id  # keeps it with the provider that has its cache
+            if request.model.id.lstrip("~").startswith(_CACHE_BY_MARKS):
                 pieces = pieces.copy()
                 for index in cache_points(messages):
                     pieces[index] = to_json(marked_for_cache(messages[index]))
@@ -111,12 +127,29 @@ def _read_odd_chunk(data: bytes, endpoint: Endpoint) -> Chunk:
     if b'"choices"' not in data and b'"error"' not in data:
         return Chunk()
     try:
-        return msgspec.convert(from_json(data), Chunk, strict=False)
-    except ValueError as error:
+        return chunk_from(from_json(data))
+    except (ValueError, RecursionError) as error:
         raise endpoint.unreadable(error) from error
 
 
-def _not_a_stream(body: object, endpoint: Endpoint, headers: Mapping[str, str]) -> ProviderError:
+async def _as_stream(response: httpx.Response, endpoint: Endpoint) -> AsyncIterator[bytes]:
+    """A whole reply as one event. Some servers also give a real stream the wrong content type."""
+    body = await read_body(response)
     if isinstance(body, dict) and body.get("error"):
-        return endpoint.failure(None, body, headers)
-    return ProviderError(f"{endpoint.name} did not stream a reply. Is it the address of an OpenAI-compatible API?")
+        raise endpoint.failure(None, body, response.headers)
+    if isinstance(body, dict) and body.get("choices"):
+        yield b"data: %b\n\ndata: %b\n\n" % (to_json(body), DONE)
+    elif isinstance(body, str) and body.lstrip().startswith(("data:", "event:", ":")):
+        yield body.encode()
+    elif isinstance(body, str) and body.lstrip().startswith("{"):
+        raise endpoint.cut_off()
+    else:
+        raise ProviderError(f"{endpoint.name} did not stream a reply. Is it the address of an OpenAI-compatible API?")
+
+
+async def _closed(pieces: AsyncIterator[bytes], events: EventReader) -> AsyncIterator[bytes]:
+    """Adds the blank line that some servers leave off their last event, unless that event was cut."""
+    async for piece in pieces:
+        yield piece
+    if (data := events.unfinished).strip() == DONE or from_json(data):
+        yield b"\n\n"

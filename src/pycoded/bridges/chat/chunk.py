@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, convert, structs
 
 from pycoded.messages import Json, Usage
 
@@ -34,6 +34,7 @@ class ChunkDelta(Struct):
 
 class ChunkChoice(Struct):
     delta: ChunkDelta | None = None
+    message: ChunkDelta | None = None
     finish_reason: str | None = None
     error: Any = None
 
@@ -88,3 +89,59 @@ class Chunk(Struct):
     error: Any = None
     id: Any = None
     provider: Any = None
+    system_fingerprint: Any = None
+
+
+def chunk_from(value: Any) -> Chunk:
+    """Read a chunk whose fields have other shapes. Raises ValueError rather than lose a part of the reply."""
+    if not isinstance(value, dict):
+        raise ValueError("it is not a JSON object")
+    try:
+        usage = convert(value.get("usage"), TokenCounts | None, strict=False)
+    except ValueError:
+        usage = None  # the answer matters more than its counts
+    choices = [_usual_choice(each) for each in _listed(value.get("choices"))]
+    return structs.replace(convert(value | {"choices": choices, "usage": None}, Chunk, strict=False), usage=usage)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []
+
+
+def _usual_choice(choice: Any) -> Any:
+    if not isinstance(choice, dict):
+        return choice
+    usual = choice | {name: _usual_delta(choice.get(name)) for name in ("delta", "message")}
+    reason = choice.get("finish_reason")
+    return usual | {
+        "finish_reason": (str(reason.get("type") or "stop") if isinstance(reason, dict) else str(reason))
+        if reason
+        else None
+    }
+
+
+def _usual_delta(delta: Any) -> Any:
+    if not isinstance(delta, dict):
+        return delta or None
+    usual = delta | {name: _text_of(delta.get(name)) for name in ("refusal", "reasoning", "reasoning_content")}
+    parts = content if isinstance(content := delta.get("content"), list) else [content]
+    thoughts = [part for part in parts if isinstance(part, dict) and part.get("type") in ("thinking", "reasoning")]
+    usual["content"] = _text_of([part for part in parts if part not in thoughts])
+    usual["reasoning"] += _text_of(thoughts)
+    usual["tool_calls"] = [_usual_call(call) for call in _listed(delta.get("tool_calls"))]
+    for name in ("reasoning_details", "thinking_blocks", "reasoning_items"):
+        usual[name] = [each for each in _listed(delta.get(name)) if isinstance(each, dict)]
+    return usual
+
+
+def _usual_call(call: Any) -> Any:
+    return call | {"id": str(call["id"])} if isinstance(call, dict) and isinstance(call.get("id"), int) else call
+
+
+def _text_of(value: Any) -> str:
+    """Text may come as a list of parts, as a part, or as a number if it is all digits."""
+    if isinstance(value, list):
+        return "".join(map(_text_of, value))
+    if isinstance(value, dict):
+        return _text_of(value.get("text") or value.get("thinking") or value.get("content"))
+    return "" if value is None or isinstance(value, bool) else str(value)

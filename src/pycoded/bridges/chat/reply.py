@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from pycoded.bridges.bridge import Request, to_json
+from pycoded.bridges.bridge import Request, from_json, to_json
 from pycoded.bridges.chat.chunk import CalledFunction, CallPart, Chunk, ChunkDelta
 from pycoded.bridges.chat.thinking import TextPiece, Thinking, ThinkTags
 from pycoded.errors import ProviderError
@@ -34,7 +34,6 @@ _STOPS: dict[str, Stop] = {
     "content_filter": "refusal",
     "refusal": "refusal",
 }
-_WANT_PLAIN_REASONING = {LOCAL, "deepseek", "moonshot"}
 _SIGNATURE_IN_ID = "__thought__"  # LiteLLM appends Gemini's signature, which the call's extras also hold
 
 
@@ -67,7 +66,16 @@ class ChatReply:
         choice = chunk.choices[0]
         if choice.finish_reason:
             self.stop = _STOPS.get(choice.finish_reason, self.stop or "done")
-        return self.apply(choice.delta) if choice.delta else []
+        # Some servers send the whole message in place of deltas, and some repeat it after them.
+        change = choice.delta or (None if self._size or self._calls else choice.message)
+        return self.apply(change) if change else []
+
+    @property
+    def looks_whole(self) -> bool:
+        """For a stream that ends properly, but gives no finish reason."""
+        if self._calls:
+            return all(call.name and isinstance(from_json("".join(call.arguments)), dict) for call in self._calls)
+        return bool(self._texts[TextDelta])
 
     def end(self, stop: Stop, usage: Usage | None) -> None:
         """For a format that gives both in one last event."""
@@ -78,14 +86,16 @@ class ChatReply:
         deltas = self._record(self._tags.flush())
         text, reasoning = (encodable("".join(self._texts[kind])) for kind in (TextDelta, ReasoningDelta))
         calls = self._finished_calls()
-        message = AssistantMessage(text, reasoning, calls, self._replay(reasoning, to_replay or {}), self.usage)
+        replay = self._replay(to_replay or {})
+        message = AssistantMessage(text, reasoning, calls, replay, self.usage, reasoning_field=self._reasoning_field)
         return [*deltas, Completed(message, self.stop or "done")]
 
     def apply(self, change: ChunkDelta) -> list[Delta]:
         deltas: list[Delta] = []
         if thought := change.reasoning_content or change.reasoning:
             # Ollama and vLLM read it back only as "reasoning", and llama.cpp only as "reasoning_content".
-            self._reasoning_field = "reasoning_content" if change.reasoning_content else "reasoning"
+            if self._request.model.provider == LOCAL:
+                self._reasoning_field = "reasoning_content" if change.reasoning_content else "reasoning"
             deltas += self._record([ReasoningDelta(thought)])
         if (
             change.reasoning_details
@@ -148,10 +158,8 @@ class ChatReply:
             taken.add(call.id)
         return tuple(ToolCall(call.id, call.name, encodable("".join(call.arguments)) or "{}") for call in self._calls)
 
-    def _replay(self, reasoning: str, more: Json) -> Replay | None:
+    def _replay(self, more: Json) -> Replay | None:
         fields = self._thinking.fields() | more
-        if self._reasoning_field and self._request.model.provider in _WANT_PLAIN_REASONING:
-            fields[self._reasoning_field] = reasoning
         extras = {call.id: call.extras for call in self._calls if call.extras}
         if not (fields or extras):
             return None

@@ -8,9 +8,13 @@ import msgspec
 from pycoded.bridges.bridge import Request, to_json
 from pycoded.bridges.portable import EMPTY, PORTABLE_ID, CallIds, arguments_of, name_of
 from pycoded.messages import AssistantMessage, Json, Media, Message, ToolCall, ToolResult, UserMessage
+from pycoded.models.model import LOCAL
 
 CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 _OPENAI_MODEL = re.compile(r"(ft:)?(gpt-([5-9]|\d\d(?!-turbo))|o\d|chat-latest)")  # these refuse `max_tokens`
+_RESULTS_MEDIA = "[What the tool calls above returned:]"
+_PLAIN_FIELDS = ("reasoning_content", "reasoning")
+_DEMAND_REASONING = {"deepseek", "moonshot"}  # they refuse a call that comes back without the field
 _MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
 _MISTRAL_MODEL = re.compile(r"(mi[sx]|mini|magi|code|dev)s?tral", re.IGNORECASE)
 
@@ -45,6 +49,8 @@ class ChatMessages:
         self._is_gemini = "gemini" in str(request.model)
         self._is_mistral = bool(_MISTRAL_MODEL.search(str(request.model)))
         self._ids = CallIds(_MISTRAL_ID if self._is_mistral else PORTABLE_ID)
+        self._unanswered = 0  # calls of the latest reply
+        self._results_media: tuple[Media, ...] = ()
 
     def add(self, message: Message) -> None:
         written, ids = self.written, self._ids
@@ -54,6 +60,11 @@ class ChatMessages:
                 # On the way to Gemini an object is parsed, which rewrites it, and Gemini refuses any "$ref" in it.
                 text = to_json({"content": text}).decode()
             written.append({"role": "tool", "tool_call_id": ids.for_result(message.call_id), "content": text or EMPTY})
+            self._unanswered -= 1
+            self._results_media += message.media
+            if self._results_media and self._unanswered <= 0:  # a result holds only text, and nothing may part two
+                media, self._results_media = self._results_media, ()
+                self.add(UserMessage(_RESULTS_MEDIA, media=media))
         elif isinstance(message, UserMessage):
             if self._is_mistral and written and written[-1]["role"] == "tool":  # only the model may follow a result
                 written.append({"role": "assistant", "content": EMPTY})
@@ -62,13 +73,24 @@ class ChatMessages:
             else:
                 written.append({"role": "user", "content": text or EMPTY})
             if message.media:
-                written[-1]["content"] = [*parts_of(written[-1]), *map(_image_part, message.media)]
+                written[-1]["content"] = [*parts_of(written[-1]), *map(_media_part, message.media)]
         elif text or message.calls:
-            written.append(_assistant(message, text, self._request.replay_of(message), ids))
+            written.append(_assistant(message, text, self._request.replay_of(message), ids) | self._reasoning(message))
+            self._unanswered = len(message.calls)
+
+    def _reasoning(self, message: AssistantMessage) -> Json:
+        """Reasoning with no signature is valid after any history, so it goes back whatever has changed."""
+        provider = self._request.model.provider
+        if provider in _DEMAND_REASONING:
+            return {"reasoning_content": message.reasoning} if message.reasoning or message.calls else {}
+        if provider != LOCAL:
+            return {}
+        saved = message.replay.data.get("message", ()) if message.replay else ()  # where 0.1.0 kept it
+        return {name: message.reasoning for name in _PLAIN_FIELDS if name == message.reasoning_field or name in saved}
 
 
 def parts_of(message: Json) -> list[Json]:
-    """Content is plain text until it holds an image."""
+    """Content is plain text until it holds an image or a PDF."""
     content = message["content"]
     return [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
 
@@ -80,8 +102,10 @@ def _append_text(message: Json, text: str) -> None:
         message["content"].append({"type": "text", "text": text})
 
 
-def _image_part(image: Media) -> Json:
-    url = f"data:{image.media_type};base64,{base64.b64encode(image.data).decode()}"
+def _media_part(media: Media) -> Json:
+    url = f"data:{media.media_type};base64,{base64.b64encode(media.data).decode()}"
+    if media.is_pdf:
+        return {"type": "file", "file": {"filename": "attachment.pdf", "file_data": url}}
     return {"type": "image_url", "image_url": {"url": url}}
 
 

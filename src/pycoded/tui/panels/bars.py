@@ -60,7 +60,7 @@ class StatusBar(Rows):
     def draw(self, width: int) -> list[Strip]:
         with self._state.lock:
             status = self._state.status
-            activity = "waiting for you" if self._state.approval else self._state.activity
+            activity = self._state.shown_activity
         lead: list[StyledText] = [(" ", theme.PLAIN)]
         if status.approve_all:
             lead += [(" APPROVE ALL ", theme.WARNING + theme.SELECTED), (" ", theme.PLAIN)]
