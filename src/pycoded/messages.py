@@ -79,6 +79,7 @@ class UserMessage(Struct, frozen=True, tag="user", omit_defaults=True):
     # What a note is about. These are for the transcript, and are never sent.
     attached: str = ""  # a name and a summary, as in "a.py (3 lines)"
     ran: UserCommand | None = None
+    tells: tuple[tuple[str, str], ...] = ()  # topics, such as the mode, each with the version that it brings
 
 
 class AssistantMessage(Struct, frozen=True, tag="assistant", omit_defaults=True):

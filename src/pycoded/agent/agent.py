@@ -65,7 +65,6 @@ class Agent:
         self._requester = Requester(
             connection, policy, prompts, self.accounting, self._compactor, partial(self.compact, ""), protocol, emit
         )
-        self._heard = ""
         self._working_mode = RuntimeMode.AGENT  # where a plan's go-ahead leads
         self._is_auto_held = False
 
@@ -185,9 +184,8 @@ class Agent:
             self._hear(text, attached, turn)
 
     def _hear(self, text: str, attached: list[UserMessage], turn: str = "") -> None:
-        self._heard = text
-        if skills := self.prompts.start_turn(self.policy.mode, text):
-            self.conversation.add_note(skills)
+        self.prompts.hear(text)
+        self.prompts.brief(self.conversation, self.policy.mode, self.policy.all_tools())
         for each in (UserMessage(encodable(text), turn=turn), *attached):
             self.conversation.add_user(each)
 
@@ -255,11 +253,9 @@ class Agent:
         if not await self._compactor.compact(self.conversation, focus, overflows, self._protocol.request_seconds):
             return False
         self._forget_what_left()
-        self.prompts.start_turn(self.policy.mode, self._heard)  # the turn may go on, and needs its skills
         return True
 
     def _forget_what_left(self) -> None:
         self.workspace.ledger.void_whole_reads()
-        self.prompts.reset()
         self.accounting.context_tokens = self.conversation.tokens
         self._emit(self.status)

@@ -9,12 +9,14 @@ from msgspec import Struct, structs
 from pycoded.cutting import ends_of
 from pycoded.errors import PycodedError
 from pycoded.masking import Gate
-from pycoded.messages import AssistantMessage, Message, ToolResult, Usage, UserMessage
+from pycoded.messages import AssistantMessage, Message, ToolCall, ToolResult, ToolSchema, Usage, UserMessage
 from pycoded.models.model import Model
 
 BYTES_PER_TOKEN = 4
 FRAMING_TOKENS = 20  # a role and ids, around each message and call
 IMAGE_TOKENS = 1500
+MODE = "mode"  # a topic in `Conversation.told`
+STUB_ARGUMENT_CHARACTERS = 120
 _GAP = "\n[… cut to fit the context window …]\n"
 CUT_SHORT = UserMessage(
     "pycoded stopped while the calls of your last reply were running. That reply is lost, and files may have "
@@ -69,6 +71,22 @@ class Compacted(Struct, frozen=True, tag="compacted"):
     clip: int | None = None  # the bytes to which each of their texts is cut
 
 
+class Stubbed(Struct, frozen=True, tag="stubbed"):
+    """Old bulky results give way to one line each."""
+
+    kept: int  # how many of the latest messages stay whole
+    over: int  # the tokens above which a result is bulky
+
+
+class Prefix(Struct, frozen=True, tag="prefix"):
+    """What every request starts with from here on. It is saved so that a resumed conversation finds its cache."""
+
+    system: str
+    tools: tuple[ToolSchema, ...]
+    basis: str  # a hash of the parts that no note can correct
+    tells: tuple[tuple[str, str], ...]  # as in a note
+
+
 class Rewound(Struct, frozen=True, tag="rewound"):
     turn: str
 
@@ -77,7 +95,7 @@ class Restored(Struct, frozen=True, tag="restored"):
     pass
 
 
-ConversationRecord = Said | Running | Spent | Compacted | Rewound | Restored
+ConversationRecord = Said | Running | Spent | Compacted | Stubbed | Prefix | Rewound | Restored
 
 
 class Log(Protocol):
@@ -93,15 +111,17 @@ class TurnMark(NamedTuple):
     text: str
 
 
-class _Compaction(NamedTuple):
+class _Revision(NamedTuple):
+    """A change to what the model sees, other than a new message."""
+
     made_at: int  # the transcript's length
-    record: Compacted
+    record: Compacted | Stubbed | Prefix
 
 
 class _Rewind(NamedTuple):
     position: int
     dropped: list[Message]
-    compactions: list[_Compaction]  # as they were before it
+    revisions: list[_Revision]  # as they were before it
 
 
 class Conversation:
@@ -124,9 +144,13 @@ class Conversation:
         self.spent: list[Spent] = []
         self.has_calls_running = False
         self.tokens = 0  # an estimate for `messages`
+        self.summary: str | None = None  # the first of `messages`, after a compaction
+        self.prefix: Prefix | None = None
+        self.is_prefix_due = True  # there is none, or a compaction has made this a cheap moment to renew it
+        self.told: dict[str, str] = {}  # by topic, the latest version that the prefix or a note in `messages` gives
         self._transcript: list[Message] = []
         self._messages: list[Message] = []
-        self._compactions: list[_Compaction] = []
+        self._revisions: list[_Revision] = []
         self._rewinds: list[_Rewind] = []
         for record in records:
             self._apply(record)
@@ -140,11 +164,6 @@ class Conversation:
     def messages(self) -> Sequence[Message]:
         """What the model sees. It only grows, so that caches hit; any other change makes a new list."""
         return self._messages
-
-    @property
-    def summary(self) -> str | None:
-        """The first of `messages`, after a compaction."""
-        return self._compactions[-1].record.summary if self._compactions else None
 
     def add(self, record: ConversationRecord) -> None:
         self._apply(record)
@@ -202,6 +221,8 @@ class Conversation:
                 self._transcript += (message, *results)
                 self._messages += (message, *results)
                 self.tokens += sum(map(tokens_of, (message, *results)))
+                if isinstance(message, UserMessage):
+                    self.told.update(message.tells)
                 if results or message == CUT_SHORT:
                     self.has_calls_running = False
                 elif isinstance(message, UserMessage) and message.turn:
@@ -210,16 +231,16 @@ class Conversation:
                 self.has_calls_running = True
             case Spent():
                 self.spent.append(record)
-            case Compacted():
-                self._compactions.append(_Compaction(len(self._transcript), record))
+            case Compacted() | Stubbed() | Prefix():
+                self._revisions.append(_Revision(len(self._transcript), record))
                 self._rebuild()
             case Rewound(turn) if (position := self._position_of(turn)) is not None:
-                self._rewinds.append(_Rewind(position, self._transcript[position:], self._compactions))
-                self._compactions = [each for each in self._compactions if each.made_at <= position]
+                self._rewinds.append(_Rewind(position, self._transcript[position:], self._revisions))
+                self._revisions = [each for each in self._revisions if each.made_at <= position]
                 del self._transcript[position:]
                 self._rebuild()
             case Restored() if self._rewinds:
-                position, dropped, self._compactions = self._rewinds.pop()
+                position, dropped, self._revisions = self._rewinds.pop()
                 self._transcript[position:position] = dropped
                 self._rebuild()
 
@@ -230,16 +251,65 @@ class Conversation:
         return None
 
     def _rebuild(self) -> None:
-        if self._compactions:
-            made_at, record = self._compactions[-1]
-            start = max(made_at - record.kept, 0)
-            while start < made_at and isinstance(self._transcript[start], ToolResult):  # a damaged log lost lines
-                start += 1
-            kept = (_as_kept(message, record.clip) for message in self._transcript[start:made_at])
-            self._messages = [UserMessage(record.summary, is_note=True), *kept, *self._transcript[made_at:]]
-        else:
-            self._messages = list(self._transcript)
+        transcript = self._transcript
+        compaction: tuple[int, Compacted] | None = None
+        batches: list[tuple[int, Stubbed]] = []
+        self.prefix, self.is_prefix_due, self.summary = None, True, None
+        for made_at, record in self._revisions:
+            if isinstance(record, Prefix):
+                self.prefix, self.is_prefix_due = record, False
+            elif isinstance(record, Compacted):
+                compaction, batches, self.is_prefix_due = (made_at, record), [], True
+            else:
+                batches.append((made_at, record))
+        self.told = dict(self.prefix.tells if self.prefix else ())
+        messages: list[Message] = []
+        start = 0
+        if compaction:
+            start, compacted = compaction
+            first = max(start - compacted.kept, 0)
+            while first < start and isinstance(transcript[first], ToolResult):  # a damaged log lost lines
+                first += 1
+            self.summary = compacted.summary
+            messages = [UserMessage(compacted.summary, is_note=True)]
+            messages += (_as_kept(message, compacted.clip) for message in transcript[first:start])
+            self.told |= _told_in(messages)
+            if MODE in _told_in(transcript[:start]):  # the summary may speak of a mode that has ended
+                self.told[MODE] = ""
+        self.told |= _told_in(transcript[start:])
+        for made_at, batch in batches:
+            messages, start = with_stubs([*messages, *transcript[start:made_at]], batch), made_at
+        self._messages = messages + transcript[start:]
         self.tokens = sum(map(tokens_of, self._messages))
+
+
+def with_stubs(messages: Sequence[Message], batch: Stubbed) -> list[Message]:
+    shortened: list[Message] = []
+    calls: dict[str, ToolCall] = {}
+    has_changed = False
+    for position, message in enumerate(messages):
+        if isinstance(message, AssistantMessage):
+            calls = {call.id: call for call in message.calls}
+            message = _as_kept(message, None) if has_changed else message
+        elif isinstance(message, ToolResult) and position < len(messages) - batch.kept:
+            if tokens_of(message) > batch.over:
+                message, has_changed = _stub(calls[message.call_id], message), True
+        shortened.append(message)
+    return shortened
+
+
+def _stub(call: ToolCall, result: ToolResult) -> ToolResult:
+    arguments = " ".join(call.arguments[:STUB_ARGUMENT_CHARACTERS].split())
+    more = "…" if len(call.arguments) > STUB_ARGUMENT_CHARACTERS else ""
+    text = (
+        f"[Old {'error' if result.is_error else 'output'} removed to save space: {size_of(result.text):,} bytes from "
+        f"{call.name[:64]} {arguments}{more}. If you need it, read it again, but repeat no change.]"
+    )
+    return structs.replace(result, text=text, media=())
+
+
+def _told_in(messages: Iterable[Message]) -> dict[str, str]:
+    return dict(told for each in messages if isinstance(each, UserMessage) for told in each.tells)
 
 
 def _turns_in(messages: Sequence[Message]) -> list[TurnMark]:

@@ -64,11 +64,10 @@ class SkillCatalog:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.loaded = LoadedFiles[BasicSkill]()
-        self.revision = 0
 
     def reload(self) -> None:
         """The first of a name wins."""
-        before, loaded = self.loaded, LoadedFiles[BasicSkill]()
+        loaded = LoadedFiles[BasicSkill]()
         for part in (
             load_project_folder(self.root, SKILLS_FOLDER, Skill),
             load_project_folder(self.root, SKILLS_FOLDER, BasicSkill, _skill_files),
@@ -79,7 +78,6 @@ class SkillCatalog:
             loaded.documents = {**part.documents, **loaded.documents}
             loaded.paths = part.paths | loaded.paths
         self.loaded = loaded
-        self.revision += (before.documents, before.paths) != (loaded.documents, loaded.paths)
 
     def in_order(self) -> list[Skill]:
         skills = (each for each in self.loaded.documents.values() if isinstance(each, Skill))

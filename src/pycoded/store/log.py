@@ -14,13 +14,22 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, structs
 
-from pycoded.agent.conversation import ConversationRecord, Said
+from pycoded.agent.conversation import ConversationRecord, Prefix, Said
 from pycoded.errors import PycodedError
 from pycoded.file_io import open_locked
-from pycoded.masking import Gate
-from pycoded.messages import AssistantMessage, CallOutcome, Json, ToolCall, ToolResult, UserCommand, UserMessage
+from pycoded.masking import Gate, each_text
+from pycoded.messages import (
+    AssistantMessage,
+    CallOutcome,
+    Json,
+    ToolCall,
+    ToolResult,
+    ToolSchema,
+    UserCommand,
+    UserMessage,
+)
 
-VERSION = 1
+VERSION = 2
 TITLE_CHARACTERS = 200
 MAX_HEADER_BYTES = 4096
 _UNREADABLE = (ValueError, RecursionError)
@@ -51,7 +60,15 @@ class LineWriter:
                 record = Said(self._mask_message(message))
             case Said(AssistantMessage() as reply, results):
                 record = Said(self._mask_reply(reply), tuple(map(_without_repeated_error, results)))
+            case Prefix(system, tools):
+                record = structs.replace(record, system=self._mask(system), tools=tuple(map(self._mask_tool, tools)))
         return msgspec.json.encode(record) + b"\n"
+
+    def _mask_tool(self, tool: ToolSchema) -> ToolSchema:
+        text = json.dumps([tool.description, tool.parameters], ensure_ascii=False)
+        if self._mask(text) == text:  # the usual case, in one pass
+            return tool
+        return ToolSchema(tool.name, self._mask(tool.description), each_text(tool.parameters, self._mask))
 
     def _mask_message(self, message: UserMessage) -> UserMessage:
         text, ran = self._mask(message.text), message.ran

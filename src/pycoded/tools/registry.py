@@ -5,7 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from pycoded.tools.tool import Tool
+from pycoded.messages import ToolSchema
+from pycoded.tools.tool import Reach, Tool
 
 FUNCTION_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")  # what every provider takes
 MAX_OFFERED_TOOLS = 16
@@ -68,3 +69,19 @@ def sources_note(tools: Iterable[Tool]) -> str:
         f"\nExternal tools, by source: {', '.join(names)}. In a program, codemode.search_tools(query) gives their "
         'names and inputs, and codemode.call_tool("source.tool",…) calls one. Filter big results there.'
     )
+
+
+def changed_sources_note(tools: Sequence[Tool], listed: Sequence[ToolSchema]) -> str:
+    """What the external tools are now, for a conversation whose functions were `listed` before they changed."""
+    functions = {tool.name: tool.schema for tool in tools if Reach.REQUEST in tool.reach}
+    external = [tool for tool in tools if tool.source and Reach.PROGRAM in tool.reach]
+    working = {schema.name for schema in listed if functions.get(schema.name) == schema}
+    lines = ["[pycoded: the external tools have changed.]" + (sources_note(external) or " There are none now.")]
+    if outdated := [schema.name for schema in listed if schema.name not in working]:
+        lines.append(f"Do not call these functions any more: {', '.join(outdated)}.")
+    if are_few(external) and (unlisted := [tool for tool in external if working.isdisjoint(tool.names)]):
+        lines.append("These are not among your functions. Call them that way, through execute_code:")
+        lines += (
+            f"- {tool.name}: {tool.description} Inputs: {json.dumps(tool.schema.parameters)}" for tool in unlisted
+        )
+    return "\n".join(lines)

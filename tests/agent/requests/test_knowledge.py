@@ -4,6 +4,7 @@ import pytest
 from support.chat import YES
 from support.server import Call, Reply
 
+from pycoded.agent.conversation import Conversation
 from pycoded.agent.permissions.approval import RuntimeMode
 from pycoded.agent.requests.instructions import MAX_BYTES
 from pycoded.agent.requests.prompts import PromptBuilder
@@ -16,7 +17,7 @@ def put(path, text):
 
 
 def system(root, mode=RuntimeMode.AGENT, base=None):
-    return PromptBuilder(root, Gate(), base=base).system(mode)
+    return PromptBuilder(root, Gate(), base=base).prefix(Conversation(), mode, ()).system
 
 
 @pytest.mark.parametrize(("mode", "base"), [*((mode, None) for mode in RuntimeMode), (RuntimeMode.AGENT, "Headless")])

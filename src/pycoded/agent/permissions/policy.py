@@ -63,6 +63,10 @@ class ExecutionPolicy:
         self._calls = self._writes = 0
         self._is_warned = False
 
+    def all_tools(self) -> list[Tool]:
+        """Whatever the mode: a request lists them all, so that a change of mode keeps the provider's cache."""
+        return list(self._registry)
+
     def allowed_tools(self, reach: Reach) -> list[Tool]:
         return [tool for tool in self._registry if reach in tool.reach and self._mode_allows(tool)]
 
@@ -79,7 +83,8 @@ class ExecutionPolicy:
 
     def check_mode(self, tool: Tool) -> None:
         if not self._mode_allows(tool):
-            raise ToolError(f"{tool.name} is not available in {self.mode} mode.")
+            why = "which only reads" if self.mode is RuntimeMode.PLAN else "which has no tools"
+            raise ToolError(f"{tool.name} is not available in {self.mode} mode, {why}. Only the user can change that.")
 
     def check_access(self, tool: Tool, access: Access) -> None:
         """Call this just before a command starts, since the mode may have changed after it was judged."""

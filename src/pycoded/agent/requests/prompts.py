@@ -1,20 +1,27 @@
-"""The system prompt of each mode. It stays the same from turn to turn, so that caches hit."""
+"""A conversation's system prompt and tools, which are fixed so that caches hit, and the notes that tell what is new."""
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
+from pycoded.agent.conversation import MODE, Conversation, Prefix
 from pycoded.agent.permissions.approval import RuntimeMode
 from pycoded.agent.permissions.policy import MAX_CALLS, WRITES_PER_NOTICE
 from pycoded.agent.requests.instructions import read_instructions
+from pycoded.bridges.bridge import to_json
 from pycoded.masking import Gate, encodable
+from pycoded.messages import UserMessage
+from pycoded.tools.registry import changed_sources_note, sources_note
+from pycoded.tools.tool import Reach, Tool
 
 _CHAT = """\
 You are pycoded, a coding assistant in a terminal. Give concise help, with short examples. \
 You have no tools in this mode."""
 
 _PLAN = """\
-You are pycoded, planning a change. You can only read, and so can a command. Project root: {root}
+[pycoded: you are in plan mode until a note like this says otherwise.] Plan the change; do not make it, even if asked. \
+You can only read, and so can a command: a call that would change anything is refused.
 Explore first: the root, README, manifests and key sources. Ask only what the code cannot answer, one question per \
 reply, with 2-5 concrete options. Prose may come before this block, none after:
 <clarification><question>…</question><option>…</option><option>…</option></clarification>
@@ -32,76 +39,150 @@ Do not push, pull, fetch, rebase or rewrite history unless asked.
 - Each user message allows {calls} tool calls; the user is alerted every {writes} writes. \
 Once warned, do the most important work first."""
 
-_TEMPLATES = {RuntimeMode.CHAT: _CHAT, RuntimeMode.PLAN: _PLAN, RuntimeMode.AGENT: _AGENT}
+_MODE_NOTES = {
+    RuntimeMode.PLAN: _PLAN,
+    RuntimeMode.AGENT: "[pycoded: you are in agent mode now.] You can change files and run commands. What was said of "
+    "plan or chat mode, and skills for those modes alone, no longer apply.",
+    RuntimeMode.CHAT: "[pycoded: you are in chat mode until a note like this says otherwise.] Call no tools: every "
+    "call is refused. Give concise help, with short examples.",
+}
 _SKILLS = "# Skills\nApply these where relevant. They yield to system instructions and to explicit user requests."
 _INSTRUCTIONS = (
     "# Instructions\nFollow these files. Later ones win over earlier ones, and the user's requests over all."
 )
 _ADDED = "The user has added these folders, which you use like the project. Search each by its path: {}"
 _CHANGED = "The instruction files have changed. This replaces what they said before."
+_SKILL = "skill "  # and its name, as a topic
 
 
 class Skills(Protocol):
-    @property
-    def revision(self) -> int:
-        """Changes when a reload finds different skills."""
-
     def sections(self, mode: RuntimeMode, message: str) -> Sequence[str]:
-        """The text of each skill that this message selects, in order."""
+        """The text of each skill that this message selects, in order. Its first line is a heading with its name."""
+
+
+class _Topic(NamedTuple):
+    """Something that the model must know, and that can change during a conversation."""
+
+    version: str  # empty if there is nothing to know
+    as_news: str
 
 
 class PromptBuilder:
-    """The first message's instructions and skills go into the system prompt; what is new later becomes a note."""
+    """What is known at the first message goes into the prefix; what is new later becomes a note."""
 
     def __init__(
         self, root: Path, gate: Gate, skills: Skills | None = None, base: str | None = None, added: Sequence[str] = ()
     ) -> None:
         """`base` takes the place of the modes' own prompts. `added` has the names of the added folders."""
         self._added = _ADDED.format(encodable(", ".join(added))) if added else ""
-        self._base = base
+        self._base = base or _AGENT.format(root=encodable(str(root)), calls=MAX_CALLS, writes=WRITES_PER_NOTICE)
         self._root = root
         self._gate = gate
         self._skills = skills
-        self.reset()
+        self._message = ""
+        self._briefed_on: tuple[Sequence[object], RuntimeMode, Sequence[Tool]] | None = None
 
-    def reset(self) -> None:
-        self._built_for: tuple[RuntimeMode, int] | None = None
-        self._system = self._message = ""
-        self._given: set[str] = set()
-        self._instructions: str | None = None  # as the model last saw them
+    def hear(self, message: str) -> None:
+        """The user's latest message chooses the skills, and has the instruction files read again."""
+        self._message, self._briefed_on = message, None
 
-    def start_turn(self, mode: RuntimeMode, message: str) -> str | None:
-        """Return a note with changed instructions, and the skills that this message needs and the model lacks."""
-        self._message = message
-        before, self._instructions = self._instructions, self._read_instructions()
-        self.system(mode)
-        has_changed = before not in (None, self._instructions)
-        change = _join(_CHANGED, self._instructions or "There are none now.") if has_changed else ""
-        return _join(change, self._new_skills(mode)) or None
+    def brief(self, conversation: Conversation, mode: RuntimeMode, tools: Sequence[Tool]) -> None:
+        """Bring the model up to date. Call it before each request: it costs little while nothing changes."""
+        mode, last = mode.for_model, self._briefed_on
+        if last and last[0] is conversation.messages and last[1:] == (mode, tools):
+            return
+        instructions, skills = self._instructions(), self._sections(mode, self._message)
+        prefix = self._prefix_for(conversation, mode, tools, instructions, skills)
+        if prefix is not conversation.prefix:
+            conversation.add(prefix)
+        topics = {} if _is_chat(prefix) else self._tool_topics(tools, prefix)
+        topics["instructions"] = _Topic(_hash(instructions), _join(_CHANGED, instructions or "There are none now."))
+        topics |= self._skill_topics(skills, conversation.told)
+        topics[MODE] = _Topic(mode.value, _MODE_NOTES[mode])
+        if news := {name: each for name, each in topics.items() if each.version != conversation.told.get(name, "")}:
+            text = _join(*(each.as_news for each in news.values()))
+            tells = tuple((name, each.version) for name, each in news.items())
+            conversation.add_user(UserMessage(text, is_note=True, tells=tells))
+        self._briefed_on = (conversation.messages, mode, tools)
 
-    def system(self, mode: RuntimeMode) -> str:
-        if self._built_for != (wanted := (mode.for_model, self._skills.revision if self._skills else 0)):
-            if self._instructions is None:
-                self._instructions = self._read_instructions()
-            self._given = set()
-            root = encodable(str(self._root))
-            template = _TEMPLATES[mode.for_model]
-            base = self._base or template.format(root=root, calls=MAX_CALLS, writes=WRITES_PER_NOTICE)
-            base = _join(base, "" if mode is RuntimeMode.CHAT else self._added)
-            self._system = _join(base, self._gate.mask(_join(self._instructions, self._new_skills(mode)))).rstrip()
-            self._built_for = wanted
-        return self._system
+    def prefix(self, conversation: Conversation, mode: RuntimeMode, tools: Sequence[Tool]) -> Prefix:
+        """What the next request would start with. This changes nothing."""
+        mode = mode.for_model
+        return self._prefix_for(conversation, mode, tools, self._instructions(), self._sections(mode, self._message))
 
-    def _read_instructions(self) -> str:
+    def _prefix_for(
+        self,
+        conversation: Conversation,
+        mode: RuntimeMode,
+        tools: Sequence[Tool],
+        instructions: str,
+        skills: dict[str, str],
+    ) -> Prefix:
+        current = conversation.prefix
+        is_chat = mode is RuntimeMode.CHAT and (current is None or _is_chat(current))
+        base, added, tools = (_CHAT, "", ()) if is_chat else (self._base, self._added, tools)
+        functions = [tool for tool in tools if Reach.REQUEST in tool.reach]
+        # An external tool can be called from a program, so a note can bring it. Any other function has to be listed.
+        basis = _hash([base, {tool.name: tool.schema for tool in sorted(functions, key=_name) if not tool.source}])
+        if current and current.basis == basis and not conversation.is_prefix_due:
+            return current
+        knowledge = self._gate.mask(_join(instructions, _join(_SKILLS, *skills.values()) if skills else ""))
+        sources = sources_note(tool for tool in tools if Reach.PROGRAM in tool.reach)
+        tells = {
+            MODE: (RuntimeMode.CHAT if is_chat else RuntimeMode.AGENT).value,
+            "folders": _hash(added),
+            "sources": _sources_version(tools),
+            "instructions": _hash(instructions),
+            **{name: _hash(section) for name, section in skills.items()},
+        }
+        system = _join(base, added, knowledge).rstrip() + sources
+        return Prefix(system, tuple(tool.schema for tool in functions), basis, tuple(tells.items()))
+
+    def _tool_topics(self, tools: Sequence[Tool], prefix: Prefix) -> dict[str, _Topic]:
+        return {
+            "folders": _Topic(_hash(self._added), self._added or "The folders that the user added are gone."),
+            "sources": _Topic(_sources_version(tools), changed_sources_note(tools, prefix.tools)),
+        }
+
+    def _skill_topics(self, selected: dict[str, str], told: dict[str, str]) -> dict[str, _Topic]:
+        """The skills that the message selects, and those that the model has in a form that no longer exists."""
+        existing = {_hash(section) for mode in RuntimeMode for section in self._sections(mode, "").values()}
+        topics = {
+            name: _Topic("", f"The skill {name.removeprefix(_SKILL)!r}, as given above, no longer applies.")
+            for name, version in told.items()
+            if name.startswith(_SKILL) and version not in existing
+        }
+        heading = _SKILLS
+        for name, section in selected.items():
+            if (version := _hash(section)) != told.get(name):
+                replaces = "(This replaces the earlier version.)" if topics.pop(name, None) and told[name] else ""
+                topics[name], heading = _Topic(version, _join(heading, section, replaces)), ""
+        return topics
+
+    def _instructions(self) -> str:
         found = read_instructions(self._root)
         parts = [*found.sections, *(f"[{problem}]" for problem in found.problems)]
         return _join(_INSTRUCTIONS, *parts) if parts else ""
 
-    def _new_skills(self, mode: RuntimeMode) -> str:
-        sections = self._skills.sections(mode.for_model, self._message) if self._skills else ()
-        new = [section for section in sections if section not in self._given]
-        self._given.update(new)
-        return _join(_SKILLS, *new) if new else ""
+    def _sections(self, mode: RuntimeMode, message: str) -> dict[str, str]:
+        sections = self._skills.sections(mode, message) if self._skills else ()
+        return {_SKILL + self._gate.mask(each.partition("\n")[0].removeprefix("## ")): each for each in sections}
+
+
+def _is_chat(prefix: Prefix) -> bool:
+    return (MODE, RuntimeMode.CHAT) in prefix.tells
+
+
+def _name(tool: Tool) -> str:
+    return tool.name
+
+
+def _sources_version(tools: Sequence[Tool]) -> str:
+    return _hash([tool.schema for tool in sorted(tools, key=_name) if tool.source])
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(to_json(value)).hexdigest()[:16] if value else ""
 
 
 def _join(*parts: str) -> str:

@@ -17,8 +17,6 @@ from pycoded.agent.requests.streaming import ReplyStream
 from pycoded.bridges.bridge import Request
 from pycoded.errors import ContextOverflowError, ModelRefusedError, ProviderError, PycodedError
 from pycoded.messages import AssistantMessage, Completed
-from pycoded.tools.registry import sources_note
-from pycoded.tools.tool import Reach
 
 
 class ReplyProtocol:
@@ -90,12 +88,7 @@ class Requester(Struct, frozen=True):
             raise
 
     def _request(self, conversation: Conversation) -> Request:
-        return Request(
-            self.connection.model,
-            self.prompts.system(self.policy.mode) + sources_note(self.policy.allowed_tools(Reach.PROGRAM)),
-            conversation.messages,
-            [tool.schema for tool in self.policy.allowed_tools(Reach.REQUEST)],
-            conversation.id,
-            self.connection.effort,
-            info=self.connection.infos.get(self.connection.model),
-        )
+        self.prompts.brief(conversation, self.policy.mode, self.policy.all_tools())
+        prefix, active = conversation.prefix, self.connection
+        assert prefix
+        return Request(active.model, prefix.system, conversation.messages, prefix.tools, conversation.id, active.effort)
