@@ -61,9 +61,17 @@ class Agent:
         self._protocol = protocol
         self._emit = emit = calls.emit
         self._new_conversation = new_conversation
-        self._compactor = Compactor(connection, self.accounting, emit)
+        self._compactor = Compactor(connection, self.accounting, auth.config, emit)
         self._requester = Requester(
-            connection, policy, prompts, self.accounting, self._compactor, partial(self.compact, ""), protocol, emit
+            connection,
+            policy,
+            prompts,
+            self.accounting,
+            self._compactor,
+            partial(self.compact, ""),
+            self.workspace.ledger.void_whole_reads,
+            protocol,
+            emit,
         )
         self._working_mode = RuntimeMode.AGENT  # where a plan's go-ahead leads
         self._is_auto_held = False
@@ -250,7 +258,7 @@ class Agent:
 
     async def compact(self, focus: str = "", overflows: int = 0) -> bool:
         """Return whether there was anything to compact."""
-        if not await self._compactor.compact(self.conversation, focus, overflows, self._protocol.request_seconds):
+        if not await self._compactor.compact(self.conversation, focus, overflows, self._protocol):
             return False
         self._forget_what_left()
         return True

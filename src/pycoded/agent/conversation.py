@@ -284,16 +284,16 @@ class Conversation:
 
 
 def with_stubs(messages: Sequence[Message], batch: Stubbed) -> list[Message]:
+    """Signed thinking is bound to all that came before it, so none is kept after the first stub."""
     shortened: list[Message] = []
     calls: dict[str, ToolCall] = {}
-    has_changed = False
+    end, has_changed = len(messages) - batch.kept, False
     for position, message in enumerate(messages):
         if isinstance(message, AssistantMessage):
             calls = {call.id: call for call in message.calls}
             message = _as_kept(message, None) if has_changed else message
-        elif isinstance(message, ToolResult) and position < len(messages) - batch.kept:
-            if tokens_of(message) > batch.over:
-                message, has_changed = _stub(calls[message.call_id], message), True
+        elif isinstance(message, ToolResult) and position < end and tokens_of(message) > batch.over:
+            message, has_changed = _stub(calls[message.call_id], message), True
         shortened.append(message)
     return shortened
 

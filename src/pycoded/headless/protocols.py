@@ -101,6 +101,9 @@ class UnattendedProtocol(ReplyProtocol):
         self._feedback: UserMessage | None = None
         self._bad_replies: list[str] = []  # why each was dropped, since the last good one
 
+    def present(self, request: Request) -> Request:
+        return self.form.present(request)
+
     def prepare(self, request: Request) -> Request:
         if self.turns == self.max_turns:
             why = f"\nThe last reply was dropped: {self._bad_replies[-1]}." if self._bad_replies else ""
@@ -108,7 +111,7 @@ class UnattendedProtocol(ReplyProtocol):
                 f"The turn limit of {self.max_turns} came before a final report. Raise --max-turns.{why}"
             )
         self.turns += 1
-        request = self.form.present(request)
+        request = self.present(request)
         messages = [*request.messages, self._feedback] if self._feedback else request.messages
         return replace(request, messages=messages, max_tokens=self.max_tokens)
 

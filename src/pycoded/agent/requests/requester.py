@@ -25,8 +25,12 @@ class ReplyProtocol:
     request_seconds: float | None = None  # for one request, with its retries
     when_too_long = "Use /clear to start a new conversation"
 
-    def prepare(self, request: Request) -> Request:
+    def present(self, request: Request) -> Request:
+        """The form in which the model gets the conversation, in a request for a summary too."""
         return request
+
+    def prepare(self, request: Request) -> Request:
+        return self.present(request)
 
     async def accept(self, completed: Completed) -> Completed | None:
         """Return the reply as history will hold it, or None to drop it and ask again."""
@@ -40,13 +44,17 @@ class Requester(Struct, frozen=True):
     accounting: Accounting
     compactor: Compactor
     make_room: Callable[[int], Awaitable[bool]]  # from the overflows so far, to whether anything shrank
+    forget_reads: Callable[[int], None]  # all but those of this many of the latest replies
     protocol: ReplyProtocol
     emit: Listener
 
     async def next_reply(self, conversation: Conversation) -> Completed:
         if warning := await self.connection.measure_window(self.protocol.request_seconds):
             self.emit(Notice(warning, "warning"))
-        if await self.compactor.is_due(conversation, self._request(conversation)):
+        size = await self.compactor.measure(conversation, self._request(conversation))
+        if (kept_replies := self.compactor.stub(conversation, size)) is not None:
+            self.forget_reads(kept_replies)
+        elif self.compactor.is_due(conversation, size):
             try:
                 await self.make_room(0)
             except ProviderError as error:  # the request may fit all the same
@@ -59,7 +67,7 @@ class Requester(Struct, frozen=True):
         if usage := received.message.usage:
             conversation.add(self.accounting.record(self.connection.model, usage))
             self.accounting.context_tokens = usage.total
-            self.compactor.calibrate(conversation, usage.prompt_tokens)
+            self.compactor.calibrate(conversation, self._as_it_stands(conversation), usage)
         return received
 
     async def _ask_until_it_fits(self, conversation: Conversation) -> Completed:
@@ -89,6 +97,9 @@ class Requester(Struct, frozen=True):
 
     def _request(self, conversation: Conversation) -> Request:
         self.prompts.brief(conversation, self.policy.mode, self.policy.all_tools())
+        return self._as_it_stands(conversation)
+
+    def _as_it_stands(self, conversation: Conversation) -> Request:
         prefix, active = conversation.prefix, self.connection
         assert prefix
         return Request(active.model, prefix.system, conversation.messages, prefix.tools, conversation.id, active.effort)

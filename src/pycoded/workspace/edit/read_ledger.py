@@ -8,6 +8,7 @@ only if it turns up in the program's output. A page that the model reads itself 
 """
 
 import json
+import math
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -33,6 +34,7 @@ class Seen:
     is_whole: bool = False
     spans: set[_Span] = field(default_factory=set)
     was_withheld: bool = False  # a program read some of it that its output left out
+    since: float = math.inf  # the number of the earliest reply whose results this rests on
 
     def add(self, span: _Span, total_lines: int) -> None:
         self.spans.add(span)
@@ -56,6 +58,7 @@ class ReadLedger:
         self._fetched: dict[Page, Seen] = {}  # the pages that this reply's programs read
         self._derived: list[tuple[Seen, Seen]] = []  # each version that it wrote, as (made from, written)
         self._on_the_way: dict[Page, Seen] | None = None  # the pages that it read itself; None between replies
+        self._replies = 0
 
     @property
     def has_read(self) -> bool:
@@ -70,16 +73,23 @@ class ReadLedger:
         self._read.clear()
         self._garbled_words.clear()
 
-    def void_whole_reads(self) -> None:
-        """For when the pages have left the conversation: edits go on, but replacing a file needs a new read."""
+    def void_whole_reads(self, kept_replies: int | None = None) -> None:
+        """For when the pages have left the conversation: edits go on, but replacing a file needs a new read.
+
+        With `kept_replies`, the results of that many of the latest replies are still there, and so are all calls.
+        """
+        last_gone = math.inf if kept_replies is None else self._replies - kept_replies
         for versions in self._versions.values():
-            versions.update({version: Seen() for version in versions})
+            versions.update({version: Seen() for version, seen in versions.items() if seen.since <= last_gone})
 
     def record_page(self, path: str, version: str, lines: range, total_lines: int, *, on_disk: bool) -> None:
         self._note_read(path, version, on_disk).add(((lines.start, 0), (lines.stop, 0)), total_lines)
 
     def record_shown(self, page: Page, *, on_disk: bool) -> None:
-        seen = self._note_page(page, on_disk)
+        seen, alone = self._note_page(page, on_disk), Seen()
+        alone.add(_span(page), page.total_lines)
+        if alone.is_whole:
+            seen.since = self._replies
         if self._on_the_way is None:
             seen.add(_span(page), page.total_lines)
         else:
@@ -96,7 +106,7 @@ class ReadLedger:
         """The new version is known as well as `like` is. `source` is the path and content that it was made from."""
         version = digest(content)
         seen = self._versions.setdefault(path, {}).setdefault(version, Seen())
-        seen.is_whole = seen.is_whole or like.is_whole
+        seen.is_whole, seen.since = seen.is_whole or like.is_whole, min(seen.since, like.since)
         if self._fetched or self._on_the_way:
             self._derived.append((like, seen))
         if self._in_program.get(like, like).is_whole and not seen.is_whole:
@@ -109,6 +119,7 @@ class ReadLedger:
 
     def begin_reply(self) -> None:
         self._on_the_way = {}
+        self._replies += 1
 
     def end_reply(self, results: Iterable[str], clean: Callable[[str], str]) -> None:
         """Credit the fetched pages that the results show. `clean` is the masking that those have passed."""
@@ -180,6 +191,7 @@ class ReadLedger:
 
     def _note_read(self, path: str, version: str, on_disk: bool) -> Seen:
         seen = self._versions.setdefault(path, {}).setdefault(version, Seen())
+        seen.since = min(seen.since, self._replies)
         self._read.add((path, version))
         if on_disk:
             self._versions[path] = {version: seen}
