@@ -61,6 +61,7 @@ class ScriptedServer:
         self.window = 1_000_000
         self.props = {"chat_template_caps": {"supports_tools": True}, "modalities": {"vision": False}}  # llama.cpp's
         self.requests = []  # for replies, refused ones included; model listings are left out
+        self.caches = None  # a PromptCaches, to count tokens as providers do in place of a script's `usage`
         self.violations = []
         self.hangups = 0
         self._steps = deque()
@@ -231,7 +232,8 @@ class ScriptedServer:
     def _step_for(self, protocol, request):
         try:
             step = self._admit(protocol, request)
-            return step(request) if callable(step) else step
+            step = step(request) if callable(step) else step
+            return self.caches.counted(request, step) if self.caches and not isinstance(step, Failure) else step
         except Exception as error:  # a missing field, or a failed assertion in a step, must fail the test too
             failure = error.failure if isinstance(error, Rejected) else Failure(400, f"Invalid request: {error!r}")
             self._note_violation(protocol, failure)

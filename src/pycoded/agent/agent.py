@@ -61,13 +61,13 @@ class Agent:
         self._protocol = protocol
         self._emit = emit = calls.emit
         self._new_conversation = new_conversation
-        self._compactor = Compactor(connection, self.accounting, auth.config, emit)
+        self.compactor = Compactor(connection, self.accounting, auth.config, emit)
         self._requester = Requester(
             connection,
             policy,
             prompts,
             self.accounting,
-            self._compactor,
+            self.compactor,
             partial(self.compact, ""),
             self.workspace.ledger.void_whole_reads,
             protocol,
@@ -252,13 +252,13 @@ class Agent:
         """Call this after rewinding or restoring the conversation."""
         if self.plan:
             self.plan.awaits_go_ahead = False
-        self._compactor.reset()
+        self.compactor.reset()
         self._emit(HistoryReplaced(self.conversation.transcript))
         self._forget_what_left()
 
     async def compact(self, focus: str = "", overflows: int = 0) -> bool:
         """Return whether there was anything to compact."""
-        if not await self._compactor.compact(self.conversation, focus, overflows, self._protocol):
+        if not await self.compactor.compact(self.conversation, focus, overflows, self._protocol):
             return False
         self._forget_what_left()
         return True
