@@ -51,7 +51,8 @@ def test_the_cache_serves_95_percent_of_what_was_sent_before(route, server, proj
     caches = work_through_changes(chat, server, project)
     assert len(caches.bills) == 60 and all(call.status == "done" for call in chat.calls)
     assert caches.share_read >= 0.95
-    assert all(bill.counts.cached >= 0.95 * bill.repeated for bill in caches.bills[10:])
+    misses = [bill for bill in caches.bills[10:] if bill.counts.cached < 0.95 * bill.repeated]
+    assert len(misses) == chat.notices.count("Shortened old tool results") <= 1
     assert_one_prefix(server.requests)
 
 

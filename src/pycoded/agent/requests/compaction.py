@@ -181,7 +181,10 @@ class Compactor:
             return None
         if (cached.request.model, cached.request.effort) != (active.model, active.effort):
             return None
-        sent = [*messages[: max(cached.length, len(messages) - cut.kept)], cut.note_asking(focus)]
+        end = max(cached.length, len(messages) - cut.kept)
+        if end < len(messages) and isinstance(reply := messages[end], AssistantMessage) and not reply.calls:
+            end += 1  # or the note would be joined to the user's message, which the cache has without it
+        sent = [*messages[:end], cut.note_asking(focus)]
         added, prices = sum(map(tokens_of, sent[cached.length :])), self._prices
         share = prices.cache_read / prices.input if prices and prices.cache_read and prices.input else USUAL_READ_PRICE
         if cached.tokens + added > self.limit / TIER_SHARE or cached.tokens * share + added >= apart:
