@@ -168,7 +168,8 @@ class Compactor:
                 completed = await self._ask(conversation, exchange.present(in_place), exchange)
                 if completed.stop == "done" and (summary := cut.summary_in(completed.message)):
                     return summary
-        apart = Request(self._connection.model, cut.instruction(focus), [record], (), conversation.id)
+        model, infos = self._connection.model, self._connection.infos
+        apart = Request(model, cut.instruction(focus), [record], (), conversation.id, info=infos.get(model))
         completed = await self._ask(conversation, apart, exchange)
         if completed.stop == "refusal" or not completed.message.text.strip():
             raise ProviderError("The model sent no summary, so the conversation was not compacted.")

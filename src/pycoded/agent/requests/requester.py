@@ -102,4 +102,12 @@ class Requester(Struct, frozen=True):
     def _as_it_stands(self, conversation: Conversation) -> Request:
         prefix, active = conversation.prefix, self.connection
         assert prefix
-        return Request(active.model, prefix.system, conversation.messages, prefix.tools, conversation.id, active.effort)
+        return Request(
+            active.model,
+            prefix.system,
+            conversation.messages,
+            prefix.tools,
+            conversation.id,
+            active.effort,
+            info=active.infos.get(active.model),
+        )
