@@ -51,7 +51,8 @@ class Guide:
 
     def __call__(self, request):
         self._server.script(self)
-        if "edit_file" not in request.tool_names:
+        modes = re.findall(r"\[pycoded: you are in (\w+) mode", "".join(request.user_texts))
+        if not request.tool_names or modes[-1:] in (["plan"], ["chat"]):
             return self._spoken(NO_TOOLS, request)
         if request.body["messages"][-1]["role"] == "tool":
             self._last = self._after(request.results[-1])

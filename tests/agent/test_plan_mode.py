@@ -1,3 +1,4 @@
+import re
 from datetime import date
 
 import pytest
@@ -34,8 +35,15 @@ def test_a_question_then_a_plan_then_a_go_ahead_work_on_every_bridge(open_chat, 
     chat.state.dialog.choices[1].choose()
     chat.finish()
     chat.say("go ahead")
-    assert server.requests[-1].user_texts == ["plan a cache", "Disk", "go ahead"]
-    assert ["edit_file" in request.tool_names for request in server.requests] == [False, False, False, True]
+    said = "\n".join(server.requests[-1].user_texts)
+    assert re.findall(r"in \w+ mode|plan a cache|Disk|go ahead", said) == [
+        "in plan mode",
+        "plan a cache",
+        "Disk",
+        "in agent mode",
+        "go ahead",
+    ]
+    assert all("edit_file" in request.tool_names for request in server.requests)
     assert chat.state.status.mode == "agent" and chat.session.has_unsaved_plan
 
 

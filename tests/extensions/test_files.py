@@ -58,7 +58,7 @@ def test_each_invalid_file_is_named_with_its_cause(project, home, open_chat):
     assert "Invalid: .ruby_coded/commands/pipe.md: it is not a regular file" in chat.notices
 
 
-def test_messages_select_skills_and_a_reload_reaches_the_live_prompt(project, open_chat, server):
+def test_messages_select_skills_and_a_reload_reaches_the_live_conversation(project, open_chat, server):
     put_skill(project, "sql")
     put_skill(project, "css")
     put_skill(project, "fix", modes="[plan]")
@@ -72,4 +72,9 @@ def test_messages_select_skills_and_a_reload_reaches_the_live_prompt(project, op
     first, second, third = server.requests
     assert first.system.count("BODY-") == 1 and "BODY-sql" in first.system
     assert second.system == first.system and b"BODY-css" in second.raw
-    assert third.system.index("BODY-top") < third.system.index("BODY-css") < third.system.index("BODY-sql")
+    assert third.system == first.system and "BODY-top" in third.user_texts[-1] and third.raw.count(b"BODY-") == 3
+    server.script(Reply("4"))
+    chat.say("/clear")
+    chat.say("anything")
+    fresh = server.requests[-1].system
+    assert fresh.index("BODY-top") < fresh.index("BODY-css") < fresh.index("BODY-sql")

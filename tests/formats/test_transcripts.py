@@ -47,3 +47,12 @@ def test_a_file_from_0_1_0_is_only_added_to_and_shows_both_parts(chat, resume, s
     chat.say("/resume from-0.1.0")
     assert saved.read_bytes().startswith((SAMPLES / saved.name).read_bytes())
     assert "Attached a.txt (1 line).\nAttached b.txt (2 lines)." in chat.notices
+
+
+def test_version_2_keeps_its_stubs_and_knows_which_mode_the_model_was_told(chat, resume, server):
+    resume("version-2")
+    assert chat.session.agent.conversation.prefix.system.startswith("You are pycoded")
+    server.script(Reply("Seen."))
+    chat.say("And now?")
+    assert server.requests[0].results[0].startswith("[Old output removed") and "a line" in chat.calls[0].output
+    assert "you are in agent mode" in server.requests[0].user_texts[-1]

@@ -118,3 +118,19 @@ def test_write_the_checkpoint_sample(project, home):
     (store,) = home.glob(".ruby_coded/checkpoints/*/*.sqlite")
     with closing(sqlite3.connect(store)) as connection:
         connection.execute("VACUUM INTO ?", (str(folder / store.name),))
+
+
+def test_write_the_sample_with_stubs(open_chat, server, project, home):
+    """Each thing that version 2 of a conversation added: a prefix, a note that tells the mode, and stubs."""
+    sample = Path(__file__).with_name("transcripts") / "version-2.jsonl"
+    assert not sample.exists()
+    (home / ".ruby_coded").mkdir()
+    (home / ".ruby_coded/config.yaml").write_text("user_config: {compact_at: 8000}")
+    (project / "a.txt").write_text("a line of the file\n" * 700)
+    chat = open_chat()
+    chat.say("/plan on")
+    read, look = Call("read_file", {"path": "a.txt"}), Call("list_directory")
+    server.script(Reply(calls=[read]), Reply(calls=[look], usage={"input": 8100}), Reply("A plan."))
+    chat.say("Plan a change")
+    (saved,) = home.glob(".ruby_coded/conversations/*/*.jsonl")
+    sample.write_text(saved.read_text().replace(str(project), "/project"))

@@ -131,8 +131,8 @@ def test_whichever_lines_are_lost_no_call_is_parted_from_its_result(actions, ran
 def test_a_newer_format_is_refused_by_name(project, home):
     talk(Conversations(project).new(), "t1")
     [log] = logs(home)
-    log.write_text(log.read_text().replace('"version":1', '"version":2'))
-    with pytest.raises(PycodedError, match=f"{log.name} is in format version 2"):
+    log.write_text(log.read_text().replace('"version":2', '"version":3'))
+    with pytest.raises(PycodedError, match=f"{log.name} is in format version 3"):
         Conversations(project).latest()
 
 

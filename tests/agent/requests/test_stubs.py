@@ -48,7 +48,8 @@ def test_thinking_is_sent_only_from_before_the_first_stub_and_after_the_batch(re
     server.script(*reads, Reply("Done."))
     open_chat("anthropic").say("read them")
     batch = next(number for number, request in enumerate(server.requests) if stubs_in(request))
-    sent = [number for number in range(FILES) if f"Thought {number}.".encode() in server.requests[-1].raw]
+    replies = [each["content"] for each in server.requests[-1].body["messages"] if each["role"] == "assistant"]
+    sent = [number for number, blocks in enumerate(replies) if blocks[0]["type"] == "thinking"]
     assert sent == [0, *range(batch, FILES)]
 
 
@@ -102,13 +103,13 @@ def test_a_conversation_that_stubs_cannot_shrink_is_summarized_from_the_cache(re
     talk_past_the_limit(open_chat("anthropic"), server, Reply("<summary>We chose tabs.</summary>"))
     before, summary, _ = server.caches.bills[-3:]
     assert summary.counts.cached == before.counts.prompt and summary.counts.prompt < before.counts.prompt + 300
-    assert "# Summary\nWe chose tabs.\n" in server.requests[-1].user_texts[0]
+    assert "# Summary\nWe chose tabs." in server.requests[-1].user_texts[0]
 
 
 def test_a_model_that_goes_on_with_its_task_is_asked_for_the_summary_apart(reads, open_chat, server):
     talk_past_the_limit(chat := open_chat("anthropic"), server, reads[0], Reply("We chose tabs."))
     assert not server.requests[-2].tool_names and not chat.calls
-    assert "# Summary\nWe chose tabs.\n" in server.requests[-1].user_texts[0]
+    assert "# Summary\nWe chose tabs." in server.requests[-1].user_texts[0]
 
 
 def test_a_first_message_past_the_limit_is_sent_whole_while_the_window_holds_it(reads, open_chat, server):
