@@ -30,6 +30,7 @@ def start(launch, server, oauth):
     def open_chat(**options):
         env = server.env("openrouter") | server.env("codex", sign_in=False)
         env |= {"ANTHROPIC_BASE_URL": server.base_url("anthropic"), "OPENAI_BASE_URL": server.url}
+        env["PYCODED_CHATGPT_BASE_URL"] = server.url
         terminal = launch(env=env, **{"size": (140, 40)} | options)
         terminal.wait_for("[agent]")
         return terminal
@@ -252,3 +253,44 @@ def test_a_wrapped_link_is_copied_whole_while_the_sign_in_waits(ports, start, oa
     terminal.wait_for(lambda _: CLIPBOARD.search(terminal.raw))
     visit(base64.b64decode(CLIPBOARD.search(terminal.raw)[1]).decode())
     terminal.wait_for("Logged in to OpenAI")
+
+
+def continue_with_chatgpt(terminal):
+    terminal.say("/login openai")
+    terminal.wait_for("Continue with ChatGPT")
+    terminal.press("enter")
+    terminal.wait_for("Logged in to OpenAI: Continue with ChatGPT")
+
+
+def test_openai_s_own_sign_in_comes_first_and_outlives_an_expiry_and_a_restart(ports, start, server, oauth, project):
+    terminal = start()
+    continue_with_chatgpt(terminal)
+    assert UserConfig().providers["openai"]["client_id"] == oauth.clients[0]
+    edit_through_an_expiry_and_restart(terminal, start, server, oauth, project)
+
+
+@pytest.mark.parametrize("can_revoke", [True, False])
+def test_a_logout_revokes_openai_s_own_sign_in_or_says_that_it_could_not(start, oauth, home, can_revoke):
+    entry = oauth.sign_in(home, registered=True)
+    oauth.discovery = {} if can_revoke else {"revocation_endpoint": f"{oauth.url}/gone"}
+    terminal = start()
+    terminal.say("/logout")
+    screen = terminal.wait_for("Now using openrouter")
+    assert oauth.revoked == ([entry["refresh_token"]] if can_revoke else [])
+    assert ("may still be valid" in screen) != can_revoke and UserConfig().providers == {}
+
+
+def test_gemini_is_offered_and_the_last_provider_can_be_reached_in_a_small_terminal(launch, server):
+    server.script(Reply("Hello."))
+    terminal = launch(env={"GEMINI_API_BASE": server.base_url("gemini"), "BROWSER": "true"}, size=(80, 24))
+    terminal.wait_for("Moonshot")
+    terminal.press("down", "down", "down", "down", "enter")
+    terminal.wait_for("Gemini API key")
+    terminal.say(server.key)
+    terminal.wait_for("[agent]")
+    terminal.say("hi")
+    terminal.wait_for("Hello.")
+    terminal.say("/login")
+    terminal.wait_for("Google Gemini")
+    terminal.press("up", "enter")
+    terminal.wait_for("Moonshot API key")

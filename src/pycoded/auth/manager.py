@@ -26,7 +26,8 @@ class AuthManager:
         self._tokens = ChatGptTokens(config)
         self.gate = Gate(self._stored_secrets)
         self.gate.hide(value.strip() for name, value in os.environ.items() if name.endswith("_API_KEY"))
-        self.gate.hide(variable(name) for provider in PROVIDERS.values() for name in _secret_variables(provider))
+        values = (variable(name) for provider in PROVIDERS.values() for name in _secret_variables(provider))
+        self.gate.hide(value for value in values if not os.path.isfile(value))  # Vertex takes a key or its path
         self.gate.hide([server.key] if server and server.key else [])
 
     def login(self, provider: str) -> Login:

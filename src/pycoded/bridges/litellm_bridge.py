@@ -1,4 +1,4 @@
-"""The bridge for API keys. This is the only module that imports LiteLLM, and it does so in the background."""
+"""The bridge for every provider that has none of its own. Only this module imports LiteLLM, in the background."""
 
 import asyncio
 import atexit
@@ -8,30 +8,33 @@ import os
 import re
 import sys
 import warnings
-import weakref
 from collections.abc import AsyncGenerator, Iterator
 from concurrent.futures import Future
 from contextlib import aclosing
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import msgspec
 
+from pycoded.auth.providers import no_such_provider
 from pycoded.bridges.bridge import IDLE_TIMEOUT, Request, from_json
 from pycoded.bridges.chat.chunk import Chunk
 from pycoded.bridges.chat.reply import ChatReply
 from pycoded.bridges.chat.request import CACHE_MARK, ChatMessages, cache_points, chat_options
-from pycoded.bridges.failures import NO_SUMMARIES, Endpoint, checked_key
+from pycoded.bridges.failures import LONGEST_DETAIL, Endpoint, checked_key, error_object
 from pycoded.bridges.history import EncodedHistory, body_ending_with
 from pycoded.daemon_threads import start_daemon
-from pycoded.errors import ProviderError, TransientError
+from pycoded.errors import LoginError, ProviderError, TransientError
+from pycoded.masking import mask
 from pycoded.messages import Delta, Json
+from pycoded.models.providers import Cloud, Provider, provider_named, variable
 
 _ENVIRONMENT = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # or it fetches prices from GitHub
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",  # or it fetches those from GitHub too
     "LITELLM_MODE": "PRODUCTION",  # or it loads a .env, perhaps the project's
 }
+TESTED_RELEASE = "1.115.1"
 _KEPT_CHUNKS = 4  # at each end of a reply
 _SETTINGS = {
     "disable_hf_tokenizer_download": True,
@@ -39,8 +42,14 @@ _SETTINGS = {
     "suppress_debug_info": True,
     "REPEATED_STREAMING_CHUNK_LIMIT": sys.maxsize,  # a long run of one token is a valid reply
 }
-# Left alone, LiteLLM moves these to the Responses API for some requests only, and only on api.openai.com.
-_RESPONSES_MODEL = re.compile(r"(gpt-([5-9]|\d\d(?!-turbo))|o\d|codex)(?!.*-(chat|search))", re.IGNORECASE)
+_HOSTS_OF_CLAUDE = {"bedrock", "vertex_ai", "azure_ai"}  # a chat server may refuse the cache marks
+_NO_KEY = "none"  # given no key at all, LiteLLM would send the user's OPENAI_API_KEY
+_NO_CREDENTIALS = re.compile(
+    r"(No|Partial|Default)CredentialsError|ProfileNotFound|(Credential|Token)RetrievalError|SSOToken|RefreshError"
+    r"|Missing credentials|Could not resolve project_id|Unable to load vertex credentials|api_base is required"
+    r"|Must provide one of the `base_url` or `azure_endpoint`|No API Base|InvalidURL",
+    re.IGNORECASE,
+)
 _WRAPPING = re.compile(r"^(litellm\.\w+: |\w+Error: |\w+Exception( \w+)? - )+")
 _EARLY_END = re.compile(r"before (a finish_reason|any terminal event)")
 _NOT_CONNECTED = (
@@ -55,32 +64,42 @@ _DROPPED = {"ReadError", "RemoteProtocolError", "ClientPayloadError", "ServerDis
 
 class LiteLLMBridge:
     def __init__(self, key: str, base_url: str | None = None, idle_timeout: float = IDLE_TIMEOUT) -> None:
-        self._key = checked_key(key)
+        """With a blank key, a cloud's library finds the credentials."""
+        self._key = checked_key(key) if key else None
         self._base_url = base_url
         self._idle_timeout = idle_timeout
+        os.environ.update(_ENVIRONMENT)  # some are read with each request
         self._loading = _start_loading()
         self._history = EncodedHistory(ChatMessages)
-        self._is_used = False
-        self._gets_summaries = True
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
-        endpoint = Endpoint(self._name(request.model.provider), self._key, request.model.id)
-        reply = ChatReply(request)
+        provider = provider_named(request.model.provider)
+        name = self._base_url or provider.address.url() or f"the {provider.title} API"
+        endpoint, reply = Endpoint(name, self._key, request.model.id), ChatReply(request)
+        litellm = await asyncio.wrap_future(self._loading)
+        if provider.name not in (known := [getattr(each, "value", each) for each in litellm.provider_list]):
+            raise LoginError(no_such_provider(provider.name, known))
         try:
-            async with aclosing(await self._open(request)) as chunks:
-                _complete_last_event(chunks.completion_stream)
+            chunks = await litellm.acompletion(
+                **self._credentials(provider),
+                api_base=self._base_url,
+                timeout=self._idle_timeout,
+                **completion_arguments(request, self._history),
+            )
+            async with aclosing(chunks):
                 async for chunk in chunks:
                     for delta in reply.add(_read_chunk(chunk)):
                         yield delta
-                    _forget_text(chunks.chunks)
+                    _forget_text(getattr(chunks, "chunks", []))
                     if reply.stop and reply.usage:
                         break  # all that remains is LiteLLM's own bookkeeping
         except ProviderError:
             raise
         except Exception as error:
-            raise translate(error, endpoint, self._idle_timeout) from error
-        if not (chunks.received_finish_reason or chunks.intermittent_finish_reason):
-            raise endpoint.cut_off()  # on some routes LiteLLM makes up a finish
+            refusal = _cloud_refusal(error, provider.title, provider.cloud, endpoint) if provider.cloud else None
+            raise refusal or translate(error, endpoint, self._idle_timeout) from error
+        if not _provider_finished(chunks):
+            raise endpoint.cut_off()
         for delta in reply.finish():
             yield delta
 
@@ -88,26 +107,12 @@ class LiteLLMBridge:
         """LiteLLM opens its own connections."""
 
     async def close(self) -> None:
-        if self._is_used:
-            litellm = self._loading.result()
-            await litellm.close_litellm_async_clients()
-            litellm.in_memory_llm_clients_cache.flush_cache()
+        """LiteLLM's connections belong to the whole process, and end with it."""
 
-    async def _open(self, request: Request) -> Any:
-        litellm = await asyncio.wrap_future(self._loading)
-        self._is_used = True
-        send = partial(litellm.acompletion, api_key=self._key, api_base=self._base_url, timeout=self._idle_timeout)
-        try:
-            return await send(**completion_arguments(request, self._history, self._gets_summaries))
-        except litellm.BadRequestError as error:
-            if not NO_SUMMARIES.search(str(error)):
-                raise
-        self._gets_summaries = False
-        return await send(**completion_arguments(request, self._history, self._gets_summaries))
-
-    def _name(self, provider: str) -> str:
-        moved = (os.environ.get(f"{provider.upper()}_{suffix}") for suffix in ("BASE_URL", "API_BASE"))
-        return self._base_url or next(filter(None, moved), f"the {provider} API")
+    def _credentials(self, provider: Provider) -> dict[str, str]:
+        if self._key or not provider.cloud:
+            return {"api_key": self._key or _NO_KEY}
+        return {argument: value for argument, name in provider.cloud.arguments if (value := variable(name))}
 
 
 def _read_chunk(chunk: Any) -> Chunk:
@@ -119,25 +124,23 @@ def _read_chunk(chunk: Any) -> Chunk:
     return msgspec.convert(_fields(chunk) | {"choices": choices}, Chunk, from_attributes=True)
 
 
-def _complete_last_event(stream: Any) -> None:
-    """LiteLLM reads encrypted reasoning only from a response's last event, which some gateways leave empty."""
-    if "Responses" not in type(stream).__name__:
-        return
-    # A weak reference: LiteLLM closes the connection only when the stream is freed, which a cycle would delay.
-    parse, items = partial(type(stream).chunk_parser, weakref.proxy(stream)), {}
-
-    def parse_with_items(event: Json) -> Any:
-        if event.get("type") == "response.output_item.done":
-            items[event["output_index"]] = event["item"]
-        elif (response := event.get("response")) and not response.get("output"):
-            response["output"] = [items[index] for index in sorted(items)]
-        return parse(event)
-
-    stream.chunk_parser = parse_with_items
+def _provider_finished(chunks: Any) -> bool:
+    """On some routes LiteLLM makes up a finish for a cut stream, and no documented part of it tells which it was."""
+    try:
+        evidence = chunks.finish_evidence
+        return bool(evidence.by_choice or evidence.unindexed or chunks.intermittent_finish_reason)
+    except AttributeError as error:
+        raise ProviderError(
+            "This release of LiteLLM does not tell pycoded whether a reply is whole, so the reply was not used. "
+            f"Update pycoded, or install litellm=={TESTED_RELEASE}."
+        ) from error
 
 
 def _forget_text(kept: list[Any]) -> None:
-    """LiteLLM keeps every chunk, at kilobytes each. Drop those in the middle that hold only text."""
+    """LiteLLM keeps every chunk, at 4 kB each, and has no setting against it. Drop those in the middle.
+
+    A release that keeps them elsewhere costs memory, not a reply, so only a test fails for it.
+    """
     if len(kept) > 2 * _KEPT_CHUNKS:
         old = kept[-_KEPT_CHUNKS - 1]
         if not _fields(old).get("usage") and old.choices and not old.choices[0].finish_reason:
@@ -150,7 +153,6 @@ def _fields(model: Any) -> Json:
 
 @cache
 def _start_loading() -> Future[Any]:
-    os.environ.update(_ENVIRONMENT)
     return start_daemon(_load)
 
 
@@ -172,7 +174,7 @@ def _load() -> Any:
     return litellm
 
 
-def completion_arguments(request: Request, history: EncodedHistory, with_summaries: bool) -> Json:
+def completion_arguments(request: Request, history: EncodedHistory) -> Json:
     model = request.model
     _, pieces = history.update(request)
     # A copy that is safe to encode and to alter.
@@ -182,26 +184,28 @@ def completion_arguments(request: Request, history: EncodedHistory, with_summari
         arguments["allowed_openai_params"] = ["tools"]  # or a model missing from the table may silently lose them
     if request.effort:
         arguments["reasoning_effort"] = request.effort
-    if model.provider == "anthropic":
+    if model.provider in _HOSTS_OF_CLAUDE and "claude" in model.id.lower():
         for index in cache_points(arguments["messages"]):
             message = arguments["messages"][index]
             (message if isinstance(message["content"], str) else message["content"][-1]).update(CACHE_MARK)
-    elif model.provider == "openai" and _RESPONSES_MODEL.match(model.id):
-        _use_responses(arguments, request, with_summaries)
     return arguments
 
 
-def _use_responses(arguments: Json, request: Request, with_summaries: bool) -> None:
-    arguments["model"] = f"openai/responses/{request.model.id}"
-    for tool in arguments.get("tools", ()):
-        tool["function"]["strict"] = False  # or the server may make optional arguments required
-    arguments.pop("reasoning_effort", None)
-    arguments["extra_body"] = {
-        "store": False,
-        "include": ["reasoning.encrypted_content"],
-    }
-    if request.conversation_id:
-        arguments["extra_body"]["prompt_cache_key"] = request.conversation_id
+def _cloud_refusal(error: Exception, title: str, cloud: Cloud, endpoint: Endpoint) -> LoginError | None:
+    """LiteLLM reports a missing package or credential as a failed connection, which would be tried again."""
+    causes = list(_causes(error))
+    if any(isinstance(cause, ImportError) for cause in causes):
+        return LoginError(
+            f"{title} needs the {cloud.package} package. Install pycoded again with `--with {cloud.package}` if you "
+            f"use uv, or run `pipx inject pycoded {cloud.package}`."
+        )
+    said = error_object(_body(causes))
+    detail = mask(str(said.get("message") or said), [endpoint.key or ""]).partition("\nTraceback")[0][:LONGEST_DETAIL]
+    if any(_NO_CREDENTIALS.search(f"{type(cause).__name__} {cause}") for cause in causes):
+        return LoginError(f"Found no usable credentials or address for {title}: {detail}\n{cloud.advice}")
+    if getattr(error, "status_code", None) in (401, 403):
+        return LoginError(f"{title} refused the credentials: {detail}\n{cloud.advice}")
+    return None
 
 
 def translate(error: Exception, endpoint: Endpoint, idle_timeout: float) -> ProviderError:

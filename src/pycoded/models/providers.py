@@ -25,6 +25,7 @@ class Cloud(NamedTuple):
     advice: str  # for when it finds none
     secrets: tuple[str, ...]  # variables
     package: str  # the library, as pip names it
+    arguments: tuple[tuple[str, str], ...] = ()  # of LiteLLM's, each with a variable that it fails to read by itself
 
 
 class Provider(NamedTuple):
@@ -54,8 +55,9 @@ def _through_litellm(name: str, title: str = "", key_page: str = "", *other_key_
     return Provider(name, title or name, address=address, key_page=key_page, other_key_variables=other_key_variables)
 
 
-def _on_cloud(name: str, title: str, cloud: Cloud, *other_key_variables: str) -> Provider:
-    return _through_litellm(name, title, "", *other_key_variables)._replace(cloud=cloud, needs_key=False)
+def _on_cloud(name: str, title: str, cloud: Cloud, address_variable: str, *other_key_variables: str) -> Provider:
+    provider = _through_litellm(name, title, "", *other_key_variables)
+    return provider._replace(address=Address(variables=(address_variable,)), cloud=cloud, needs_key=False)
 
 
 CODEX = Address("https://chatgpt.com/backend-api/codex", ("PYCODED_CODEX_BASE_URL",))
@@ -78,6 +80,7 @@ _AZURE = Cloud(
     "AZURE_CLIENT_SECRET.",
     ("AZURE_AD_TOKEN", "AZURE_OPENAI_AD_TOKEN", "AZURE_CLIENT_SECRET", "AZURE_PASSWORD"),
     "azure-identity",
+    (("azure_ad_token", "AZURE_AD_TOKEN"),),
 )
 
 # In order of preference.
@@ -129,10 +132,9 @@ PROVIDERS = {
         _through_litellm("xai", "xAI", "https://console.x.ai"),
         _through_litellm("cerebras", "Cerebras", "https://cloud.cerebras.ai"),
         _through_litellm("moonshot", "Moonshot", "https://platform.moonshot.ai/console/api-keys"),
-        _on_cloud("bedrock", "Amazon Bedrock", _AWS),
-        _on_cloud("sagemaker_chat", "Amazon SageMaker", _AWS),
-        _on_cloud("vertex_ai", "Google Vertex AI", _GOOGLE),
-        _on_cloud("azure", "Azure OpenAI", _AZURE, "AZURE_OPENAI_API_KEY"),
+        _on_cloud("bedrock", "Amazon Bedrock", _AWS, "AWS_BEDROCK_RUNTIME_ENDPOINT"),
+        _on_cloud("vertex_ai", "Google Vertex AI", _GOOGLE, "VERTEXAI_API_BASE"),
+        _on_cloud("azure", "Azure OpenAI", _AZURE, "AZURE_API_BASE", "AZURE_OPENAI_API_KEY"),
         _through_litellm("together_ai", "Together AI", "", "TOGETHERAI_API_KEY", "TOGETHER_API_KEY"),
         _through_litellm("fireworks_ai", "Fireworks AI", "", "FIREWORKS_API_KEY"),
         _through_litellm("perplexity", "Perplexity", "", "PERPLEXITYAI_API_KEY"),

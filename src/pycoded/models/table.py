@@ -133,13 +133,14 @@ def _table(provider: str) -> _Table:
 
 
 def _read_table(path: Path, provider: str) -> _Table:
-    wanted = (f'"{provider}"'.encode(), b'"alias_of"')
+    wanted = (f'"{provider}'.encode(), b'"alias_of"')
+    own = re.compile(rf"{re.escape(provider)}(_converse|-.+)?")  # Bedrock's and Vertex's rows are in several groups
     rows: dict[str, ModelInfo | None] = {}  # None for a model that does not chat
     aliases = {}
     for name, entry in _entries(path, wanted):
         if isinstance(target := entry.get("alias_of"), str):
             aliases[name] = target
-        elif entry.get("litellm_provider") == provider and not name.startswith("ft:"):
+        elif own.fullmatch(str(entry.get("litellm_provider"))) and not name.startswith("ft:"):
             with suppress(msgspec.ValidationError):  # a row of a shape that we do not know
                 rows[name] = _info(Model(provider, name), entry)
     rows |= {name: rows[target] for name, target in aliases.items() if target in rows}
