@@ -136,7 +136,7 @@ class BridgeFactory:
                 from pycoded.bridges.chat.bridge import ChatBridge
 
                 return ChatBridge(url, key, openrouter=provider.bridge == "openrouter")
-            case _:
+            case "litellm":
                 from pycoded.bridges.litellm_bridge import LiteLLMBridge
 
                 return LiteLLMBridge(key)
