@@ -360,7 +360,7 @@ class Anthropic(Protocol):
 
     def error_body(self, failure):
         kind = failure.code or ERROR_TYPES.get(failure.status, "api_error")
-        return {"type": "error", "error": {"type": kind, "message": failure.message}}
+        return {"type": "error", "error": {"type": kind, "message": failure.message, **failure.fields}}
 
     def stream_error(self):
         return self.error_body(Failure(529, "Overloaded"))

@@ -131,7 +131,7 @@ class AnthropicBridge:
                         refusal.error.args = refusal.args  # as the connection has masked them
                         raise refusal.error from None
                     dialect = plainer
-            self._dialects[request.model] = dialect
+            self._dialects[request.model] = dialect.after_answer(options)
             yield response, options
 
     def _beta_header(self, betas: list[str]) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pycoded.bridges.anthropic.models import traits_of
@@ -27,7 +27,8 @@ _OPTIONAL = {
 _NEWEST = frozenset({"eager", "notes", "display"})  # given up together when a refusal names nothing
 _UNNAMED = re.compile(
     r"unknown|unrecogni[sz]ed|unexpected|unsupported|extra (in|field)|additional prop|not (allowed|permitted)"
-    r"|malformed|improperly formed|invalid (request |field|param|body|arg)|validation|param\w* incorrect",
+    r"|malformed|improperly formed|invalid (request |field|param|body|arg)|validation|param\w* incorrect"
+    r"|bad request|unprocessable|no details given",
     re.IGNORECASE,
 )
 _ABOUT_HISTORY = re.compile(r"messages[.\[]\d|signature|different conversation|thinking\W+(or \S+ )?block", re.I)
@@ -45,9 +46,10 @@ class Options(NamedTuple):
 
 @dataclass(frozen=True)
 class Dialect:
-    """What one model on one server accepts, as far as its refusals have shown."""
+    """What one model on one server accepts, as far as its answers have shown."""
 
-    refused: frozenset[str] = field(default_factory=frozenset)
+    refused: frozenset[str] = frozenset()
+    accepted: frozenset[str] = frozenset()
     max_output: int | None = None
 
     def options(self, request: Request, *, may_start_thinking: Callable[[], bool]) -> Options:
@@ -63,7 +65,7 @@ class Dialect:
         uses = {"cache"} & offered
 
         budget = min(BUDGETS.get(effort or "", 0), max_tokens // 2)
-        if {"adaptive", "thinking"} <= offered and (effort or traits.thinks_unasked):
+        if {"adaptive", "thinking"} <= offered and (effort or (traits.thinks_unasked and "display" in offered)):
             fields["thinking"] = {"type": "adaptive"}
             uses |= {"adaptive", "thinking"}
             if "display" in offered:
@@ -87,6 +89,9 @@ class Dialect:
             fields["system"] = [{"type": "text", "text": request.system, **(CACHE_MARK if "cache" in uses else {})}]
         return Options(fields, [NOTES_BETA] if "notes" in uses else [], frozenset(uses))
 
+    def after_answer(self, sent: Options) -> "Dialect":
+        return self if sent.uses <= self.accepted else replace(self, accepted=self.accepted | sent.uses)
+
     def after_refusal(self, said: str, sent: Options) -> "Dialect | None":
         """A dialect that the server may accept, or None if it refused something that cannot be done without."""
         if (limit := _OUTPUT_LIMIT.search(said)) and 0 < int(limit[1]) < sent.fields["max_tokens"]:
@@ -94,6 +99,6 @@ class Dialect:
         named = [name for name, words in _OPTIONAL.items() if name in sent.uses and re.search(words, said, re.I)]
         if _ABOUT_HISTORY.search(said):
             named = ["cache"] if "cache" in named else []
-        elif not named and _UNNAMED.search(said) and sent.uses & _NEWEST:
+        elif not named and _UNNAMED.search(said) and (sent.uses - self.accepted) & _NEWEST:
             return replace(self, refused=self.refused | _NEWEST)
         return replace(self, refused=self.refused | {named[0]}) if named else None

@@ -163,7 +163,8 @@ class AnthropicReply:
             raise self._endpoint.unreadable(error) from error
 
     def _start(self, index: int | None, fields: Json) -> Sequence[Delta]:
-        kind = fields["type"] = str(fields.get("type"))
+        kind = str(fields.get("type"))
+        fields = {name: value for name, value in fields.items() if value is not None} | {"type": kind}
         block = self._open[index] = _Block(fields, self._shown_as.get(kind))
         self._blocks.append(block)
         if block.shown_as:

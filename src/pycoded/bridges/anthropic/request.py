@@ -52,7 +52,7 @@ class AnthropicMessages:
         for block in _layout(message, self._request.replay_of(message).get(REPLAY_KEY)):
             if block["type"] == "tool_use":
                 yield self._call(next(calls))
-            elif "span" in block:
+            elif block["type"] in ("text", "thinking"):
                 source, start, end = block["span"]
                 text = encodable(getattr(message, source)[start:end])
                 if block["type"] == "thinking" or not _is_blank(text):
