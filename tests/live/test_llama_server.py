@@ -5,6 +5,7 @@ import json
 import pytest
 from support.llama import ALIAS
 
+from pycoded.bridges.anthropic.bridge import AnthropicBridge
 from pycoded.bridges.bridge import Request
 from pycoded.bridges.chat.bridge import ChatBridge
 from pycoded.messages import CallDelta, Completed, TextDelta, ToolResult, ToolSchema, UserMessage
@@ -19,17 +20,19 @@ WEATHER = ToolSchema(
 )
 
 
-@pytest.fixture(params=[LOCAL, "openai", "anthropic"], ids=["direct", "litellm-openai", "litellm-anthropic"])
+@pytest.fixture(params=[LOCAL, "openai", "anthropic"], ids=["direct", "litellm-openai", "anthropic"])
 async def ask(request, llama_url):
     provider = request.param
     if provider == LOCAL:
         bridge = ChatBridge(llama_url)
+    elif provider == "anthropic":
+        bridge = AnthropicBridge(llama_url, "unused")
     else:
         from pycoded.bridges.litellm_bridge import (
             LiteLLMBridge,
         )  # slow to import, and every test run collects this file
 
-        bridge = LiteLLMBridge("unused", llama_url.removesuffix("/v1") if provider == "anthropic" else llama_url)
+        bridge = LiteLLMBridge("unused", llama_url)
 
     async def stream(messages, tools=(), max_tokens=64):
         question = Request(

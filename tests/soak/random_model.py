@@ -2,9 +2,11 @@
 
 import json
 import random
+from dataclasses import replace
 
 from support.headless import HELPER
 from support.server import Call, Failure, Reply
+from support.server.anthropic import Blocks, Note, Redacted, Thought
 
 FILES = ["a.py", "b.txt", "src/c.py"]
 NEW = ["new.txt", "src/deep/new.py", "src", "a.py/under", "é 漢.txt", ".env", ".git/config", "", ".", "x" * 300, "a\0b"]
@@ -47,7 +49,7 @@ class RandomModel:
         fault = pick(["eof", "error", "stall"]) if chance() < 0.12 else None
         if fault == "stall":
             self._on_stall()
-        return Reply(
+        reply = Reply(
             pick(TEXTS),
             calls,
             reasoning=pick(["", "Let me think."]),
@@ -55,6 +57,13 @@ class RandomModel:
             usage=pick([{"input": 100, "output": 20}] * 8 + [None, {"input": 990_000, "output": 20}]),
             fault=fault,
         )
+        return self._in_any_order(reply) if request.protocol == "anthropic" else reply
+
+    def _in_any_order(self, reply):
+        calls = [replace(call, id=call.id or f"toolu_{self._random.getrandbits(64):x}") for call in reply.calls]
+        others = self._random.sample([Thought("Hm."), Note("Next, this."), Note(), Redacted(), reply.text], k=3)
+        places = self._random.sample([calls] * len(calls) + [others] * len(others), k=len(calls) + len(others))
+        return Blocks(**vars(reply), content=tuple(each.pop(0) for each in places))
 
     def _calls(self):
         kinds = {self._read: 3, self._edit: 8, self._other_change: 5, self._program: 2, self._command: 1, self._bad: 4}

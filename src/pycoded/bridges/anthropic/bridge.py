@@ -5,7 +5,6 @@ import re
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
-from typing import Any
 from urllib.parse import quote
 
 from pycoded.bridges.anthropic.models import read_models
@@ -13,10 +12,10 @@ from pycoded.bridges.anthropic.options import Dialect, Options
 from pycoded.bridges.anthropic.reply import AnthropicReply
 from pycoded.bridges.anthropic.request import AnthropicMessages, turn_began_unthinking, with_cache_marks
 from pycoded.bridges.bridge import IDLE_TIMEOUT, Request
-from pycoded.bridges.failures import Endpoint, checked_key, error_object
+from pycoded.bridges.failures import Endpoint, checked_key
 from pycoded.bridges.history import EncodedHistory, body_ending_with
 from pycoded.bridges.http import HttpConnection, listing_deadline, read_body, read_events
-from pycoded.errors import ContextOverflowError, ProviderError, TransientError
+from pycoded.errors import ProviderError
 from pycoded.http_client import httpx
 from pycoded.messages import Delta
 from pycoded.models.model import Model, ModelInfo
@@ -27,34 +26,6 @@ MOST_PAUSES = 10
 MOST_PAGES = 20
 PAGE_SIZE = 1000
 _ADDRESS = re.compile(r"(?P<root>.*?)(/v1(/messages)?)?/*(?P<query>\?.*)?", re.DOTALL)
-
-
-class _RefusedError(ProviderError):
-    """A refusal that may be about an optional part of the request. If it is not, `error` is what to raise."""
-
-    def __init__(self, error: ProviderError, said: str) -> None:
-        super().__init__(str(error))
-        self.error = error
-        self.said = said
-
-
-class AnthropicEndpoint(Endpoint):
-    def failure(self, status: int | None, body: Any, headers: Mapping[str, str]) -> ProviderError:
-        error = error_object(body)
-        details = error.get("details")
-        if isinstance(details, dict) and str(details.get("error_code")).endswith("spend_limit_reached"):
-            detail = self._describe(status, error, headers)
-            return ProviderError(f"{self.name} reports that a spend limit is reached: {detail}\nCheck your billing.")
-        return super().failure(status, body, headers)
-
-
-class _OpeningEndpoint(AnthropicEndpoint):
-    def failure(self, status: int | None, body: Any, headers: Mapping[str, str]) -> ProviderError:
-        failure = super().failure(status, body, headers)
-        if status not in (400, 403, 422) or isinstance(failure, TransientError | ContextOverflowError):
-            return failure
-        error = error_object(body)
-        return _RefusedError(failure, self._clean(error.get("message") or error.get("detail") or body))
 
 
 class AnthropicBridge:
@@ -70,7 +41,7 @@ class AnthropicBridge:
         self._dialects: dict[Model, Dialect] = {}
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
-        endpoint = AnthropicEndpoint(self._connection.name, self._key, request.model.id)
+        endpoint = Endpoint(self._connection.name, self._key, request.model.id)
         reply, sent = AnthropicReply(request, endpoint), request
         for _ in range(MOST_PAUSES + 1):
             async with self._open(sent, endpoint) as (response, options):
@@ -88,7 +59,7 @@ class AnthropicBridge:
         raise ProviderError(f"{endpoint.name} paused the reply more than {MOST_PAUSES} times.")
 
     async def models(self, provider: str) -> list[ModelInfo]:
-        endpoint = AnthropicEndpoint(self._connection.name, self._key)
+        endpoint = Endpoint(self._connection.name, self._key)
         infos: dict[Model, ModelInfo] = {}
         after = ""
         async with listing_deadline(endpoint):
@@ -116,20 +87,18 @@ class AnthropicBridge:
         """Leave out what the server refuses, one part at a time. That is remembered only if it then answers."""
         messages, pieces = self._history.update(request)
         dialect = self._dialects.get(request.model) or Dialect()
-        opening = _OpeningEndpoint(endpoint.name, endpoint.key, endpoint.model)
         async with AsyncExitStack() as stack:
             while True:
                 options = dialect.options(request, may_start_thinking=lambda: not turn_began_unthinking(messages))
                 history = with_cache_marks(messages, pieces) if "cache" in options.uses else pieces
                 body = body_ending_with(options.fields, "messages", history)
                 try:
-                    opened = self._connection.open(self._path, opening, body, self._beta_header(options.betas))
+                    opened = self._connection.open(self._path, endpoint, body, self._beta_header(options.betas))
                     response = await stack.enter_async_context(opened)
                     break
-                except _RefusedError as refusal:
-                    if (plainer := dialect.after_refusal(refusal.said, options)) is None:
-                        refusal.error.args = refusal.args  # as the connection has masked them
-                        raise refusal.error from None
+                except ProviderError as error:
+                    if not (error.is_bad_request and (plainer := dialect.after_refusal(str(error), options))):
+                        raise
                     dialect = plainer
             self._dialects[request.model] = dialect.after_answer(options)
             yield response, options
