@@ -238,6 +238,48 @@ async def test_media_that_the_server_refuses_is_told_apart(client, server, media
     server.violations.clear()
 
 
+def test_a_conversation_goes_on_when_leaving_out_an_old_image_has_unbound_its_thinking(open_chat, server, project):
+    server.window = 10**8
+    server.script(*[Reply("Seen.", reasoning="I wonder")] * 6)
+    chat = open_chat("anthropic")
+    for number in range(5):
+        (project / f"{number}.png").write_bytes(png().data + bytes([number]) * 3_000_000)
+        chat.say(f"See @{number}.png")
+    chat.say("And now?")
+    assert chat.replies == ["Seen."] * 6
+    [refusal] = server.violations
+    assert "bound to a different conversation" in refusal and b"signature" in server.requests[-1].raw
+    server.violations.clear()
+
+
+def test_too_tall_an_image_is_never_sent_and_one_that_is_in_the_history_already_is_dropped(open_chat, server, project):
+    (project / "tall.png").write_bytes(png(10, 9000).data)
+    server.script(*[Reply("Fine.", reasoning="I wonder")] * 3)
+    chat = open_chat("anthropic")
+    chat.say("See @tall.png")
+    assert "9,000" in chat.notices and not server.violations
+
+    chat.session.agent.conversation.add_user(UserMessage("An old attachment", media=(png(10, 9000),)))
+    chat.say("And this?")
+    chat.say("And now?")
+    assert chat.replies == ["Fine."] * 3 and "Dropped" in chat.notices and len(server.violations) == 1
+    server.violations.clear()
+
+
+def test_a_conversation_goes_to_another_provider_and_back_with_its_notes(open_chat, server, monkeypatch):
+    for name, value in server.env("gemini").items():
+        monkeypatch.setenv(name, value)
+    chat = open_chat("anthropic")
+    server.script(Blocks(content=(Note("Reading."), read("a"))), Reply("One."))
+    server.script(Reply(calls=[read(None)], reasoning="Hm."), Reply("Two."), Reply("Three."))
+    for route in ("anthropic", "gemini", "anthropic"):
+        chat.run(f"/model {server.model(route)}")
+        chat.say("Go on")
+    assert chat.replies[-1] == "Three." and b"Reading." in server.requests[2].raw
+    replies = [kinds(each) for each in server.requests[-1].body["messages"] if each["role"] == "assistant"]
+    assert replies == [["thinking", "tool_use"], ["text"], ["tool_use"], ["text"]]
+
+
 @pytest.mark.parametrize(
     ("reason", "stop"),
     [
