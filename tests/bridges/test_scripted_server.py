@@ -117,6 +117,15 @@ def result(call_id):
     return {"type": "tool_result", "tool_use_id": call_id, "content": "result"}
 
 
+def gemini_answer(*parts):
+    return {"contents": [*gemini_turn(thoughtSignature=BYPASS)[:2], {"role": "user", "parts": parts}]}
+
+
+def gemini_tool(parameter, name="f"):
+    schema = {"type": "object", "properties": {"a": parameter}}
+    return {"tools": [{"functionDeclarations": [{"name": name, "parametersJsonSchema": schema}]}]}
+
+
 def gemini_turn(**signature):
     call = {"role": "model", "parts": [{"functionCall": {"name": "f", "args": {}}, **signature}]}
     answer = {"role": "user", "parts": [{"function_response": {"name": "f", "response": {"content": "result"}}}]}
@@ -174,6 +183,18 @@ REFUSALS = {
     "gemini": [
         ("thought_signature", {"contents": gemini_turn()}),
         ("thought_signature", {"contents": gemini_turn(thoughtSignature="altered")}),
+        ("model turn", {"contents": gemini_turn(thoughtSignature=BYPASS)[:2]}),
+        ("model turn", gemini_answer({"functionResponse": {"name": "f", "response": {}}}, {"text": "note"})),
+        ("id and name", gemini_answer({"functionResponse": {"id": "other", "name": "f", "response": {}}})),
+        ("display_name", gemini_answer({"functionResponse": {"name": "f", "response": {"$ref": "#/a"}}})),
+        ("after a user turn", {"contents": gemini_turn(thoughtSignature=BYPASS)[1:]}),
+        ("oneof", {"contents": [{"parts": [{"text": ""}]}]}),
+        ("own part", {"contents": [{"parts": [{"text": "hi", "thoughtSignature": "bW92ZWQ="}]}]}),
+        ("Unknown name", {"max_tokens": 5}),
+        ("not supported", {"generationConfig": {"thinkingConfig": {"thinkingLevel": "XHIGH"}}}),
+        ("function name", gemini_tool({}, "1f")),
+        ("const", gemini_tool({"const": "a"})),
+        ("undefined schema", gemini_tool({"$ref": "#/definitions/a"})),
         ("must match", {"contents": [*gemini_turn(thoughtSignature=BYPASS)[:2], gemini_turn()[0]]}),
     ],
 }

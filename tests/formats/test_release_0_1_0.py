@@ -79,7 +79,7 @@ def test_the_conversation_opens_whole(stored, project):
     assert [each.usage.output_tokens for each in conversation.spent] == [20] * 10
 
 
-@pytest.mark.parametrize("route", ["anthropic", "openrouter"])
+@pytest.mark.parametrize("route", ["anthropic", "gemini", "openrouter"])
 def test_the_conversation_goes_on(stored, open_chat, server, route):
     chat = open_chat(route)
     chat.say(f"/resume {CONVERSATION.stem}")

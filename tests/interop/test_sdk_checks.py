@@ -77,7 +77,7 @@ def read(sdks, server, vendor, **options):
     )
 
 
-@pytest.mark.parametrize("vendor", ["anthropic", "anthropic-beta", "gemini"])
+@each_vendor
 def test_the_sdk_reads_what_the_server_streams(sdks, server, vendor):
     server.script(Reply("Héllo"))
 

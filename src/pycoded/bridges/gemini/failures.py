@@ -46,6 +46,8 @@ class GeminiEndpoint(Endpoint):
             advice = "Wait for the next day's quota, choose another model, or raise the project's tier."
             problem = f"{self.name} reports that the daily quota is used up: {self._describe(status, error, headers)}"
             return ProviderError(f"{problem}\n{advice}")
+        if "payload size exceeds" in str(error.get("message")):  # no window holds that much text
+            return MediaRefusedError(f"{self.name} refused the request: {self._describe(status, error, headers)}")
         if any(detail.get("reason") == "API_KEY_INVALID" for detail in details):
             error = error | {"code": "invalid_api_key"}
         failure = super().failure(status, {"error": error}, headers)

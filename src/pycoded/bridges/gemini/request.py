@@ -16,7 +16,7 @@ STAND_IN = "skip_thought_signature_validator"  # Google's signature for a call t
 _ID = re.compile(r"[A-Za-z0-9_.:-]{1,128}")
 _BEFORE_3 = re.compile(r"gemini-([12]|exp)\b|gemma|learnlm")
 _BUDGETED = re.compile(r"gemini-2\.5")
-_THINKS_UNSEEN = re.compile(r"gemma-([4-9]|\d\d)")
+_THINKING_GEMMA = re.compile(r"gemma-([4-9]|\d\d)")
 _BUDGETS = {"none": 0, "minimal": 512, "low": 2048, "medium": 8192, "high": 24576, "xhigh": 24576, "max": 24576}
 _EFFORTS = tuple(_BUDGETS)
 _LEVELS = ("minimal", "low", "medium", "high", "xhigh")
@@ -47,7 +47,7 @@ def thinking_config(model: Model, effort: str | None, offered: Sequence[str]) ->
         if effort in _BUDGETS:
             budget = max(_BUDGETS[effort], _PROS_LEAST_BUDGET if "-pro" in model.id else 0)
             config = {"includeThoughts": budget > 0, "thinkingBudget": budget}
-    elif _BEFORE_3.search(model.id) and not (effort and _THINKS_UNSEEN.search(model.id)):
+    elif _BEFORE_3.search(model.id) and not (effort and _THINKING_GEMMA.search(model.id)):
         return {}  # a model that does not think refuses every setting
     elif effort in _EFFORTS:
         levels = [level for level in _LEVELS if level in offered] or _LEVELS
@@ -99,12 +99,14 @@ class Contents:
         if not _fits(layout, message):
             layout = plain_layout(message)
         parts, texts, starts = [], (message.text, message.reasoning), [0, 0]
+        last_text = next(filter(_is_text, reversed(layout)), None)
         for marker in layout:
             if "functionCall" in marker:
                 parts.append(marker | {"functionCall": self._call(message.calls[marker["functionCall"]])})
                 continue
             which = bool(marker.get("thought"))
-            text = texts[which][starts[which] : starts[which] + marker["text"]]
+            # The last takes what is left, since masking a secret in a saved text changes its length.
+            text = texts[which][starts[which] : None if marker is last_text else starts[which] + marker["text"]]
             starts[which] += marker["text"]
             if text.strip() or SIGNATURE in marker:
                 parts.append(marker | {"text": text})
@@ -137,16 +139,20 @@ class Contents:
 
 
 def _fits(layout: object, message: AssistantMessage) -> bool:
-    """A saved layout may be damaged, or its text may have had a secret masked."""
+    """A saved layout may be damaged."""
     if not isinstance(layout, list) or not all(isinstance(marker, dict) for marker in layout):
         return False
     calls = [marker["functionCall"] for marker in layout if "functionCall" in marker]
     texts = [marker for marker in layout if "functionCall" not in marker]
     return (
         calls == list(range(len(message.calls)))
-        and all(type(marker.get("text")) is int for marker in texts)
-        and sum(marker["text"] for marker in texts if not marker.get("thought")) == len(message.text)
+        and all(type(marker.get("text")) is int and marker["text"] >= 0 for marker in texts)
+        and (not message.text or any(map(_is_text, texts)))
     )
+
+
+def _is_text(marker: Json) -> bool:
+    return bool(marker.get("text")) and not marker.get("thought")
 
 
 def _inline(media: Media) -> Json:
