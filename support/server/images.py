@@ -27,9 +27,10 @@ def _images(protocol, body):
         parts = message.get("parts") or message.get("content") if isinstance(message, dict) else None
         for part in parts if isinstance(parts, list) else ():
             kind = part.get("type")
-            if inline := field(part, "inline_data"):
-                yield field(inline, "mime_type"), inline["data"]
-            elif kind == "image":
+            for each in (part, *(field(part, "function_response") or {}).get("parts", ())):
+                if (inline := field(each, "inline_data")) and field(inline, "mime_type") != "application/pdf":
+                    yield field(inline, "mime_type"), inline["data"]
+            if kind == "image":
                 require(protocol.name == "anthropic", "Unknown part: image")
                 yield part["source"]["media_type"], part["source"]["data"]
             elif kind in ("image_url", "input_image"):
