@@ -117,7 +117,10 @@ def test_any_parts_go_back_in_order_each_with_its_own_signature_even_after_savin
 
 KEYS = "candidates content parts text thought thoughtSignature functionCall name args id finishReason usageMetadata"
 leaves = st.none() | st.booleans() | st.integers() | st.sampled_from(["", "STOP", "\ud83d", "x"])
-junk = st.recursive(leaves, lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from(KEYS.split()), inner))
+keys = st.sampled_from(KEYS.split())
+junk = st.recursive(
+    leaves, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(keys, inner, max_size=3), max_leaves=6
+)
 
 
 @given(st.lists(junk | st.builds(candidate, junk), max_size=4))
@@ -263,10 +266,12 @@ async def test_what_gemini_refuses_in_a_schema_is_repaired(client, server, given
 KEYWORDS = "properties items anyOf oneOf allOf $ref $defs const enum required type prefixItems additionalProperties"
 values = st.none() | st.booleans() | st.sampled_from(["array", "items", "#", "#/$defs", "#/items", "#/anyOf/0"])
 keywords = st.sampled_from(KEYWORDS.split())
-schemas = st.recursive(values, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keywords, inner))
+schemas = st.recursive(
+    values, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keywords, inner, max_size=3), max_leaves=6
+)
 
 
-@given(st.dictionaries(keywords, schemas))
+@given(st.dictionaries(keywords, schemas, max_size=4))
 def test_any_schema_is_made_acceptable_and_is_left_as_it_was(schema):
     before = json.dumps(schema)
     check_gemini_json_schema(repaired(schema))

@@ -41,8 +41,9 @@ async def test_a_history_with_every_kind_of_part_fits_the_sdks_types(sdks, serve
     foreign = AssistantMessage("Looking", calls=(ToolCall("toolu_1", "read_file", "{"),))
     history = [UserMessage("Hi", media=media), foreign, ToolResult("toolu_1", "No", is_error=True)]
     server.script(Reply("Again", CALLS, "Hmm"), Reply("Done", reasoning="So"), Reply("Bye"))
-    for following in ([ToolResult("one", "Files", media=media), ToolResult("two", "")], [HI], []):
-        history += [(await ask(*history, model=model, effort=effort, max_tokens=99)).message, *following]
+    for _ in range(3):
+        reply = (await ask(*history, model=model, effort=effort, max_tokens=99)).message
+        history += [reply, *([ToolResult(call.id, "Files", media=media) for call in reply.calls] or [HI])]
 
     for request in server.requests:
         sdks.check_request("gemini", request.body)
@@ -70,9 +71,12 @@ def hop(text, reason, **fields):
     ],
 )
 async def test_the_sdk_sends_and_reads_what_the_bridge_does(sdks, server, ask, steps):
-    server.script(*steps, *steps)
+    server.script(*steps)
     completed = await ask(HI)
     ours, message, usage = list(server.requests), completed.message, completed.message.usage
+    # The very same events again, since a signature depends on how its request was spelled.
+    for request, step in zip(ours, steps, strict=True):
+        server.script(Reply(events=step.events or list(server.gemini.events(request, step))))
 
     chunks = sdks.read_stream("gemini", server.base_url("gemini"), server.key, ours[0].body | {"model": MODEL})
 

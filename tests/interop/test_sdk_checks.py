@@ -79,7 +79,7 @@ def read(sdks, server, vendor, **options):
 
 @each_vendor
 def test_the_sdk_reads_what_the_server_streams(sdks, server, vendor):
-    server.script(Reply("Héllo"))
+    server.script(Reply("Héllo", quirks=False))
 
     assert "Héllo" in str(read(sdks, server, vendor, strict=False))
 

@@ -99,6 +99,15 @@ class EventSink(Protocol):
     def add(self, data: bytes) -> Iterable[Delta]: ...
 
 
+async def require_stream(response: httpx.Response, endpoint: Endpoint, api: str) -> None:
+    """A wrong address, or a gateway with an error, may answer with a page and a status of success."""
+    if response.headers.get("content-type", "").startswith(("application/json", "text/html")):
+        body = await read_body(response)
+        if isinstance(body, dict) and body.get("error"):
+            raise endpoint.failure(None, body, response.headers)
+        raise ProviderError(f"{endpoint.name} did not stream a reply. Is it the address of {api}?")
+
+
 async def read_events(response: httpx.Response, reply: EventSink) -> AsyncIterator[Delta]:
     """Until the reply or the stream ends. The caller must check which it was."""
     events, pieces = EventReader(), response.aiter_bytes()

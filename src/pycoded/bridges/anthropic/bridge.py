@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from urllib.parse import quote
@@ -14,7 +14,7 @@ from pycoded.bridges.anthropic.request import AnthropicMessages, turn_began_unth
 from pycoded.bridges.bridge import IDLE_TIMEOUT, Request
 from pycoded.bridges.failures import Endpoint, checked_key
 from pycoded.bridges.history import EncodedHistory, body_ending_with
-from pycoded.bridges.http import HttpConnection, listing_deadline, read_body, read_events
+from pycoded.bridges.http import HttpConnection, listing_deadline, read_body, read_events, require_stream
 from pycoded.errors import ProviderError
 from pycoded.http_client import httpx
 from pycoded.messages import Delta
@@ -45,8 +45,7 @@ class AnthropicBridge:
         reply, sent = AnthropicReply(request, endpoint), request
         for _ in range(MOST_PAUSES + 1):
             async with self._open(sent, endpoint) as (response, options):
-                if response.headers.get("content-type", "").startswith(("application/json", "text/html")):
-                    raise _not_a_stream(await read_body(response), endpoint, response.headers)
+                await require_stream(response, endpoint, "Anthropic's Messages API")
                 reply.begin(response.headers, shows_notes="notes" in options.uses)
                 async for delta in read_events(response, reply):
                     yield delta
@@ -115,9 +114,3 @@ def _split(address: str) -> tuple[str, str]:
     found = _ADDRESS.fullmatch(address)
     assert found
     return found["root"] + (found["query"] or ""), "/v1/messages"
-
-
-def _not_a_stream(body: object, endpoint: Endpoint, headers: Mapping[str, str]) -> ProviderError:
-    if isinstance(body, dict) and body.get("error"):
-        return endpoint.failure(None, body, headers)
-    return ProviderError(f"{endpoint.name} did not stream a reply. Is it the address of Anthropic's Messages API?")

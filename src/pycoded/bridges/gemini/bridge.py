@@ -12,7 +12,7 @@ from pycoded.bridges.gemini.failures import CONTINUATION, GeminiEndpoint
 from pycoded.bridges.gemini.reply import GeminiReply
 from pycoded.bridges.gemini.request import Contents, declarations, thinking_config
 from pycoded.bridges.history import EncodedHistory, body_ending_with
-from pycoded.bridges.http import HttpConnection, listing_deadline, read_body, read_events
+from pycoded.bridges.http import HttpConnection, listing_deadline, read_body, read_events, require_stream
 from pycoded.daemon_threads import in_daemon_thread
 from pycoded.errors import ProviderError
 from pycoded.messages import Delta, Json, ToolSchema
@@ -47,8 +47,7 @@ class GeminiBridge:
         for _ in range(MOST_CONTINUATIONS + 1):
             body = body_ending_with(options, "contents", self._history.update(request)[1])
             async with self._connection.open(path, endpoint, body) as response:
-                if response.headers.get("content-type", "").startswith(("application/json", "text/html")):
-                    raise _not_a_stream(await read_body(response), endpoint)
+                await require_stream(response, endpoint, "Gemini's API")
                 reply.begin(response.headers)
                 async for delta in read_events(response, reply):
                     yield delta
@@ -112,9 +111,3 @@ def _chat_models(provider: str, rows: list[object]) -> Iterator[ModelInfo]:
             if "generateContent" in (listed.supported_generation_methods or ["generateContent"]):
                 model = Model(provider, listed.name.removeprefix("models/"))
                 yield ModelInfo(model, window=listed.input_token_limit, max_output=listed.output_token_limit)
-
-
-def _not_a_stream(body: object, endpoint: GeminiEndpoint) -> ProviderError:
-    if isinstance(body, dict) and body.get("error"):
-        return endpoint.failure(None, body, {})
-    return ProviderError(f"{endpoint.name} did not stream a reply. Is it the address of Gemini's API?")
