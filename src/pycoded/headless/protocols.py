@@ -75,7 +75,7 @@ class Fences:
 
 def _as_plain_text(message: Message) -> Message:
     if isinstance(message, ToolResult):
-        return UserMessage(f"Program output:\n{message.text}", is_note=True)
+        return UserMessage(f"Program output:\n{message.text}", is_note=True, media=message.media)
     if isinstance(message, AssistantMessage):
         try:
             text = write_reply(message.text, programs_of(message.calls))

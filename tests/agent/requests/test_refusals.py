@@ -1,16 +1,20 @@
 """A provider refuses a part of the conversation, or the request's price, and the conversation goes on."""
 
+import re
 import struct
+from contextlib import closing
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.chat import Chat
 from support.headless import DONE
 from support.server import Failure, Reply
 
 from pycoded.agent.input.media import dimensions
 from pycoded.agent.input.mentions import Typed, mentioned_paths
 from pycoded.agent.requests.withholding import MAX_MEDIA, MAX_MEDIA_BYTES, media_in, within_limits
+from pycoded.auth.logins import ServerLogin
 from pycoded.messages import AssistantMessage, Media, ToolResult, UserMessage
 
 BOUND = Failure(400, "messages.1.content.0: Invalid `signature` in `thinking` block")
@@ -103,6 +107,48 @@ def test_an_attachment_is_kept_if_the_request_fails_without_it_too(open_on, serv
     assert server.requests[-1].images
 
 
+@pytest.mark.parametrize("earlier", [0, 2])
+def test_a_pdf_that_no_compaction_makes_room_for_is_dropped(open_on, server, make, earlier):
+    make({"long.pdf": b"%PDF-1.7\n" + bytes(5_000_000)})
+    server.script(*[Reply("word " * 8000)] * (earlier + 3))
+    chat = open_on()
+    for text in [*["Hello"] * earlier, "@long.pdf", "And now?"]:
+        say(chat, text)
+    assert "Dropped long.pdf" in chat.notices and len(chat.replies) == earlier + 2
+    assert sum(b"application/pdf;base64" in request.raw for request in server.requests) == 1 + bool(earlier)
+
+
+def test_plain_reasoning_outlives_a_change_of_mode_a_compaction_and_a_resume(project, server):
+    def open_local():
+        return Chat(project, "local/mock", server=ServerLogin(server.url))
+
+    server.script(Reply("word " * 4000), THOUGHT, Reply("Summary."), Reply("Planned."), Reply("Done."))
+    chat = open_local()
+    with closing(chat.session):
+        chat.say("one")
+        chat.say("two")
+        chat.run("/compact")
+        chat.run("/plan")
+        chat.say("three")
+    later = open_local()
+    with closing(later.session):
+        later.run(f"/resume {chat.session.agent.conversation.id}")
+        later.say("four")
+    assert "Compacted" in chat.notices
+    assert [b'"reasoning_content":"I wonder"' in request.raw for request in server.requests[3:]] == [True, True]
+
+
+@pytest.mark.parametrize("route", ["anthropic", "openai-responses", "gemini"])
+def test_each_bridge_goes_on_without_a_replay_that_was_refused(open_chat, server, route):
+    chat = open_chat(route)
+    server.script(THOUGHT, BOUND, Reply("Two."), Reply("Three."))
+    for text in ("one", "two", "three"):
+        chat.say(text)
+    assert chat.replies == ["Seen.", "Two.", "Three."]
+    (signature,) = re.findall(rb'(?:ignature|encrypted_content)":"([^"]+)', server.requests[1].raw)
+    assert [signature in request.raw for request in server.requests] == [False, True, False, False]
+
+
 def test_a_pdf_is_attached_and_a_model_that_takes_none_is_told(open_on, server, make):
     make({"a.pdf": b"%PDF-1.7\n\0"})
     server.script(Reply("Read."), Reply("Blind."))
@@ -149,6 +195,16 @@ def test_leaving_out_old_media_seldom_changes_what_was_sent_before(size, most_ch
         changes += sent[: len(before)] != before
         assert sent[-1].media and len(media_in(sent)) <= min(MAX_MEDIA, MAX_MEDIA_BYTES // size)
     assert 0 < changes <= most_changes
+
+
+def test_the_user_is_told_of_new_images_that_do_not_fit_one_request(open_on, server, make):
+    make({f"{number}.png": png(rest=bytes([number]) * 3_000_000) for number in range(5)})
+    server.window = 10**8
+    server.script(Reply("Seen."))
+    chat = open_on()
+    say(chat, "@0.png @1.png @2.png @3.png @4.png")
+    assert [data[-1] for _, data in server.requests[0].images] == [1, 2, 3, 4]
+    assert "Only 4 of the 5" in chat.notices
 
 
 def test_low_credit_shortens_the_reply_unless_it_buys_next_to_nothing(chat, server):

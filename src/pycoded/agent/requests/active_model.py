@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from pycoded.agent.requests.withholding import is_plain, media_in, without_kinds, without_refused
+from pycoded.agent.requests.withholding import Fitter
 from pycoded.bridges.bridge import Bridge, LoadsModels, Request
 from pycoded.bridges.factory import BridgeFactory
 from pycoded.config import UserConfig
@@ -28,6 +28,7 @@ class ActiveModel:
         self._bridge: Bridge | None = None
         self._taken: set[tuple[Model, str]] = set()  # with a kind of media
         self._measured: dict[Model, int] = {}  # windows
+        self._fitter = Fitter(self.takes)
         self._opening = asyncio.Lock()
 
     @property
@@ -60,12 +61,7 @@ class ActiveModel:
 
     async def fit(self, request: Request) -> Request:
         """Leave out what was refused, and what this model cannot take. History keeps that, for a later model."""
-        if is_plain(request.messages):
-            return request
-        messages = without_refused(request.messages)
-        samples = {media.kind: media for media in media_in(messages)}
-        closed = {kind for kind, media in samples.items() if not await self.takes(media)}
-        return replace(request, messages=without_kinds(messages, closed) if closed else messages)
+        return replace(request, messages=await self._fitter.fit(request.messages))
 
     async def measure_window(self, seconds: float | None) -> str | None:
         """Ask a server that loads models what window it gave this one. Return a warning, once, if it is small."""

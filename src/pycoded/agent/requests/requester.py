@@ -14,6 +14,7 @@ from pycoded.agent.requests.active_model import ActiveModel
 from pycoded.agent.requests.compaction import MAX_ATTEMPTS, Compactor
 from pycoded.agent.requests.prompts import PromptBuilder
 from pycoded.agent.requests.streaming import ReplyStream
+from pycoded.agent.requests.withholding import is_much_new
 from pycoded.bridges.bridge import Request
 from pycoded.errors import ContextOverflowError, ModelRefusedError, ProviderError, PycodedError
 from pycoded.messages import AssistantMessage, Completed
@@ -73,14 +74,14 @@ class Requester(Struct, frozen=True):
     async def _ask_until_it_fits(self, conversation: Conversation) -> Completed:
         for overflows in range(1, MAX_ATTEMPTS + 1):
             try:
-                return await self._ask(conversation)
+                return await self._ask(conversation, may_drop_media=overflows > 1 or is_much_new(conversation))
             except ContextOverflowError:
                 if not await self.make_room(overflows):
                     raise
-        return await self._ask(conversation)
+        return await self._ask(conversation, may_drop_media=True)
 
-    async def _ask(self, conversation: Conversation) -> Completed:
-        stream = ReplyStream(self.emit, self.protocol.request_seconds)
+    async def _ask(self, conversation: Conversation, *, may_drop_media: bool) -> Completed:
+        stream = ReplyStream(self.emit, self.protocol.request_seconds, may_drop_media=may_drop_media)
         request = self.protocol.prepare(self._request(conversation))
         self.emit(RequestStarted())
         try:

@@ -14,12 +14,12 @@ from pycoded.agent.requests.withholding import (
     names_of,
     remedies,
     unanswered,
-    within_limits,
     without_refused,
 )
 from pycoded.bridges.bridge import Bridge, Request
 from pycoded.bridges.failures import with_retries
 from pycoded.errors import (
+    ContextOverflowError,
     LowCreditError,
     MediaRefusedError,
     ModelGoneError,
@@ -33,7 +33,9 @@ SHORTEST_AFFORDABLE = 256  # tokens; a shorter reply would only be cut off
 
 
 class ReplyStream:
-    def __init__(self, emit: Listener, seconds: float | None = None) -> None:
+    def __init__(self, emit: Listener, seconds: float | None = None, *, may_drop_media: bool = False) -> None:
+        """With `may_drop_media`, an overflow is first blamed on new images and PDFs."""
+        self._may_drop_media = may_drop_media
         self._seconds = seconds
         self._emit = emit
         self._shown: list[str] = []
@@ -49,22 +51,15 @@ class ReplyStream:
             async with asyncio.timeout(self._seconds) as timeout:
                 self._deadline = timeout.when()
                 fitted = await model.fit(request)
-                if fitted is not request:
-                    fitted = self._within_limits(fitted)
+                offered, kept = (len(media_in(unanswered(each.messages))) for each in (request, fitted))
+                if kept < offered:
+                    self._emit(Notice(f"Only {kept} of the {offered} new images and PDFs can be sent.", "warning"))
                 return await self._past_refusals(bridge, fitted)
         except TimeoutError:
             raise ProviderError(f"The request timed out: no complete reply within {self._seconds:g} s.") from None
         except ModelGoneError:
             self._emit(ModelGone())
             raise
-
-    def _within_limits(self, request: Request) -> Request:
-        messages = within_limits(request.messages)
-        if lost := len(media_in(unanswered(request.messages))) - len(media_in(unanswered(messages))):
-            self._emit(
-                Notice(f"The new images and PDFs do not all fit in a request. Left out the first {lost}.", "warning")
-            )
-        return replace(request, messages=messages)
 
     async def _past_refusals(self, bridge: Bridge, request: Request, left_out: tuple[str, ...] = ()) -> Completed:
         """Something is dropped for good only once a request without it has been answered."""
@@ -92,6 +87,9 @@ class ReplyStream:
     async def _within_credit(self, bridge: Bridge, request: Request) -> Completed:
         try:
             return await self._persist(bridge, request)
+        except ContextOverflowError as error:
+            error.is_bad_request = self._may_drop_media
+            raise
         except LowCreditError as error:
             if error.tokens < SHORTEST_AFFORDABLE:
                 raise

@@ -5,28 +5,56 @@ A reply that was got by leaving something out names it in `sent_without`, and la
 
 import hashlib
 from collections import deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 
 from msgspec import structs
 
+from pycoded.agent.conversation import Conversation, tokens_of
 from pycoded.errors import MediaRefusedError, ProviderError, ReplayRefusedError
 from pycoded.messages import AssistantMessage, Media, Message, ToolResult, UserMessage
 
 MAX_MEDIA_BYTES = 14_000_000  # under 20 MB as base64
 MAX_MEDIA = 20  # with more, Anthropic accepts only small images
 MOST_TRIED_ALONE = 5
+MUCH_SHARE = 0.25
 REPLAY = "replay"  # in `sent_without`, beside the marks of media
 
 Carrier = UserMessage | ToolResult
+
+
+class Fitter:
+    """Keeps its last result, so that a turn that brings no media and no refusal looks only at what is new."""
+
+    def __init__(self, takes: Callable[[Media], Awaitable[bool]]) -> None:
+        self._takes = takes
+        self._source: Sequence[Message] = ()
+        self._fitted: list[Message] = []
+        self._samples: dict[str, Media] = {}  # one of each kind
+        self._closed: set[str] = set()
+
+    async def fit(self, messages: Sequence[Message]) -> Sequence[Message]:
+        closed = await self._closed_among(self._samples) if messages is self._source else None
+        new = messages[len(self._fitted) :]  # the same list only ever grows
+        if closed == self._closed and _is_plain(new):
+            self._fitted += new
+            return self._fitted
+        kept = without_refused(messages)
+        samples = {media.kind: media for media in media_in(kept)}
+        closed = await self._closed_among(samples)
+        self._source, self._samples, self._closed = messages, samples, closed
+        self._fitted = within_limits(_without_kinds(kept, closed)) if samples else kept
+        return self._fitted
+
+    async def _closed_among(self, samples: dict[str, Media]) -> set[str]:
+        return {kind for kind, media in samples.items() if not await self._takes(media)}
 
 
 def mark_of(media: Media) -> str:
     return hashlib.sha256(media.data).hexdigest()[:16]
 
 
-def is_plain(messages: Sequence[Message]) -> bool:
-    """Whether there can be nothing to leave out."""
-    return not [1 for each in messages if (each.sent_without if isinstance(each, AssistantMessage) else each.media)]
+def _is_plain(messages: Sequence[Message]) -> bool:
+    return not any(each.sent_without if isinstance(each, AssistantMessage) else each.media for each in messages)
 
 
 def media_in(messages: Sequence[Message]) -> list[Media]:
@@ -37,6 +65,11 @@ def unanswered(messages: Sequence[Message]) -> Sequence[Message]:
     """Those after the last reply, which no provider has accepted yet."""
     replies = (index for index in reversed(range(len(messages))) if isinstance(messages[index], AssistantMessage))
     return messages[next(replies, -1) + 1 :]
+
+
+def is_much_new(conversation: Conversation) -> bool:
+    """A summary would then swallow new media that the model has never seen, rather than make room for it."""
+    return sum(map(tokens_of, unanswered(conversation.messages))) > conversation.tokens * MUCH_SHARE
 
 
 def without_refused(messages: Sequence[Message], just_refused: Collection[str] = ()) -> list[Message]:
@@ -53,7 +86,7 @@ def without_refused(messages: Sequence[Message], just_refused: Collection[str] =
     return kept[::-1]
 
 
-def without_kinds(messages: Sequence[Message], kinds: Collection[str]) -> list[Message]:
+def _without_kinds(messages: Sequence[Message], kinds: Collection[str]) -> list[Message]:
     def fitted(message: Carrier) -> Carrier:
         gone = [media for media in message.media if media.kind in kinds]
         return _without(message, gone, "this model cannot read one")
