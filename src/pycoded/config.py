@@ -33,6 +33,13 @@ def user_tools_file() -> Path:
     return as_saved(user_directory(), "tools.yaml")
 
 
+def tools_files(root: Path) -> tuple[list[Path], list[Path]]:
+    """The user's and the project's, of those that exist. Where the project is HOME, a file is only the user's."""
+    own = [path for path in [user_tools_file()] if os.path.lexists(path)]
+    in_project = filter(os.path.lexists, (as_saved(root, name) for name in PROJECT_TOOLS_FILES))
+    return own, [path for path in in_project if os.path.realpath(path) not in map(os.path.realpath, own)]
+
+
 def as_saved(base: Path, wanted: str) -> Path:
     """The path below `base` as the user spelled it: in any letter case, and with `.yml` for `.yaml`."""
     for part in wanted.split("/"):
@@ -105,10 +112,11 @@ class ProjectSettings(msgspec.Struct, frozen=True):
 class UserConfig:
     """Each change is made to a fresh read under a lock, so other processes' changes and unknown keys survive."""
 
-    def __init__(self, *, creates_file: bool = True) -> None:
+    def __init__(self, *, creates_file: bool = True, reads_file: bool = True) -> None:
+        """With `reads_file` off it starts empty, so that a broken file can be reported on."""
         self.path = user_directory() / "config.yaml"
         self._stamp = self._current_stamp()
-        self._data = self._read()
+        self._data = self._read() if reads_file else {}
         if creates_file and not self.path.exists():
             with self.edit():
                 pass

@@ -121,3 +121,10 @@ def test_the_configs_window_overrides_the_list_and_serves_an_unlisted_model(conf
     chat.say("word " * 6000)
     chat.say("word " * 16_000)
     assert "Compacted" in chat.notices
+
+
+@pytest.mark.parametrize(("name", "has_price"), [("claude-haiku-4-5", True), ("claude-haiku-4-9", False)])
+def test_a_model_that_the_live_list_lacks_has_the_tables_window_or_its_familys(open_chat, server, name, has_price):
+    chat = open_chat("anthropic")
+    chat.run(f"/model anthropic/{name}")
+    assert chat.session.agent.connection.window == 200_000 and (chat.state.status.cost is not None) == has_price

@@ -41,6 +41,8 @@ def test_tab_completes_commands_flags_choices_and_paths(shell, project):
             ("run --add-dir s", "run --add-dir storefront"),
             ("run --workspace s", "run --workspace storefront"),
             ("run --tools stoc", "run --tools stock.yaml"),
+            ("doc", "doctor"),
+            ("doctor --y", "doctor --yes"),
             ("tools ma", "tools manual"),
         ]:
             terminal.type(f"\x15pycoded {typed}\t")

@@ -13,7 +13,7 @@ from pycoded.errors import ProviderError, PycodedError
 from pycoded.messages import Media
 from pycoded.models.model import Model, ModelInfo, find
 from pycoded.models.providers import CHATGPT_PLAN, CODEX, provider_named
-from pycoded.models.table import completed, table_models
+from pycoded.models.table import completed, described, table_models
 
 SLOW_LISTING = 3.0  # seconds after which the providers that have answered stop waiting for the rest
 
@@ -46,6 +46,15 @@ class BridgeFactory:
         """The provider's chat models. Listing them never loads LiteLLM."""
         return await asyncio.shield(self._listing(provider))
 
+    async def info(self, model: Model) -> ModelInfo | None:
+        """Its row in the list. A model that is not listed, such as an alias, may still be known to the price table."""
+        if listed := find(await self.models(model.provider), model):
+            return listed
+        if _has_whole_list(model.provider, self._auth.login(model.provider)):
+            return None
+        info = await in_daemon_thread(lambda: described(model))
+        return info if info.window else None
+
     async def all_models(self) -> ModelListing:
         """The models of every provider with a login. A slow provider is left out, and keeps loading for next time."""
         tasks = {provider: self._listing(provider) for provider in self._auth.providers()}
@@ -66,10 +75,10 @@ class BridgeFactory:
         """A ChatGPT plan's model that is too new for LiteLLM's table is assumed to take images and PDFs."""
         is_plan, info = self.is_subscription(model.provider), None
         with suppress(PycodedError):
-            rows = await (
-                in_daemon_thread(lambda: table_models(model.provider)) if is_plan else self.models(model.provider)
-            )
-            info = find(rows, model)
+            if is_plan:
+                info = find(await in_daemon_thread(lambda: table_models(model.provider)), model)
+            else:
+                info = await self.info(model)
         return is_plan if info is None else info.takes_pdfs if media.is_pdf else info.takes_images
 
     def _listing(self, provider: str) -> asyncio.Task[list[ModelInfo]]:
@@ -87,12 +96,10 @@ class BridgeFactory:
         return self._lists[key]
 
     async def _fetch(self, provider: str, login: Login) -> list[ModelInfo]:
-        """The lists of a plan, a server and OpenRouter stand alone. The others are completed from the price table."""
-        bridge = provider_named(provider).bridge
-        if isinstance(login, ChatGptLogin | ServerLogin) or bridge == "openrouter":
+        if _has_whole_list(provider, login):
             return await self._live_list(provider, login)
         listed = []
-        if bridge != "litellm":
+        if provider_named(provider).bridge != "litellm":
             with suppress(ProviderError):  # a gateway may have no list
                 listed = await self._live_list(provider, login)
         return await in_daemon_thread(lambda: completed(provider, listed))
@@ -140,3 +147,8 @@ class BridgeFactory:
                 from pycoded.bridges.litellm_bridge import LiteLLMBridge
 
                 return LiteLLMBridge(key)
+
+
+def _has_whole_list(provider: str, login: Login) -> bool:
+    """The lists of a plan, a server and OpenRouter stand alone. The others are completed from the price table."""
+    return isinstance(login, ChatGptLogin | ServerLogin) or provider_named(provider).bridge == "openrouter"

@@ -31,6 +31,7 @@ SUBCOMMANDS = {
     "recover": Subcommand("pycoded.cli.recover", "Copy out files that a turn or an undo replaced"),
     "tools": Subcommand("pycoded.cli.tools", "List or call the tools that programs use"),
     "sandbox": Subcommand("pycoded.cli.sandbox", "Show what the sandbox allows here, or run a command in it"),
+    "doctor": Subcommand("pycoded.cli.doctor", "Report what pycoded finds here, and try a model"),
     "completion": Subcommand("pycoded.cli.completion", "Print a completion script for bash or zsh"),
 }
 

@@ -32,6 +32,18 @@ class CommandTemplate(MarkdownFile, frozen=True):
         return f"{self.body}\n\nExtra input from the user:\n{arguments}" if arguments else self.body
 
 
+def read_commands(root: Path) -> LoadedFiles[CommandTemplate]:
+    """A project's command wins over the user's of the same name."""
+    project = load_project_folder(root, COMMANDS_FOLDER, CommandTemplate)
+    user = load_folder(as_saved(user_directory(), "commands"), f"~/{COMMANDS_FOLDER}", CommandTemplate)
+    return LoadedFiles(
+        user.documents | project.documents,
+        project.invalid + user.invalid,
+        project.duplicates | user.duplicates,
+        user.paths | project.paths,
+    )
+
+
 class MarkdownCommands:
     def __init__(
         self,
@@ -47,11 +59,7 @@ class MarkdownCommands:
         self.loaded = LoadedFiles[CommandTemplate]()
 
     def reload(self) -> None:
-        project = load_project_folder(self._root, COMMANDS_FOLDER, CommandTemplate)
-        user = load_folder(as_saved(user_directory(), "commands"), f"~/{COMMANDS_FOLDER}", CommandTemplate)
-        self.loaded = LoadedFiles(
-            user.documents | project.documents, project.invalid + user.invalid, project.duplicates | user.duplicates
-        )
+        self.loaded = read_commands(self._root)
         self._catalog.replace(
             CommandSource.MARKDOWN,
             [

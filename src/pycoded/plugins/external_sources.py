@@ -1,7 +1,6 @@
 """The sources that the tools files declare: their consent, their connections, and what `/tools` says of them."""
 
 import asyncio
-import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -67,8 +66,7 @@ class ExternalSources:
         for path in own_files:
             declared.read(path, root)
         for path in project_files:
-            if os.path.realpath(path) not in map(os.path.realpath, own_files):  # as when the project is HOME
-                declared.read(path, root, is_trusted=False)
+            declared.read(path, root, is_trusted=False)
         untrusted = (source for source in declared.sources if not source.origin.is_trusted)
         return {source.name: Consent(self._ui.auth.config, root, source) for source in untrusted}
 

@@ -1,12 +1,11 @@
 """Adds the tools of MCP servers and UTCP manuals. Until a tools file exists, this is all that is imported."""
 
 import asyncio
-import os
 from collections.abc import Iterable
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from pycoded.config import PROJECT_TOOLS_FILES, as_saved, user_tools_file
+from pycoded.config import tools_files
 from pycoded.extensions.commands import Command, UsageError
 from pycoded.extensions.plugin import Plugin
 
@@ -59,9 +58,7 @@ class ExternalTools(Plugin):
             if self._sources and not is_reload:
                 return  # a reload came first
             await self.close()
-            own_files = [path for path in [user_tools_file()] if os.path.lexists(path)]
-            in_project = (as_saved(self.context.root, name) for name in PROJECT_TOOLS_FILES)
-            project_files = [path for path in in_project if os.path.lexists(path)]
+            own_files, project_files = tools_files(self.context.root)
             if own_files or project_files:
                 module = await asyncio.to_thread(import_module, "pycoded.plugins.external_sources")
                 self._sources = sources = module.ExternalSources(self.context, self.ui)

@@ -13,7 +13,7 @@ from pycoded.bridges.factory import BridgeFactory
 from pycoded.config import UserConfig
 from pycoded.errors import PycodedError
 from pycoded.messages import Media
-from pycoded.models.model import LOCAL, Model, ModelInfo, find
+from pycoded.models.model import LOCAL, Model, ModelInfo
 
 ROOMY_WINDOW = 32_000  # tokens
 
@@ -89,10 +89,10 @@ class ActiveModel:
         model = self.model
         try:
             await self.bridge()
-            listed = await self._factory.models(model.provider)
+            info = await self._factory.info(model)
         except PycodedError:
             return
-        if info := find(listed, model):
+        if info:
             self._note_info(model, info)
             self._match_info_to_login()  # it may have changed while the list was loading
         else:

@@ -1,0 +1,214 @@
+"""What the assistant would find if it started here. Files are only read: nothing of a project's or a plugin's runs."""
+
+import os
+import platform
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from importlib.metadata import entry_points, version
+from pathlib import Path
+from typing import Any
+
+from pycoded import __version__
+from pycoded.agent.permissions.rules import Rules
+from pycoded.agent.requests.instructions import read_instructions
+from pycoded.app.commands import CORE_COMMANDS
+from pycoded.auth.logins import AmbientLogin, ChatGptLogin, Login, RegisteredLogin, ServerLogin
+from pycoded.auth.manager import AuthManager
+from pycoded.cli.doctor.report import Report
+from pycoded.config import UserConfig, tools_files
+from pycoded.errors import LoginError, PycodedError
+from pycoded.extensions.front_matter import LoadedFiles
+from pycoded.extensions.markdown_commands import read_commands
+from pycoded.extensions.plugin_host import ENTRY_POINT_GROUP
+from pycoded.extensions.skills import SkillCatalog
+from pycoded.external.consent import Consent
+from pycoded.external.declarations import Declarations
+from pycoded.external.variables import filled_entry, secret_values
+from pycoded.masking import shown_url
+from pycoded.models.model import Model
+from pycoded.models.providers import CHATGPT_PLAN, CODEX, ISSUER, PROVIDERS, provider_named, variable
+from pycoded.workspace.project import Project
+from pycoded.workspace.sandbox.sandbox import CHOICE_VARIABLE, SandboxSettings, sandbox_choice
+
+MAX_LISTED = 20  # things of one kind
+_PROXIES = ("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY")
+_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR")
+_CONSENTS = {True: "allowed", False: "refused", None: "not asked about yet"}
+
+
+def survey(report: Report, auth: AuthManager, root: Path, damage: str) -> None:
+    """`damage` says why the config could not be read. A part that fails is a problem, and the others go on."""
+    config = auth.config
+    parts: dict[str, Callable[[], None]] = {
+        "System": partial(_system, report),
+        "Config": partial(_config, report, config, damage),
+        "Logins": partial(_logins, report, auth),
+        "Endpoints": partial(_endpoints, report, auth),
+        "Project": partial(_project, report, config, root),
+        "Extensions": partial(_extensions, report, root),
+        "Tools files": partial(_tools, report, auth, root),
+    }
+    report.line(f"pycoded {__version__}")
+    for heading, part in parts.items():
+        report.heading(heading)
+        try:
+            part()
+        except Exception as error:
+            report.problem(str(error) if isinstance(error, PycodedError) else repr(error))
+
+
+def _system(report: Report) -> None:
+    report.row("Python", f"{platform.python_version()} ({platform.python_implementation()})")
+    report.row("OS", f"{platform.system()} {platform.mac_ver()[0] or platform.release()} on {platform.machine()}")
+    report.row("terminal", " in ".join(filter(None, map(variable, ("TERM", "TERM_PROGRAM")))) or "unknown")
+    report.row("libraries", ", ".join(f"{name} {version(name)}" for name in ("httpx", "litellm", "textual")))
+
+
+def _config(report: Report, config: UserConfig, damage: str) -> None:
+    if damage:
+        report.problem(f"{damage} This report goes on without it.")
+        return
+    report.row("file", f"{config.path}{'' if config.path.exists() else ' (not there yet)'}")
+    report.row("mode", config.mode)
+    report.row("model", config.model or "none chosen")
+    if config.model:
+        model = Model.parse(config.model)
+        for key, size in (("context_window", config.context_window(model)), ("compact_at", config.compact_at(model))):
+            if size:
+                report.row("", f"{key} is {size:,} tokens for it")
+
+
+def _providers(auth: AuthManager) -> list[str]:
+    """Also those whose login is there but cannot be used."""
+    with_keys = (name for name, provider in PROVIDERS.items() if provider.key_variable_in_use)
+    return list(dict.fromkeys([*auth.providers(), *auth.config.providers, *with_keys]))
+
+
+def _logins(report: Report, auth: AuthManager) -> None:
+    if not (names := _providers(auth)):
+        report.row("none", "Start pycoded to log in, or set a key such as ANTHROPIC_API_KEY.")
+    for name in names:
+        try:
+            report.row(name, _about_login(auth, name, auth.login(name)))
+        except LoginError as error:
+            report.problem(str(error))
+    if auth.config.model and not auth.has_login(Model.parse(auth.config.model).provider):
+        report.problem(f"There is no login for the config's model, {auth.config.model}.")
+
+
+def _about_login(auth: AuthManager, name: str, login: Login) -> str:
+    key_variable = provider_named(name).key_variable_in_use
+    if isinstance(login, AmbientLogin):
+        return "no key: LiteLLM looks for the provider's own credentials"
+    if isinstance(login, ServerLogin):
+        source = "the config" if auth.config.providers.get(name, {}).get("base_url") == login.base_url else "--base-url"
+        return f"server {shown_url(login.base_url)} {'with' if login.key else 'without'} a key, from {source}"
+    if name not in auth.config.providers:
+        return f"API key, from {key_variable}"
+    kind = "API key"
+    if isinstance(login, ChatGptLogin):
+        kind = "ChatGPT sign-in" if isinstance(login, RegisteredLogin) else "ChatGPT through Codex's sign-in"
+    return f"{kind}, from the config" + (f", which outranks {key_variable}" if key_variable else "")
+
+
+def _endpoints(report: Report, auth: AuthManager) -> None:
+    providers = {name: provider_named(name) for name in (*PROVIDERS, *_providers(auth))}
+    movers = [(name, provider.address.variables) for name, provider in providers.items()]
+    movers += [("ChatGPT", each.variables) for each in (CHATGPT_PLAN, CODEX, ISSUER)]
+    in_use = [(label, name) for label, names in movers if (name := next(filter(variable, names), None))]
+    in_use += [("proxy", name) for name in _PROXIES if variable(name)]
+    for label, name in in_use:
+        report.row(label, f"{shown_url(variable(name))}, from {name}")
+    if not in_use:
+        report.row("moved", "none")
+    for name in filter(variable, _CERTIFICATES):
+        report.row("certificates", f"{variable(name)}, from {name}")
+
+
+def _project(report: Report, config: UserConfig, root: Path) -> None:
+    report.row("folder", f"{root} ({'trusted' if config.is_trusted(root) else 'not trusted yet'})")
+    entries = Rules(config, root).entries
+    kinds = Counter((each.folder, f"{each.ruling} {each.rule.kind}") for each in entries if each.rule)
+    rules = [  # only their kinds, as a rule may quote a command with a secret in it
+        ", ".join(f"{count} {kind}" for (place, kind), count in kinds.items() if place == folder)
+        + f" (in the config, for {'this folder' if folder == root else folder})"
+        for folder in dict.fromkeys(folder for folder, _ in kinds)
+    ]
+    broken = [
+        f"One {each.ruling} rule for {each.folder} is broken. {each.problem.rpartition(' is broken. ')[2]}"
+        for each in entries
+        if not each.rule
+    ]
+    _list(report, "rules", rules, broken)
+    _sandbox(report, config, root)
+
+
+def _sandbox(report: Report, config: UserConfig, root: Path) -> None:
+    if (choice := sandbox_choice(is_wanted=config.wants_sandbox)) == "off":
+        report.row("sandbox", f"turned off by {CHOICE_VARIABLE if config.wants_sandbox else 'the config'}")
+        return
+    settings = SandboxSettings(choice, on_missing=lambda reason: report.problem(f"There is no sandbox. {reason}"))
+    with closing(Project(root, os.environ, is_worked_on=False, sandbox=settings)) as project:
+        if project.sandbox.open():
+            report.row("sandbox", f"{project.sandbox.rung}; `pycoded sandbox` shows what it allows")
+
+
+def _extensions(report: Report, root: Path) -> None:
+    instructions = read_instructions(root)
+    labels = [section.partition("\n")[0].removeprefix("## ") for section in instructions.sections]
+    _list(report, "instructions", labels, instructions.problems)
+    skills = SkillCatalog(root)
+    skills.reload()
+    _list_files(report, "skills", skills.loaded)
+    commands = read_commands(root)
+    _list_files(report, "commands", commands)
+    for name in sorted(commands.documents.keys() & {each.usage.split()[0] for each in CORE_COMMANDS}):
+        report.problem(f"{commands.paths[name]} is not used: {name} is one of pycoded's own commands.")
+    state = "off by PYCODED_NO_PLUGINS" if variable("PYCODED_NO_PLUGINS") else "not started here"
+    plugins = [
+        f"{each.name} ({f'{each.dist.name} {each.dist.version}' if each.dist else each.value}; {state})"
+        for each in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda each: each.name)
+    ]
+    _list(report, "plugins", plugins, [])
+
+
+def _tools(report: Report, auth: AuthManager, root: Path) -> None:
+    own_files, project_files = tools_files(root)
+    declared = Declarations()
+    for path in (*own_files, *project_files):
+        declared.read(path, root, is_trusted=path in own_files)
+    problems, sources = declared.problems, []
+    for source in declared.sources:
+        auth.gate.hide(secret_values(source))
+        consent = "yours" if source.origin.is_trusted else _CONSENTS[Consent(auth.config, root, source).answer]
+        state = "disabled" if source.is_disabled else consent
+        sources.append(f"{source.name} ({source.kind}, {state}) in {source.origin.label}")
+        try:
+            if not source.is_disabled:
+                filled_entry(source)
+        except PycodedError as error:
+            problems.append(f"{source.origin.label}: {source.name}: {error}")
+    inside = os.path.join(root, "")
+    _list(report, "sources", *([each.replace(inside, "./") for each in lines] for lines in (sources, problems)))
+
+
+def _list_files(report: Report, label: str, loaded: LoadedFiles[Any]) -> None:
+    twice = [f"{name} is defined twice, and {loaded.paths[name]} wins." for name in sorted(loaded.duplicates)]
+    found = [f"{name} in {loaded.paths[name]}" for name in sorted(loaded.documents)]
+    _list(report, label, found, [*loaded.invalid, *twice])
+
+
+def _list(report: Report, label: str, found: list[str], problems: list[str]) -> None:
+    for number, text in enumerate(_first(found) or ["none"]):
+        report.row("" if number else label, text)
+    for text in problems[:MAX_LISTED]:
+        report.problem(text)
+    if unlisted := len(problems[MAX_LISTED:]):
+        report.problems += unlisted
+        report.row("", f"and {unlisted:,} more problems")
+
+
+def _first(texts: list[str]) -> list[str]:
+    return [*texts[:MAX_LISTED], f"and {len(texts) - MAX_LISTED:,} more"] if len(texts) > MAX_LISTED else texts
