@@ -9,6 +9,7 @@ import pytest
 import yaml
 from support.installed import COMMAND
 from support.server import ROUTES, Call, Failure, Reply
+from support.server.caching import PromptCaches
 
 COLOURS = {b"\xff\0\0": "red", b"\0\xa0\0": "green", b"\0\0\xff": "blue", b"\xff\xff\0": "yellow"}
 BLIND = {"openai-chat", "litellm"}  # their models are in no list
@@ -79,7 +80,8 @@ def try_route(doctor, server):
 
 
 def verdicts(route, verdict):
-    return dict.fromkeys(CHECKS, verdict) | ({"image": "skipped"} if route in BLIND else {})
+    skipped = {"image": route in BLIND, "cache": route == "litellm"}  # LiteLLM asks Cerebras for no token counts
+    return {name: "skipped" if skipped.get(name) else verdict for name in CHECKS}
 
 
 def test_it_lists_what_is_loaded_from_where_and_starts_and_sends_nothing(doctor, configure, make, project, server):
@@ -174,12 +176,18 @@ def test_a_working_model_passes_each_check_within_the_offer(try_route, server, r
         assert all(re.search(rb'[tT]okens":2000\b', each.raw) for each in server.requests)
 
 
+@pytest.mark.parametrize("route", ["anthropic", "openai-responses", "gemini", "codex"])
+def test_the_cache_check_meets_each_providers_rules(try_route, server, route):
+    server.caches = PromptCaches()
+    assert try_route(route, cache=[Reply("one"), Reply("two")]).verdicts["cache"] == "ok"
+
+
 @pytest.mark.parametrize("route", ROUTES)
 def test_wrong_answers_fail_each_check(try_route, route):
     deaf = [Reply(calls=LOCKERS), Reply("No results came")]
     ended = try_route(route, text=[Reply("Hello")], calls=deaf, image=[Reply("What image?")], cache=[MISS] * 3)
     assert (ended.status, ended.verdicts) == (1, verdicts(route, "FAILED")), ended.stdout
-    assert "0 of 6,000 prompt tokens" in ended.text
+    assert ("0 of 6,000 prompt tokens" in ended.text) == (ended.verdicts["cache"] == "FAILED")
 
 
 @pytest.mark.parametrize("route", ROUTES)

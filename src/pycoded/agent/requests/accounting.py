@@ -1,13 +1,14 @@
 """Tokens and cost, as providers report them."""
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 from pycoded.agent.conversation import Spent
 from pycoded.daemon_threads import in_daemon_thread
-from pycoded.messages import Usage
+from pycoded.messages import Message, Usage
 from pycoded.models.model import LOCAL, Model, ModelInfo, Prices
 from pycoded.models.table import described
 
@@ -57,6 +58,14 @@ class Spend:
         return sum(costs, self.billed.billed or 0) if costs else self.billed.billed
 
 
+class Counted(NamedTuple):
+    """The provider's count of the latest request. It holds for as long as the conversation keeps this list."""
+
+    messages: Sequence[Message]
+    length: int  # how many of them the request had
+    usage: Usage
+
+
 class Accounting:
     """The agent's thread records, and any thread may read."""
 
@@ -66,6 +75,10 @@ class Accounting:
         self._spends: dict[tuple[Model, bool], Spend] = {}
         self._lock = threading.RLock()
         self.context_tokens = 0  # the latest request's whole prompt and reply
+        self.counted: Counted | None = None
+
+    def note_count(self, messages: Sequence[Message], usage: Usage) -> None:
+        self.context_tokens, self.counted = usage.total, Counted(messages, len(messages), usage)
 
     def record(self, model: Model, usage: Usage) -> Spent:
         self._add(spent := Spent(model, self._info(model).is_subscription, usage))

@@ -169,6 +169,16 @@ class PromptBuilder:
         return {_SKILL + self._gate.mask(each.partition("\n")[0].removeprefix("## ")): each for each in sections}
 
 
+def knowledge_in(system: str) -> str:
+    """The part of a system prompt that the instruction files and skills take."""
+    starts = [start for heading in (_INSTRUCTIONS, _SKILLS) if (start := system.find(heading)) >= 0]
+    return system[min(starts) :] if starts else ""
+
+
+def is_knowledge(note: UserMessage) -> bool:
+    return any(topic == "instructions" or topic.startswith(_SKILL) for topic, _ in note.tells)
+
+
 def _is_chat(prefix: Prefix) -> bool:
     return (MODE, RuntimeMode.CHAT) in prefix.tells
 

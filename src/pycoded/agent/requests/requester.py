@@ -67,7 +67,7 @@ class Requester(Struct, frozen=True):
             raise ContextOverflowError(f"{error}\nCompaction cannot make it fit. {advice}") from None
         if usage := received.message.usage:
             conversation.add(self.accounting.record(self.connection.model, usage))
-            self.accounting.context_tokens = usage.total
+            self.accounting.note_count(conversation.messages, usage)
             self.compactor.calibrate(conversation, self._as_it_stands(conversation), usage)
         return received
 
