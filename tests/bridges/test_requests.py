@@ -131,8 +131,9 @@ def run_program(server, route, cwd):
     return subprocess.run(command, env={"HOME": str(cwd)} | server.env(route), cwd=cwd, capture_output=True, check=True)
 
 
-def test_the_direct_bridge_and_the_price_table_load_nothing_heavier_than_httpx(server, project):
-    assert json.loads(run_program(server, "openrouter", project).stdout) == [[], ["httpx"]]
+@pytest.mark.parametrize("route", ["openrouter", "openai-chat", "openai-responses", "anthropic", "gemini"])
+def test_the_direct_bridge_and_the_price_table_load_nothing_heavier_than_httpx(server, project, route):
+    assert json.loads(run_program(server, route, project).stdout) == [[], ["httpx"]]
 
 
 def test_litellm_writes_nothing_to_the_terminal_and_ignores_the_projects_env_file(server, project):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from support.installed import COMMAND
-from support.server import Reply
+from support.server import ROUTES, Reply
 
 from pycoded.agent.permissions.rules import Rules
 from pycoded.auth.manager import AuthManager
@@ -79,7 +79,7 @@ def test_the_conversation_opens_whole(stored, project):
     assert [each.usage.output_tokens for each in conversation.spent] == [20] * 10
 
 
-@pytest.mark.parametrize("route", ["anthropic", "gemini", "openrouter"])
+@pytest.mark.parametrize("route", ROUTES)
 def test_the_conversation_goes_on(stored, open_chat, server, route):
     chat = open_chat(route)
     chat.say(f"/resume {CONVERSATION.stem}")
