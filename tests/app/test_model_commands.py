@@ -91,7 +91,8 @@ def test_the_selector_offers_every_login_and_marks_the_current_model(open_chat, 
     chat.wait(lambda: chat.state.status.model.provider == "openrouter")
 
 
-def test_old_models_show_only_with_all(open_chat):
+def test_old_models_show_only_with_all(open_chat, server):
+    server.responses.models.append({"id": "gpt-4"})
     chat = open_chat("openai-responses")
     assert "gpt-4 (openai)" in selector(chat, "/model --ALL").keys() - selector(chat).keys()
 
@@ -134,7 +135,7 @@ def test_effort_takes_only_the_models_levels(open_chat, server):
     for level in ("XHigh", "huge", "default"):
         chat.send(f"/effort {level}")
         chat.say("Hi")
-    assert [each.body["reasoning"].get("effort") for each in server.requests] == ["xhigh", "xhigh", None]
+    assert [each.body["reasoning"].get("effort") for each in server.requests] == ["xhigh", "xhigh", "medium"]
     assert "takes low, medium, high, xhigh or default" in chat.notices
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 import msgspec
 import pytest
 from support.server import Call, Failure, Reply
+from support.server.transport import Exchange
 
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.bridge import Request
@@ -217,6 +218,17 @@ async def test_items_that_come_only_in_the_last_event_make_the_reply(client, ser
 async def test_a_call_is_never_lost_unnoticed(client, server, event):
     server.script(Reply(events=[event, COMPLETED]))
     assert type(await failure(client)) is TransientError
+
+
+@with_a_key
+@pytest.mark.parametrize(
+    ("body", "words"), [({"error": {"code": "invalid_prompt", "message": "Not so"}}, "Not so"), ({}, "did not stream")]
+)
+async def test_an_answer_that_is_no_stream_is_explained_and_not_retried(client, monkeypatch, server, body, words):
+    monkeypatch.setattr(Exchange, "send_stream", lambda exchange, *_: exchange.send_json(200, body))
+    server.script(Reply())
+    error = await failure(client)
+    assert type(error) is ProviderError and words in str(error)
 
 
 async def test_cache_reads_and_writes_are_counted_apart(client, server):

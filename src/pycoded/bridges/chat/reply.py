@@ -81,12 +81,12 @@ class ChatReply:
         """For a format that gives both in one last event."""
         self.stop, self.usage = stop, usage or self.usage
 
-    def finish(self, to_replay: Json | None = None) -> list[Delta]:
-        """The last deltas, ending with `Completed`. `to_replay` adds to the fields that later requests send back."""
+    def finish(self) -> list[Delta]:
+        """The last deltas, ending with `Completed`."""
         deltas = self._record(self._tags.flush())
         text, reasoning = (encodable("".join(self._texts[kind])) for kind in (TextDelta, ReasoningDelta))
         calls = self._finished_calls()
-        replay = self._replay(to_replay or {})
+        replay = self._replay()
         message = AssistantMessage(text, reasoning, calls, replay, self.usage, reasoning_field=self._reasoning_field)
         return [*deltas, Completed(message, self.stop or "done")]
 
@@ -158,8 +158,8 @@ class ChatReply:
             taken.add(call.id)
         return tuple(ToolCall(call.id, call.name, encodable("".join(call.arguments)) or "{}") for call in self._calls)
 
-    def _replay(self, more: Json) -> Replay | None:
-        fields = self._thinking.fields() | more
+    def _replay(self) -> Replay | None:
+        fields = self._thinking.fields()
         extras = {call.id: call.extras for call in self._calls if call.extras}
         if not (fields or extras):
             return None

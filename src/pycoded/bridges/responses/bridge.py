@@ -15,7 +15,7 @@ import msgspec
 from pycoded.bridges.bridge import IDLE_TIMEOUT, Bridge, Request
 from pycoded.bridges.failures import NO_SUMMARIES, Endpoint, checked_key
 from pycoded.bridges.history import EncodedHistory
-from pycoded.bridges.http import HttpConnection, listing_deadline, read_body, read_events
+from pycoded.bridges.http import HttpConnection, listing_deadline, read_body, read_events, require_stream
 from pycoded.bridges.responses.reply import ResponsesReply
 from pycoded.bridges.responses.request import API, Dialect, InputItems, optional_fields, request_body
 from pycoded.errors import ProviderError
@@ -64,6 +64,7 @@ class Exchange:
             optional = optional_fields(request) - self._refused[request.model]
             try:
                 async with send(request_body(request, self._dialect, self._history, optional)) as (response, endpoint):
+                    await require_stream(response, endpoint, "OpenAI's Responses API")
                     reply = ResponsesReply(request, endpoint, response.headers)
                     async for delta in read_events(response, reply):
                         has_begun = True
