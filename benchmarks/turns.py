@@ -23,7 +23,7 @@ from support.headless import DONE, program
 from support.installed import COMMAND, trust
 from support.server import Call, Reply, ScriptedServer
 
-BRIDGES = {"direct": "openrouter", "ChatGPT": "codex", "LiteLLM": "anthropic"}
+BRIDGES = {"direct": "openrouter", "ChatGPT": "codex", "LiteLLM": "litellm"}
 TURNS = 300
 SAVED_MESSAGES = 5000
 SAMPLE = 5  # turns in each median

@@ -101,7 +101,7 @@ async def test_a_request_begins_with_the_bytes_of_the_one_before(client, server)
 
 
 PROGRAM = """
-import asyncio, json, sys
+import asyncio, json, os, sys
 from pycoded.bridges.factory import BridgeFactory
 heavy = lambda: sorted({"httpx", "litellm", "pydantic", "click", "rich"} & sys.modules.keys())
 before = heavy()
@@ -121,6 +121,7 @@ async def main():
 
 table_models("openai")
 asyncio.run(main())
+assert "FROM_THE_PROJECT" not in os.environ
 print(json.dumps([before, heavy()]))
 """
 
@@ -137,7 +138,7 @@ def test_the_direct_bridge_and_the_price_table_load_nothing_heavier_than_httpx(s
 
 
 def test_litellm_writes_nothing_to_the_terminal_and_ignores_the_projects_env_file(server, project):
-    (project / ".env").write_text(f"ANTHROPIC_API_BASE={server.origin}/from-the-project\n")
-    result = run_program(server, "anthropic", project)
+    (project / ".env").write_text("LITELLM_LOG=DEBUG\nFROM_THE_PROJECT=1\n")
+    result = run_program(server, "litellm", project)
     assert "litellm" in json.loads(result.stdout)[1]
     assert result.stderr == b""

@@ -68,8 +68,8 @@ def test_a_headless_run_finds_a_symbol_and_edits_its_file(pycoded, server, proje
 def test_the_assistant_asks_runs_a_command_and_draws_the_reply(pycoded, server, project, home):
     trust(home, project)
     server.script(Reply(calls=[Call("run_command", {"command": "touch made"})]), Reply("```python\nx = 'ready'\n```"))
-    argv = [pycoded, "--model", server.model("anthropic")]  # a model that goes through LiteLLM
-    with Terminal(argv, project, os.environ | server.env("anthropic")) as terminal:
+    argv = [pycoded, "--model", server.model("litellm")]
+    with Terminal(argv, project, os.environ | server.env("litellm")) as terminal:
         terminal.wait_for("[agent]")
         terminal.say("go")
         terminal.answer("$ touch made", "y")

@@ -22,11 +22,12 @@ MODELS = {
     "openai-responses": "openai/gpt-6.2-sol",
     "anthropic": "anthropic/claude-sonnet-5-5",
     "gemini": "gemini/gemini-3.5-flash",
+    "litellm": "cerebras/mock",
 }
-# A ChatGPT sign-in outranks an OpenAI key, so no mix has both. LiteLLM's routes are slower, and get a smaller share.
+# A ChatGPT sign-in outranks an OpenAI key, so no mix has both. LiteLLM's route is slower, and gets a smaller share.
 MIXES = [
     ["openrouter", "openai-chat", "openai-responses", "anthropic", "gemini"],
-    ["codex", "anthropic", "gemini"],
+    ["codex", "anthropic", "gemini", "litellm"],
     ["openrouter", "chatgpt"],
     *[["openrouter", "codex"]] * 4,
 ]
