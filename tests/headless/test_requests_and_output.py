@@ -97,7 +97,7 @@ def test_the_trace_shows_each_step_even_if_the_program_discards_it(run, server, 
 
     trace = run(ASK).stderr
 
-    order = ["Provider: openrouter", "Turn 1/12", "Waiting", "Retry 1/2", "Response in", "Program 1", "6 * 7"]
+    order = ["Provider: openrouter", "Turn 1/12", "Waiting", "Retry 1/8", "Response in", "Program 1", "6 * 7"]
     order += ['Step 1.1 workspace.read_file {"path":"a.txt"}', "needle", "Step 1.2", "Program 1 done", "Turn 2/12"]
     assert re.search(".*".join(map(re.escape, order)), trace, re.DOTALL), trace
     assert "logged" in trace
