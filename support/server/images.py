@@ -25,7 +25,7 @@ def checked_images(protocol, body):
 def _images(protocol, body):
     for message in body.get("contents") or body.get("messages") or body["input"]:
         parts = message.get("parts") or message.get("content") if isinstance(message, dict) else None
-        for part in parts if isinstance(parts, list) else ():
+        for part in _unnested(parts):
             kind = part.get("type")
             for each in (part, *(field(part, "function_response") or {}).get("parts", ())):
                 if (inline := field(each, "inline_data")) and field(inline, "mime_type") != "application/pdf":
@@ -37,3 +37,8 @@ def _images(protocol, body):
                 require(protocol.name != "anthropic" and (kind == "input_image") == ("input" in body), "Unknown part")
                 url = part["image_url"] if kind == "input_image" else part["image_url"]["url"]
                 yield re.fullmatch(r"data:(.+?);base64,(.+)", url).groups()
+
+
+def _unnested(parts):
+    for part in parts if isinstance(parts, list) else ():
+        yield from _unnested(part.get("content")) if part.get("type") == "tool_result" else [part]

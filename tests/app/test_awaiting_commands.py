@@ -101,7 +101,7 @@ def test_login_opens_each_question_at_once_though_the_agents_loop_is_busy(chat, 
     ended = chat.commands.handle("/login")
     next(each for each in chat.state.dialog.choices if each.label == "Anthropic").choose()
     assert chat.state.dialog.field == "secret"
-    chat.state.dialog.submit("sk-ant-made-up-for-this-test")
+    chat.state.dialog.submit(server.anthropic_key)
     assert not ended.done()
     released.set()
     ended.result(PATIENCE)

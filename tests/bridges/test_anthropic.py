@@ -224,7 +224,7 @@ async def test_images_and_pdfs_are_sent_in_messages_and_results(client, server, 
     call = AssistantMessage(calls=(ToolCall("a", "read_file", "{}"),))
     history = [UserMessage("", media=(PDF, png())), call, ToolResult("a", "", is_error, (png(), PDF))]
     asked, _, answer = (await sent(client, server, *history)).body["messages"]
-    assert kinds(asked) == ["document", "image"]
+    assert kinds(asked) == ["document", "image"] and len(server.requests[0].images) == 2
     assert kinds(answer["content"][0])[-2:] == ["image", "document"]
     assert ("Error" in str(answer)) == is_error
     assert base64.b64decode(answer["content"][0]["content"][-1]["source"]["data"]) == PDF.data
