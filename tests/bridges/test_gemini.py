@@ -138,18 +138,13 @@ def test_the_replay_holds_neither_text_nor_arguments():
     assert "c2ln" in str(message.replay) and "needle" not in str(message.replay)
 
 
-def test_a_text_that_was_masked_when_it_was_saved_keeps_its_calls_signature():
-    call = {"functionCall": {"id": "a", "name": "f", "args": {}}, "thoughtSignature": "c2ln"}
-    _, message = read([candidate({"text": "It is abc"}, call)])
-    assert written(msgspec.structs.replace(message, text="It is [masked]")) == [{"text": "It is [masked]"}, call]
-
-
 @pytest.mark.parametrize(
     "data",
     [
         {"message": {"provider_specific_fields": {"thought_signatures": ["old"]}}, "calls": {}},  # as 0.1.0 saved it
         {"anthropic": [{"type": "thinking", "signature": "old"}]},
         {"gemini": "old"},
+        {"gemini": [{"text": 3}, {"functionCall": 0}, {"functionCall": 1}]},
         {"gemini": [{"text": "old"}, {"functionCall": 0}, {"functionCall": 1}]},
         {"gemini": [{"text": 7}, {"functionCall": 5, "thoughtSignature": "old"}]},
     ],

@@ -31,7 +31,7 @@ def install_from_pypi(*packages):
 
     def commands(folder):
         yield [sys.executable, "-m", "venv", folder]
-        yield [folder / "bin" / "pip", "install", "--quiet", *packages]
+        yield [folder / "bin" / "pip", "install", "--quiet", "--no-compile", *packages]
 
     return install("+".join(packages), commands) / "bin"
 

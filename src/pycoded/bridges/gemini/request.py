@@ -99,14 +99,12 @@ class Contents:
         if not _fits(layout, message):
             layout = plain_layout(message)
         parts, texts, starts = [], (message.text, message.reasoning), [0, 0]
-        last_text = next(filter(_is_text, reversed(layout)), None)
         for marker in layout:
             if "functionCall" in marker:
                 parts.append(marker | {"functionCall": self._call(message.calls[marker["functionCall"]])})
                 continue
             which = bool(marker.get("thought"))
-            # The last takes what is left, since masking a secret in a saved text changes its length.
-            text = texts[which][starts[which] : None if marker is last_text else starts[which] + marker["text"]]
+            text = texts[which][starts[which] : starts[which] + marker["text"]]
             starts[which] += marker["text"]
             if text.strip() or SIGNATURE in marker:
                 parts.append(marker | {"text": text})
@@ -147,12 +145,8 @@ def _fits(layout: object, message: AssistantMessage) -> bool:
     return (
         calls == list(range(len(message.calls)))
         and all(type(marker.get("text")) is int and marker["text"] >= 0 for marker in texts)
-        and (not message.text or any(map(_is_text, texts)))
+        and sum(marker["text"] for marker in texts if not marker.get("thought")) == len(message.text)
     )
-
-
-def _is_text(marker: Json) -> bool:
-    return bool(marker.get("text")) and not marker.get("thought")
 
 
 def _inline(media: Media) -> Json:
