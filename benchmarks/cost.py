@@ -1,5 +1,6 @@
 """What long tasks would cost, by the providers' cache rules and prices as the scripted server has them."""
 
+import json
 import os
 import sys
 from collections.abc import Iterator
@@ -18,21 +19,21 @@ from support.long_tasks import CACHED_ROUTES, LookingBack, work_through_changes
 from support.server import ScriptedServer
 
 STEPS = 300
-LONG_ROUTES = ("anthropic", "openai-responses", "gemini")
+LONG_ROUTES = ("anthropic", "gemini")  # OpenAI's model has the prices of Anthropic's
 LOOKING_BACK = (0.1, 0.3)
 
 
-class ForgetfulServer(ScriptedServer):
-    """Keeps no request, since a long task sends hundreds of megabytes."""
+class BillingServer(ScriptedServer):
+    """Neither checks nor keeps a request, since a long task sends hundreds of megabytes."""
 
-    def _step_for(self, protocol, request):
-        self.requests.clear()
-        return super()._step_for(protocol, request)
+    def _admit(self, protocol, request):
+        request.body = json.loads(request.raw)
+        return self._steps.popleft()
 
 
 @contextmanager
 def assistant(route: str) -> Iterator[tuple[Chat, ScriptedServer, Path]]:
-    with TemporaryDirectory() as home, ForgetfulServer() as server, ExitStack() as stack:
+    with TemporaryDirectory() as home, BillingServer() as server, ExitStack() as stack:
         root = Path(home, "project").resolve()
         root.mkdir()
         environment = {"HOME": home, "PATH": os.environ["PATH"], "PYCODED_SANDBOX": "off"}
