@@ -35,6 +35,7 @@ CONSTANTS = {
     "`@` attachments": "agent.input.inbox.MAX_ATTACHMENTS agent.input.attachments.MAX_FILE_BYTES,MAX_IMAGE_BYTES",
     "An attached text": "agent.input.attachments.MAX_LINES,BODY_BYTES",
     "Images in a request": "agent.requests.active_model.MAX_REQUEST_IMAGE_BYTES",
+    "A request, by default": "agent.requests.compaction.USUAL_LIMIT",
     "A task on standard input": "headless.command.MAX_TASK_BYTES",
     "A reply": "bridges.chat.reply.LONGEST_REPLY,MOST_CALLS http_client.LARGEST_EVENT bridges.bridge.IDLE_TIMEOUT",
     "A Gemini reply": "bridges.gemini.bridge.MOST_CONTINUATIONS",

@@ -79,8 +79,10 @@ def changed_sources_note(tools: Sequence[Tool], listed: Sequence[ToolSchema]) ->
     lines = ["[pycoded: the external tools have changed.]" + (sources_note(external) or " There are none now.")]
     if outdated := [schema.name for schema in listed if schema.name not in working]:
         lines.append(f"Do not call these functions any more: {', '.join(outdated)}.")
+    if usable := [name for tool in external for name in tool.names if name in working]:
+        lines.append(f"These functions work: {', '.join(usable)}.")
     if are_few(external) and (unlisted := [tool for tool in external if working.isdisjoint(tool.names)]):
-        lines.append("These are not among your functions. Call them that way, through execute_code:")
+        lines.append("These are not functions. Use execute_code, with codemode.call_tool(NAME, input=value, …):")
         lines += (
             f"- {tool.name}: {tool.description} Inputs: {json.dumps(tool.schema.parameters)}" for tool in unlisted
         )
