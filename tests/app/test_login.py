@@ -280,6 +280,29 @@ def test_a_logout_revokes_openai_s_own_sign_in_or_says_that_it_could_not(start, 
     assert ("may still be valid" in screen) != can_revoke and UserConfig().providers == {}
 
 
+def test_a_first_start_on_a_provider_with_no_default_model_keeps_the_choice(launch, server):
+    terminal = launch(env={"BROWSER": "true"})
+    terminal.wait_for("Moonshot")
+    terminal.press("up", "up", "enter")
+    terminal.wait_for("Cerebras API key")
+    terminal.say(server.key)
+    terminal.wait_for("? Model")
+    terminal.press("enter")
+    terminal.wait_for("[agent]")
+    assert UserConfig().model.startswith("cerebras/")
+
+
+def test_a_server_gets_its_key_from_the_variable_and_keeps_its_query(launch, server):
+    server.script(Reply("Hello."))
+    terminal = launch("--base-url", f"{server.url}?api-version=1", "--model", "mock", env={"PYCODED_API_KEY": server.key})
+    terminal.wait_for("[agent]")
+    terminal.say("hi")
+    terminal.wait_for("Hello.")
+    (request,) = server.requests
+    assert request.headers["Authorization"] == f"Bearer {server.key}"
+    assert request.path == "/v1/chat/completions?api-version=1"
+
+
 def test_gemini_is_offered_and_the_last_provider_can_be_reached_in_a_small_terminal(launch, server):
     server.script(Reply("Hello."))
     terminal = launch(env={"GEMINI_API_BASE": server.base_url("gemini"), "BROWSER": "true"}, size=(80, 24))

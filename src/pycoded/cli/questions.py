@@ -51,6 +51,8 @@ def log_in(auth: AuthManager, config: UserConfig, name: str | None = None) -> No
             print(error, file=sys.stderr)
             continue
         auth.save(provider.name, login)
+        if not (name or provider.default_model or isinstance(login, ServerLogin)):
+            config.set_model(str(choose_model(auth, provider.name)))  # or every start would ask
         return
 
 
