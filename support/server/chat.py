@@ -165,6 +165,13 @@ def joined(details):
     return list(whole.values())
 
 
+class Cerebras(Chat):
+    """Stands for the providers that only LiteLLM knows. LiteLLM does not ask this one for its counts."""
+
+    def _reports_usage(self, body):
+        return True
+
+
 class OpenRouter(Chat):
     name = "openrouter"
     comment = ": OPENROUTER PROCESSING"

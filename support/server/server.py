@@ -17,7 +17,7 @@ import yaml
 
 from support.oauth import OAuthServer
 from support.server.anthropic import Anthropic
-from support.server.chat import Chat, LocalChat, OpenRouter
+from support.server.chat import Cerebras, Chat, LocalChat, OpenRouter
 from support.server.codex import Codex, Plan
 from support.server.gemini import Gemini
 from support.server.images import checked_images
@@ -43,7 +43,7 @@ ROUTES = {
     "openai-responses": Route("gpt-6.2-sol", "OPENAI_API_KEY", "OPENAI_BASE_URL", "/v1"),
     "anthropic": Route("claude-sonnet-5-5", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", ""),
     "gemini": Route("gemini/gemini-3.5-flash", "GEMINI_API_KEY", "GEMINI_API_BASE", "/v1beta"),
-    "litellm": Route("cerebras/mock", "CEREBRAS_API_KEY", "CEREBRAS_API_BASE", "/v1"),
+    "litellm": Route("cerebras/mock", "CEREBRAS_API_KEY", "CEREBRAS_API_BASE", "/cerebras/v1"),
     "codex": Route("gpt-6.2-sol", None, "PYCODED_CODEX_BASE_URL", "/backend-api/codex"),
     "chatgpt": Route("gpt-6.2-sol", None, "PYCODED_CHATGPT_BASE_URL", "/v1"),
 }
@@ -76,6 +76,7 @@ class ScriptedServer:
         self._protocols = {
             "/backend-api/codex/responses": self.codex,
             "/v1/chat/completions": Chat(),
+            "/cerebras/v1/chat/completions": Cerebras(),
             "/api/v1/chat/completions": self._openrouter,
             "/v1/responses": self.responses,
             "/v1/messages": self.anthropic,

@@ -294,7 +294,9 @@ def test_a_first_start_on_a_provider_with_no_default_model_keeps_the_choice(laun
 
 def test_a_server_gets_its_key_from_the_variable_and_keeps_its_query(launch, server):
     server.script(Reply("Hello."))
-    terminal = launch("--base-url", f"{server.url}?api-version=1", "--model", "mock", env={"PYCODED_API_KEY": server.key})
+    terminal = launch(
+        "--base-url", f"{server.url}?api-version=1", "--model", "mock", env={"PYCODED_API_KEY": server.key}
+    )
     terminal.wait_for("[agent]")
     terminal.say("hi")
     terminal.wait_for("Hello.")

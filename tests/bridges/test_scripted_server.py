@@ -15,6 +15,7 @@ HI = {"role": "user", "content": "hi"}
 MARK = {"cache_control": {"type": "ephemeral"}}
 ENDPOINTS = {
     "openai-chat": ("/v1/chat/completions", {"model": "mock", "messages": [HI]}),
+    "litellm": ("/cerebras/v1/chat/completions", {"model": "mock", "messages": [HI]}),
     "openrouter": ("/api/v1/chat/completions", {"model": "vendor/mock", "messages": [HI]}),
     "openai-responses": ("/v1/responses", {"model": "gpt-6.2-sol", "input": [HI]}),
     "chatgpt": ("/v1/responses", {"model": "gpt-6.2-sol", "input": [HI], "store": False}),
