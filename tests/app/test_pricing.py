@@ -6,6 +6,11 @@ import pytest
 from support import headless
 from support.server import Reply
 
+from pycoded.agent.requests.accounting import Accounting
+from pycoded.messages import Usage
+from pycoded.models.model import Model, Prices
+from pycoded.models.table import described
+
 LONG = {"input": 1000, "cached": 499_000, "output": 2000}  # in gpt-6.2-sol's second tier
 SHORT = {"input": 1000, "cached": 199_000, "output": 2000}
 LONG_COST = 1000 * 4e-6 + 499_000 * 2e-7 + 2000 * 15e-6
@@ -59,11 +64,6 @@ def test_a_resumed_conversation_costs_what_it_did_whatever_model_is_in_use(open_
 
 
 def test_prices_that_load_after_the_requests_are_applied_to_each():
-    from pycoded.agent.requests.accounting import Accounting
-    from pycoded.messages import Usage
-    from pycoded.models.model import Model
-    from pycoded.models.table import described
-
     infos, model = {}, Model.parse("gpt-6.2-sol")
     accounting = Accounting(infos)
     for size in (272_000, 272_000, 272_001):
@@ -71,6 +71,10 @@ def test_prices_that_load_after_the_requests_are_applied_to_each():
     assert accounting.cost(model) is None
     infos[model] = described(model)
     assert accounting.cost(model) == accounting.cost(model) == pytest.approx(544_000 * 2e-6 + 272_001 * 4e-6)
+
+
+def test_cached_tokens_are_not_free_where_no_discount_is_listed():
+    assert Prices(input=2e-6, output=1e-5).flat_cost(Usage(cached_tokens=1000)) == pytest.approx(0.002)
 
 
 def test_a_run_reports_the_tiers_cost_under_its_documented_keys(run, server):

@@ -173,7 +173,7 @@ def test_a_working_model_passes_each_check_within_the_offer(try_route, server, r
     assert sum(len(each.raw) for each in server.requests) / 2 < int(tokens.replace(",", ""))
     assert len(server.requests[-1].system.split()) > 4096  # a word is a token or more
     if ROUTES[route].key_variable:  # a plan takes no limit
-        assert all(re.search(rb'[tT]okens":2000\b', each.raw) for each in server.requests)
+        assert all(re.search(rb'[tT]okens":2048\b', each.raw) for each in server.requests)
 
 
 @pytest.mark.parametrize("route", ["anthropic", "openai-responses", "gemini", "codex"])
@@ -216,6 +216,12 @@ def test_faults_fail_each_check_once_and_the_rest_go_on(try_route, server, route
 def test_calls_may_come_in_turn_but_must_be_the_right_ones(try_route, steps, finding):
     ended = try_route("openrouter", calls=steps)
     assert f"calls {finding}" in ended.text and ended.verdicts["cache"] == "ok"
+
+
+def test_a_model_that_thinks_on_a_budget_is_given_one(doctor, server):
+    server.script(*(step for steps in GOOD.values() for step in steps))
+    assert doctor("--model", "claude-haiku-4-5", "--yes", **server.env("anthropic")).status == 0
+    assert server.requests[1].body["thinking"]["budget_tokens"] == 1024
 
 
 def test_a_server_of_ones_own_skips_what_it_cannot_do(doctor, server):

@@ -113,7 +113,8 @@ def test_the_table_of_slash_commands_is_complete_and_no_page_invents_one(command
 
 
 @pytest.mark.parametrize(
-    ("command", "page"), [("", "command-line"), ("run", "code-mode"), ("tools", "code-mode"), ("undo", "undo")]
+    ("command", "page"),
+    [("", "command-line"), ("run", "code-mode"), ("tools", "code-mode"), ("undo", "undo"), ("doctor", "doctor")],
 )
 def test_every_flag_is_on_its_commands_page(command, page):
     parser = whole_parser()

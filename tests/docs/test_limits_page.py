@@ -52,6 +52,7 @@ CONSTANTS = {
     "A `SKILL.md` description": "extensions.skills.MAX_DESCRIPTION_CHARACTERS",
     "`AGENTS.md`": "agent.requests.instructions.MAX_BYTES",
     "External sources": "external.declarations.MAX_SOURCES external.tools.MAX_TOOLS external.declarations.MAX_SECONDS",
+    "The report of `pycoded doctor`": "cli.doctor.survey.MAX_LISTED cli.doctor.report.MAX_CHARACTERS",
     "A reply from a source": "external.source.MAX_REPLY_BYTES",
     "Places that a command sees, or that are hidden or locked": "workspace.sandbox.linux.bubblewrap.MAX_ARGUMENTS",
     "Reading commands that run side by side": "agent.calls.runner.MAX_SIDE_BY_SIDE",

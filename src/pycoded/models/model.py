@@ -62,13 +62,9 @@ class Prices(Struct, frozen=True):
             "input_tokens": self.input,
             "output_tokens": self.output,
             "thinking_tokens": self.output if self.thinking is None else self.thinking,
-            "cached_tokens": self.cache_read or 0,
+            "cached_tokens": self.input if self.cache_read is None else self.cache_read,
             "cache_creation_tokens": self.cache_write or self.input * CACHE_WRITE_PREMIUM,
         }
-
-    def cost(self, usage: Usage) -> float:
-        """Of one request: a sum of several could reach a tier that none of them did."""
-        return self.at(usage.prompt_tokens).flat_cost(usage)
 
     def flat_cost(self, usage: Usage) -> float:
         """At these very prices, whatever the size."""

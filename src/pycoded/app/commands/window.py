@@ -112,8 +112,8 @@ def _rows(parts: list[_Part], total: int, mask: Callable[[str], str]) -> Iterato
             share = tokens / max(total, 1)
             yield f"  {kind:<24}{round(tokens):>9,}{share:>6.0%}  {'█' * round(share * BAR_WIDTH)}".rstrip()
     results = [(part.tokens, part.call) for part in parts if part.call]
-    for tokens, call in heapq.nlargest(NAMED_RESULTS, results, key=lambda result: result[0]):
-        yield f"  {round(tokens):>33,}  {one_line(mask(_name(call)), NAME_WIDTH)}"
+    for place, (tokens, call) in enumerate(heapq.nlargest(NAMED_RESULTS, results, key=lambda result: result[0])):
+        yield f"    {'' if place else 'the largest:':<22}{round(tokens):>9,}  {one_line(mask(_name(call)), NAME_WIDTH)}"
 
 
 def _name(call: ToolCall) -> str:

@@ -24,9 +24,9 @@ from pycoded.messages import AssistantMessage, Completed, Media, Message, ToolRe
 from pycoded.models.model import Model, ModelInfo
 
 REQUEST_SECONDS = 180
-REPLY_TOKENS = 2000  # thinking counts against it
+REPLY_TOKENS = 2048  # with thinking; half of it is the smallest budget that older Claude models take
 SHORT_PROMPT_TOKENS = 2000  # more than any provider makes of a question with one tool or a small image
-CACHE_LINES = 420  # about 6,000 tokens; the highest minimum that a provider's cache has is 4,096
+CACHE_LINES = 420  # over 5,000 tokens; the highest minimum that a provider's cache has is 4,096
 CACHE_PROMPT_TOKENS = 12_000  # the most that those lines can come to
 CACHE_PAUSE = 2  # seconds before a second try, as some caches are written after the reply
 SYSTEM = "This is a test of the connection. Do just what is asked, in as few words as possible."
@@ -211,7 +211,8 @@ class Trial:
         system: str = SYSTEM,
     ) -> AssistantMessage:
         conversation = conversation or str(uuid.uuid4())
-        request = Request(self._info.model, system, list(messages), tools, conversation, effort, REPLY_TOKENS)
+        info = self._info
+        request = Request(info.model, system, list(messages), tools, conversation, effort, REPLY_TOKENS, info=info)
         self._sent += 1
         try:
             async with asyncio.timeout(REQUEST_SECONDS), aclosing(self._bridge.stream(request)) as deltas:
