@@ -85,9 +85,18 @@ def test_the_sdk_reads_what_the_server_streams(sdks, server, vendor):
 
 
 @each_vendor
-@pytest.mark.parametrize("step", [Failure(400, "Not so"), Reply("Hi", fault="error"), Reply(events=["data: {oops"])])
+@pytest.mark.parametrize("step", [Failure(400, "Not so"), Reply(events=["data: {oops"])])
 def test_a_stream_that_the_sdk_cannot_read_fails(sdks, server, vendor, step):
     server.script(step)
+
+    with pytest.raises(AssertionError, match="Error"):
+        read(sdks, server, vendor, strict=False)
+
+
+@pytest.mark.parametrize(("vendor", "fault"), [("anthropic", "error"), ("gemini", "error"), ("openai", "eof")])
+def test_a_stream_that_breaks_off_fails(sdks, server, vendor, fault):
+    """OpenAI's error is a last event, which is given back as a Response that failed."""
+    server.script(Reply("Hi", fault=fault))
 
     with pytest.raises(AssertionError, match="Error"):
         read(sdks, server, vendor, strict=False)
