@@ -32,9 +32,11 @@ CONSTANTS = {
     "A tool's result": "agent.calls.results.MAX_RESULT_BYTES",
     "Tool calls in a turn": "agent.permissions.policy.MAX_CALLS",
     "A draft with its pastes": "tui.prompt.editor.MAX_MESSAGE",
-    "`@` attachments": "agent.input.inbox.MAX_ATTACHMENTS agent.input.attachments.MAX_FILE_BYTES,MAX_IMAGE_BYTES",
+    "`@` attachments": "agent.input.inbox.MAX_ATTACHMENTS agent.input.attachments.MAX_FILE_BYTES"
+    " agent.input.media.MAX_IMAGE_BYTES,LONGEST_SIDE,MAX_PDF_BYTES",
     "An attached text": "agent.input.attachments.MAX_LINES,BODY_BYTES",
-    "Images in a request": "agent.requests.active_model.MAX_REQUEST_IMAGE_BYTES",
+    "Images and PDFs in a request": "agent.requests.withholding.MAX_MEDIA,MAX_MEDIA_BYTES",
+    "A wait before a retry": "bridges.failures.LONGEST_DELAY",
     "A request, by default": "agent.requests.compaction.USUAL_LIMIT",
     "A task on standard input": "headless.command.MAX_TASK_BYTES",
     "A reply": "bridges.chat.reply.LONGEST_REPLY,MOST_CALLS http_client.LARGEST_EVENT bridges.bridge.IDLE_TIMEOUT",
