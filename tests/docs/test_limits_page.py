@@ -40,6 +40,8 @@ CONSTANTS = {
     "A request, by default": "agent.requests.compaction.USUAL_LIMIT",
     "A task on standard input": "headless.command.MAX_TASK_BYTES",
     "A reply": "bridges.chat.reply.LONGEST_REPLY,MOST_CALLS http_client.LARGEST_EVENT bridges.bridge.IDLE_TIMEOUT",
+    "A Claude reply": "bridges.anthropic.models.UNKNOWN_MAX_OUTPUT bridges.anthropic.bridge.MOST_PAUSES",
+    "Anthropic's list of models": "bridges.anthropic.bridge.MOST_PAGES",
     "A Gemini reply": "bridges.gemini.bridge.MOST_CONTINUATIONS",
     "A tool's schema, for Gemini": "bridges.gemini.schemas.MOST_NODES,DEEPEST",
     "Gemini's list of models": "bridges.gemini.bridge.MOST_PAGES",
