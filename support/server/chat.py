@@ -168,6 +168,8 @@ def joined(details):
 class Cerebras(Chat):
     """Stands for the providers that only LiteLLM knows. LiteLLM does not ask this one for its counts."""
 
+    name = "litellm"
+
     def _reports_usage(self, body):
         return True
 
