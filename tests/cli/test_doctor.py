@@ -80,8 +80,7 @@ def try_route(doctor, server):
 
 
 def verdicts(route, verdict):
-    skipped = {"image": route in BLIND, "cache": route == "litellm"}  # LiteLLM asks Cerebras for no token counts
-    return {name: "skipped" if skipped.get(name) else verdict for name in CHECKS}
+    return {name: "skipped" if name == "image" and route in BLIND else verdict for name in CHECKS}
 
 
 def test_it_lists_what_is_loaded_from_where_and_starts_and_sends_nothing(doctor, configure, make, project, server):
