@@ -185,7 +185,8 @@ def test_the_cache_check_meets_each_providers_rules(try_route, server, route):
 def test_wrong_answers_fail_each_check(try_route, route):
     deaf = [Reply(calls=LOCKERS), Reply("No results came")]
     ended = try_route(route, text=[Reply("Hello")], calls=deaf, image=[Reply("What image?")], cache=[MISS] * 3)
-    assert (ended.status, ended.verdicts) == (1, verdicts(route, "FAILED")), ended.stdout
+    unknown = {"cache": "skipped"} if route == "litellm" else {}  # a miss is no fault where no cache is known
+    assert (ended.status, ended.verdicts) == (1, verdicts(route, "FAILED") | unknown), ended.stdout
     assert ("0 of 6,000 prompt tokens" in ended.text) == (ended.verdicts["cache"] == "FAILED")
 
 
