@@ -21,8 +21,8 @@ You have no tools in this mode."""
 
 _PLAN = """\
 [pycoded: you are in plan mode until a note like this says otherwise.] Plan the change; do not make it, even if asked. \
-You can only read, and so can a command: a call that would change anything is refused.
-Explore first: the root, README, manifests and key sources. Ask only what the code cannot answer, one question per \
+Edits are refused, and commands run with the project read-only and no network.
+Explore first, as far as the task needs. Ask only what the code cannot answer, one question per \
 reply, with 2-5 concrete options. Prose may come before this block, none after:
 <clarification><question>…</question><option>…</option><option>…</option></clarification>
 Otherwise reply with a Markdown plan of small steps that cite real files by relative path. Give it a title, then the \
