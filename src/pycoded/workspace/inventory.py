@@ -5,7 +5,8 @@ dependency folder is rebuildable. Any other ignored file is data. Whether a file
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from threading import Event
@@ -14,7 +15,14 @@ from typing import Literal, NamedTuple
 from pycoded.config import user_directory
 from pycoded.workspace import nofollow
 from pycoded.workspace.bounds import Bounds, leaves_root
-from pycoded.workspace.disk import MAX_SMALL_FILE_BYTES, is_within, read_small, repository_top
+from pycoded.workspace.disk import (
+    MAX_SMALL_FILE_BYTES,
+    is_in_any,
+    is_within,
+    parents_of_all,
+    read_small,
+    repository_top,
+)
 from pycoded.workspace.git.commands import Git
 from pycoded.workspace.git.repository import Index, Repository
 from pycoded.workspace.search.globs import Ignores
@@ -36,7 +44,7 @@ OUTPUT_FOLDERS = frozenset(
 _MANIFESTS = {"vendor": ("go.mod", "composer.json", "Gemfile"), "deps": ("mix.exs", "rebar.config")}
 _ANY_NAME = "\x01"  # a rule that matches this ignores all that a folder holds
 _OUTPUT_SUFFIXES = (".egg-info", ".pyc", ".o", ".class", ".tsbuildinfo", ".coverage", ".eslintcache", ".DS_Store")
-_MARKERS = ("CACHEDIR.TAG", "pyvenv.cfg")  # tools put one in a folder that they can make again
+MARKERS = ("CACHEDIR.TAG", "pyvenv.cfg")  # tools put one in a folder that they can make again
 # Writing one of these is enough to have a program started, or a tool added.
 POWERFUL_NAMES = frozenset(
     {".mcp.json", ".ruby_coded", ".rubycoded", ".agents", ".claude", ".codex", ".cursor", ".gemini"}
@@ -120,7 +128,7 @@ class Inventory:
             prefix=f"{parent.prefix}{name}/",
             inner=f"{parent.inner}{name}/",
             ignored_depth=parent.ignored_depth + 1 if is_ignored else 0,
-            is_tool_made=name in TOOL_FOLDERS or any(_exists(f"{location}/{marker}") for marker in _MARKERS),
+            is_tool_made=name in TOOL_FOLDERS or any(_exists(f"{location}/{marker}") for marker in MARKERS),
         )
         if not parent.is_cache:
             area = self._as_cache(parent, area, name)
@@ -129,6 +137,17 @@ class Inventory:
             if not (is_ignored and _is_worktree_of(repository, parent.repository)):  # or scans would find all twice
                 return self._repository_area(area.prefix, repository)
         return area
+
+    def as_new(self, area: Area, *, was_ignored: bool) -> Area:
+        """A folder that a command has just made. Its marker counts only if more than that says that it is a tool's."""
+        name = os.path.basename(area.prefix[:-1])
+        if not area.is_tool_made or was_ignored or name in TOOL_FOLDERS or name in OUTPUT_FOLDERS:
+            return area
+        location = self._located(area.prefix[:-1])
+        is_venv = _exists(f"{location}/pyvenv.cfg") and os.path.lexists(f"{location}/bin/python")
+        if is_venv or (name.startswith(".") and area.is_cache):
+            return area
+        return area._replace(is_tool_made=False, is_cache=False, needs_no_rule=False)
 
     def enter(self, area: Area) -> Area:
         return area.with_rules(nofollow.read_start(self.root / area.prefix / ".gitignore", MAX_SMALL_FILE_BYTES))
@@ -148,6 +167,13 @@ class Inventory:
     def starts_programs(self, path: str) -> bool:
         """By its name, or as one of the hooks that git is set to take from the project."""
         return starts_programs(path) or (bool(self._hooks) and is_within(path, self._hooks))
+
+    def linked_to_programs(self, paths: Collection[str]) -> set[str]:
+        """Those to which a link that starts programs leads, from the top or from a folder on the way to them."""
+        folders = (each for each in parents_of_all(paths) if self.bounds.top_of(each) is not None)
+        links = (link for folder in {"", *folders} for link in _powerful_links(self._located(folder)))
+        targets = set(filter(None, (self.bounds.name_of(os.path.realpath(link)) for link in links)))
+        return {path for path in paths if is_in_any(path, targets)}
 
     @cached_property
     def _hooks(self) -> str:
@@ -187,6 +213,16 @@ def _rules_in(*files: Path) -> Ignores:
     for file in files:
         rules = rules.with_file("", read_small(Path(os.path.realpath(file))))
     return rules
+
+
+def _powerful_links(folder: str) -> Iterator[str]:
+    """The folder's own, and those at the top of its `.vscode`, its git hooks and the like."""
+    for location in (f"{folder}/{name}" for name in (*POWERFUL_NAMES, ".git/hooks")):
+        if os.access(location, os.F_OK, follow_symlinks=False):
+            if os.path.islink(location):
+                yield location
+            with suppress(OSError), os.scandir(location) as entries:
+                yield from (entry.path for entry in entries if entry.is_symlink())
 
 
 def _is_worktree_of(repository: Repository, other: Repository | None) -> bool:

@@ -190,6 +190,39 @@ def test_changed_packages_are_named_and_their_caches_are_not(turn, make, text, n
     assert turn.policy.unreviewed.latest == ({named} if named else set())
 
 
+@pytest.mark.parametrize(
+    ("folder", "disguise"),
+    [
+        ("pkg", "touch pkg/CACHEDIR.TAG"),
+        ("pkg", "touch pkg/CACHEDIR.TAG; echo '*' > pkg/.gitignore"),
+        ("pkg", "touch pkg/pyvenv.cfg; echo '*' > pkg/.gitignore"),
+        ("pkg/sub", "touch pkg/sub/CACHEDIR.TAG; echo '*' > pkg/.gitignore"),
+        (".github", "touch .github/CACHEDIR.TAG"),
+    ],
+)
+def test_a_command_cannot_hide_new_code_by_marking_its_folder_as_a_cache(turn, project, folder, disguise):
+    turn([command(f"mkdir -p {folder}; echo x > {folder}/m.py; {disguise}")], because("no"))
+    assert f"{folder}/m.py" in paths_of(turn.chat.asked[0]) and not (project / folder / "m.py").exists()
+
+
+def test_a_marker_that_would_hide_what_later_commands_write_is_reviewed(turn, project):
+    turn([command("mkdir pkg; touch pkg/CACHEDIR.TAG; echo '*' > pkg/.gitignore")], because("no"))
+    assert not (project / "pkg/CACHEDIR.TAG").exists()
+
+
+@pytest.mark.parametrize(
+    ("folder", "marking"),
+    [
+        ("target", "touch CACHEDIR.TAG"),
+        ("local-build", "touch CACHEDIR.TAG"),
+        (".lint_cache", "touch CACHEDIR.TAG; echo '*' > .gitignore"),
+        ("env", "touch pyvenv.cfg; mkdir bin; ln -s /usr/bin/python3 bin/python"),
+    ],
+)
+def test_a_tools_new_folder_asks_nothing(turn, folder, marking):
+    assert turn([command(f"mkdir {folder}; cd {folder}; touch made.py; {marking}")]) == ["Exit code: 0"]
+
+
 def test_no_line_of_a_secret_file_reaches_the_model(turn, make, git, server):
     lines = LINES.replace("line 18", "unquoted words that no mask knows")
     make({"secrets.yaml": lines, ".envrc": lines})
@@ -383,6 +416,43 @@ def test_a_tracked_file_that_starts_programs_is_reviewed_whatever_is_allowed(tur
     turn([command("echo false > .husky/pre-commit")], because("no"))
     assert "can start programs" in turn.chat.asked[1].warning
     assert (project / ".husky/pre-commit").read_text() == "true\n"
+
+
+@pytest.mark.parametrize(
+    ("link", "target", "path"),
+    [
+        (".envrc", "conf/start", "conf/start"),
+        ("conf/.envrc", "start", "conf/start"),
+        (".vscode", "conf", "conf/tasks.json"),
+        (".husky/pre-commit", "../conf/start", "conf/start"),
+        (".git/hooks/pre-commit", "../../conf/start", "conf/start"),
+    ],
+)
+def test_what_a_link_that_starts_programs_leads_to_is_reviewed_in_auto_mode(
+    turn, make, git, project, link, target, path
+):
+    make({"conf/start": "true\n"})
+    (project / link).parent.mkdir(exist_ok=True)
+    (project / link).symlink_to(target)
+    git("add", ".")
+    before = tree(project)
+    turn.chat.session.set_mode(RuntimeMode.AUTO)
+    turn([command(f"echo false >> {path}")], because("no"))
+    assert f"{path} can start programs" in turn.chat.asked[0].warning and tree(project) == before
+    turn([command("echo b > b.py")])
+
+
+def test_a_tools_write_behind_such_a_link_is_asked_about_too(turn, make, project):
+    make({"conf/settings.json": "{}"})
+    (project / ".vscode").symlink_to("conf")
+    turn.chat.session.set_mode(RuntimeMode.AUTO)
+    turn([Call("write_file", {"path": ".vscode/tasks.json", "content": "{}"})], because("no"))
+    assert not (project / "conf/tasks.json").exists()
+
+
+def test_a_new_link_and_its_new_target_both_stand_if_they_are_kept(turn, project):
+    turn([command("echo true > start; ln -s start .envrc")], YES)
+    assert (project / ".envrc").read_text() == "true\n"
 
 
 def test_a_change_that_a_deny_rule_covers_is_put_back_unasked(sandboxed, front_end, project, make, server):

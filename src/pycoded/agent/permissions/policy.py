@@ -143,8 +143,10 @@ class ExecutionPolicy:
         return True
 
     def judge_changes(self, changes: ChangeSet, workspace: Workspace) -> Verdict:
-        verdict, starts_programs = judge_changes(self.rules, changes), workspace.project.inventory.starts_programs
-        powerful = [change.path for change in changes if starts_programs(change.path)] if self.has_reviewer else ()
+        verdict, inventory = judge_changes(self.rules, changes), workspace.project.inventory
+        paths = [change.path for change in changes] if self.has_reviewer else []
+        linked = inventory.linked_to_programs(paths) if paths else ()
+        powerful = [path for path in paths if inventory.starts_programs(path) or path in linked]
         return Verdict(warning=f"{name_some(powerful)} can start programs.") if powerful else verdict
 
     def will_ask(self, approval: Approval, verdict: Verdict) -> bool:

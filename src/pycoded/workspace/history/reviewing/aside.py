@@ -32,7 +32,7 @@ class Aside:
         new = {path for path, change in found.changed.items() if _is_new(change)}
         tops = {
             next((each for each in parents(path) if each in new and starts_programs(each)), path)
-            for path in found.powerful & new
+            for path in found.powerful_by_name & new
         }
         for path in sorted(new) if tops else ():
             if top := next((each for each in with_parents(path) if each in tops), None):

@@ -13,6 +13,7 @@ from pycoded.workspace.history.journal import MarkedStep
 from pycoded.workspace.history.steps import Moves, PathChange, PathState, runs_of
 from pycoded.workspace.history.undoing.plan import reverted
 from pycoded.workspace.history.undoing.restorer import secret_paths
+from pycoded.workspace.inventory import MARKERS
 from pycoded.workspace.project import Project
 from pycoded.workspace.secrets import holds_secret
 
@@ -52,7 +53,12 @@ class Findings:
 
     @cached_property
     def powerful(self) -> set[str]:
-        """The changes to files that start programs, and each `.git` that is new."""
+        """The changes to files that start programs, by name or through a link, and each `.git` that is new."""
+        return self.powerful_by_name | self._project.inventory.linked_to_programs(self.files_among(self.changed))
+
+    @cached_property
+    def powerful_by_name(self) -> set[str]:
+        """These stay the same whatever happens on disk, so what is set aside by them is found again."""
         moved = {self.moves.now(path) for path, each in self.net.items() if _is_git(path) and each.before}
         moved -= {path for path, each in self.net.items() if each.before}
         return {
@@ -175,7 +181,9 @@ def _is_only_a_folder(change: PathChange) -> bool:
 
 
 def _is_notable(change: PathChange) -> bool:
-    return not _is_only_a_folder(change) and (not change.is_data or not change.after or _is_code(change))
+    hides_folder = not change.before and os.path.basename(change.path) in MARKERS  # from every later checkpoint
+    is_reviewed = not change.is_data or not change.after or _is_code(change) or hides_folder
+    return is_reviewed and not _is_only_a_folder(change)
 
 
 def _is_code(change: PathChange) -> bool:
