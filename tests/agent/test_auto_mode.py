@@ -141,3 +141,9 @@ def test_auto_mode_reached_during_a_turn_starts_once_the_user_shows_that_they_me
     chat.session.decide(first, YES)
     chat.finish()
     assert (project / "b").exists()
+
+
+def test_a_start_in_auto_mode_with_the_sandbox_off_never_promises_one(launch, server):
+    terminal = launch("--model", server.model("openrouter"), "--mode=auto", env=server.env("openrouter"))
+    terminal.wait_for("commands still ask")
+    terminal.wait_for(lambda screen: "sandboxed commands" not in screen)

@@ -61,8 +61,9 @@ class Assistant:
         """Take this mode, or else the config's. After a plan, the go-ahead leads to the config's."""
         for each in filter(None, (self.agent.auth.config.mode, mode)):
             self.agent.set_mode(RuntimeMode(each))
+        rung = self.agent.workspace.project.sandbox.rung
         with self.state.edit():
-            self.state.status = status = replace(self.state.status, mode=self.agent.mode)
+            self.state.status = status = replace(self.state.status, mode=self.agent.mode, sandbox=rung)
         if status.mode is RuntimeMode.AUTO:
             self.state.notify(status.about_auto)
 
