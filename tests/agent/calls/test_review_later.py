@@ -245,3 +245,10 @@ def test_a_job_that_changed_nothing_leaves_nothing_for_the_next_start(turn, orde
     turn.chat.session.close()
     restart()
     assert not list(store_directory(project).glob("*review-*"))
+
+
+def test_a_job_cannot_hide_new_code_by_marking_its_folder_as_a_cache(turn, order, project):
+    order("mkdir pkg; echo x > pkg/m.py; touch pkg/CACHEDIR.TAG; echo '*' > pkg/.gitignore")
+    turn([command("true"), command("touch out.log")], NO)
+    assert "pkg/m.py" in paths_of(turn.chat.asked[0]) and not (project / "pkg/m.py").exists()
+    turn([command("true")])

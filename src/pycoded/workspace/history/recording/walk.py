@@ -232,7 +232,7 @@ class Walk:
             if stat.S_ISDIR(status.st_mode):
                 inner = earlier.below.get(prefix + name + b"/") if self._is_after and earlier else None
                 inner = inner or self._inventory.below(area, os.fsdecode(name))
-                if self._is_after and not (state and state.kind == "directory"):
+                if self._follows_moves and not (state and state.kind == "directory"):  # a command or a job made it
                     inner = self._inventory.as_new(inner, was_ignored=bool(earlier and inner.ignored_depth))
                 gap = self._reason_to_pass_over(name, inner, state)
                 states[name] = PathState("directory", None if gap else stat.S_IMODE(status.st_mode), gap=gap)
