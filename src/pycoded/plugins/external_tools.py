@@ -25,6 +25,7 @@ class ExternalTools(Plugin):
     def init_state(self) -> None:
         self._sources: ExternalSources | None = None
         self._loading = asyncio.Lock()
+        self._has_loaded = False  # a command may come before `start` does
 
     def commands(self) -> Iterable[Command]:
         return [Command("/tools", "List or reload external tools", self._handle, "/tools [reload]", during_turn=True)]
@@ -43,6 +44,7 @@ class ExternalTools(Plugin):
         await (self._reload() if arguments else self._show())
 
     async def _show(self) -> None:
+        await self._load(is_reload=False)
         async with self._loading:
             self.context.notify((self._sources and self._sources.report()) or _NONE, "info")
 
@@ -56,8 +58,9 @@ class ExternalTools(Plugin):
 
     async def _load(self, *, is_reload: bool) -> None:
         async with self._loading:
-            if self._sources and not is_reload:
-                return  # a reload came first
+            if self._has_loaded and not is_reload:
+                return
+            self._has_loaded = True
             await self.close()
             own_files = [path for path in [user_tools_file()] if os.path.lexists(path)]
             in_project = (as_saved(self.context.root, name) for name in PROJECT_TOOLS_FILES)
