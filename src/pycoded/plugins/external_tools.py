@@ -24,6 +24,7 @@ class ExternalTools(Plugin):
     def init_state(self) -> None:
         self._sources: ExternalSources | None = None
         self._loading = asyncio.Lock()
+        self._has_loaded = False  # a command may come before `start` does
 
     def commands(self) -> Iterable[Command]:
         return [Command("/tools", "List or reload external tools", self._handle, "/tools [reload]", during_turn=True)]
@@ -42,6 +43,7 @@ class ExternalTools(Plugin):
         await (self._reload() if arguments else self._show())
 
     async def _show(self) -> None:
+        await self._load(is_reload=False)
         async with self._loading:
             self.context.notify((self._sources and self._sources.report()) or _NONE, "info")
 
@@ -55,8 +57,9 @@ class ExternalTools(Plugin):
 
     async def _load(self, *, is_reload: bool) -> None:
         async with self._loading:
-            if self._sources and not is_reload:
-                return  # a reload came first
+            if self._has_loaded and not is_reload:
+                return
+            self._has_loaded = True
             await self.close()
             own_files, project_files = tools_files(self.context.root)
             if own_files or project_files:
