@@ -20,7 +20,8 @@ def test_questions_are_answered_by_choice_or_by_typing_and_quitting_warns_of_the
     terminal.paste("SQLite\r\nplease")
     terminal.press("enter")
     terminal.wait_for("The plan")
-    assert server.requests[-1].user_texts == ["plan a cache", "Disk", "SQLite please"]
+    first, *answers = server.requests[-1].user_texts
+    assert "in plan mode" in first and first.endswith("plan a cache") and answers == ["Disk", "SQLite please"]
     terminal.say("/quit")
     terminal.wait_for("The plan is not saved")
     terminal.press("ctrl+c")
