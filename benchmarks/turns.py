@@ -15,6 +15,7 @@ from unittest.mock import patch
 
 from timing import print_table, time_in_turns
 
+from pycoded.config import UserConfig
 from pycoded.messages import AssistantMessage, UserMessage
 from pycoded.store.conversations import Conversations
 
@@ -23,7 +24,14 @@ from support.headless import DONE, program
 from support.installed import COMMAND, trust
 from support.server import Call, Reply, ScriptedServer
 
-BRIDGES = {"direct": "openrouter", "ChatGPT": "codex", "LiteLLM": "litellm"}
+BRIDGES = {
+    "OpenRouter": "openrouter",
+    "Anthropic": "anthropic",
+    "OpenAI": "openai-responses",
+    "Gemini": "gemini",
+    "ChatGPT": "codex",
+    "LiteLLM": "litellm",
+}
 TURNS = 300
 SAVED_MESSAGES = 5000
 SAMPLE = 5  # turns in each median
@@ -46,7 +54,9 @@ class TimingServer(ScriptedServer):
 
     def _step_for(self, protocol, request):
         """Plays the script without reading the request, which would take longer than all that is measured."""
-        request.body = {"model": "mock", "messages": [], "input": [], "stream_options": {"include_usage": True}}
+        said = [{"role": "user", "content": "x", "parts": [{"text": "x"}]}]
+        request.body = {"model": "mock", "messages": said, "contents": said, "input": []}
+        request.body["stream_options"] = {"include_usage": True}
         return self._steps.popleft()
 
 
@@ -59,6 +69,8 @@ def project(route: str, saved_messages: int = 0) -> Iterator[tuple[Path, TimingS
         with patch.dict(os.environ, {"HOME": home, "PATH": os.environ["PATH"], "TERM": "xterm"}, clear=True):
             os.environ.update(server.env(route))
             trust(Path(home), root)
+            with UserConfig().edit() as config:  # the long conversation is to be sent whole
+                config["user_config"] |= {"compact_at": 10**7, "context_window": 10**7}
             conversation = Conversations(root).new()
             for number in range(saved_messages // 2):
                 conversation.add_user(UserMessage(f"Question {number}?"))
