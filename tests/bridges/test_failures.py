@@ -6,7 +6,6 @@ import pytest
 from support.server import KEY_ROUTES, Call, Failure, Reply
 
 from pycoded.auth.manager import AuthManager
-from pycoded.bridges.chat import reply as chat_reply
 from pycoded.bridges.chat.bridge import ChatBridge
 from pycoded.bridges.gemini.bridge import GeminiBridge
 from pycoded.bridges.litellm_bridge import LiteLLMBridge
@@ -137,11 +136,20 @@ async def test_closing_a_stream_early_frees_the_socket(client, server):
 
 
 async def test_an_endless_reply_stops_at_the_limit(client, server, monkeypatch):
-    monkeypatch.setattr(chat_reply, "LONGEST_REPLY", 100)
+    monkeypatch.setattr("pycoded.bridges.bridge.LONGEST_REPLY", 100)
     server.script(Reply(["0123456789"] * 11, fault="stall"))
     error = await failure(client)
     assert type(error) is ProviderError
     assert "limit of 100 characters" in str(error)
+
+
+async def test_a_reply_may_have_as_many_calls_as_the_limit_and_no_more(client, server, monkeypatch):
+    monkeypatch.setattr("pycoded.bridges.bridge.MOST_CALLS", 2)
+    server.script(*(Reply(calls=[Call("read_file", {"path": str(each)}) for each in range(count)]) for count in (2, 3)))
+    assert len((await client.reply()).calls) == 2
+    error = await failure(client)
+    assert type(error) is ProviderError
+    assert "limit of 2 tool calls" in str(error)
 
 
 @pytest.mark.parametrize("url", ["localhost:8080", "ftp://localhost", "http://", "http://localhost:99999", "http://[x"])

@@ -9,11 +9,14 @@ from typing import Any, Protocol, runtime_checkable
 
 import msgspec
 
+from pycoded.errors import ProviderError
 from pycoded.masking import encodable
-from pycoded.messages import AssistantMessage, Delta, Json, Message, ToolSchema
+from pycoded.messages import AssistantMessage, Delta, Json, Message, Replay, ToolSchema
 from pycoded.models.model import Model, ModelInfo
 
 IDLE_TIMEOUT = 300.0  # seconds of silence after which a reply counts as lost
+LONGEST_REPLY = 16_000_000  # characters of text, reasoning and arguments together
+MOST_CALLS = 1000
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,30 @@ class Request:
     def replay_of(self, message: AssistantMessage) -> Json:
         """The provider's own data for this message, or nothing if it was made under another prefix."""
         return message.replay.data if message.replay and message.replay.prefix == self.prefix else {}
+
+    def new_replay(self, data: Json) -> Replay | None:
+        """For the reply to this request. The round trip leaves plain, encodable data, which can be saved."""
+        try:
+            return Replay(self.prefix, msgspec.json.decode(to_json(data)))
+        except (ValueError, RecursionError):
+            return None
+
+
+class ReplySize:
+    """Counts what is kept of one reply, and stops a reply that has grown too large."""
+
+    def __init__(self) -> None:
+        self.characters = self.calls = 0
+
+    def add(self, characters: int) -> None:
+        self.characters += characters
+        if self.characters > LONGEST_REPLY:
+            raise ProviderError(f"The reply was stopped at the limit of {LONGEST_REPLY:,} characters.")
+
+    def add_call(self) -> None:
+        self.calls += 1
+        if self.calls > MOST_CALLS:
+            raise ProviderError(f"The reply was stopped at the limit of {MOST_CALLS:,} tool calls.")
 
 
 class Bridge(Protocol):

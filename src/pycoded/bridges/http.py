@@ -15,6 +15,8 @@ from pycoded.masking import mask, shown_url
 from pycoded.messages import Delta
 
 LISTING_TIMEOUT = 20.0
+MOST_PAGES = 20  # of a list of models
+PAGE_SIZE = 1000
 DRAIN_TIMEOUT = 0.5
 FRESH_SECONDS = 30.0  # after its last use, for which a connection is taken to be still open
 WARMING_WAIT = 0.5  # for a connection that is half open, before a request opens its own

@@ -20,9 +20,10 @@ from pycoded.auth.providers import no_such_provider
 from pycoded.bridges.bridge import IDLE_TIMEOUT, Request, from_json
 from pycoded.bridges.chat.chunk import Chunk
 from pycoded.bridges.chat.reply import ChatReply
-from pycoded.bridges.chat.request import CACHE_MARK, ChatMessages, cache_points, chat_options
+from pycoded.bridges.chat.request import ChatMessages, cache_points, chat_options
 from pycoded.bridges.failures import LONGEST_DETAIL, Endpoint, checked_key, error_object
 from pycoded.bridges.history import EncodedHistory, body_ending_with
+from pycoded.bridges.portable import CACHE_MARK
 from pycoded.daemon_threads import start_daemon
 from pycoded.errors import LoginError, ProviderError, TransientError
 from pycoded.masking import mask

@@ -1,13 +1,17 @@
-"""Repairs that let any provider accept the calls that any other has made."""
+"""What the formats share, and repairs that let any provider accept the calls that any other has made."""
 
+import base64
 import hashlib
+import os
 import re
+from collections.abc import Container
 
 import msgspec
 
-from pycoded.messages import ToolCall
+from pycoded.messages import Media, ToolCall
 
 EMPTY = "(empty)"  # providers refuse blank text
+CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
@@ -32,6 +36,16 @@ class CallIds:
     def for_result(self, original: str) -> str:
         waiting = self._unanswered.get(original)
         return waiting.pop(0) if waiting else original
+
+
+def usable_id(given: object, taken: Container[str]) -> str:
+    """The id that a provider gave a call, or a new one if it gave none that tells the call from the others."""
+    is_usable = isinstance(given, str) and given and given.isascii() and given not in taken
+    return str(given) if is_usable else f"call_{os.urandom(8).hex()}"
+
+
+def data_url(media: Media) -> str:
+    return f"data:{media.media_type};base64,{base64.b64encode(media.data).decode()}"
 
 
 def name_of(call: ToolCall) -> str:

@@ -14,7 +14,15 @@ from pycoded.bridges.anthropic.request import AnthropicMessages, turn_began_unth
 from pycoded.bridges.bridge import IDLE_TIMEOUT, Request
 from pycoded.bridges.failures import Endpoint, checked_key
 from pycoded.bridges.history import EncodedHistory, body_ending_with
-from pycoded.bridges.http import HttpConnection, listing_deadline, read_body, read_events, require_stream
+from pycoded.bridges.http import (
+    MOST_PAGES,
+    PAGE_SIZE,
+    HttpConnection,
+    listing_deadline,
+    read_body,
+    read_events,
+    require_stream,
+)
 from pycoded.errors import ProviderError
 from pycoded.http_client import httpx
 from pycoded.messages import Delta
@@ -23,8 +31,6 @@ from pycoded.models.model import Model, ModelInfo
 VERSION = "2023-06-01"  # every gateway knows it, and we use nothing that a later one has changed
 TOKEN_PREFIX, TOKEN_BETA = "sk-ant-oat", "oauth-2025-04-20"
 MOST_PAUSES = 10
-MOST_PAGES = 20
-PAGE_SIZE = 1000
 _ADDRESS = re.compile(r"(?P<root>.*?)(/v1(/messages)?)?/*(?P<query>\?.*)?", re.DOTALL)
 
 

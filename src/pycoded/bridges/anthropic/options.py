@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pycoded.bridges.anthropic.models import traits_of
-from pycoded.bridges.anthropic.request import CACHE_MARK
 from pycoded.bridges.bridge import Request
+from pycoded.bridges.portable import CACHE_MARK
 from pycoded.messages import Json
 
 NOTES_BETA = "thinking-display-updates-2026-08-18"

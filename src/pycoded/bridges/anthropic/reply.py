@@ -1,6 +1,5 @@
 """Turns the events of Anthropic's Messages API into deltas, and at the end into one message with its block order."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -9,10 +8,10 @@ import msgspec
 from msgspec import Struct
 
 from pycoded.bridges.anthropic.request import REPLAY_KEY
-from pycoded.bridges.bridge import Request, from_json, to_json
-from pycoded.bridges.chat import reply as limits
+from pycoded.bridges.bridge import ReplySize, Request, from_json, to_json
 from pycoded.bridges.failures import Endpoint
-from pycoded.errors import ProviderError, TransientError
+from pycoded.bridges.portable import usable_id
+from pycoded.errors import TransientError
 from pycoded.masking import encodable
 from pycoded.messages import (
     AssistantMessage,
@@ -84,7 +83,7 @@ class AnthropicReply:
         self._endpoint = endpoint
         self._blocks: list[_Block] = []
         self._last_shown: dict[Shown, _Block] = {}
-        self._calls = self._size = 0
+        self._size = ReplySize()
         self._counts: list[dict[str, int]] = []  # for each response
         self._explanation = ""
 
@@ -99,7 +98,7 @@ class AnthropicReply:
 
     @property
     def is_paused(self) -> bool:
-        return self._stop_reason == "pause_turn" and not self._calls
+        return self._stop_reason == "pause_turn" and not self._size.calls
 
     def add(self, data: bytes) -> Sequence[Delta]:
         try:
@@ -109,7 +108,7 @@ class AnthropicReply:
         if event.type == "content_block_delta" and event.delta:
             return self._extend(event.index, event.delta, len(data))
         if event.type == "content_block_start" and event.content_block is not None:
-            self._count(len(data))
+            self._size.add(len(data))
             return self._start(event.index, event.content_block)
         if event.type == "message_start":
             self._note_usage((event.message or {}).get("usage"))
@@ -171,9 +170,7 @@ class AnthropicReply:
             return self._show(block, block.shown_as, str(fields.pop(kind, None) or ""))
         if kind != "tool_use":
             return ()
-        self._calls += 1
-        if self._calls > limits.MOST_CALLS:
-            raise ProviderError(f"The reply was stopped at the limit of {limits.MOST_CALLS:,} tool calls.")
+        self._size.add_call()
         fields["name"] = encodable(str(fields.get("name") or ""))
         return (CallDelta(fields["name"]),)
 
@@ -183,13 +180,13 @@ class AnthropicReply:
         if block.shown_as and change.type in ("text_delta", "thinking_delta"):
             return self._show(block, block.shown_as, change.text or change.thinking or "")
         if change.type == "input_json_delta" and change.partial_json and not block.shown_as:
-            self._count(len(change.partial_json))
+            self._size.add(len(change.partial_json))
             block.pieces.append(change.partial_json)
         elif change.type == "signature_delta":
-            self._count(size)
+            self._size.add(size)
             block.fields["signature"] = change.signature
         elif change.type == "citations_delta":
-            self._count(size)
+            self._size.add(size)
             if not isinstance(block.fields.get("citations"), list):
                 block.fields["citations"] = []
             block.fields["citations"].append(change.citation)
@@ -198,7 +195,7 @@ class AnthropicReply:
     def _show(self, block: _Block, kind: Shown, text: str) -> Sequence[Delta]:
         if not text:
             return ()
-        self._count(len(text))
+        self._size.add(len(text))
         is_first = not block.pieces
         block.pieces.append(text)
         if is_first:
@@ -214,11 +211,6 @@ class AnthropicReply:
             return ""
         is_cut = last is self._blocks[-2] and last.fields["type"] == block.fields["type"] == "text"
         return "" if is_cut else GAP
-
-    def _count(self, size: int) -> None:
-        self._size += size
-        if self._size > limits.LONGEST_REPLY:
-            raise ProviderError(f"The reply was stopped at the limit of {limits.LONGEST_REPLY:,} characters.")
 
     def _note_stop(self, change: _Change) -> None:
         self._stop_reason = change.stop_reason or self._stop_reason
@@ -255,11 +247,7 @@ class AnthropicReply:
         plain = {"type": "text", "span": ["text", 0, length]}
         if all(each["type"] == "tool_use" for each in (layout[1:] if layout[:1] == [plain] else layout)):
             return None
-        try:  # the round trip leaves plain, encodable data, which can be saved
-            data = msgspec.json.decode(to_json({REPLAY_KEY: {"blocks": layout, "length": length}}))
-        except (ValueError, RecursionError):
-            return None
-        return Replay(self._request.prefix, data)
+        return self._request.new_replay({REPLAY_KEY: {"blocks": layout, "length": length}})
 
 
 def _is_new_kind(delta: Json) -> bool:
@@ -268,7 +256,5 @@ def _is_new_kind(delta: Json) -> bool:
 
 def _call(fields: Json, arguments: str, earlier: Mapping[str, ToolCall]) -> ToolCall:
     """The arguments stay as they came. Nobody has checked them, so the model is told later if they are not JSON."""
-    call_id = fields.get("id")
-    if not (isinstance(call_id, str) and call_id and call_id.isascii()) or call_id in earlier:
-        call_id = f"toolu_{os.urandom(8).hex()}"
+    call_id = usable_id(fields.get("id"), earlier)
     return ToolCall(call_id, fields["name"], arguments or to_json(fields.get("input") or {}).decode())

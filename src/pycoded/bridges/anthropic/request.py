@@ -6,12 +6,11 @@ from collections.abc import Iterator
 import msgspec
 
 from pycoded.bridges.bridge import Request, from_json, to_json
-from pycoded.bridges.portable import EMPTY, CallIds, arguments_of, name_of
+from pycoded.bridges.portable import CACHE_MARK, EMPTY, CallIds, arguments_of, name_of
 from pycoded.masking import encodable
 from pycoded.messages import AssistantMessage, Json, Media, Message, ToolCall, ToolResult
 
 REPLAY_KEY = "anthropic"
-CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 THINKING_BLOCKS = ("thinking", "redacted_thinking")
 _MARKED_END = b"," + to_json(CACHE_MARK)[1:] + b"]}"
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")

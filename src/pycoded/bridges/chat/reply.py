@@ -1,15 +1,12 @@
 """Turns streamed chat chunks into deltas, and at the end into one message."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-import msgspec
-
-from pycoded.bridges.bridge import Request, from_json, to_json
+from pycoded.bridges.bridge import ReplySize, Request, from_json, to_json
 from pycoded.bridges.chat.chunk import CalledFunction, CallPart, Chunk, ChunkDelta
 from pycoded.bridges.chat.thinking import TextPiece, Thinking, ThinkTags
-from pycoded.errors import ProviderError
+from pycoded.bridges.portable import usable_id
 from pycoded.masking import encodable
 from pycoded.messages import (
     AssistantMessage,
@@ -26,8 +23,6 @@ from pycoded.messages import (
 )
 from pycoded.models.model import LOCAL, OPENROUTER
 
-LONGEST_REPLY = 16_000_000  # characters of text, reasoning and arguments together
-MOST_CALLS = 1000
 _STOPS: dict[str, Stop] = {
     "length": "length",
     "model_context_window_exceeded": "length",
@@ -54,7 +49,7 @@ class ChatReply:
         self._calls: list[_OpenCall] = []
         self._call_at: dict[int | None, _OpenCall] = {}
         self._reasoning_field = ""
-        self._size = 0
+        self.size = ReplySize()
         self.usage: Usage | None = None
         self.stop: Stop | None = None  # None until the provider says that the reply is finished
 
@@ -67,7 +62,7 @@ class ChatReply:
         if choice.finish_reason:
             self.stop = _STOPS.get(choice.finish_reason, self.stop or "done")
         # Some servers send the whole message in place of deltas, and some repeat it after them.
-        change = choice.delta or (None if self._size or self._calls else choice.message)
+        change = choice.delta or (None if self.size.characters or self._calls else choice.message)
         return self.apply(change) if change else []
 
     @property
@@ -119,13 +114,7 @@ class ChatReply:
 
     def _append(self, parts: list[str], text: str) -> None:
         parts.append(text)
-        self.count(len(text))
-
-    def count(self, size: int) -> None:
-        """Note that this much more is being kept, and stop a reply that has grown too long."""
-        self._size += size
-        if self._size > LONGEST_REPLY:
-            raise ProviderError(f"The reply was stopped at the limit of {LONGEST_REPLY:,} characters.")
+        self.size.add(len(text))
 
     def _add_to_call(self, part: CallPart) -> list[Delta]:
         function = part.function or CalledFunction()
@@ -144,24 +133,20 @@ class ChatReply:
         """Some servers give every call one index, or none. Then a name starts a new call, unless the id repeats."""
         call = self._call_at.get(index)
         if call is None or (name and call.name and (call_id != call.id if call_id else index is None)):
-            if len(self._calls) == MOST_CALLS:
-                raise ProviderError(f"The reply was stopped at the limit of {MOST_CALLS:,} tool calls.")
+            self.size.add_call()
             call = self._call_at[index] = _OpenCall()
             self._calls.append(call)
         call.id = call.id or call_id
         return call
 
     def _finished_calls(self) -> tuple[ToolCall, ...]:
-        taken = {""}
+        taken: set[str] = set()
         for call in self._calls:
-            call.id = f"call_{os.urandom(8).hex()}" if call.id in taken or not call.id.isascii() else call.id
+            call.id = usable_id(call.id, taken)
             taken.add(call.id)
         return tuple(ToolCall(call.id, call.name, encodable("".join(call.arguments)) or "{}") for call in self._calls)
 
     def _replay(self) -> Replay | None:
         fields = self._thinking.fields()
         extras = {call.id: call.extras for call in self._calls if call.extras}
-        if not (fields or extras):
-            return None
-        # The round trip leaves plain, encodable data, which can be saved.
-        return Replay(self._request.prefix, msgspec.json.decode(to_json({"message": fields, "calls": extras})))
+        return self._request.new_replay({"message": fields, "calls": extras}) if fields or extras else None

@@ -1,16 +1,14 @@
 """Writes a request in OpenAI's chat format, repaired so that any provider accepts a history made by any other."""
 
-import base64
 import re
 
 import msgspec
 
 from pycoded.bridges.bridge import Request, to_json
-from pycoded.bridges.portable import EMPTY, PORTABLE_ID, CallIds, arguments_of, name_of
+from pycoded.bridges.portable import CACHE_MARK, EMPTY, PORTABLE_ID, CallIds, arguments_of, data_url, name_of
 from pycoded.messages import AssistantMessage, Json, Media, Message, ToolCall, ToolResult, UserMessage
 from pycoded.models.model import LOCAL
 
-CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 _OPENAI_MODEL = re.compile(r"(ft:)?(gpt-([5-9]|\d\d(?!-turbo))|o\d|chat-latest)")  # these refuse `max_tokens`
 _RESULTS_MEDIA = "[What the tool calls above returned:]"
 _PLAIN_FIELDS = ("reasoning_content", "reasoning")
@@ -103,7 +101,7 @@ def _append_text(message: Json, text: str) -> None:
 
 
 def _media_part(media: Media) -> Json:
-    url = f"data:{media.media_type};base64,{base64.b64encode(media.data).decode()}"
+    url = data_url(media)
     if media.is_pdf:
         return {"type": "file", "file": {"filename": "attachment.pdf", "file_data": url}}
     return {"type": "image_url", "image_url": {"url": url}}

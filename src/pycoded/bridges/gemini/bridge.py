@@ -12,7 +12,15 @@ from pycoded.bridges.gemini.failures import CONTINUATION, GeminiEndpoint
 from pycoded.bridges.gemini.reply import GeminiReply
 from pycoded.bridges.gemini.request import Contents, declarations, thinking_config
 from pycoded.bridges.history import EncodedHistory, body_ending_with
-from pycoded.bridges.http import HttpConnection, listing_deadline, read_body, read_events, require_stream
+from pycoded.bridges.http import (
+    MOST_PAGES,
+    PAGE_SIZE,
+    HttpConnection,
+    listing_deadline,
+    read_body,
+    read_events,
+    require_stream,
+)
 from pycoded.daemon_threads import in_daemon_thread
 from pycoded.errors import ProviderError
 from pycoded.messages import Delta, Json, ToolSchema
@@ -20,8 +28,6 @@ from pycoded.models.model import USUAL_EFFORTS, Model, ModelInfo
 from pycoded.models.table import described
 
 MOST_CONTINUATIONS = 8
-MOST_PAGES = 20
-PAGE_SIZE = 1000
 
 
 class _Listed(msgspec.Struct, rename="camel"):

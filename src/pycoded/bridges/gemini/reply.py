@@ -1,6 +1,5 @@
 """Turns Gemini's streamed events into deltas, and at the end into one message that keeps the order of its parts."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,12 +8,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pycoded.bridges.bridge import Request, from_json, to_json
-from pycoded.bridges.chat import reply as limits
+from pycoded.bridges.bridge import ReplySize, Request, from_json, to_json
 from pycoded.bridges.failures import Endpoint
 from pycoded.bridges.gemini.failures import blocked_prompt, explanation, stop_for
 from pycoded.bridges.gemini.request import REPLAY_KEY, SIGNATURE, declared_name, plain_layout
-from pycoded.errors import ProviderError
+from pycoded.bridges.portable import usable_id
 from pycoded.masking import encodable
 from pycoded.messages import (
     AssistantMessage,
@@ -23,7 +21,6 @@ from pycoded.messages import (
     Delta,
     Json,
     ReasoningDelta,
-    Replay,
     TextDelta,
     ToolCall,
     Usage,
@@ -104,7 +101,7 @@ class GeminiReply:
         self._runs: list[_Run] = []
         self._open: _Run | None = None
         self._calls: dict[str, ToolCall] = {}
-        self._size = 0
+        self._size = ReplySize()
         self._counts: _Counts | None = None
         self._earlier = Usage()
         self.begin({})
@@ -146,7 +143,7 @@ class GeminiReply:
         calls = tuple(self._calls.values())
         message = AssistantMessage("".join(texts), "".join(thoughts), calls, usage=usage if usage.total else None)
         if (layout := [run.marker for run in self._runs]) != plain_layout(message):
-            message = replace(message, replay=Replay(self._request.prefix, {REPLAY_KEY: layout}))
+            message = replace(message, replay=self._request.new_replay({REPLAY_KEY: layout}))
         return Completed(message, stop, explanation(self.reason, self._finish_message))
 
     def _read_odd(self, data: bytes) -> _Event:
@@ -175,7 +172,7 @@ class GeminiReply:
         return deltas
 
     def _add_text(self, text: str, part: _Part) -> None:
-        self._count(len(text))
+        self._size.add(len(text))
         run = self._open
         if run is None or part.thought_signature or ("thought" in run.marker) != bool(part.thought):
             run = self._start({"thought": True} if part.thought else {}, part)
@@ -183,31 +180,24 @@ class GeminiReply:
         run.pieces.append(text)
 
     def _add_call(self, call: _Call, part: _Part) -> CallDelta:
-        if len(self._calls) == limits.MOST_CALLS:
-            raise ProviderError(f"The reply was stopped at the limit of {limits.MOST_CALLS:,} tool calls.")
+        self._size.add_call()
         self._start({"functionCall": len(self._calls)}, part)
         self._open = None
         name = encodable(call.name or "")
         if name.startswith("_"):
             name = next((tool.name for tool in self._request.tools if declared_name(tool.name) == name), name)
         arguments = "{}" if call.args is None else to_json(call.args).decode()
-        self._count(len(name) + len(arguments))
-        is_usable = call.id and call.id.isascii() and call.id not in self._calls
-        call_id = call.id if call.id and is_usable else f"call_{os.urandom(8).hex()}"
+        self._size.add(len(name) + len(arguments))
+        call_id = usable_id(call.id, self._calls)
         self._calls[call_id] = ToolCall(call_id, name, arguments)
         return CallDelta(name)
 
     def _start(self, marker: Json, part: _Part) -> _Run:
         if part.thought_signature:
-            self._count(len(part.thought_signature))
-            marker[SIGNATURE] = encodable(part.thought_signature)
+            self._size.add(len(part.thought_signature))
+            marker[SIGNATURE] = part.thought_signature
         self._runs.append(_Run(marker))
         return self._runs[-1]
-
-    def _count(self, size: int) -> None:
-        self._size += size
-        if self._size > limits.LONGEST_REPLY:
-            raise ProviderError(f"The reply was stopped at the limit of {limits.LONGEST_REPLY:,} characters.")
 
     def _usage(self) -> Usage:
         """The prompt counts once however often the reply is continued, since the total says how full the window is."""

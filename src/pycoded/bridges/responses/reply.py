@@ -7,14 +7,14 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from pycoded.bridges.bridge import Request, from_json, to_json
+from pycoded.bridges.bridge import Request, from_json
 from pycoded.bridges.chat.chunk import CalledFunction, CallPart, ChunkDelta, TokenCounts, TokenDetails
 from pycoded.bridges.chat.reply import ChatReply
 from pycoded.bridges.failures import Endpoint, error_object
 from pycoded.bridges.responses.request import OUTPUT
 from pycoded.errors import ProviderError
 from pycoded.masking import encodable
-from pycoded.messages import CallDelta, Completed, Delta, Json, Replay, Stop, Usage
+from pycoded.messages import CallDelta, Completed, Delta, Json, Stop, Usage
 
 # Why a response is incomplete. With any other reason, it is asked for again.
 _STOPS: dict[str | None, Stop] = {
@@ -125,7 +125,7 @@ class ResponsesReply:
                 self._open_calls += 1
                 return [CallDelta(encodable(str(event.item.get("name") or "")))]
             case "response.output_item.done":
-                self._reply.count(len(data))
+                self._reply.size.add(len(data))
                 return self._keep(event.output_index, event.item)
             case "response.completed" | "response.incomplete":
                 return self._end(event.type, event.response or _Response())
@@ -149,8 +149,7 @@ class ResponsesReply:
         output = [kept for item in items if (kept := item.to_replay(completed.message.text))]
         # If the last message was cut off, the items lack its text, so later requests send the plain text instead.
         if output and not self._open_text:
-            # The round trip leaves plain, encodable data, which can be saved.
-            replay = Replay(self._request.prefix, {OUTPUT: msgspec.json.decode(to_json(output))})
+            replay = self._request.new_replay({OUTPUT: output})
             completed = Completed(msgspec.structs.replace(completed.message, replay=replay), completed.stop)
         return [*deltas, completed]
 

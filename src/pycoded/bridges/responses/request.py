@@ -1,6 +1,5 @@
 """Writes a request as Responses items, with nothing stored on the server."""
 
-import base64
 import re
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ import msgspec
 
 from pycoded.bridges.bridge import Request
 from pycoded.bridges.history import EncodedHistory, body_ending_with
-from pycoded.bridges.portable import EMPTY, CallIds, arguments_of, name_of
+from pycoded.bridges.portable import EMPTY, CallIds, arguments_of, data_url, name_of
 from pycoded.messages import AssistantMessage, Json, Media, Message, ToolResult, UserMessage
 
 # The replay's key. It holds the reply's items in order, less the text and the calls that the message itself has.
@@ -145,7 +144,7 @@ def _parts(text: str, media: tuple[Media, ...]) -> list[Json]:
 
 
 def _media(media: Media) -> Json:
-    url = f"data:{media.media_type};base64,{base64.b64encode(media.data).decode()}"
+    url = data_url(media)
     if media.is_pdf:
         return {"type": "input_file", "filename": "document.pdf", "file_data": url}
     return {"type": "input_image", "image_url": url, "detail": "auto"}
