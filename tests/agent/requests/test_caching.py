@@ -1,6 +1,7 @@
 """Requests keep their prefix whatever changes, so that each provider's cache serves them."""
 
 import json
+import re
 
 import pytest
 from support.chat import YES, Chat
@@ -118,6 +119,20 @@ def test_a_reloaded_skill_is_replaced_or_withdrawn_in_a_note(open_chat, server, 
     ask(chat, server)
     notes = said(ask(chat, server))
     assert notes.count("NEW RULE\n\n(This replaces") == notes.count("'lint', as given above, no longer applies") == 1
+    assert_one_prefix(server.requests)
+
+
+def test_a_skill_for_one_mode_is_withdrawn_by_name_in_another_and_comes_back(open_chat, server, project):
+    path = put_skill(project, "survey", "WRITE NO CODE")
+    path.write_text(path.read_text().replace("agent, plan", "plan"))
+    put_skill(project, "tabs", "TABS")
+    (chat := open_chat()).session.set_mode(RuntimeMode.PLAN)
+    assert "WRITE NO CODE" in ask(chat, server).system
+    chat.session.set_mode(RuntimeMode.AGENT)
+    assert re.findall(r"'(\w+)', as given above, no longer applies", said(ask(chat, server))) == ["survey"]
+    chat.session.set_mode(RuntimeMode.PLAN)
+    later = said(ask(chat, server)).partition("no longer applies")[2]
+    assert "WRITE NO CODE" in later and "TABS" not in later
     assert_one_prefix(server.requests)
 
 

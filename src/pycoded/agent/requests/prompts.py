@@ -42,7 +42,7 @@ Once warned, do the most important work first."""
 _MODE_NOTES = {
     RuntimeMode.PLAN: _PLAN,
     RuntimeMode.AGENT: "[pycoded: you are in agent mode now.] You can change files and run commands. What was said of "
-    "plan or chat mode, and skills for those modes alone, no longer apply.",
+    "plan or chat mode no longer applies.",
     RuntimeMode.CHAT: "[pycoded: you are in chat mode until a note like this says otherwise.] Call no tools: every "
     "call is refused. Give concise help, with short examples.",
 }
@@ -97,7 +97,7 @@ class PromptBuilder:
             conversation.add(prefix)
         topics = {} if _is_chat(prefix) else self._tool_topics(tools, prefix)
         topics["instructions"] = _Topic(_hash(instructions), _join(_CHANGED, instructions or "There are none now."))
-        topics |= self._skill_topics(skills, conversation.told)
+        topics |= self._skill_topics(mode, skills, conversation.told)
         topics[MODE] = _Topic(mode.value, _MODE_NOTES[mode])
         if news := {name: each for name, each in topics.items() if each.version != conversation.told.get(name, "")}:
             text = _join(*(each.as_news for each in news.values()))
@@ -144,9 +144,9 @@ class PromptBuilder:
             "sources": _Topic(_sources_version(tools), changed_sources_note(tools, prefix.tools)),
         }
 
-    def _skill_topics(self, selected: dict[str, str], told: dict[str, str]) -> dict[str, _Topic]:
-        """The skills that the message selects, and those that the model has in a form that no longer exists."""
-        existing = {_hash(section) for mode in RuntimeMode for section in self._sections(mode, "").values()}
+    def _skill_topics(self, mode: RuntimeMode, selected: dict[str, str], told: dict[str, str]) -> dict[str, _Topic]:
+        """The skills that the message selects, and those that the model has but this mode no longer does."""
+        existing = {_hash(section) for section in self._sections(mode, "").values()}
         topics = {
             name: _Topic("", f"The skill {name.removeprefix(_SKILL)!r}, as given above, no longer applies.")
             for name, version in told.items()
