@@ -1,5 +1,7 @@
 """The connection to a provider: opened early, kept, replaced unseen, and given the right address."""
 
+import asyncio
+import gc
 import ssl
 from contextlib import asynccontextmanager
 
@@ -8,6 +10,7 @@ import trustme
 from support.server import ROUTES, Reply, ScriptedServer
 from support.server.transport import Listener
 
+from pycoded.agent.session import _end_other_tasks
 from pycoded.bridges.chat.bridge import ChatBridge
 from pycoded.bridges.failures import Endpoint
 from pycoded.bridges.http import HttpConnection, read_body
@@ -53,6 +56,27 @@ async def test_warming_a_server_that_is_not_there_is_silent(client, server):
     await client.bridge.warm()
     with pytest.raises(TransientError, match="Cannot reach"):
         await client.reply()
+
+
+@pytest.mark.parametrize("tls", ["plain"], indirect=True)
+def test_leaving_at_any_moment_of_the_warming_prints_no_warning(listen, recwarn):
+    _, origin = listen(lambda exchange: exchange.send_json(200, "Hello"))
+
+    async def after(steps, work):
+        for _ in range(steps):
+            await asyncio.sleep(0)
+        await work()
+
+    async def leave(steps):
+        async with closing(HttpConnection(origin, {}, 60)) as connection:
+            warming = asyncio.create_task(after(3, connection.warm))
+            await after(steps, _end_other_tasks)
+            assert warming.done()
+
+    for steps in range(10):
+        asyncio.run(leave(steps))
+    gc.collect()
+    assert not [str(each.message) for each in recwarn if "never awaited" in str(each.message)]
 
 
 @asynccontextmanager

@@ -64,6 +64,7 @@ async def _shut_down(clean_up: Callable[[], Awaitable[object]]) -> None:
 async def _end_other_tasks() -> None:
     await asyncio.sleep(0)  # lets work that is already queued become a task
     while others := asyncio.all_tasks() - {asyncio.current_task()}:  # a task may start another as it ends
+        await asyncio.sleep(0)  # one that is cancelled before its first step leaves Python's "never awaited" warning
         for task in others:
             task.cancel()
         await asyncio.gather(*others, return_exceptions=True)
