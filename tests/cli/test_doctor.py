@@ -277,6 +277,20 @@ def test_no_secret_reaches_the_report_even_if_the_provider_echoes_it(doctor, ser
         assert secret not in ended.stdout + ended.stderr
 
 
+@pytest.mark.parametrize(
+    "address",
+    [
+        "http://bob:Zq7#pw@127.0.0.1:9",
+        "http://bob:1234/Zq7@127.0.0.1:9",
+        "bob:a@Zq7?pw@127.0.0.1:9",
+        "http://127.0.0.1:9/Zq7TokenInPath0123456789abc/v1",
+    ],
+)
+def test_a_secret_in_an_odd_place_of_an_address_is_hidden(doctor, address):
+    ended = doctor(OPENAI_BASE_URL=address)
+    assert "from OPENAI_BASE_URL" in ended.text and "Zq7" not in ended.text and "bob" not in ended.text
+
+
 def test_a_chatgpt_accounts_tokens_and_id_are_hidden(try_route):
     seen = []
 

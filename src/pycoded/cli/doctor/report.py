@@ -24,6 +24,8 @@ MAX_CHARACTERS = 600  # of one finding
 SHORTEST_HIDDEN = 4  # a shorter value cannot be told from ordinary text
 _PUBLIC_FIELDS = ("auth_method", "base_url", "expires_at", "earliest_refresh_at")
 _URL = re.compile(rf"\b[a-z][a-z0-9+]{{1,15}}://(?:{re.escape(MASK)}|\S)+", re.IGNORECASE)  # a part may be masked
+_LATE_AT = re.compile(r"[/?#].*@")  # as after a password with one of these characters, which should be escaped
+_TOKEN_IN_PATH = re.compile(r"(?<=[^/]/)(?=[\w-]*[A-Z])(?=[\w-]*\d)[\w-]{20,}")
 # How providers' errors name an account, a person or a part of a key.
 _IDENTIFIER = re.compile(
     r"""\b(?:org|proj|user|acct|account|team|wrkspc|app)[-_](?=[a-z_-]{0,64}[A-Z0-9])[A-Za-z0-9_-]{8,}
@@ -61,7 +63,7 @@ class Report:
         self.row("PROBLEM", text)
 
     def cleaned(self, text: str) -> str:
-        text = self._auth.gate.mask(_URL.sub(lambda url: shown_url(url[0]), text))
+        text = self._auth.gate.mask(_URL.sub(lambda url: public_url(url[0]), text))
         self._secrets.update(each for each in _secrets_of(self._auth) if len(each) >= SHORTEST_HIDDEN)
         for secret in sorted(self._secrets, key=len, reverse=True):
             if secret in text:
@@ -79,6 +81,13 @@ class Report:
             print(wrapper.fill(text) or lead.rstrip(), flush=True)
         except BrokenPipeError:  # as with `| head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def public_url(address: str) -> str:
+    """A mistyped address is a common reason to run the doctor, so its secrets may be anywhere."""
+    if _LATE_AT.search(re.sub(r"^\w+://", "", address)):
+        return MASK
+    return _TOKEN_IN_PATH.sub(MASK, shown_url(address))
 
 
 def _secrets_of(auth: AuthManager) -> Iterator[str]:

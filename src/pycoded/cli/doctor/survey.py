@@ -16,7 +16,7 @@ from pycoded.agent.requests.instructions import read_instructions
 from pycoded.app.commands import CORE_COMMANDS
 from pycoded.auth.logins import AmbientLogin, ChatGptLogin, Login, RegisteredLogin, ServerLogin
 from pycoded.auth.manager import AuthManager
-from pycoded.cli.doctor.report import Report
+from pycoded.cli.doctor.report import Report, public_url
 from pycoded.config import UserConfig, tools_files
 from pycoded.errors import LoginError, PycodedError
 from pycoded.extensions.front_matter import LoadedFiles
@@ -26,7 +26,6 @@ from pycoded.extensions.skills import SkillCatalog
 from pycoded.external.consent import Consent
 from pycoded.external.declarations import Declarations
 from pycoded.external.variables import filled_entry, secret_values
-from pycoded.masking import shown_url
 from pycoded.models.model import Model
 from pycoded.models.providers import CHATGPT_PLAN, CODEX, ISSUER, PROVIDERS, provider_named, variable
 from pycoded.workspace.project import Project
@@ -104,7 +103,7 @@ def _about_login(auth: AuthManager, name: str, login: Login) -> str:
         return "no key: LiteLLM looks for the provider's own credentials"
     if isinstance(login, ServerLogin):
         source = "the config" if auth.config.providers.get(name, {}).get("base_url") == login.base_url else "--base-url"
-        return f"server {shown_url(login.base_url)} {'with' if login.key else 'without'} a key, from {source}"
+        return f"server {public_url(login.base_url)} {'with' if login.key else 'without'} a key, from {source}"
     if name not in auth.config.providers:
         return f"API key, from {key_variable}"
     kind = "API key"
@@ -120,7 +119,7 @@ def _endpoints(report: Report, auth: AuthManager) -> None:
     in_use = [(label, name) for label, names in movers if (name := next(filter(variable, names), None))]
     in_use += [("proxy", name) for name in _PROXIES if variable(name)]
     for label, name in in_use:
-        report.row(label, f"{shown_url(variable(name))}, from {name}")
+        report.row(label, f"{public_url(variable(name))}, from {name}")
     if not in_use:
         report.row("moved", "none")
     for name in filter(variable, _CERTIFICATES):
