@@ -72,3 +72,17 @@ def test_it_shows_the_window_and_the_point_of_compaction_in_force(home, open_cha
     chat.wait(lambda: chat.state.status.context_percent is not None)
     text, _ = context(chat)
     assert f"Window      {window}" in text and f"Compaction  at {point} tokens" in text
+
+
+@pytest.mark.parametrize("how", ["/compact", "/resume"])
+def test_the_status_bar_counts_the_prompt_and_the_schemas_before_the_provider_does(make, open_chat, server, how):
+    make({"AGENTS.md": "rule " * 800})
+    server.script(*[Reply("word " * 2000)] * 3, Reply("What happened"))
+    chat = open_chat()
+    for _ in range(3):
+        chat.say("Go on")
+    if how == "/resume":
+        chat.session.agent.conversation.close()
+        how, chat = f"/resume {chat.session.agent.conversation.id}", open_chat()
+    chat.run(how)
+    assert chat.session.agent.accounting.context_tokens == pytest.approx(sum(context(chat)[1].values()), rel=0.01)

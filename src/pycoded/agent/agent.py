@@ -265,5 +265,9 @@ class Agent:
 
     def _forget_what_left(self) -> None:
         self.workspace.ledger.void_whole_reads()
-        self.accounting.context_tokens = self.conversation.tokens
+        conversation = self.conversation
+        if tokens := conversation.tokens:  # release 0.1.0 saved no prefix
+            prefix = conversation.prefix or self.prompts.prefix(conversation, self.policy.mode, self.policy.all_tools())
+            tokens += prefix.tokens
+        self.accounting.context_tokens = tokens
         self._emit(self.status)

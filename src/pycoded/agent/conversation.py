@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec import Struct, structs
 
+from pycoded.bridges.bridge import to_json
 from pycoded.cutting import ends_of
 from pycoded.errors import PycodedError
 from pycoded.masking import Gate
@@ -85,6 +86,10 @@ class Prefix(Struct, frozen=True, tag="prefix"):
     tools: tuple[ToolSchema, ...]
     basis: str  # a hash of the parts that no note can correct
     tells: tuple[tuple[str, str], ...]  # as in a note
+
+    @property
+    def tokens(self) -> int:
+        return (size_of(self.system) + len(to_json(self.tools))) // BYTES_PER_TOKEN
 
 
 class Rewound(Struct, frozen=True, tag="rewound"):

@@ -7,9 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
-import msgspec
-
-from pycoded.agent.conversation import BYTES_PER_TOKEN, Conversation, Stubbed, size_of, tokens_of, with_stubs
+from pycoded.agent.conversation import Conversation, Stubbed, tokens_of, with_stubs
 from pycoded.agent.events import Event, Listener, Notice, Retrying
 from pycoded.agent.requests.accounting import Accounting
 from pycoded.agent.requests.active_model import ActiveModel
@@ -89,7 +87,7 @@ class Compactor:
     async def measure(self, conversation: Conversation, request: Request) -> int:
         """The request's tokens, as far as they can be foretold. If they are many, the model's limits are looked up."""
         if self._unseen is None:
-            self._unseen = (size_of(request.system) + len(msgspec.json.encode(request.tools))) // BYTES_PER_TOKEN
+            self._unseen = conversation.prefix.tokens if conversation.prefix else 0
         size = conversation.tokens + self._unseen
         is_known = self._window and (self._prices or size < LOWEST_TIER)
         if not is_known and size > LOOK_UP_TOKENS and request.model not in self._looked_up:
@@ -119,7 +117,7 @@ class Compactor:
             return None
         conversation.add(batch)
         self.reset()
-        self._accounting.context_tokens = conversation.tokens
+        self._accounting.context_tokens = size - saved
         self._emit(Notice(f"Shortened old tool results: from about {before:,} tokens to {conversation.tokens:,}."))
         return sum(isinstance(each, AssistantMessage) and bool(each.calls) for each in messages[-batch.kept :])
 
