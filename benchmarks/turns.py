@@ -34,7 +34,7 @@ BRIDGES = {
 }
 TURNS = 300
 SAVED_MESSAGES = 5000
-SAMPLE = 5  # turns in each median
+SAMPLE = 30  # turns in each median
 CALLS_PER_MESSAGE = 100  # the assistant stops a turn that makes too many
 PROGRAM_CALLS = 1000
 PATIENCE = 60  # seconds
