@@ -254,3 +254,10 @@ async def test_a_cloud_s_model_has_its_window_and_counts_as_a_login_only_once_ch
     assert auth.providers() == []
     auth.config.set_model(name)
     assert auth.providers() == [model.provider]
+
+
+@pytest.mark.parametrize("provider", ["hosted_vllm", "lm_studio", "litellm_proxy"])
+async def test_a_server_of_ones_own_needs_its_address_since_litellm_would_ask_openai(monkeypatch, provider):
+    monkeypatch.setenv(f"{provider.upper()}_API_KEY", SECRET)
+    with pytest.raises(LoginError, match=f"Set {provider.upper()}_API_BASE"):
+        await BridgeFactory(AuthManager(UserConfig())).create(Model(provider, "any"))

@@ -9,7 +9,7 @@ from pycoded.auth.logins import ChatGptLogin, KeyLogin, Login, RegisteredLogin, 
 from pycoded.auth.manager import AuthManager
 from pycoded.bridges.bridge import Bridge
 from pycoded.daemon_threads import in_daemon_thread
-from pycoded.errors import ProviderError, PycodedError
+from pycoded.errors import LoginError, ProviderError, PycodedError
 from pycoded.messages import Media
 from pycoded.models.model import Model, ModelInfo, find
 from pycoded.models.providers import CHATGPT_PLAN, CODEX, provider_named
@@ -126,6 +126,8 @@ class BridgeFactory:
             return ChatBridge(login.base_url, login.key)
         provider = provider_named(model.provider)
         url, key = provider.address.url(), login.key if isinstance(login, KeyLogin) else ""
+        if provider.needs_address and not url:
+            raise LoginError(f"Set {provider.address.variables[0]} to the address of your {provider.title} server.")
         match provider.bridge:
             case "responses":
                 from pycoded.bridges.responses.bridge import openai_bridge

@@ -38,6 +38,7 @@ class Provider(NamedTuple):
     other_key_variables: tuple[str, ...] = ()
     cloud: Cloud | None = None
     needs_key: bool = True
+    needs_address: bool = False  # given none, LiteLLM would send the conversation and the key to OpenAI
     default_model: str = ""  # without one, the user picks from a list
     family: str = ""  # a pattern for the start of the ids that need no `provider/`
 
@@ -140,7 +141,10 @@ PROVIDERS = {
         _through_litellm("perplexity", "Perplexity", "", "PERPLEXITYAI_API_KEY"),
         _through_litellm("cohere_chat", "Cohere", "", "COHERE_API_KEY"),
         _through_litellm("huggingface", "Hugging Face", "", "HF_TOKEN"),
-        *(_through_litellm(name)._replace(needs_key=False) for name in ("ollama_chat", "lm_studio", "hosted_vllm")),
+        Provider("ollama_chat", "ollama_chat", address=Address(variables=("OLLAMA_API_BASE",)), needs_key=False),
+        _through_litellm("lm_studio")._replace(needs_key=False, needs_address=True),
+        _through_litellm("hosted_vllm")._replace(needs_key=False, needs_address=True),
+        _through_litellm("litellm_proxy")._replace(needs_address=True),
     )
 }
 # What /login offers, and what counts as a login without being named. A key for any other may be there for the
