@@ -338,6 +338,9 @@ async def test_usage_is_a_running_total_in_which_null_keeps_the_earlier_count(cl
         [START, {"type": "message_delta", "delta": {"stop_reason": "end_turn"}}],
         [START, {"type": "content_block_delta", "index": 3, "delta": {"type": "text_delta", "text": "lost"}}, STOP],
         [START, 'data: {"type": "content_block_delta", "delta": {"te', STOP],
+        [START, 'data: [{"type": "content_block_delta"}]', STOP],
+        [START, {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": "Half"}}, STOP],
+        [START, {"type": "content_block_start", "index": 0, "content_block": {"type": "tool_use", "name": "a"}}, STOP],
     ],
 )
 async def test_a_stream_with_a_part_missing_has_failed(client, server, events):

@@ -220,6 +220,20 @@ async def test_a_call_is_never_lost_unnoticed(client, server, event):
     assert type(await failure(client)) is TransientError
 
 
+@pytest.mark.parametrize(
+    ("ending", "words"),
+    [
+        (COMPLETED | {"response": {"status": "incomplete"}}, "incomplete"),
+        (COMPLETED | {"response": {"status": "failed", "error": {"message": "Upstream broke"}}}, "Upstream broke"),
+        ('data: {"error": {"message": "Upstream broke"}}', "Upstream broke"),
+    ],
+)
+async def test_a_gateways_failure_is_no_whole_reply_whatever_its_event_is_called(client, server, ending, words):
+    server.script(Reply(events=[done(0, said("Half")), ending, COMPLETED]))
+    error = await failure(client)
+    assert type(error) is TransientError and words in str(error)
+
+
 @with_a_key
 @pytest.mark.parametrize(
     ("body", "words"), [({"error": {"code": "invalid_prompt", "message": "Not so"}}, "Not so"), ({}, "did not stream")]

@@ -55,7 +55,7 @@ class AnthropicBridge:
                 reply.begin(response.headers, shows_notes="notes" in options.uses)
                 async for delta in read_events(response, reply):
                     yield delta
-            if not reply.is_finished:
+            if not reply.is_whole:
                 raise endpoint.cut_off()
             if not reply.is_paused:
                 yield reply.finish()

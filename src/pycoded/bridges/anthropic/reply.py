@@ -92,9 +92,15 @@ class AnthropicReply:
         self._headers = headers
         self._shown_as: dict[str, Shown] = {"text": "text", "thinking": "text" if shows_notes else "reasoning"}
         self._open: dict[int | None, _Block] = {}
+        self._unfinished: set[int | None] = set()
         self._counts.append({})
         self._stop_reason = ""
         self.is_finished = False
+
+    @property
+    def is_whole(self) -> bool:
+        """A gateway may end a stream properly after its own source broke off: inside a block, and with no reason."""
+        return self.is_finished and bool(self._stop_reason or not self._unfinished)
 
     @property
     def is_paused(self) -> bool:
@@ -110,7 +116,9 @@ class AnthropicReply:
         if event.type == "content_block_start" and event.content_block is not None:
             self._size.add(len(data))
             return self._start(event.index, event.content_block)
-        if event.type == "message_start":
+        if event.type == "content_block_stop":
+            self._unfinished.discard(event.index)
+        elif event.type == "message_start":
             self._note_usage((event.message or {}).get("usage"))
         elif event.type == "message_delta":
             self._note_usage(event.usage)
@@ -157,7 +165,7 @@ class AnthropicReply:
         try:
             return msgspec.convert(value, _Event, strict=False)
         except ValueError as error:
-            if value and isinstance(value.get("delta"), dict) and _is_new_kind(value["delta"]):
+            if isinstance(value, dict) and isinstance(value.get("delta"), dict) and _is_new_kind(value["delta"]):
                 return _Event()
             raise self._endpoint.unreadable(error) from error
 
@@ -166,6 +174,7 @@ class AnthropicReply:
         fields = {name: value for name, value in fields.items() if value is not None} | {"type": kind}
         block = self._open[index] = _Block(fields, self._shown_as.get(kind))
         self._blocks.append(block)
+        self._unfinished.add(index)
         if block.shown_as:
             return self._show(block, block.shown_as, str(fields.pop(kind, None) or ""))
         if kind != "tool_use":

@@ -76,6 +76,7 @@ class _Incomplete(Struct):
 
 class _Response(Struct):
     id: Any = None
+    status: Any = None
     error: Any = None
     usage: Any = None  # read apart, so that odd counts do not cost the reply
     output: list[Any] | None = None
@@ -89,6 +90,7 @@ class _Event(Struct, gc=False):
     summary_index: int | None = None
     item: Any = None  # read apart, as an unknown kind of item may have any shape
     response: _Response | None = None
+    error: Any = None
 
 
 _EVENT = msgspec.json.Decoder(_Event)
@@ -127,13 +129,9 @@ class ResponsesReply:
             case "response.output_item.done":
                 self._reply.size.add(len(data))
                 return self._keep(event.output_index, event.item)
-            case "response.completed" | "response.incomplete":
-                return self._end(event.type, event.response or _Response())
-            case "response.failed":
-                response = event.response or _Response()
-                error = {"error": response.error or "the reply ended in an error", "id": response.id}
-                raise self._failure(error)
-            case "error":
+            case "response.completed" | "response.incomplete" | "response.failed":
+                return self._end(event.type.removeprefix("response."), event.response or _Response())
+            case kind if kind == "error" or (event.error and not kind):
                 raise self._failure(from_json(data))
         return []
 
@@ -178,14 +176,18 @@ class ResponsesReply:
         self._open_text.clear()
         return deltas
 
-    def _end(self, kind: str, response: _Response) -> list[Delta]:
+    def _end(self, status: str, response: _Response) -> list[Delta]:
+        if status == "completed" and response.status in ("incomplete", "failed"):  # a gateway's one closing event
+            status = response.status
+        if status == "failed":
+            raise self._failure({"error": response.error or "the reply ended in an error", "id": response.id})
         reason = (response.incomplete_details or _Incomplete()).reason
-        if kind == "response.incomplete" and reason not in _STOPS:
+        if status == "incomplete" and reason not in _STOPS:
             raise self._failure(f"the reply is incomplete: {reason or 'no reason given'}")
         # Some gateways give their items only here. OpenAI's own routes may leave this list empty.
         late = [] if self._items else response.output or []
         deltas = [delta for index, item in enumerate(late) for delta in self._keep(index, item)]
-        if self._open_calls > 0 and kind == "response.completed":
+        if self._open_calls > 0 and status == "completed":
             raise self._endpoint.unreadable(ValueError("a tool call was begun and never finished"))
         self._reply.end(_STOPS.get(reason, "done"), _usage(response.usage))
         self.is_finished = True
