@@ -28,6 +28,9 @@ class Intents:
     def start(self):
         pass
 
+    def warm(self):
+        pass
+
     def send_or_queue(self, text):
         self.sent.append(text)
 

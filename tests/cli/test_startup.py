@@ -6,6 +6,7 @@ from support.installed import COMMAND
 from support.server import Reply
 
 from pycoded import __version__
+from pycoded.models.providers import OFFERED
 
 
 @pytest.fixture
@@ -60,7 +61,7 @@ def test_a_first_login_to_a_local_server_picks_its_model(launch, server):
     server.script(Reply("Hello from here."))
     terminal = launch()
     terminal.wait_for("Local or compatible server")
-    terminal.press("up", "enter")
+    terminal.press(*["down"] * list(OFFERED).index("local"), "enter")
     terminal.wait_for("Server URL:")
     terminal.type(f"{server.url}\r")
     terminal.wait_for("[agent]")
