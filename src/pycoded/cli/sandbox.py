@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-import os
 import shlex
 import sys
 from collections.abc import Iterator
@@ -11,11 +10,11 @@ from functools import partial
 from pathlib import Path
 from threading import Event
 
-from pycoded.agent import events
 from pycoded.agent.permissions.access import standing_access
 from pycoded.agent.permissions.rules import Rules
 from pycoded.app.build import SandboxFlags, build_core, project_root
 from pycoded.auth.manager import AuthManager
+from pycoded.cli.output import write_out
 from pycoded.config import UserConfig
 from pycoded.errors import PycodedError
 from pycoded.headless.command import add_sandbox_arguments
@@ -46,17 +45,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(options: argparse.Namespace) -> int:
     gc.enable()
-    auth, problems = AuthManager(UserConfig(creates_file=False)), list[str]()
-
-    def listen(event: events.Event) -> None:
-        if isinstance(event, events.Notice):
-            problems.append(event.text.partition(". ")[2])
-
+    auth = AuthManager(UserConfig(creates_file=False))
     env, flags = auth.command_environment("", options.pass_env), SandboxFlags.of(options)
-    core = build_core(project_root("."), auth, env, (), added=options.add_dir, flags=flags, listener=listen)
+    core = build_core(project_root("."), auth, env, (), added=options.add_dir, flags=flags)
     with closing(core.project) as project:
         if not project.sandbox.open():
-            raise PycodedError(f"there is no sandbox. {' '.join(problems) or 'It is turned off.'}")
+            raise PycodedError(f"there is no sandbox. {project.sandbox.problem or 'It is turned off.'}")
         rules = core.calls.policy.rules
         access = standing_access(rules, project.bounds)
         if not options.command:
@@ -81,11 +75,7 @@ def _as_one_line(words: list[str]) -> str:
 
 def _show(stop: Event, text: str) -> None:
     """The command is stopped once nothing reads its output, as it would be in a shell's pipe."""
-    try:
-        sys.stdout.buffer.write(text.encode())
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if not write_out(text.encode()):
         stop.set()
 
 

@@ -19,6 +19,7 @@ from pycoded.agent.calls.results import describe_failure
 from pycoded.agent.events import Event, Notice
 from pycoded.app.build import Core, SandboxFlags, build_core, project_root
 from pycoded.auth.manager import AuthManager
+from pycoded.cli.output import write_out
 from pycoded.codemode.prompt import descriptor, signature
 from pycoded.config import UserConfig, user_tools_file
 from pycoded.errors import ToolError
@@ -151,13 +152,7 @@ def _warn(lines: list[str]) -> None:
 
 
 def _print(text: str) -> int:
-    try:
-        sys.stdout.buffer.write(f"{text}\n".encode())
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
-        return 1
-    return 0
+    return 0 if write_out(f"{text}\n".encode()) else 1
 
 
 def json_arguments(given: str) -> Json:

@@ -14,6 +14,7 @@ import msgspec
 
 from pycoded.auth.issuer import claims
 from pycoded.auth.manager import AuthManager
+from pycoded.cli.output import write_out
 from pycoded.masking import MASK, names_a_credential, shown_url
 from pycoded.models.model import LOCAL
 from pycoded.terminal_text import visible
@@ -77,10 +78,7 @@ class Report:
         text = text if len(text) <= MAX_CHARACTERS else f"{text[:MAX_CHARACTERS]}…"
         indent = " " * (LABEL_WIDTH + 2 if lead else 0)
         wrapper = textwrap.TextWrapper(self._width, lead, indent, break_long_words=False, break_on_hyphens=False)
-        try:
-            print(wrapper.fill(text) or lead.rstrip(), flush=True)
-        except BrokenPipeError:  # as with `| head`
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        write_out(f"{wrapper.fill(text) or lead.rstrip()}\n".encode(sys.stdout.encoding, sys.stdout.errors or "strict"))
 
 
 def public_url(address: str) -> str:

@@ -46,6 +46,7 @@ class SandboxSettings(NamedTuple):
 class Sandbox:
     def __init__(self, shell: Shell, inventory: Inventory, secrets: Secrets, settings: SandboxSettings) -> None:
         self.rung: str | None = "" if settings.choice == "off" else None  # its name, "" for none, None until known
+        self.problem = ""  # why there is none, if one was wanted
         self._shell = shell
         self._inventory = inventory
         self._secrets = secrets
@@ -134,5 +135,5 @@ class Sandbox:
             self._machinery = self._held.enter_context(starting)
             self.rung = self._machinery.rung.name
         except NoSandbox as error:
-            self.rung = ""
-            self._settings.on_missing(str(error))
+            self.rung, self.problem = "", str(error)
+            self._settings.on_missing(self.problem)
