@@ -6,6 +6,7 @@ from pycoded.agent.permissions.approval import Decision
 from pycoded.app.assistant import assemble
 from pycoded.app.state import CallEntry, NoticeEntry, ReplyEntry
 from pycoded.auth.manager import AuthManager
+from pycoded.errors import LOGIN_ON_SCREEN
 from pycoded.models.model import Model
 from pycoded.settings.config import UserConfig
 
@@ -15,7 +16,7 @@ YES, NO, ALL = Decision(True), Decision(False), Decision(True, approve_all=True)
 
 class Chat:
     def __init__(self, root, model_name, added=(), server=None):
-        auth, model = AuthManager(UserConfig(), server), Model.parse(model_name)
+        auth, model = AuthManager(UserConfig(), server, LOGIN_ON_SCREEN), Model.parse(model_name)
         assistant = assemble(root, auth, model, added=added)
         self.state, self.session, self.commands = assistant.state, assistant.session, assistant.commands
         self.asked = []

@@ -5,15 +5,15 @@ import time
 import traceback
 
 from pycoded import __version__
-from pycoded.errors import PycodedError
+from pycoded.errors import LOGIN_IN_ASSISTANT, PycodedError
 from pycoded.settings.config import user_directory
 from pycoded.text.masking import Gate
 
 
-def explain(error: BaseException, gate: Gate) -> str:
+def explain(error: BaseException, gate: Gate, how_to_log_in: str = LOGIN_IN_ASSISTANT) -> str:
     """What to say of any failure. An unexpected one has its traceback logged."""
     if isinstance(error, PycodedError):
-        return gate.mask(str(error))
+        return gate.mask(error.advising(how_to_log_in))
     path = user_directory() / "crash.log"
     summary = gate.mask(f"Unexpected error: {type(error).__name__}: {error}")
     details = gate.mask("".join(traceback.format_exception(error)))

@@ -1,12 +1,36 @@
 """The exception tree. The text of every error here is fit to show to the user or the model."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 INTERRUPTED = 130  # the exit status
+LOGIN_ON_SCREEN = "Use /login"
+LOGIN_IN_ASSISTANT = "Use /login in the assistant"  # for a front end that has no way of its own
+
+
+class LoginAdvice(NamedTuple):
+    """An error's text, around the words for how to log in, which depend on the front end."""
+
+    before: str
+    after: str
+
+    def __str__(self) -> str:
+        return LOGIN_ON_SCREEN.join(self)
 
 
 class PycodedError(Exception):
     """An expected failure."""
+
+    def advising(self, how_to_log_in: str) -> str:
+        """Its text, for a front end that logs in that way."""
+        return how_to_log_in.join(self._advice) if self._advice else str(self)
+
+    def edit_text(self, edit: Callable[[str], str]) -> None:
+        self.args = (LoginAdvice(*map(edit, self._advice)) if self._advice else edit(str(self)),)
+
+    @property
+    def _advice(self) -> LoginAdvice | None:
+        return next((text for text in self.args if isinstance(text, LoginAdvice)), None)
 
 
 class ConfigError(PycodedError):

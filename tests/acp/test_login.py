@@ -43,4 +43,5 @@ def test_a_rejected_key_asks_for_a_login_and_the_session_goes_on(editor, server)
 
     assert_login_is_required(editor.prompt, "Hi")
 
+    assert "acp --login" in editor.text() and "/login" not in editor.text()
     assert editor.prompt("Again") == "end_turn"

@@ -101,6 +101,21 @@ def test_undo_asks_the_editor_and_takes_the_turn_back(editor, server, project):
     assert not (project / "new.txt").exists()
 
 
+def test_a_command_that_fails_says_so_once_and_its_prompt_ends_as_usual(editor):
+    assert editor.prompt("/redo") == "end_turn"
+
+    assert editor.text().count("Nothing to redo") == 1
+
+
+def test_a_session_that_starts_in_auto_mode_says_what_that_means(open_editor):
+    editor = open_editor("--mode", "auto")
+    editor.new_session()
+
+    editor.until(lambda: "Auto mode:" in editor.text())
+
+    assert editor.text().count("Auto mode:") == 1
+
+
 def test_before_trust_only_the_mode_can_be_changed(open_editor):
     editor = open_editor(route="anthropic", trusted=False)
     editor.new_session()

@@ -69,6 +69,20 @@ def test_a_failed_turn_is_an_error_that_names_the_cause(editor, server):
     assert editor.prompt("Again") == "end_turn"
 
 
+def test_a_projects_move_is_told_in_the_session_even_if_a_listing_noticed_it(open_editor, editor, server, project):
+    server.script(Reply("Hello."))
+    editor.prompt("Hi")
+    moved = project.rename(project.with_name("moved"))
+    project.mkdir()
+    later = open_editor(trusted=False)
+
+    (saved,) = later.request("session/list", cwd=str(moved))["sessions"]
+    later.load(saved["sessionId"], cwd=moved)
+
+    later.until(lambda: "has moved from" in later.text())
+    assert later.text().count("has moved from") == 1
+
+
 def test_a_load_replays_before_its_answer_and_a_resume_does_not(open_editor, editor, server):
     server.script(WRITE, Reply("Written."), Reply("Yes."))
     editor.prompt("Write it")

@@ -14,11 +14,13 @@ class Ending:
     def __init__(self) -> None:
         self._outcome = Outcome.DONE
         self._cause = self._problem = ""
+        self._is_turn = False
 
     def __call__(self, event: events.Event) -> None:
         match event:
             case events.TurnStarted() | events.WorkStarted():
                 self._cause = self._problem = ""
+                self._is_turn = isinstance(event, events.TurnStarted)
             case events.TurnStopped(cause):
                 self._cause = cause
             case events.Notice(text, "error"):
@@ -31,7 +33,7 @@ class Ending:
         return self._cause == "login"
 
     def stop_reason(self) -> str:
-        """The protocol has none for a failure, which is raised."""
+        """The protocol has none for a failed turn, which is raised. A command that fails has said so in a notice."""
         match self._outcome:
             case Outcome.CANCELLED:
                 return "cancelled"
@@ -41,6 +43,6 @@ class Ending:
                 return _STOP_REASONS[self._cause]
             case Outcome.FAILED if self.needs_login:
                 raise login_required(self._problem)
-            case Outcome.FAILED:
+            case Outcome.FAILED if self._is_turn:
                 raise failure(self._problem or "The turn failed.")
         return "end_turn"

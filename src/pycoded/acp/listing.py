@@ -6,21 +6,20 @@ import msgspec
 from acp.schema import ListSessionsRequest
 
 from pycoded.acp.errors import refusal
-from pycoded.acp.opening import folder
+from pycoded.acp.opening import Projects
 from pycoded.messages import Json
 from pycoded.store.conversations import Conversations
-from pycoded.workspace.identity import known_projects, recognise
+from pycoded.workspace.identity import known_projects
 
 PAGE_SESSIONS = 100
 
 
-def page(asked: ListSessionsRequest) -> Json:
+def page(asked: ListSessionsRequest, projects: Projects) -> Json:
     """Newest first. A cursor is the last entry's time and id, so a conversation that is saved meanwhile shifts none."""
     if asked.cwd is None:
         roots = {str(root): root for root in known_projects()}
     else:
-        recognise(root := folder(asked.cwd))
-        roots = {asked.cwd: root}  # by the editor's name for it, which may be a link
+        roots = {asked.cwd: projects.root_at(asked.cwd)}  # by the editor's name for it, which may be a link
     found = [
         ((saved.modified, saved.id), saved.title, cwd)
         for cwd, root in roots.items()

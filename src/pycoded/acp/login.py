@@ -1,7 +1,5 @@
 """How an editor gets its user logged in."""
 
-import re
-
 from acp import RequestError
 from acp.schema import ClientCapabilities
 
@@ -10,6 +8,7 @@ from pycoded.messages import Json
 AUTH_REQUIRED = -32000
 METHOD = "login"
 _COMMAND = "`pycoded acp --login`"
+HOW_TO_LOG_IN = f"Run {_COMMAND}"
 
 
 def auth_methods(capabilities: ClientCapabilities) -> list[Json]:
@@ -21,6 +20,4 @@ def auth_methods(capabilities: ClientCapabilities) -> list[Json]:
 
 
 def login_required(reason: str) -> RequestError:
-    """The screen's advice names /login, which an editor does not have."""
-    reason = re.sub("Use /login( in the assistant)?", f"Run {_COMMAND}", reason)
-    return RequestError(AUTH_REQUIRED, reason.replace("start pycoded to log in", f"run {_COMMAND}"))
+    return RequestError(AUTH_REQUIRED, reason)

@@ -9,6 +9,7 @@ from acp import schema
 from pycoded.acp.buffers import EditorBuffers
 from pycoded.acp.editor import Editor
 from pycoded.acp.errors import refusal
+from pycoded.acp.login import HOW_TO_LOG_IN
 from pycoded.acp.mcp_servers import entries_of
 from pycoded.app.assistant import Assistant, assemble
 from pycoded.app.build import SandboxFlags, project_root
@@ -35,22 +36,37 @@ def folder(given: str) -> Path:
         raise refusal(f"No folder can be named {given[:200]!a}.") from None
 
 
+class Projects:
+    """A project's move is noticed only once, perhaps by a request that opens no session. Its notice is kept for one."""
+
+    def __init__(self) -> None:
+        self._untold: dict[Path, list[str]] = {}
+
+    def root_at(self, cwd: str) -> Path:
+        """Call it first, as it decides whose conversations, trust and rules these are."""
+        if notices := recognise(root := folder(cwd)):
+            self._untold.setdefault(root, []).extend(notices)
+        return root
+
+    def take_notices(self, root: Path) -> list[str]:
+        return self._untold.pop(root, [])
+
+
 def credentials(flags: Namespace) -> AuthManager:
     """As they are now, since the user may have logged in after pycoded started."""
-    return AuthManager(UserConfig(), server_from_option(flags.base_url))
+    return AuthManager(UserConfig(), server_from_option(flags.base_url), HOW_TO_LOG_IN)
 
 
 async def usable_model(auth: AuthManager, flags: Namespace) -> Model:
     return await unattended_model(auth, None, flags.model, has_server=bool(flags.base_url), is_run=False)
 
 
-async def open_assistant(asked: Opening, flags: Namespace, editor: Editor) -> Assistant:
+async def open_assistant(asked: Opening, root: Path, projects: Projects, flags: Namespace, editor: Editor) -> Assistant:
     """It has a new conversation, and has not started."""
-    root = folder(asked.cwd)
     added = [*flags.add_dir, *map(folder, asked.additional_directories or ())]
-    notices = recognise(root)  # first, as it decides whose trust and rules these are
     auth = credentials(flags)
     model = await usable_model(auth, flags)
+    notices = projects.take_notices(root)
     if not (flags.model or flags.base_url) and (notice := stand_in_notice(auth, model)):
         notices.append(notice)
     assistant = assemble(

@@ -4,6 +4,7 @@ import asyncio
 import gc
 from argparse import Namespace
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import Any
 
 from acp import PROTOCOL_VERSION, WIRE_VALIDATION_CONTEXT, RequestError, schema
@@ -14,7 +15,7 @@ from pycoded import __version__
 from pycoded.acp import listing, login
 from pycoded.acp.editor import Editor
 from pycoded.acp.errors import failure, not_found, refusal
-from pycoded.acp.opening import Opening, credentials, folder, open_assistant, usable_model
+from pycoded.acp.opening import Opening, Projects, credentials, open_assistant, usable_model
 from pycoded.acp.options import CAPABILITIES
 from pycoded.acp.pipes import Answer, Pipes
 from pycoded.acp.session import EditorSession
@@ -24,7 +25,6 @@ from pycoded.daemon_threads import in_daemon_thread
 from pycoded.errors import LoginError, PycodedError
 from pycoded.messages import Json
 from pycoded.store.conversations import Conversations
-from pycoded.workspace.identity import recognise
 
 _LAST_ANSWERS_SECONDS = 1
 Method = tuple[type[BaseModel], Callable[[Any], Awaitable[Json | None]]]
@@ -37,6 +37,7 @@ class Server:
         self._flags = flags
         self._connection = Connection(self._handle, pipes)
         self._capabilities = schema.ClientCapabilities()
+        self._projects = Projects()
         self._sessions: dict[str, EditorSession] = {}
         self._closing: dict[str, asyncio.Task[None]] = {}
         self._reopening = asyncio.Lock()
@@ -47,7 +48,7 @@ class Server:
             "session/new": (schema.NewSessionRequest, self._new),
             "session/load": (schema.LoadSessionRequest, self._reopen),
             "session/resume": (schema.ResumeSessionRequest, self._reopen),
-            "session/list": (schema.ListSessionsRequest, lambda asked: in_daemon_thread(lambda: listing.page(asked))),
+            "session/list": (schema.ListSessionsRequest, self._list),
             "session/close": (schema.CloseSessionRequest, self._close),
             "session/prompt": (schema.PromptRequest, lambda asked: self._session(asked).prompt(asked)),
             "session/cancel": (schema.CancelNotification, self._cancel),
@@ -93,7 +94,7 @@ class Server:
         except RequestError:
             raise
         except LoginError as error:
-            raise login.login_required(str(error)) from None
+            raise login.login_required(error.advising(login.HOW_TO_LOG_IN)) from None
         except Exception as error:
             raise failure(self._explained(error, asked)) from None
 
@@ -119,24 +120,26 @@ class Server:
         return {}
 
     async def _new(self, asked: schema.NewSessionRequest) -> Json:
-        session = await self._open(asked)
+        session = await self._open(asked, self._projects.root_at(asked.cwd))
         return Answer({"sessionId": session.editor.session_id, **session.options.described()}, session.begin)
+
+    async def _list(self, asked: schema.ListSessionsRequest) -> Json:
+        return await in_daemon_thread(lambda: listing.page(asked, self._projects))
 
     async def _reopen(self, asked: Reopening) -> Json:
         """One that is open is opened afresh, since the terminal may have gone on with it."""
-        root, session = folder(asked.cwd), self._sessions.get(asked.session_id)
-        recognise(root)
+        root, session = self._projects.root_at(asked.cwd), self._sessions.get(asked.session_id)
         if Conversations(root).has(asked.session_id):
-            session = await self._open(asked, asked.session_id)
+            session = await self._open(asked, root, asked.session_id)
             if isinstance(asked, schema.LoadSessionRequest):
                 await session.updates.replay()
         elif not session or session.root != root:  # or else it is open, and nothing has been said in it
             raise not_found(f"No conversation saved in {asked.cwd} has this id.", asked.session_id)
         return Answer(session.options.described(), session.begin)
 
-    async def _open(self, asked: Opening, saved_id: str = "") -> EditorSession:
+    async def _open(self, asked: Opening, root: Path, saved_id: str = "") -> EditorSession:
         editor = Editor(self._pipes, self._connection, self._capabilities, saved_id)
-        assistant = await open_assistant(asked, self._flags, editor)
+        assistant = await open_assistant(asked, root, self._projects, self._flags, editor)
         try:
             if saved_id:
                 async with self._reopening:  # the last wait, so that an id has only one session

@@ -44,6 +44,7 @@ class EditorSession:
         if self._has_begun or self._is_closed:
             return
         self._has_begun = True
+        self.assistant.tell_of_mode()
         self.updates.begin()
         self.options.begin()
         self._start_if_trusted()
@@ -159,7 +160,7 @@ class EditorSession:
     async def _idle(self) -> None:
         while True:
             self._turn_ended.clear()
-            await asyncio.wrap_future(self.assistant.session.spawn(asyncio.sleep(0)))  # after all that is queued there
+            await self.assistant.session.caught_up()
             if self.assistant.state.activity is None:
                 return
             await self._turn_ended.wait()

@@ -224,7 +224,7 @@ class Agent:
         except PycodedError as error:
             if isinstance(error, LoginError | LoginRejectedError):
                 self._emit(TurnStopped("login"))
-            self._emit(self._keep(Notice(str(error), "error")))
+            self._emit(self._keep(Notice(error.advising(self.auth.how_to_log_in), "error")))
             return await self.review_jobs(Outcome.FAILED) or Outcome.FAILED
         except (Exception, asyncio.CancelledError):
             await self.review_jobs(Outcome.FAILED)

@@ -185,6 +185,10 @@ class Session:
         future.add_done_callback(report_failure)
         return future
 
+    async def caught_up(self) -> None:
+        """Wait, on another loop, until the agent's loop has got past all that is queued there now."""
+        await asyncio.wrap_future(self.spawn(asyncio.sleep(0)))
+
     def send_async(self, text: str) -> Future[Outcome] | None:
         """Start a turn and return its outcome to come, or None if one is running."""
         with self._handover:
@@ -304,7 +308,8 @@ class Session:
             self._emit(TurnFinished(outcome))
 
     def report(self, error: BaseException) -> None:
-        self._emit(Notice(explain(error, self.agent.auth.gate), "error"))
+        auth = self.agent.auth
+        self._emit(Notice(explain(error, auth.gate, auth.how_to_log_in), "error"))
 
     async def _begin_hooks(self) -> None:
         """As a task, so that it comes after the loading of plugins."""

@@ -112,6 +112,11 @@ class Assistant(Struct, frozen=True):
         with self.state.edit():
             self.state.status = replace(self.state.status, mode=self.agent.mode, sandbox=rung)
 
+    def tell_of_mode(self) -> None:
+        """Say what auto mode means, if it starts in that. Call it after `reopen`, which clears the transcript."""
+        if self.session.mode is RuntimeMode.AUTO:
+            self.state.notify(self.state.status.about_auto)
+
     def reopen(self, wanted: str | None, *, latest: bool = False) -> None:
         """Open the conversation with this id, or let the user pick one if it is "", or else open the latest.
 

@@ -55,7 +55,7 @@ async def unattended_model(
     except LoginError as error:
         may_be_openrouter = is_run and not provider and "/" in name
         hint = "\nFor a model on OpenRouter, pass --provider openrouter." if may_be_openrouter else ""
-        raise LoginError(str(error).replace("Use /login", "Use /login in the assistant") + hint) from None
+        raise LoginError(error.advising(auth.how_to_log_in) + hint) from None
     return model
 
 
@@ -64,7 +64,7 @@ async def _usual_model(auth: AuthManager, provider: str, *, may_be_stored: bool)
     if stored and provider in ("", stored.provider) and auth.has_login(stored.provider):
         return stored
     if not provider and not auth.providers():
-        raise LoginError("There is no login. Set OPENROUTER_API_KEY, pass --base-url URL, or start pycoded to log in.")
+        raise LoginError(f"There is no login. {auth.how_to_log_in}, set OPENROUTER_API_KEY, or pass --base-url URL.")
     first, *others = await candidates(auth, provider or auth.providers()[0])
     if others:
         examples = ", ".join(model.id for model in [first, *others][:LISTED_MODELS])

@@ -68,7 +68,7 @@ class Settings:
                 self._auth.login(named.provider)
                 advice = f"To use it though it is not listed: /model {named.provider}/{named.id}"
             except LoginError as error:
-                advice = str(error)
+                advice = error.advising(self._auth.how_to_log_in)
         ranked = dict.fromkeys(info.model for info in (*current_models(listing.infos), *listing.infos))
         similar = [str(each) for each in ranked if wanted in str(each).lower()][:MOST_SUGGESTIONS]
         suggestions = f" Did you mean: {', '.join(similar)}?" if similar else ""

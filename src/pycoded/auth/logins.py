@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Struct
 
-from pycoded.errors import LoginError
+from pycoded.errors import LoginAdvice, LoginError
 from pycoded.models.providers import OPENAI
 from pycoded.patterns import regex
 from pycoded.settings.config import UserConfig
@@ -54,7 +54,11 @@ def stored_login(config: UserConfig, provider: str) -> Login | None:
     try:
         login: Login | None = msgspec.convert(config.providers.get(provider), StoredLogin | None)
     except msgspec.ValidationError as error:
-        raise LoginError(f"Cannot use {config.place_of(provider)}: {error}. Use /login to replace it.") from None
+        raise _unusable(config, provider, str(error)) from None
     if isinstance(login, ChatGptLogin) and provider != OPENAI:
-        raise LoginError(f"Cannot use {config.place_of(provider)}: only openai has OAuth. Use /login to replace it.")
+        raise _unusable(config, provider, "only openai has OAuth")
     return login
+
+
+def _unusable(config: UserConfig, provider: str, why: str) -> LoginError:
+    return LoginError(LoginAdvice(f"Cannot use {config.place_of(provider)}: {why}. ", " to replace it."))

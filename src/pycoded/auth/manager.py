@@ -9,7 +9,7 @@ from pycoded.auth.logins import AmbientLogin, ChatGptLogin, KeyLogin, Login, Ser
 from pycoded.auth.providers import key_login, no_such_provider
 from pycoded.auth.tokens import ChatGptTokens
 from pycoded.auth.tool_secrets import stored_tool_secrets
-from pycoded.errors import LoginError
+from pycoded.errors import LOGIN_IN_ASSISTANT, LoginAdvice, LoginError
 from pycoded.models.model import Model
 from pycoded.models.providers import LOCAL, OFFERED, PROVIDERS, SERVER_KEY_VARIABLE, Provider, provider_named, variable
 from pycoded.models.table import provider_names
@@ -20,8 +20,11 @@ _SECRET_FIELDS = ("key", "access_token", "refresh_token", "id_token")
 
 
 class AuthManager:
-    def __init__(self, config: UserConfig, server: ServerLogin | None = None) -> None:
-        """`server` is the one given by `--base-url`; it is never saved."""
+    def __init__(
+        self, config: UserConfig, server: ServerLogin | None = None, how_to_log_in: str = LOGIN_IN_ASSISTANT
+    ) -> None:
+        """`server` is the one given by `--base-url`; it is never saved. `how_to_log_in` is the front end's advice."""
+        self.how_to_log_in = how_to_log_in
         self.config = config
         self._server = server
         self._tokens = ChatGptTokens(config)
@@ -101,10 +104,10 @@ def _secret_variables(provider: Provider) -> tuple[str, ...]:
     return *provider.key_variables, *(provider.cloud.secrets if provider.cloud else ())
 
 
-def _missing(provider: Provider) -> str:
+def _missing(provider: Provider) -> LoginAdvice | str:
     if provider.name == LOCAL:
-        return "No local server is set. Use /login, pass --base-url URL, or write the model as provider/id."
+        return LoginAdvice("No local server is set. ", ", pass --base-url URL, or write the model as provider/id.")
     if provider.name not in PROVIDERS and provider.name not in (names := provider_names()):
         return no_such_provider(provider.name, names)
-    advice = "Use /login, or set" if provider.name in OFFERED else "Set"
-    return f"Not logged in to {provider.name}. {advice} {' or '.join(provider.key_variables)}."
+    problem, variables = f"Not logged in to {provider.name}. ", " or ".join(provider.key_variables)
+    return LoginAdvice(problem, f", or set {variables}.") if provider.name in OFFERED else f"{problem}Set {variables}."

@@ -11,7 +11,7 @@ import msgspec
 
 from pycoded.auth import issuer
 from pycoded.auth.logins import ChatGptLogin, RegisteredLogin, stored_login
-from pycoded.errors import ConfigError, LoginError, TransientError
+from pycoded.errors import ConfigError, LoginAdvice, LoginError, TransientError
 from pycoded.models.providers import OPENAI
 from pycoded.settings.config import UserConfig
 
@@ -80,7 +80,7 @@ class ChatGptTokens:
         try:
             self._save()
         except ConfigError as error:
-            print(f"{error} The renewed ChatGPT sign-in is lost, so use /login to sign in again.", file=sys.stderr)
+            print(f"{error} The renewed ChatGPT sign-in is lost, so sign in again.", file=sys.stderr)
 
     def _latest(self) -> ChatGptLogin:
         unsaved, login = self.unsaved, self._stored()  # read first, or a save by another thread could hide both
@@ -89,13 +89,13 @@ class ChatGptTokens:
     def _stored(self) -> ChatGptLogin:
         login = stored_login(self._config, OPENAI)
         if not isinstance(login, ChatGptLogin):
-            raise LoginError("Not signed in to ChatGPT. Use /login.")
+            raise LoginError(LoginAdvice("Not signed in to ChatGPT. ", "."))
         return login
 
 
 async def _refresh(login: ChatGptLogin) -> ChatGptLogin:
     if not login.refresh_token:
-        raise LoginError("The ChatGPT sign-in has expired. Use /login to sign in again.")
+        raise LoginError(LoginAdvice("The ChatGPT sign-in has expired. ", " to sign in again."))
     request = {"grant_type": "refresh_token", "client_id": issuer.CLIENT_ID, "refresh_token": login.refresh_token}
     if isinstance(login, RegisteredLogin):
         form = request | {"client_id": login.client_id, "resource": issuer.RESOURCE}
@@ -103,7 +103,7 @@ async def _refresh(login: ChatGptLogin) -> ChatGptLogin:
     else:
         answer = await issuer.post(issuer.TOKEN_PATH, json=request)
     if answer.status == 401 or answer.code in _FINAL_CODES:
-        raise LoginError(f"The ChatGPT sign-in has expired ({answer.reason}). Use /login to sign in again.")
+        raise LoginError(LoginAdvice(f"The ChatGPT sign-in has expired ({answer.reason}). ", " to sign in again."))
     try:
         tokens = answer.read(issuer.IssuedTokens)
     except LoginError as error:

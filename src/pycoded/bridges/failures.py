@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from pycoded.auth.providers import is_sendable
 from pycoded.errors import (
     ContextOverflowError,
+    LoginAdvice,
     LoginError,
     LoginRejectedError,
     LowCreditError,
@@ -90,7 +91,7 @@ class Endpoint:
         detail = self._describe(status, error, headers)
         if status == 401 or _BAD_KEY.search(detail):
             problem = "rejected the API key" if self.key else "needs an API key"
-            return LoginRejectedError(f"{self.name} {problem}: {detail}\nUse /login to set one.")
+            return LoginRejectedError(LoginAdvice(f"{self.name} {problem}: {detail}\n", " to set one."))
         if status == 402 or _NO_CREDIT.search(f"{detail} {error.get('details')}"):
             problem = f"{self.name} reports no credit left: {detail}\nCheck your plan and billing."
             affordable = _AFFORDABLE.search(detail)
@@ -164,7 +165,7 @@ def _refusal(problem: str, status: int | None, error: Json) -> ProviderError:
 def checked_key(key: str) -> str:
     """The key, if it can go in a header."""
     if not is_sendable(key.strip()):
-        raise LoginError("The API key has characters that no key has. Use /login to enter it again.")
+        raise LoginError(LoginAdvice("The API key has characters that no key has. ", " to enter it again."))
     return key.strip()
 
 

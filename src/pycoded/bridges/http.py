@@ -85,7 +85,7 @@ class HttpConnection:
         except (httpx.RequestError, ssl.SSLError) as error:
             raise endpoint.cut_off() from error
         except ProviderError as error:
-            error.args = (mask(str(error), self._secrets),)  # a server may quote the address that it was asked at
+            error.edit_text(lambda text: mask(text, self._secrets))  # a server may quote the address it was asked at
             raise
 
     async def read(

@@ -10,7 +10,7 @@ from pathlib import Path
 from pycoded.app.model_choice import default_model, stand_in_notice, stored_model
 from pycoded.auth.manager import AuthManager
 from pycoded.auth.providers import server_from_option
-from pycoded.errors import PycodedError
+from pycoded.errors import LOGIN_ON_SCREEN, PycodedError
 from pycoded.models.model import LOCAL, Model
 from pycoded.models.providers import SERVER_KEY_VARIABLE
 from pycoded.settings.config import UserConfig
@@ -37,7 +37,7 @@ def _start_assistant(options: Namespace, early: EarlyPrompt) -> int:
         early.close()
         print(visible(line), flush=True)
     config = UserConfig()
-    auth = AuthManager(config, server_from_option(options.base_url))
+    auth = AuthManager(config, server_from_option(options.base_url), LOGIN_ON_SCREEN)
     if not config.is_trusted(root):
         early.close()
         from pycoded.cli.questions import ask_trust

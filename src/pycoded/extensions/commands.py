@@ -160,7 +160,9 @@ class CommandHandler:
 
     def _refuse(self, name: str) -> Future[None]:
         self._notify(f"Unknown command {name}. /help lists them all.", "warning")
-        return self._spawn(asyncio.sleep(0))
+        refused: Future[None] = Future()
+        refused.set_result(None)
+        return refused
 
     def _start(self, command: Command, arguments: str) -> Future[None]:
         try:

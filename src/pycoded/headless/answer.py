@@ -112,7 +112,7 @@ class Exchange:
         gc.freeze()
         gc.enable()
         await asyncio.wrap_future(assistant.send_unattended(message))
-        await asyncio.wrap_future(assistant.session.spawn(asyncio.sleep(0)))  # the turn's last event follows its end
+        await assistant.session.caught_up()  # the turn's last event follows its end
         if heard.outcome is not events.Outcome.DONE:
             raise PycodedError(heard.problem or ("The answer is not whole." if heard.outcome else "Nothing was sent."))
         heard.tell_problem()

@@ -1,12 +1,11 @@
 """The sources that the tools files declare: their consent and their connections."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from pycoded.errors import ConfigError
 from pycoded.extensions.plugin import PluginContext, Ui, Wanted
 from pycoded.external.connection import Audience, SourceConnection
 from pycoded.external.consent import consent_text, consent_to
@@ -18,7 +17,7 @@ from pycoded.external.source import Offer
 from pycoded.external.variables import credentials_of
 from pycoded.plugins.external_offers import Offers
 from pycoded.plugins.external_report import problems_in, report, shortened
-from pycoded.settings.consent import Consent
+from pycoded.settings.consent import Consent, keep_answer
 
 
 class ExternalSources:
@@ -121,9 +120,10 @@ class ExternalSources:
 
     async def _is_allowed(self, source: Declaration, consent: Consent) -> bool:
         answer = await self._ui.ask_consent(f"Allow the project's tool source {source.name}?", consent_text(source))
+        if answer:
+            self._allowed.add(source.name)
         if answer is not None:
-            self._allowed.update([source.name] * answer)
-            await self._keep(partial(consent.save, answer))
+            await keep_answer(partial(consent.save, answer), self._context.notify)
             self._allowed.discard(source.name)
         return bool(answer)
 
@@ -137,14 +137,8 @@ class ExternalSources:
             return await self._ui.ask_value(Wanted(title, text, choices, wanted.password))
 
         if (whole := await with_all_answers(source, ask)) and whole != source:
-            await self._keep(partial(save_answers, self._ui.auth.config, whole))
+            await keep_answer(partial(save_answers, self._ui.auth.config, whole), self._context.notify)
         return whole
-
-    async def _keep(self, save: Callable[[], None]) -> None:
-        try:
-            await asyncio.to_thread(save)
-        except ConfigError as error:
-            self._context.notify(f"The answer holds for this run only. {error}", "warning")
 
     async def _may_run(self, source: Declaration) -> bool:
         return not source.runs_in_project or await self._ui.session.agent.policy.may_run_unreviewed(source.name)

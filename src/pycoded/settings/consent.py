@@ -1,14 +1,26 @@
 """The record of the user's answer about something that another's file asks for."""
 
+import asyncio
 import hashlib
 import json
+from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
+from pycoded.errors import ConfigError
 from pycoded.settings.config import UserConfig
 
 
 def fingerprint(content: object) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
+async def keep_answer(save: Callable[[], None], notify: Callable[[str, Literal["warning"]], None]) -> None:
+    """A config that cannot be saved does not stop what the user has agreed to."""
+    try:
+        await asyncio.to_thread(save)
+    except ConfigError as error:
+        notify(f"The answer holds for this run only. {error}", "warning")
 
 
 class Consent:

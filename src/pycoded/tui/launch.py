@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from pycoded.agent.permissions.approval import RuntimeMode
 from pycoded.app.assistant import assemble
 from pycoded.app.build import SandboxFlags
 from pycoded.auth.manager import AuthManager
@@ -54,8 +53,7 @@ def run_assistant(
     except PycodedError:
         session.close()
         raise
-    if session.mode is RuntimeMode.AUTO:  # only now, as reopening a conversation clears the transcript
-        state.notify(state.status.about_auto)
+    assistant.tell_of_mode()
     if opening.notice:
         state.notify(opening.notice, "warning")
     if opening.message:

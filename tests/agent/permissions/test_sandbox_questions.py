@@ -314,6 +314,14 @@ def test_unreviewed_changes_outlast_a_restart(turn, open_chat, server):
         assert ["deploy.sh" in asked.warning for asked in chat.asked] == [True] * len(answers)
 
 
+def test_a_folder_whose_name_only_begins_like_the_projects_is_named_in_full(turn, project):
+    (beside := project.with_name(f"{project.name}-old")).mkdir()
+    (beside / "a").write_text("noted\n")
+    turn.chat.send("/auto on")
+    (refused,) = turn([command(f"cat {beside}/a")])
+    assert f"[Sandbox: {beside}" in refused
+
+
 def test_the_model_is_told_of_a_folder_outside_and_can_ask_for_it(turn, home):
     (folder := home / "notes").mkdir()
     (folder / "a").write_text("noted\n")

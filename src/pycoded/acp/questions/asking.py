@@ -113,7 +113,7 @@ class Asking:
         self._follow()
         while self._dialog:
             await asyncio.wait([self._dialog[1]])
-            await asyncio.wrap_future(self._session.spawn(asyncio.sleep(0)))  # the answer may bring the next question
+            await self._session.caught_up()  # the answer may bring the next question
             self._follow()
             was_asked = True
         return was_asked

@@ -15,6 +15,7 @@ from pycoded.agent.permissions.verdict import Examined, Verdict, allowance, deni
 from pycoded.errors import ModeError, PycodedError, ToolError
 from pycoded.patterns import regex
 from pycoded.tools.tool import Risk
+from pycoded.workspace.disk import is_within
 from pycoded.workspace.paths.bounds import Bounds, is_own
 from pycoded.workspace.sandbox.plan import Access
 from pycoded.workspace.secrets import is_project
@@ -210,4 +211,4 @@ def _with_git_writable(verdict: Verdict, found: Examined, *, waives_all: bool) -
 def _may_hold_logins(path: str) -> bool:
     """Programs keep theirs in the home's hidden folders, under names that no list could cover."""
     home = os.path.realpath(Path.home())
-    return path.startswith((f"{home}/.", f"{home}/Library"))
+    return path.startswith(f"{home}/.") or is_within(path, f"{home}/Library")

@@ -14,7 +14,7 @@ from pycoded.bridges.failures import Endpoint, error_object
 from pycoded.bridges.http import HttpConnection, listing_deadline, read_body
 from pycoded.bridges.responses.bridge import Exchange
 from pycoded.bridges.responses.request import CODEX, PLAN
-from pycoded.errors import LoginError, LoginRejectedError, ModelRefusedError, ProviderError, TransientError
+from pycoded.errors import LoginAdvice, LoginError, LoginRejectedError, ModelRefusedError, ProviderError, TransientError
 from pycoded.http_client import httpx
 from pycoded.messages import Delta, Json
 from pycoded.models.chatgpt import FALLBACK, ListingCache, plan_default, read_plan_listing
@@ -25,6 +25,7 @@ from pycoded.patterns import regex
 LONGEST_WAIT = 366 * 24 * 3600  # seconds; a later reset is taken for a fault in the answer
 _UNSUPPORTED_MODEL = regex(r"not supported when using Codex|requires a newer version of Codex|Model not found")
 _OTHER_WAYS = "/model and /login offer other providers."
+_AGAIN = " to sign in again."
 _PLAN_REFUSALS = {
     "subscription_sharing_usage_limit_exceeded": (
         f"Your plan, or pycoded's share of it, is used up for now: see chatgpt.com/settings/usage. {_OTHER_WAYS}"
@@ -32,9 +33,11 @@ _PLAN_REFUSALS = {
     "subscription_sharing_user_not_eligible": f"This account's plan cannot be used from other apps. {_OTHER_WAYS}",
     "subscription_sharing_route_not_supported": _OTHER_WAYS,
     "subscription_sharing_unsupported_capability": _OTHER_WAYS,
-    "subscription_sharing_invalid_user": "Use /login to sign in again.",
-    "chatpass_v2_scope_not_authorized": "Use /login to sign in again, and allow pycoded to use your plan.",
-    "chatpass_v2_invalid_authorization_context": "Use /login to sign in again.",
+}
+_SIGN_IN_REFUSALS = {
+    "subscription_sharing_invalid_user": _AGAIN,
+    "chatpass_v2_scope_not_authorized": " to sign in again, and allow pycoded to use your plan.",
+    "chatpass_v2_invalid_authorization_context": _AGAIN,
 }
 CLIENT_VERSION = "0.179.0"  # of Codex's own client; the backend hides the models that are newer than it
 
@@ -52,7 +55,7 @@ class ChatGptEndpoint(Endpoint):
         error = error_object(body)
         kinds, detail = (error.get("type"), error.get("code")), self._describe(status, error, headers)
         if status == 401:
-            return TokenRejectedError(f"ChatGPT rejected the sign-in: {detail}\nUse /login to sign in again.")
+            return TokenRejectedError(LoginAdvice(f"ChatGPT rejected the sign-in: {detail}\n", _AGAIN))
         if "usage_limit_reached" in kinds:
             plan = f" {self._clean(error['plan_type'])}" if error.get("plan_type") else ""
             when = _reset_time(error, headers)
@@ -61,6 +64,8 @@ class ChatGptEndpoint(Endpoint):
             return ProviderError(f"Your ChatGPT plan does not include Codex: {detail}\n{_OTHER_WAYS}")
         if advice := _PLAN_REFUSALS.get(str(error.get("code"))):
             return ProviderError(f"ChatGPT refused the request: {detail}\n{advice}")
+        if advice := _SIGN_IN_REFUSALS.get(str(error.get("code"))):
+            return LoginRejectedError(LoginAdvice(f"ChatGPT refused the request: {detail}\n", advice))
         if "model_not_found" in kinds or _UNSUPPORTED_MODEL.search(detail):
             return UnsupportedModelError(f"ChatGPT refused the model: {detail}")
         return super().failure(status, body, headers)
@@ -158,7 +163,7 @@ class PlanBridge:
 
             async def send(credentials: ChatGptAccess) -> tuple[httpx.Response, ChatGptEndpoint]:
                 if credentials.is_registered != self._is_registered:  # another process has signed in the other way
-                    raise LoginError("The ChatGPT sign-in has changed. Use /login, or start pycoded again.")
+                    raise LoginError(LoginAdvice("The ChatGPT sign-in has changed. ", ", or start pycoded again."))
                 token = credentials.access_token
                 endpoint = ChatGptEndpoint(self._connection.name, token, model.id if model else None)
                 signed = headers | {"Authorization": f"Bearer {token}"}

@@ -59,7 +59,7 @@ def _try(report: Report, auth: AuthManager, model: Model, is_agreed: bool) -> bo
         try:
             trial = runner.run(Trial.open(auth, model, report))
         except LoginError as error:
-            report.problem(str(error).replace("Use /login", "Use /login in the assistant"))
+            report.problem(error.advising(auth.how_to_log_in))
             return False
         try:
             return _is_wanted(report, trial, is_agreed) and runner.run(trial.run())

@@ -103,7 +103,7 @@ def _logins(report: Report, auth: AuthManager) -> None:
         try:
             report.row(name, _about_login(auth, name, auth.login(name)))
         except LoginError as error:
-            report.problem(str(error))
+            report.problem(error.advising(auth.how_to_log_in))
     if auth.config.model and not auth.has_login(Model.parse(auth.config.model).provider):
         report.problem(f"There is no login for the config's model, {auth.config.model}.")
 

@@ -6,12 +6,11 @@ from functools import partial
 from pathlib import Path
 
 from pycoded.agent.events import Level
-from pycoded.errors import ConfigError
 from pycoded.extensions.hook_loader import AskConsent
 from pycoded.extensions.hooks.consent import consent_text, consent_to, described, record_of
 from pycoded.extensions.hooks.declarations import Handler, HookFile, read_hook_files
 from pycoded.settings.config import UserConfig
-from pycoded.settings.consent import Consent
+from pycoded.settings.consent import keep_answer
 from pycoded.workspace.project import Project
 
 MAX_NAMED_PROBLEMS = 10  # of one file
@@ -97,7 +96,7 @@ class Roster:
         if told.answer is None:
             self._notify(f"{file.found.label}: {skipped_in(file)}", "info")
             if self.ask:
-                await self._keep(told, True)
+                await keep_answer(partial(told.save, True), self._notify)
 
     async def _answer_on(self, file: HookFile, is_reload: bool) -> bool | None:
         has_sandbox, label = await asyncio.to_thread(self._project.sandbox.open), file.found.label
@@ -112,16 +111,10 @@ class Roster:
             return None
         answer = await self.ask(f"Allow the hooks in {label}?", consent_text(file, has_sandbox=has_sandbox))
         if answer is not None:
-            await self._keep(consent, answer)
+            await keep_answer(partial(consent.save, answer), self._notify)
         if not answer:
             self._notify(f"The hooks in {label} do not run. /hooks reload asks again.", "info")
         return answer
-
-    async def _keep(self, consent: Consent, answer: bool) -> None:
-        try:
-            await asyncio.to_thread(partial(consent.save, answer))
-        except ConfigError as error:
-            self._notify(f"The answer holds for this run only. {error}", "warning")
 
 
 def state_of(file: HookFile, answer: bool | None) -> str:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pycoded.file_io import locked, remove_tree
 from pycoded.wording import name_some
+from pycoded.workspace.disk import is_within
 from pycoded.workspace.history.steps import Tree
 from pycoded.workspace.inventory import Inventory
 from pycoded.workspace.process.output import BoundedOutput
@@ -172,7 +173,7 @@ class Confinement:
         named = (place for place in plan.places if place.kind == "hidden" and os.path.basename(place.path) in words)
         explained = explain(plan, f"{command}\n{output}") if output else ()
         for place in list(dict.fromkeys([*named, *explained]))[:MAX_FACTS]:
-            path = os.path.relpath(place.path, plan.folder) if place.path.startswith(plan.folder) else place.path
+            path = os.path.relpath(place.path, plan.folder) if is_within(place.path, plan.folder) else place.path
             advice = ""
             if not self._is_attended and place.why != ONLY_READS:  # no flag of the sandbox's changes the mode
                 is_secret = place.why == SECRET and not os.path.isabs(path)
