@@ -4,9 +4,11 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import Any, Literal
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from pycoded.errors import PycodedError
 
@@ -29,8 +31,7 @@ _FORMATS: dict[str, tuple[str, Callable[[str], object]]] = {
 _LIMITS = {"string": ("minLength", "maxLength"), "array": ("minItems", "maxItems")}
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(Struct, frozen=True):
     name: str
     label: str
     description: str = ""
@@ -83,8 +84,7 @@ class Field:
         return ", ".join(self.options.get(each, str(each)) for each in members) or "(empty)"
 
 
-@dataclass(frozen=True)
-class Form:
+class Form(Struct, frozen=True):
     asker: str
     message: str
     fields: Sequence[Field] = ()

@@ -1,8 +1,7 @@
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from msgspec import structs
+from msgspec.structs import replace
 from support.screen import after_approval, command_approval, edit_approval, grant_approval, open_ui
 
 from pycoded.agent.events import Status
@@ -244,7 +243,7 @@ async def test_always_allow_is_a_key_only_where_it_is_offered(always, decisions)
 @pytest.mark.parametrize(("key", "hint", "decision"), [("a", "a approve all", ALL), ("m", "m auto mode", AUTO)])
 async def test_a_key_that_spares_later_questions_works_only_where_it_would(approval, mode, keys, key, hint, decision):
     async with open_ui(60) as ui:
-        await ui.change(approval=approval, status=structs.replace(ui.state.status, mode=RuntimeMode(mode)))
+        await ui.change(approval=approval, status=replace(ui.state.status, mode=RuntimeMode(mode)))
         await ui.pause_typing()
         assert (hint in ui.text) == (key in keys)
         await ui.press(key)

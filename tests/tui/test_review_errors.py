@@ -1,8 +1,8 @@
 """New errors in a review: on their lines, as they arrive."""
 
-from dataclasses import replace
 from types import SimpleNamespace
 
+from msgspec.structs import replace
 from support.screen import edit_approval, files_approval, open_ui
 
 from pycoded.workspace.diagnostics.source import Finding

@@ -1,8 +1,7 @@
 """The key that opens a review of the last turn, and the message that an undo returns."""
 
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 from support.screen import edit_approval, open_ui
 from support.server import Call, Reply
 

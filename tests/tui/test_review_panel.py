@@ -1,9 +1,9 @@
 """A review of several hunks: its list of files, the whole screen, comments, and one that the user opened."""
 
 import random
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 from support.screen import edit_approval, files_approval, open_ui
 
 from pycoded.agent.permissions.approval import Decision, Remark

@@ -4,11 +4,10 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from pycoded.agent.calls.new_errors import NewErrors
 from pycoded.agent.calls.repeats import Repeats
@@ -390,7 +389,7 @@ class Agent:
         finally:
             self._errors.end_reply()
             changed = tuple(change.path for step in record.steps[first_step:] for change in step.changes)
-            reply, results = structs.replace(reply, changed=changed), runner.results.in_order()
+            reply, results = replace(reply, changed=changed), runner.results.in_order()
             self.conversation.add_reply(reply, results)
             self._add_notes(runner.commands.notes)
         if reply.calls and outcome is None and (note := self._repeats.examine(reply, results)):

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from threading import Event
+
+from msgspec.structs import replace
 
 from pycoded.agent.calls.results import PutBackReport
 from pycoded.agent.conversation import Conversation

@@ -4,9 +4,10 @@
 """
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
+
+from msgspec import Struct
 
 from pycoded.agent.events import Listener
 from pycoded.agent.permissions.approval import RuntimeMode
@@ -59,8 +60,7 @@ class ToolUse(NamedTuple):
     changes: Callable[[], Awaitable[Sequence[FileChange]]]
 
 
-@dataclass(frozen=True)
-class Scene:
+class Scene(Struct, frozen=True):
     """How things stand when a hook is called."""
 
     workspace: Workspace

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from datetime import date
 from enum import IntEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pycoded.agent.conversation import MODE
 from pycoded.agent.permissions.approval import RuntimeMode
@@ -121,8 +121,7 @@ class PlanReady(Struct, frozen=True):
     title: str
 
 
-@dataclass
-class Plan:
+class Plan(Struct):
     text: str
     form: Form
     needs_saving: bool  # until it is saved or carried out

@@ -1,11 +1,11 @@
 """Undo, redo and rewind: the files and the conversation, kept in step."""
 
 from collections.abc import Sequence, Set
-from dataclasses import dataclass, replace
 from functools import cached_property
 from threading import Event
 
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pycoded.agent.conversation import Conversation
 from pycoded.errors import PycodedError
@@ -24,8 +24,7 @@ _UNDONE = "undone"  # with a turn's id after it, a topic in `Conversation.told`
 _RECOVER = "`pycoded recover` lists the earlier versions that were kept."
 
 
-@dataclass(frozen=True)
-class Proposal:
+class Proposal(Struct, frozen=True, dict=True):
     question: str
     plan: UndoPlan
     undo: Undo
@@ -120,8 +119,8 @@ class Undoing:
             if undo.has_conversation:
                 self._conversation.rewind(undo.turns[0])
             with self._journal() as journal:
-                undo = structs.replace(undo, has_left_doubts=not deselected.isdisjoint(plan.doubts))
-                journal.add_undo(structs.replace(undo, checkpoint=checkpoint, last_turn=self._last_turn()))
+                undo = replace(undo, has_left_doubts=not deselected.isdisjoint(plan.doubts))
+                journal.add_undo(replace(undo, checkpoint=checkpoint, last_turn=self._last_turn()))
         if note := self._note(proposal, plan):
             turns = tuple(sorted(proposal.changed_turns))
             tells = _tells(turns, is_undone=not proposal.is_redo)
@@ -135,7 +134,7 @@ class Undoing:
         if taking.former and authors:
             undo = Undo(self._conversation.id, tuple(sorted(authors)), False, False, taking.checkpoint)
             with self._journal() as journal:
-                journal.add_undo(structs.replace(undo, last_turn=self._last_turn(), former=tuple(taking.former)))
+                journal.add_undo(replace(undo, last_turn=self._last_turn(), former=tuple(taking.former)))
 
     def news(self) -> list[UserMessage]:
         """Notes on the turns of this conversation that a fork, or another process, has undone or redone."""

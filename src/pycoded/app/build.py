@@ -4,10 +4,11 @@ import asyncio
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import Struct, field
 
 from pycoded.agent.calls.runner import CallPath, Delegate
 from pycoded.agent.events import JobsChanged, Listener, Notice, through_gate
@@ -58,8 +59,7 @@ class SandboxFlags(NamedTuple):
         return cls(**{name: value for name, value in vars(options).items() if name in cls._fields})
 
 
-@dataclass(frozen=True)
-class Core:
+class Core(Struct, frozen=True, dict=True):
     """A project, and the tools that work on it. It belongs to one event loop."""
 
     auth: AuthManager

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pycoded.agent.session import Session
 from pycoded.errors import PycodedError
@@ -34,8 +34,7 @@ class Tick(Struct):
         self.is_on = not self.is_on
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(Struct, frozen=True):
     label: str
     choose: Callable[[], object]
     detail: str = ""  # muted, after the label
@@ -63,8 +62,7 @@ class WholeForm(NamedTuple):
     send: Callable[["Answer"], object]
 
 
-@dataclass(frozen=True, eq=False)
-class Dialog:
+class Dialog(Struct, frozen=True, eq=False):
     """It closes before a callback runs, so a callback may open the next one.
 
     A PycodedError from a callback keeps it open and shows the error until the next edit.

@@ -5,9 +5,9 @@ import atexit
 import sys
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 import msgspec
+from msgspec import Struct
 
 from pycoded.auth import issuer
 from pycoded.auth.logins import ChatGptLogin, RegisteredLogin, stored_login
@@ -22,12 +22,13 @@ _FINAL_CODES = {
 }
 
 
-@dataclass(frozen=True)
-class ChatGptAccess:
-    access_token: str = field(repr=False)
+class ChatGptAccess(Struct, frozen=True):
+    access_token: str
     account_id: str | None
     plan: str | None
     is_registered: bool = False  # for the Responses API, and not for the Codex backend
+
+    __repr__ = object.__repr__  # which shows no token
 
 
 class ChatGptTokens:

@@ -4,11 +4,11 @@ import hashlib
 import json
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
 import msgspec
+from msgspec import Struct
 
 from pycoded.errors import ProviderError
 from pycoded.messages import AssistantMessage, Delta, Json, Message, Replay, ToolSchema, Usage
@@ -21,8 +21,7 @@ LONGEST_REPLY = 16_000_000  # characters of text, reasoning and arguments togeth
 MOST_CALLS = 1000
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True, dict=True):
     model: Model
     system: str
     messages: Sequence[Message]
@@ -34,8 +33,8 @@ class Request:
     info: ModelInfo | None = None  # None until the list of models has loaded
     web_search: bool = False  # offer the provider's own; only for a bridge that `SearchesWeb`
     # Gets what the provider has counted and no `Completed` will hold, as when the reply breaks off or is cancelled.
-    on_extra_usage: Callable[[Usage], None] = field(default=lambda usage: None, compare=False)
-    warn: Callable[[str], None] = field(default=lambda text: None, compare=False)  # the user
+    on_extra_usage: Callable[[Usage], None] = lambda usage: None
+    warn: Callable[[str], None] = lambda text: None  # the user
 
     @property
     def start(self) -> tuple[object, ...]:

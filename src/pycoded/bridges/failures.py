@@ -6,8 +6,9 @@ import re
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from pycoded.auth.providers import is_sendable
 from pycoded.errors import (
@@ -75,13 +76,14 @@ LONGEST_DELAY = 600
 ADVICE = "Wait a moment and send it again, or check the server and your quota."
 
 
-@dataclass(frozen=True)
-class Endpoint:
+class Endpoint(Struct, frozen=True):
     """The server that was asked. It words the errors of a request, with the key masked."""
 
     name: str
-    key: str | None = field(default=None, repr=False)
+    key: str | None = None
     model: str | None = None
+
+    __repr__ = object.__repr__  # which shows no key
 
     def failure(self, status: int | None, body: Any, headers: Mapping[str, str]) -> ProviderError:
         """Classify an error body. `status` is None for one that came inside a successful response."""

@@ -10,9 +10,10 @@ import shlex
 import signal
 import sys
 from collections.abc import Coroutine, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from pycoded import __version__
 from pycoded.agent.calls.results import describe_failure

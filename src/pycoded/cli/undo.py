@@ -4,9 +4,10 @@ import gc
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
-from dataclasses import replace
 from itertools import groupby, takewhile
 from threading import Event
+
+from msgspec.structs import replace
 
 from pycoded.agent.conversation import Conversation
 from pycoded.agent.reckoning import Reckoner

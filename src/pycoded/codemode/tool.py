@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from pycoded.codemode.interpreter import Interpreter, ProgramResult
 from pycoded.codemode.prompt import signature

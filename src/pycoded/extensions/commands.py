@@ -6,9 +6,10 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
+
+from msgspec import Struct
 
 from pycoded.agent.events import Level, Outcome
 from pycoded.agent.input.mentions import Typed
@@ -23,8 +24,7 @@ class UsageError(PycodedError):
     """Raised by a handler for arguments that it does not take."""
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(Struct, frozen=True):
     name: str  # with its slash
     description: str
     # Given the text after the name. One that is not finished when it returns gives back the future of its end,

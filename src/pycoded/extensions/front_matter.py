@@ -3,13 +3,13 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Annotated, ClassVar, Generic, TypeVar
 from unicodedata import normalize
 
 import msgspec
+from msgspec import Struct, field
 
 from pycoded.errors import PycodedError
 from pycoded.file_io import read_whole
@@ -50,8 +50,7 @@ class MarkdownFile(msgspec.Struct, frozen=True, kw_only=True):
 D = TypeVar("D", bound=MarkdownFile)
 
 
-@dataclass
-class LoadedFiles(Generic[D]):
+class LoadedFiles(Struct, Generic[D]):
     documents: dict[str, D] = field(default_factory=dict)  # by key
     invalid: list[str] = field(default_factory=list)  # each names a file and says why
     duplicates: set[str] = field(default_factory=set)

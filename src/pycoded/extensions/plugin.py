@@ -1,9 +1,10 @@
 """What a plugin is, and what it is given. Plugins import these from `pycoded.plugins`."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+
+from msgspec import Struct
 
 from pycoded.agent.events import Level
 from pycoded.agent.lifecycle import Awaited, Comment, CompactCause, EndCause, StartCause
@@ -21,8 +22,7 @@ LIST_KEYS = ("up", "down", "tab", "escape")
 HOOK_SECONDS = 60
 
 
-@dataclass(frozen=True)
-class Overlay:
+class Overlay(Struct, frozen=True):
     """A list in a frame above the prompt. It scrolls to keep the selected row in view."""
 
     rows: Sequence[tuple[str, str]]  # a label and its description
@@ -32,8 +32,7 @@ class Overlay:
     during_turn: bool = False  # shown while a turn runs too, when `on_key` gets only LIST_KEYS
 
 
-@dataclass(frozen=True)
-class Wanted:
+class Wanted(Struct, frozen=True):
     """A value to ask the user for: one of the choices, or with none a line of text."""
 
     title: str
@@ -49,8 +48,7 @@ class PromptText(Protocol):
     def replace(self, start: int, end: int, text: str) -> None: ...
 
 
-@dataclass(frozen=True)
-class Ui:
+class Ui(Struct, frozen=True):
     session: Session
     commands: CommandCatalog
     draft: Callable[[], PromptText]  # the text in the prompt; change it only from `on_key` or a command
@@ -64,8 +62,7 @@ class Ui:
     servers: Sequence[tuple[str, dict[str, Any]]] = ()  # the MCP servers that an editor names, with their entries
 
 
-@dataclass(frozen=True)
-class PluginContext:
+class PluginContext(Struct, frozen=True):
     root: Path
     notify: Callable[[str, Level], None]
     set_tools: Callable[[Iterable[Tool]], None]  # replaces all of this plugin's tools; from any thread
@@ -78,8 +75,7 @@ class Ran(NamedTuple):
     stderr: str
 
 
-@dataclass(frozen=True)
-class Moment:
+class Moment(Struct, frozen=True):
     """The first argument at each of the eight points."""
 
     conversation_id: str
@@ -94,8 +90,7 @@ class FileEdit(NamedTuple):
     new: str | None  # None for a deleted one
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(Struct, frozen=True):
     """A tool call, from the model or from one of its programs."""
 
     name: str

@@ -3,9 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pycoded.codemode.values import BadValueError, as_json
 from pycoded.errors import PycodedError, SourceLostError, ToolError
@@ -35,8 +37,7 @@ MAX_ERROR_LENGTH = 4000
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Audience:
+class Audience(Struct, frozen=True):
     """Who is there for a source."""
 
     ask: Ask = decline

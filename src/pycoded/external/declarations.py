@@ -4,12 +4,13 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from pycoded.codemode.values import BadValueError, as_json
 from pycoded.errors import PycodedError
@@ -68,8 +69,7 @@ class Input(msgspec.Struct, frozen=True):
         return [each if isinstance(each, str) else each.value for each in self.options]
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(Struct, frozen=True):
     label: str  # names it in messages
     folder: Path
     is_trusted: bool = True  # False for a project's file
@@ -78,8 +78,7 @@ class Origin:
     is_editor: bool = False  # it has filled in its variables, so `${…}` is text and any value may be a secret
 
 
-@dataclass(frozen=True)
-class Declaration:
+class Declaration(Struct, frozen=True):
     name: str
     kind: str
     settings: Json  # as written, with no variable filled in
@@ -97,8 +96,7 @@ class Declaration:
         return is_program and not (self.origin.outside and self.settings.keys().isdisjoint(("cwd", "working_dir")))
 
 
-@dataclass
-class Declarations:
+class Declarations(Struct):
     """The first source of a name keeps it. A mistake costs only its own entry."""
 
     sources: list[Declaration] = field(default_factory=list)

@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 
 import msgspec
+from msgspec.structs import replace
 
 from pycoded.auth.tool_secrets import SavedInputs
 from pycoded.external.declarations import Declaration, Input

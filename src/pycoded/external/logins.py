@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from pycoded.auth.manager import AuthManager
 from pycoded.auth.sign_in import ShowProgress

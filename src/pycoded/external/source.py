@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+from msgspec import Struct, field
 
 from pycoded.errors import SourceLostError, ToolError
 from pycoded.forms import Answer, Form
@@ -26,8 +27,7 @@ class OlderProtocolNeededError(SourceLostError):
     """The server stopped at a question, which it can ask only over a connection in the older protocol."""
 
 
-@dataclass(frozen=True)
-class SourceEntry:
+class SourceEntry(Struct, frozen=True):
     """One configured source."""
 
     name: str
@@ -50,8 +50,7 @@ class SourceEntry:
             raise ToolError(f"Cannot make {self.outside} for the program to start in: {error.strerror}.") from error
 
 
-@dataclass(frozen=True)
-class RemoteTool:
+class RemoteTool(Struct, frozen=True):
     name: str  # without the source's name
     description: str
     inputs: Json  # a JSON schema
@@ -75,8 +74,7 @@ class RemoteResource(NamedTuple):
     title: str
 
 
-@dataclass(frozen=True)
-class Offer:
+class Offer(Struct, frozen=True):
     """All that a source lists."""
 
     tools: Sequence[RemoteTool] = ()
@@ -94,8 +92,7 @@ class Part(NamedTuple):
     media: Media | None = None
 
 
-@dataclass(frozen=True)
-class WithMedia:
+class WithMedia(Struct, frozen=True):
     """A tool's value, and the images and PDFs that it names."""
 
     value: Any

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError, validators
+from msgspec import field
+from msgspec.structs import replace
 from referencing import Registry
 
 from pycoded.codemode.values import BadValueError, as_json
@@ -38,8 +39,7 @@ _UNCHECKED = dict.fromkeys(("pattern", "patternProperties"), lambda *_: ())
 _Validator = validators.extend(Draft202012Validator, _UNCHECKED)  # type: ignore[no-untyped-call]
 
 
-@dataclass(frozen=True)
-class ExternalTool(Tool):
+class ExternalTool(Tool, frozen=True, dict=True):
     inputs: Json = field(default_factory=dict)
 
     @cached_property

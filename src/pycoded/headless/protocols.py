@@ -2,9 +2,8 @@
 
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from pycoded.agent.events import Listener, Notice
 from pycoded.agent.requests.budget import Budget
@@ -70,7 +69,7 @@ class Fences:
             raise BadReplyError("it calls a function, and there are none")
         text, code = parse_reply(reply.text)
         calls = () if code is None else (as_call(f"call_{uuid.uuid4().hex[:16]}", code),)
-        return structs.replace(reply, text=text, calls=calls)
+        return replace(reply, text=text, calls=calls)
 
 
 def _as_plain_text(message: Message) -> Message:
@@ -82,7 +81,7 @@ def _as_plain_text(message: Message) -> Message:
         except BadReplyError:  # made in the assistant, which has other tools
             calls = (f"(Called {call.name} {call.arguments})" for call in message.calls)
             text = "\n".join([message.text, *calls]).strip()
-        return structs.replace(message, text=text, calls=())
+        return replace(message, text=text, calls=())
     return message
 
 
@@ -93,16 +92,22 @@ class CappedReplies(ReplyProtocol):
     when_too_long = "Send less"
 
 
-@dataclass
 class UnattendedProtocol(CappedReplies):
-    form: Fences | FunctionCalls
-    check_program: Callable[[str], Awaitable[str | None]]
-    emit: Listener
-    budget: Budget
-    max_tokens: int | None
-    request_seconds: float | None = None
-
-    def __post_init__(self) -> None:
+    def __init__(
+        self,
+        form: Fences | FunctionCalls,
+        check_program: Callable[[str], Awaitable[str | None]],
+        emit: Listener,
+        budget: Budget,
+        max_tokens: int | None,
+        request_seconds: float | None = None,
+    ) -> None:
+        self.form = form
+        self.check_program = check_program
+        self.emit = emit
+        self.budget = budget
+        self.max_tokens = max_tokens
+        self.request_seconds = request_seconds
         self._feedback: UserMessage | None = None
         self._bad_replies: list[str] = []  # why each was dropped, since the last good one
 

@@ -3,7 +3,8 @@
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from pycoded.errors import PycodedError, ToolError
 from pycoded.text.masking import encodable
@@ -19,8 +20,7 @@ MAX_ENTRIES = 20_000
 _ADVICE = "leave files out with --exclude-context, choose a smaller --workspace, or use --context tools."
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(Struct, frozen=True):
     text: str
     skipped: tuple[tuple[str, str], ...]  # paths and reasons
     file_count: int

@@ -5,7 +5,8 @@ The screen imports this at start-up, so it stays light. `workspace/edit/patching
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from pycoded.errors import ToolError
 from pycoded.patterns import regex
@@ -31,8 +32,7 @@ _NO_NEWLINE = "\\ No newline at end of file"
 _FORM = "'*** Add File: PATH', '*** Update File: PATH' or '*** Delete File: PATH'"
 
 
-@dataclass
-class Hunk:
+class Hunk(Struct):
     anchors: list[str] = field(default_factory=list)  # lines above it, outermost first
     lines: list[tuple[str, str]] = field(default_factory=list)  # each after its sign: " ", "-" or "+"
     is_at_end: bool = False
@@ -47,8 +47,7 @@ class Hunk:
         return [text for sign, text in self.lines if sign != "-"]
 
 
-@dataclass
-class Section:
+class Section(Struct):
     """What a patch does to one file. An added file's lines are its one hunk."""
 
     action: str  # "add", "delete" or "update"

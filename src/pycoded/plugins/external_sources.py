@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from pycoded.extensions.plugin import PluginContext, Ui, Wanted
 from pycoded.external.connection import Audience, SourceConnection

@@ -6,10 +6,11 @@ Masked text cannot be read or rewritten, so the less surely a value is a credent
 import re
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from os.path import commonprefix
 from typing import Any
+
+from msgspec import Struct
 
 from pycoded.patterns import regex
 from pycoded.text.secret_shapes import (
@@ -48,8 +49,7 @@ _CODE = regex(r"""["']?[$`]|[\w.]+[(\[]|["']{2}$|\s""")
 Setting = tuple[str, str]  # a name and its value
 
 
-@dataclass(frozen=True)
-class Credentials:
+class Credentials(Struct, frozen=True, dict=True):
     """What is known to be secret."""
 
     values: frozenset[str] = frozenset()  # masked wherever they stand

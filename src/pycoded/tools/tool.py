@@ -3,12 +3,12 @@
 import inspect
 import threading
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 from enum import Flag, StrEnum, auto
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Protocol, get_args, get_origin, is_typeddict
 
 import msgspec
+from msgspec import Struct, field
 
 from pycoded.errors import ToolError
 from pycoded.messages import Json, Media, Recap, ToolSchema, Wording
@@ -76,8 +76,7 @@ async def _admit_nothing(destination: "Destination", url: str, sender: str) -> N
     raise ToolError(f"{destination} was not granted.")
 
 
-@dataclass(frozen=True)
-class ToolContext:
+class ToolContext(Struct, frozen=True):
     """The first argument of every tool."""
 
     workspace: Workspace
@@ -95,8 +94,7 @@ class ToolContext:
 Preview = Callable[[ToolContext, Json], Json]
 
 
-@dataclass(frozen=True)
-class Tool:
+class Tool(Struct, frozen=True, dict=True):
     name: str
     description: str
     risk: Risk

@@ -1,7 +1,7 @@
 import json
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 from support.server import Call, Reply
 
 from pycoded.agent.permissions.approval import Decision, Remark

@@ -3,9 +3,9 @@
 import json
 import os
 import random
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 from support.chat import NO, YES
 from support.front_ends import command
 from support.headless import DONE

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from threading import Event
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from pycoded.agent.permissions.approval import Approval
 from pycoded.agent.permissions.command_kinds import is_beside_git, writes_git

@@ -5,9 +5,10 @@ The result of a call that staged changes is held back until it is known what rea
 
 import threading
 from collections.abc import Awaitable, Callable, Container, Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from pycoded.agent.calls.new_errors import NewErrors
 from pycoded.agent.calls.results import OpenCall, Results, ReviewReport, reason_of

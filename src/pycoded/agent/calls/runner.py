@@ -6,10 +6,12 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, dropwhile, islice
 from typing import Any, NamedTuple, Protocol
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from pycoded.agent.calls.after import Awaiting, CommandReview
 from pycoded.agent.calls.committing import Proposed, with_commit
@@ -53,8 +55,7 @@ class Delegate(Protocol):
         """It ends at once with what it has, or never starts. The turn is not cancelled."""
 
 
-@dataclass(frozen=True)
-class CallPath:
+class CallPath(Struct, frozen=True):
     """The policy, workspace, gate and hooks that one agent's calls pass through. It outlives each CallRunner."""
 
     policy: ExecutionPolicy

@@ -3,9 +3,10 @@
 import asyncio
 import threading
 from collections.abc import Callable, Iterable, Sequence, Set
-from dataclasses import replace
 from functools import partial
 from typing import Literal, TypeVar
+
+from msgspec.structs import replace
 
 from pycoded.agent.calls.after import ON_DISK, Awaiting, Watched
 from pycoded.agent.calls.results import OpenCall, PutBackReport, reason_of, remarks_of

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from threading import Event
+
+from msgspec.structs import replace
 
 from pycoded.agent.permissions import command_kinds
 from pycoded.agent.permissions.git_rules import GitCommand

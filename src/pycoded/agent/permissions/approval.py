@@ -1,8 +1,9 @@
 """What the model may do, the questions that the agent puts to a reviewer, and the answers."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+
+from msgspec import Struct
 
 from pycoded.messages import Json
 from pycoded.tools.tool import Risk
@@ -47,8 +48,7 @@ class RuntimeMode(StrEnum):
 Occasion = Literal["before", "after", "grant", "later"]
 
 
-@dataclass(frozen=True, eq=False)
-class Approval:
+class Approval(Struct, frozen=True, eq=False):
     """Either one call (`changes` is empty), or all the file changes of some calls."""
 
     call_ids: tuple[str, ...]
@@ -95,8 +95,7 @@ class Remark(NamedTuple):
         return f"{self.place}: {self.text}"
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(Struct, frozen=True):
     approved: bool
     approve_all: bool = False
     reason: str = ""  # a rejection with a reason continues the turn

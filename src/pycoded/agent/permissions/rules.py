@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import accumulate
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING
 from unicodedata import normalize
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pycoded.errors import PycodedError
 from pycoded.patterns import regex
@@ -54,8 +54,7 @@ _MAX_RUNNERS = 8  # one inside another, as in `uv run npm exec`
 _MAX_ACTION_WORDS = 4
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Struct, frozen=True, dict=True):
     ruling: Ruling
     kind: str
     words: tuple[str, ...] = ()

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from threading import Event
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from msgspec import structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pycoded.agent.permissions.git_rules import GitCommand, find_git_commands, loss_warning, mentions_git
 from pycoded.agent.permissions.paths_reached import PathsReached, is_guarded
@@ -39,8 +39,7 @@ _OFFERS = {
 _UNSURE = "Your deny rules cannot be checked, because what this command would run is not certain."
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     is_allowed: bool = False
     warning: str = ""  # why the user must be asked, whatever is allowed
     offer: tuple[Rule, ...] = ()  # what "always allow" would add
@@ -120,7 +119,7 @@ def examine(
     git_commands = find_git_commands(reached.placed, workspace.project.git, cancelled)
     is_unsure = bool(rules.of("deny", "command", "path")) and _check_script(rules, script, git_commands, reached)
     if rules.claude:
-        unaliased = structs.replace(script, wrapped=[*script.wrapped, *(["git", *it.words] for it in git_commands)])
+        unaliased = replace(script, wrapped=[*script.wrapped, *(["git", *it.words] for it in git_commands)])
         is_unsure |= rules.claude.check_command(command, unaliased, reached, is_confined=is_confined)
     warning = loss_warning(command, script, git_commands, workspace, cancelled) or (_UNSURE if is_unsure else "")
     return Examined(script, reached, git_commands, warning)

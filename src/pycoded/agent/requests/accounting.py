@@ -2,9 +2,11 @@
 
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from pycoded.agent.conversation import Spent
 from pycoded.daemon_threads import in_daemon_thread
@@ -13,8 +15,7 @@ from pycoded.models.model import LOCAL, Model, ModelInfo, Prices
 from pycoded.models.table import described
 
 
-@dataclass
-class Spend:
+class Spend(Struct):
     """What one model has used, either on a subscription or at its prices.
 
     A request's size decides its prices, so requests are summed only within a tier.

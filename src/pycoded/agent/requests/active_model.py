@@ -4,9 +4,8 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
-from dataclasses import replace
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from pycoded.agent.requests.withholding import Fitter
 from pycoded.bridges.bridge import Bridge, LoadsModels, Request
@@ -151,7 +150,7 @@ class ActiveModel:
             await bridge.close()
 
     def _note_info(self, model: Model, info: ModelInfo) -> None:
-        self.infos[model] = structs.replace(info, window=self._measured.get(model, info.window))
+        self.infos[model] = replace(info, window=self._measured.get(model, info.window))
 
     def _match_info_to_login(self) -> None:
         """One id has a price by API key and none on a plan. Tokens may be counted before any list has loaded."""

@@ -4,8 +4,9 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple, Protocol
+
+from msgspec.structs import replace
 
 from pycoded.agent.conversation import Conversation, Stubbed, tokens_of, with_stubs
 from pycoded.agent.events import Event, Listener, Notice, Retrying

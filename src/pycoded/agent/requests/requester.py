@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pycoded.agent.conversation import Conversation, tokens_of
 from pycoded.agent.events import Listener, Notice, RequestStarted

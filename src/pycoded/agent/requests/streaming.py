@@ -3,9 +3,8 @@
 import asyncio
 import re
 from contextlib import aclosing
-from dataclasses import replace
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from pycoded.agent.events import Listener, ModelGone, Notice, Retrying
 from pycoded.agent.requests.active_model import ActiveModel
@@ -93,8 +92,8 @@ class ReplyStream:
                 raise
             if names := names_of(request.messages, remedy):
                 self._emit(Notice(f"{refusal}\nDropped {names} from the conversation.", "warning"))
-            reply = structs.replace(completed.message, sent_without=(*completed.message.sent_without, *remedy))
-            return structs.replace(completed, message=reply)
+            reply = replace(completed.message, sent_without=(*completed.message.sent_without, *remedy))
+            return replace(completed, message=reply)
         raise refusal
 
     async def _within_ceiling(self, model: ActiveModel, request: Request) -> Completed:
@@ -144,7 +143,7 @@ class ReplyStream:
                         searches += delta.is_billed
                     self._emit(delta)
         finally:
-            self.extra_usage += (structs.replace(each, searches=0) for each in counted)
+            self.extra_usage += (replace(each, searches=0) for each in counted)
             if has_begun:  # even where the prompt was counted, the output's count comes only at the end
                 self.extra_usage.append(Usage(searches=searches, uncounted=1))
         raise ProviderError("The reply ended without finishing.")

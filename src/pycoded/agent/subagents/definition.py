@@ -1,13 +1,13 @@
 """What a subagent is told, and what it may use. A definition can only narrow what its parent may do."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 MAX_TURNS = 50  # replies, unless a definition gives another number
 
 
-@dataclass(frozen=True)
-class Definition:
+class Definition(Struct, frozen=True):
     name: str
     description: str
     prompt: str

@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from pycoded.bridges.anthropic.models import read_models
 from pycoded.bridges.anthropic.options import Dialect, Options

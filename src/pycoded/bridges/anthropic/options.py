@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pycoded.bridges.anthropic.models import traits_of
 from pycoded.bridges.anthropic.search import TOOL as SEARCH
@@ -57,8 +59,7 @@ class Options(NamedTuple):
         return " and ".join(name for name, is_lost in losses.items() if is_lost)
 
 
-@dataclass(frozen=True)
-class Dialect:
+class Dialect(Struct, frozen=True):
     """What one model on one server accepts, as far as its answers have shown."""
 
     refused: frozenset[str] = frozenset()

@@ -5,9 +5,8 @@ its result, but only if nothing except the calls' results was added. Otherwise e
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from pycoded.bridges.anthropic.request import REPLAY_KEY, THINKING_BLOCKS, layout_of
 from pycoded.bridges.bridge import Request
@@ -71,7 +70,7 @@ def _with_only(request: Request, message: AssistantMessage, answered: set[str]) 
     if not dead:
         return message
     if any(block["type"] in THINKING_BLOCKS for block in blocks[dead[0] :]):  # which is signed for its place
-        return structs.replace(message, replay=None)
+        return replace(message, replay=None)
     kept = [block for place, block in enumerate(blocks) if place not in dead]
     replay = request.new_replay({REPLAY_KEY: {"blocks": kept, "length": len(message.text)}})
-    return structs.replace(message, replay=replay)
+    return replace(message, replay=replay)

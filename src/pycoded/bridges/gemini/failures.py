@@ -35,7 +35,7 @@ _FAULTS = {
 }
 
 
-class GeminiEndpoint(Endpoint):
+class GeminiEndpoint(Endpoint, frozen=True):
     """Reads an error's `details` too."""
 
     def failure(self, status: int | None, body: Any, headers: Mapping[str, str]) -> ProviderError:

@@ -5,12 +5,12 @@ import re
 from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
-from dataclasses import replace
 from datetime import date
 from functools import partial
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from pycoded.bridges.bridge import IDLE_TIMEOUT, Bridge, Request
 from pycoded.bridges.failures import NO_SUMMARIES, Endpoint, checked_key

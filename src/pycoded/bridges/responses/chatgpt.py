@@ -4,9 +4,10 @@ import math
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
-from dataclasses import replace
 from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from pycoded.auth.tokens import ChatGptAccess, ChatGptTokens
 from pycoded.bridges.bridge import IDLE_TIMEOUT, Request
@@ -50,7 +51,7 @@ class UnsupportedModelError(ProviderError):
     """The account cannot use this model."""
 
 
-class ChatGptEndpoint(Endpoint):
+class ChatGptEndpoint(Endpoint, frozen=True):
     def failure(self, status: int | None, body: Any, headers: Mapping[str, str]) -> ProviderError:
         error = error_object(body)
         kinds, detail = (error.get("type"), error.get("code")), self._describe(status, error, headers)

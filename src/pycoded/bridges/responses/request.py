@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator, Set
-from dataclasses import dataclass, replace
 
-import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pycoded.bridges.bridge import Request, from_json
 from pycoded.bridges.history import EncodedHistory, body_ending_with
@@ -37,8 +37,7 @@ _ALWAYS_REASONS = regex(r"-pro\b", re.IGNORECASE)  # their own default is higher
 _DEFAULT_NAMESPACE = {"type": "namespace", "name": "functions", "description": "The tools of this session."}
 
 
-@dataclass(frozen=True)
-class Dialect:
+class Dialect(Struct, frozen=True):
     """What one route needs, or refuses, that the API does not."""
 
     fields: Json
@@ -67,7 +66,7 @@ def optional_fields(request: Request) -> set[str]:
 
 
 def with_functions_only(request: Request) -> Request:
-    return replace(request, tools=[msgspec.structs.replace(tool, grammar="") for tool in request.tools])
+    return replace(request, tools=[replace(tool, grammar="") for tool in request.tools])
 
 
 def request_body(request: Request, dialect: Dialect, history: EncodedHistory, optional: Set[str]) -> bytes:

@@ -6,8 +6,9 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from pycoded.agent.events import Notice, SlowHook
 from pycoded.agent.lifecycle import Scene

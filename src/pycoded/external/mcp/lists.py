@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from mcp import Client, MCPError, types
 from mcp.client.subscriptions import ListenNotSupportedError
+from msgspec.structs import replace
 
 from pycoded.errors import ToolError
 from pycoded.external.source import MAX_REPLY_BYTES, Argument, Offer, RemotePrompt, RemoteResource, RemoteTool

@@ -2,7 +2,8 @@
 
 import shlex
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from pycoded.messages import TEXT_ARGUMENT, Json, Recap
 from pycoded.parsing import patches

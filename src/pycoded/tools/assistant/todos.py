@@ -28,7 +28,7 @@ def _keep(context: ToolContext, todos: tuple[Todo, ...]) -> str:
     return f"The list is saved: {progress}."
 
 
-class _TodoTool(Tool):
+class _TodoTool(Tool, frozen=True):
     def validate(self, arguments: Json) -> Json:
         """Models send the items of other assistants' lists. Their ids and priorities change nothing here."""
         if not isinstance(given := arguments.get("todos"), list) or arguments.get("merge"):

@@ -1,7 +1,8 @@
 """Tools that read pages of files."""
 
-from dataclasses import dataclass
 from typing import TypedDict
+
+from msgspec import Struct
 
 from pycoded.errors import OutsideError, ToolError
 from pycoded.messages import Json
@@ -14,8 +15,7 @@ MAX_FILES = 8
 _KEYS_BYTES = 256  # of one page: its path, hash and counts
 
 
-@dataclass(frozen=True)
-class PageRequest:
+class PageRequest(Struct, frozen=True):
     path: str
     start_line: int = 1
     max_lines: int = MAX_LINES

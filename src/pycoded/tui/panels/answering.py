@@ -1,9 +1,9 @@
 """Which keys answer an approval, and when."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
+from msgspec.structs import replace
 from textual.events import Key
 from textual.timer import Timer
 

@@ -9,7 +9,8 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from pycoded.workspace.syntax.script import Part, Span
 
@@ -26,8 +27,7 @@ _SAID = re.compile(r"(\d{1,4})=(\d{0,3})")
 Insertion = tuple[int, str]
 
 
-@dataclass
-class Runs:
+class Runs(Struct):
     """Those of one check in one folder, since a loop can repeat it."""
 
     unended: int = 0

@@ -3,10 +3,12 @@
 import difflib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from posixpath import basename, dirname, join
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 CONTEXT_LINES = 3
 WINDOW_LINES = 8192  # aligning is quadratic, so longer files go a window at a time
@@ -106,17 +108,21 @@ def _align(old: list[int], new: list[int]) -> Iterator[tuple[int, int]]:
             right += WINDOW_LINES // 2
 
 
-@dataclass(frozen=True)
-class LargeContent:
+class LargeContent(Struct, frozen=True):
     """A file's content that is too large to hold in memory, or that a review does not show. Only undo writes these."""
 
     id: str  # the same for the same bytes
     size: int
-    pieces: Callable[[], Iterable[bytes]] = field(compare=False)
+    pieces: Callable[[], Iterable[bytes]]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, LargeContent) and (self.id, self.size) == (other.id, other.size)
+
+    def __hash__(self) -> int:
+        return hash(self.id)
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(Struct, frozen=True):
     """What is at a path."""
 
     kind: Literal["file", "directory", "link"]
@@ -132,8 +138,7 @@ class Node:
         return self.large.pieces() if self.large else [self.content]
 
 
-@dataclass(frozen=True)
-class FileChange:
+class FileChange(Struct, frozen=True, dict=True):
     path: str  # relative to the root, links resolved
     before: Node | None
     after: Node | None
@@ -167,12 +172,11 @@ class FileChange:
         return "".join([line.sign for hunk in self.hunks for line in hunk.lines])
 
 
-class CellsChange(FileChange):
+class CellsChange(FileChange, frozen=True):
     """A notebook's change, with its cells in the place of its JSON. It is never written."""
 
 
-@dataclass(frozen=True)
-class ChangeSet:
+class ChangeSet(Struct, frozen=True, dict=True):
     """At most one change per path."""
 
     changes: tuple[FileChange, ...] = ()

@@ -1,10 +1,12 @@
 """Operations on single paths. Changes are staged, never written, and only once nothing can fail."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from posixpath import basename
 from threading import Event
 from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pycoded.errors import ToolError
 from pycoded.messages import Media
@@ -29,8 +31,7 @@ _USE_MV = "Nothing was moved: run `mv` as a command."
 _UNSAVED = "This has the user's unsaved text. Commands and searches see the saved file until you edit it."
 
 
-@dataclass(frozen=True)
-class Edit:
+class Edit(Struct, frozen=True):
     old_text: str
     new_text: str
     replace_all: bool = False

@@ -3,11 +3,13 @@
 import json
 from codecs import BOM_UTF8, getincrementaldecoder
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
 from hashlib import sha256
 from itertools import islice
 from threading import Event
 from typing import BinaryIO, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pycoded.errors import ToolError
 from pycoded.text.masking import AROUND_A_CUT, Mask, masked_part
@@ -28,8 +30,7 @@ _QUOTE = json.JSONEncoder(ensure_ascii=False).encode  # `dumps` would make an en
 Row = TypeVar("Row")
 
 
-@dataclass(frozen=True)
-class Page:
+class Page(Struct, frozen=True):
     path: str
     text: str
     lines: range  # 1-based, the lines given to their ends

@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Set
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from pycoded.patterns import regex
 from pycoded.workspace.disk import parents, parents_of_all
@@ -18,8 +20,7 @@ class ChangePart(NamedTuple):
     hunk: int = 0
 
 
-@dataclass(frozen=True, eq=False)
-class ChangeItem:
+class ChangeItem(Struct, frozen=True, eq=False, dict=True):
     """A file's change, or changes that only work together: a rename, or a file and a folder trading places."""
 
     changes: tuple[FileChange, ...]

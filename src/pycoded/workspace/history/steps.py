@@ -7,10 +7,10 @@ import os
 import time
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Set
-from dataclasses import dataclass
 from typing import Literal
 
 import msgspec
+from msgspec import Struct
 
 from pycoded.workspace.disk import MAX_KEPT_FILE_BYTES, Stamp
 
@@ -44,8 +44,7 @@ class PathState(msgspec.Struct, frozen=True, array_like=True, gc=False):
     stamp: Stamp | None = None  # stands in for the hash of a file with a gap
 
 
-@dataclass(frozen=True)
-class PathChange:
+class PathChange(Struct, frozen=True):
     path: str
     before: PathState | None  # None: known not to exist
     after: PathState | None
@@ -128,8 +127,7 @@ class GitChange(msgspec.Struct, frozen=True):
     is_shared: bool = False  # a job or another pycoded may have done it
 
 
-@dataclass(frozen=True)
-class RecordedStep:
+class RecordedStep(Struct, frozen=True):
     source: StepSource
     label: str  # the command, if any
     outcome: StepOutcome
@@ -144,8 +142,7 @@ class RecordedStep:
         return not (self.changes or self.limits or self.moves or self.git)
 
 
-@dataclass(frozen=True)
-class RecordedTurn:
+class RecordedTurn(Struct, frozen=True):
     id: str
     label: str
     started: float  # seconds since the epoch

@@ -9,9 +9,10 @@ from codecs import BOM_UTF8
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from dataclasses import replace
 from itertools import accumulate, groupby, islice
 from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
 
 from pycoded.text.masking import AROUND_A_CUT, Mask, masked_part
 from pycoded.text.secret_shapes import KEY_LABEL, mask_private_keys

@@ -4,8 +4,9 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from threading import Event
+
+from msgspec import Struct, field
 
 from pycoded.errors import ToolError
 from pycoded.text.masking import Mask
@@ -22,8 +23,7 @@ SCAN_SECONDS = 10.0
 REPOSITORY_DEPTH = 3  # levels of an ignored folder in which a repository is looked for; a data set below is not listed
 
 
-@dataclass
-class Scan:
+class Scan(Struct):
     """What to look at, and what got in the way."""
 
     path: str = "."

@@ -3,13 +3,13 @@
 import re
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import msgspec
+from msgspec import Struct
 
 from pycoded.messages import Json
 from pycoded.workspace.diagnostics.servers.connection import Connection
@@ -53,8 +53,7 @@ class _Diagnostic(msgspec.Struct):
     code: int | str | None = None
 
 
-@dataclass
-class _Document:
+class _Document(Struct):
     path: str
     text: str
     version: int

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import dropwhile, pairwise
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from pycoded.errors import ToolError
 from pycoded.parsing.patches import Hunk

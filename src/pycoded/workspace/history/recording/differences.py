@@ -4,12 +4,11 @@ import os
 import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
 from pycoded.errors import ToolError
 from pycoded.workspace import nofollow
@@ -100,7 +99,7 @@ def as_found(root: Path, planned: Iterable[PathChange], contents: Contents) -> I
 def with_mode(root: Path, path: str, state: PathState | None) -> PathState | None:
     if state and state.kind != "link":
         with suppress(OSError):
-            return msgspec.structs.replace(state, mode=stat.S_IMODE(nofollow.lstat(f"{root}/{path}").st_mode))
+            return replace(state, mode=stat.S_IMODE(nofollow.lstat(f"{root}/{path}").st_mode))
     return state
 
 
@@ -117,7 +116,7 @@ def with_shared_marked(
     return replace(
         step,
         changes=tuple(replace(each, is_shared=is_crowded or each.path in theirs) for each in step.changes),
-        git=tuple(msgspec.structs.replace(each, is_shared=is_git_shared) for each in step.git),
+        git=tuple(replace(each, is_shared=is_git_shared) for each in step.git),
     )
 
 
@@ -167,9 +166,9 @@ def _pairs(
         was, now = old.states.get(name), new.states.get(name)
         if was and was.kind == "directory" and not was.gap and prefix + name + b"/" not in before:
             # Its own stamp is the only sign that something has left a folder that was not looked into.
-            was = msgspec.structs.replace(was, gap="unlisted") if old.stamp_of(name) != new.stamp_of(name) else was
+            was = replace(was, gap="unlisted") if old.stamp_of(name) != new.stamp_of(name) else was
         if now and now == was and now.gap == "git" and _inode_of(old, name) != _inode_of(new, name):
-            now = msgspec.structs.replace(now, stamp=new.stamp_of(name))  # another has taken its place
+            now = replace(now, stamp=new.stamp_of(name))  # another has taken its place
         yield name, _unless_rebuildable(name, was), _unless_rebuildable(name, now)
 
 

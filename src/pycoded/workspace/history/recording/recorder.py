@@ -7,10 +7,10 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import replace
 from threading import Event, RLock
 
 import msgspec
+from msgspec.structs import replace
 
 from pycoded.errors import ToolError
 from pycoded.workspace.cancellation import stop_if

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.msgpack import encode
 
 from pycoded.errors import ToolError
@@ -25,8 +25,7 @@ class _Files(NamedTuple):
     digest: str
 
 
-@dataclass(frozen=True)
-class Sources:
+class Sources(Struct, frozen=True, dict=True):
     folders: Mapping[bytes, _Files]  # by prefix
     edited: Mapping[str, str]  # files that count only because a file tool wrote them, each with a hash
     is_whole: bool  # no source was out of the checkpoint's reach

@@ -3,9 +3,10 @@
 import os
 from collections.abc import Iterable, Sequence, Set
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from pycoded.errors import ToolError
 from pycoded.workspace.disk import digest, exact_node_at, parents_of_all, with_parents

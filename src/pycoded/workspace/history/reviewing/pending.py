@@ -6,7 +6,8 @@ what stands, which is what a later undo, diff or report must go by.
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Set
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from pycoded.workspace.disk import kind_at, parents_of_all, with_parents
 from pycoded.workspace.edit.changes import ChangeSet

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from pycoded.workspace.disk import SIZE, stamp_at
 from pycoded.workspace.git.repository import Repository, path_of
@@ -15,8 +16,7 @@ _SUBMODULE_MODE = b"160000"
 IndexRows = dict[bytes, tuple[bytes, ...]]  # an index's rows by path: one, or several in a conflict
 
 
-@dataclass(frozen=True)
-class GitUndo:
+class GitUndo(Struct, frozen=True):
     repository: Repository
     found: IndexRows  # what the index holds now, for the paths that are to change
     wanted: IndexRows

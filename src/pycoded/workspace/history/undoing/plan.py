@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import groupby, pairwise
 from pathlib import Path
 from threading import Event
 from typing import NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from pycoded.errors import ToolError
 from pycoded.workspace import nofollow
@@ -104,8 +106,7 @@ def edits_between(base: bytes, other: bytes) -> set[LineEdit]:
     return edits
 
 
-@dataclass(frozen=True)
-class UndoPlan:
+class UndoPlan(Struct, frozen=True):
     """Paths are those that files have now. The renames are taken back last, the latest first."""
 
     changes: ChangeSet = field(default_factory=ChangeSet)

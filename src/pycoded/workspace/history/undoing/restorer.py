@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Collection, Iterable, Sequence, Set
-from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from threading import Event
+
+from msgspec.structs import replace
 
 from pycoded.errors import ToolError
 from pycoded.wording import name_some

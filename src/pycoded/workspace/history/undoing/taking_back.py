@@ -4,7 +4,8 @@ A later undo or diff could instead take the gaps for edits of the user's, but th
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence, Set
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from pycoded.wording import name_some
 from pycoded.workspace.disk import parents_of_all

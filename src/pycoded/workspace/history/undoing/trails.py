@@ -6,9 +6,10 @@ its `.git`, its dependencies and whatever the user has added to it.
 
 import os
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from pycoded.wording import name_some
 from pycoded.workspace import nofollow
