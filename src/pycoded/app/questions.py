@@ -77,6 +77,7 @@ class Dialog(Struct, frozen=True, eq=False):
     selected: int = 0
     is_unasked: bool = False  # it opens by itself, so it leaves keys to a draft in the prompt
     gives_way: bool = False  # it takes only the keys that choose, so that typing starts a draft
+    is_waiting: bool = False  # it asks nothing yet, so what is typed is kept for whatever follows it
     changes: ChangeSet | None = None  # drawn under the text; the two then scroll together
     invitation: str = "Or type your own answer"  # in the empty field, under choices
     must_be_read: bool = False  # with `changes`: nothing typed is taken until every row has been in view
@@ -166,7 +167,7 @@ class WaitingDialog(Generic[T]):
         """The future is cancelled if the dialog is dismissed."""
         with self._state.lock:
             self._running = session.spawn(self._run(work))
-            self._state.ask(Dialog(self._title, text, dismiss=self._cancel))
+            self._state.ask(Dialog(self._title, text, dismiss=self._cancel, is_waiting=True))
         return self._result
 
     async def _run(self, work: Callable[[Callable[[str], None]], Awaitable[T]]) -> None:
@@ -181,7 +182,7 @@ class WaitingDialog(Generic[T]):
         with self._state.lock:
             if not self._result.done():
                 self._state.ask(None)  # or the new dialog would dismiss the old one, and so cancel the work
-                self._state.ask(Dialog(self._title, text, dismiss=self._cancel))
+                self._state.ask(Dialog(self._title, text, dismiss=self._cancel, is_waiting=True))
 
     def _close(self, settle: Callable[[], object]) -> None:
         with self._state.lock:

@@ -103,6 +103,7 @@ class PycodedApp(TerminalApp, inherit_bindings=False):
 
     def _sync(self) -> None:
         self.chat.sync()
+        self.keys.catch_up()
         self.chat.paint_now()
         self.alerts.sync(self._state)
         if self._state.is_quitting:

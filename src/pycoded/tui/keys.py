@@ -24,6 +24,8 @@ WAS_MASKED = "A credential in this message was masked when it was saved"
 DROPPED = "Attached when you send. Ctrl+Z leaves only the path"
 ONLY_THE_PATH = "Not attached. To send the file, type @ and paste again"
 NOT_HERE = "Not attached: this machine has no such file"
+NOT_SENT = "Not sent yet: Enter sends it"
+_KEYS_OF_A_WAIT = ("escape", "ctrl+c", "super+c", "pageup", "pagedown")
 
 
 class _Fetch:
@@ -57,13 +59,22 @@ class KeyRouter:
         self._session = session
         self._commands = commands
         self._fetch: _Fetch | None = None
+        self._typed_ahead: list[Key | str] = []  # keys and pastes that came while a dialog waited
 
     def press(self, event: Key) -> None:
+        if event.key == "ctrl+l":
+            self._screen.paint_afresh()
+            self._take_plugin_key(event)
+            self._screen.echo()
+            return
+        self.catch_up()
         if self._fetch:
             self._fetch.hold(event)
             return
         self._prompt.hint = ""
-        if event.key in ("ctrl+c", "super+c") and (selected := self._screen.get_selected_text()):
+        if self._screen.dialog.is_waiting and event.key not in _KEYS_OF_A_WAIT:
+            self._keep(event)
+        elif event.key in ("ctrl+c", "super+c") and (selected := self._screen.get_selected_text()):
             self._screen.app.copy_to_clipboard(selected)
             self._screen.clear_selection()
             self._prompt.hint = "Copied"
@@ -81,9 +92,43 @@ class KeyRouter:
             self._screen.review.typed()
         self._screen.echo()
 
+    def catch_up(self) -> None:
+        """Once a wait has ended, hand what was typed during it to the dialog that follows, or else to the prompt.
+
+        There Enter sends nothing, since the words may have been meant for a list that never came.
+        """
+        panel = self._screen.dialog
+        panel.sync()
+        if panel.is_waiting or not self._typed_ahead:
+            return
+        typed, self._typed_ahead = self._typed_ahead, []
+        is_for_dialog, was_held_back = panel.has_keys and not (panel.dialog and panel.dialog.is_unasked), False
+        with self._screen.app.batch_update():
+            for each in typed:
+                if isinstance(each, str):
+                    self.paste(each)
+                elif each.key != "enter" or is_for_dialog:
+                    self.press(each)
+                elif self._editor.draft.text:
+                    self.press(Key("ctrl+j", None))
+                    was_held_back = True
+        if was_held_back:
+            self._prompt.show_hint(NOT_SENT)
+
+    def _keep(self, typed: Key | str) -> None:
+        if [getattr(each, "key", "") for each in (*self._typed_ahead[-1:], typed)] == ["enter", "backspace"]:
+            self._typed_ahead.pop()
+        else:
+            self._typed_ahead.append(typed)
+        self._screen.dialog.show_typed_ahead(typed)
+
     def paste(self, text: str) -> None:
+        self.catch_up()
         if self._fetch:
             self._fetch.held.append(text)
+            return
+        if self._screen.dialog.is_waiting:
+            self._keep(text)
             return
         if self._screen.dialog.take_paste(text):
             return

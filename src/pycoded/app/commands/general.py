@@ -28,6 +28,7 @@ KEYS = (
     ("Shift+Tab", "Cycle the agent, plan, chat and auto modes"),
     ("Ctrl+T", "Review the last turn's changes"),
     ("Ctrl+O", "Expand or collapse tool calls"),
+    ("Ctrl+L", "Redraw the screen"),
     ("y, n, a", "Approve (or Enter), reject, approve all"),
     ("m", "In a review: approve, and go to auto mode"),
     ("r, +", "Reject with a reason, always allow"),

@@ -24,6 +24,8 @@ VISIBLE_CHOICES = 10
 MAX_FIELD = 4000  # characters
 PAUSING = "One moment: keys still go to the prompt"
 HAS_DRAFT = "Keys go to the prompt: send or clear your draft to answer"
+NEW_LINE_KEYS = ("ctrl+j", "shift+enter", "alt+enter")
+ENTER_MARK = "↵"
 _ROWS_KEPT_FREE = 11  # for the frame, the field, the status bar, the prompt and a little transcript
 MAX_OVERLAY_ROWS = 8
 OverlaySource = Callable[[Callable[[Overlay], None]], None]  # hands over each overlay that is open
@@ -39,7 +41,13 @@ class DialogPanel(Rows):
         self._pane: DiffPane | None = None
         self._state = state
         self._prompt = prompt
+        self.dialog: Dialog | None = None
+        self._editor = Editor()
         self._open(None)
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self.dialog and self.dialog.is_waiting)
 
     @property
     def has_keys(self) -> bool:
@@ -49,8 +57,10 @@ class DialogPanel(Rows):
         )
 
     def sync(self) -> None:
-        if self._state.dialog is not self.dialog:
-            self._open(dialog := self._state.dialog)
+        with self._state.lock:  # a wait ends, and the dialog after it opens, in one step
+            dialog = self._state.dialog
+        if dialog is not self.dialog:
+            self._open(dialog)
             if dialog and dialog.is_unasked:
                 self.gate.opened()
                 self._pause()
@@ -85,10 +95,20 @@ class DialogPanel(Rows):
                 return False  # they scroll the transcript
             step = VISIBLE_CHOICES if event.key == "pagedown" else -VISIBLE_CHOICES
             self._selected = min(max(self._selected + step, 0), len(self._matches) - 1)
-        elif dialog.field and event.key not in ("ctrl+j", "shift+enter", "alt+enter"):
+        elif dialog.field and event.key not in NEW_LINE_KEYS:
             self._edit(dialog, lambda: self._editor.press(event.key, event.character))
         self.redraw()
         return True
+
+    def show_typed_ahead(self, typed: Key | str) -> None:
+        """Only its echo. The key or paste itself is kept for what follows the wait."""
+        if isinstance(typed, str):
+            self._editor.draft.insert(_on_one_line(typed[:MAX_FIELD]))
+        elif typed.key in ("enter", *NEW_LINE_KEYS):
+            self._editor.draft.insert(ENTER_MARK)
+        else:
+            self._editor.press(typed.key, typed.character)
+        self.redraw()
 
     def take_paste(self, text: str) -> bool:
         if not (dialog := self._listening()) or dialog.gives_way:
@@ -96,7 +116,7 @@ class DialogPanel(Rows):
         if len(self._editor.draft.text) + len(text) > MAX_FIELD:
             self._error = f"Not pasted: this field takes {MAX_FIELD:,} characters"
         elif dialog.field:
-            self._edit(dialog, lambda: self._editor.draft.insert(" ".join(text.strip().splitlines())))
+            self._edit(dialog, lambda: self._editor.draft.insert(_on_one_line(text)))
         self.redraw()
         return True
 
@@ -105,7 +125,7 @@ class DialogPanel(Rows):
             return []
         room, height = max(width - FRAME_WIDTH, 8), max(self.app.size.height - _ROWS_KEPT_FREE, 4)
         choices = self._choice_rows(dialog, room, min(VISIBLE_CHOICES, height // 2 if self._pane else height - 2))
-        field = [self._field_row(dialog, room)] if dialog.field else []
+        field = [self._field_row(dialog, room)] if dialog.field or self._editor.draft.text else []
         if not self.has_keys:  # in the field's place, so that nothing invites an answer yet
             field = [line((one_line(PAUSING if self._is_pausing else HAS_DRAFT, room), theme.WARNING))]
         text_height = max(height - len(choices), 1)
@@ -127,11 +147,12 @@ class DialogPanel(Rows):
         return bool(self._matches and self._matches[self._selected].tick)
 
     def _open(self, dialog: Dialog | None) -> None:
+        if not (self.is_waiting and dialog and dialog.is_waiting):
+            self._editor = Editor()
         self.dialog = dialog
         self._matches: Sequence[Choice] = dialog.choices if dialog else ()
         self._selected = dialog.selected if dialog else 0
         self._is_typing = not self._matches
-        self._editor: Editor = Editor()
         self._error = ""
         self._pane = DiffPane(dialog.text, dialog.changes) if dialog and dialog.changes is not None else None
 
@@ -201,6 +222,10 @@ class DialogPanel(Rows):
         row = line((visible(shown), theme.PLAIN))
         row = with_cursor(row, cell) if is_active else row
         return Strip.join([line((label, theme.ACCENT)), row.crop(max(cell + len(label) + 2 - room, 0))])
+
+
+def _on_one_line(text: str) -> str:
+    return " ".join(text.strip().splitlines())
 
 
 def _key_help(dialog: Dialog, scrolls: bool, is_on_tick: bool) -> str:

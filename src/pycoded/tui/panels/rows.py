@@ -7,6 +7,7 @@ from rich.style import Style
 from textual.strip import Strip
 
 from pycoded.tui import theme
+from pycoded.tui.render.loading import or_when_loaded
 from pycoded.tui.textual_private import Painted
 
 StyledText = tuple[str, Style]
@@ -33,12 +34,13 @@ class Rows(Painted):
         size, revision = self.app.size, self.revision()
         if revision is not None and self._drawn == (size, revision):
             return
-        rows = self.draw(size.width)
-        self._drawn = (size, revision) if revision == self.revision() else None  # another thread may change State
-        if rows != self.strips:
-            if len(rows) != len(self.strips):
-                self.styles.height = len(rows)
-            self.set_strips(rows)
+        with or_when_loaded(lambda: self.call_later(self.redraw)):
+            rows = self.draw(size.width)
+            self._drawn = (size, revision) if revision == self.revision() else None  # another thread may change State
+            if rows != self.strips:
+                if len(rows) != len(self.strips):
+                    self.styles.height = len(rows)
+                self.set_strips(rows)
 
 
 def line(*spans: StyledText) -> Strip:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import cache
 from itertools import groupby
 from posixpath import basename, splitext
 from typing import TYPE_CHECKING
@@ -11,6 +11,7 @@ from rich.segment import Segment
 from rich.style import Style
 
 from pycoded.tui import theme
+from pycoded.tui.render.loading import slow_to_load
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
@@ -36,6 +37,7 @@ _STYLES: dict[tuple[str, ...], Style] = {
     ("Generic", "Subheading"): theme.ACCENT,
     ("Generic", "Prompt"): theme.MUTED,
 }
+_EMBEDDED = "<style>a {}</style><script>a</script>\n"  # a page's lexer loads those of its parts when it meets them
 _building_lexer = threading.Lock()  # pygments compiles a lexer's rules into its class, unguarded
 
 
@@ -45,8 +47,13 @@ def highlight(code: str, language: str) -> list[Segment]:
 
 
 def lazy_spans(code: str, language: str) -> Iterator[Segment]:
+    """The lexer is got at once, so that reading the spans never has to wait for it."""
+    return _spans(code, _lexer(language.lower()) if language and language.lower() in _names() else None)
+
+
+def _spans(code: str, lexer: "Lexer | None") -> Iterator[Segment]:
     start = 0
-    if lexer := _lexer(language.lower()):
+    if lexer:
         for style, tokens in groupby(lexer.get_tokens_unprocessed(code + "\n"), lambda token: _style(token[1])):
             end = start + sum(len(token[2]) for token in tokens)
             yield Segment(code[start:end], style)
@@ -78,14 +85,20 @@ def _style(kind: tuple[str, ...]) -> Style:
     return _STYLES.get(kind[:2]) or _STYLES.get(kind[:1], theme.PLAIN)
 
 
-@lru_cache(64)
-def _lexer(language: str) -> "Lexer | None":
-    if not language:
-        return None
-    from pygments.lexers import get_all_lexers, get_lexer_by_name
+@cache
+def _names() -> frozenset[str]:
+    """Asking pygments for an unknown name would search every installed package for plugins."""
+    from pygments.lexers import get_all_lexers
 
-    # Asking for an unknown name would search every installed package for plugins.
-    if not any(language in aliases for _, aliases, _, _ in get_all_lexers(plugins=False)):
-        return None
+    return frozenset(name for _, aliases, _, _ in get_all_lexers(plugins=False) for name in aliases)
+
+
+@slow_to_load
+def _lexer(language: str) -> "Lexer":
+    from pygments.lexers import get_lexer_by_name
+
     with _building_lexer:
-        return get_lexer_by_name(language)
+        # Markdown's would otherwise load a lexer for each language that the text names, while it is drawn.
+        lexer = get_lexer_by_name(language, handlecodeblocks=False)
+        list(lexer.get_tokens_unprocessed(_EMBEDDED))
+    return lexer

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
 from typing import TYPE_CHECKING
 
 from rich.segment import Segment
@@ -10,6 +9,7 @@ from rich.style import Style
 
 from pycoded.text.terminal_text import printable
 from pycoded.tui import theme
+from pycoded.tui.render.loading import slow_to_load
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -19,7 +19,7 @@ _MARKUP = re.compile(r"[*_`\[<&\\~]")
 _STYLES = {"strong": theme.STRONG, "em": theme.EMPHASIS, "s": theme.STRUCK, "a": theme.LINK}
 
 
-@cache
+@slow_to_load
 def inline_parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 

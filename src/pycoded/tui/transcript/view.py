@@ -14,6 +14,7 @@ from textual.strip import Strip
 from pycoded import __version__
 from pycoded.app.state import Entry, State
 from pycoded.tui import theme
+from pycoded.tui.render.loading import or_when_loaded
 from pycoded.tui.render.rows import Row, Spans, cells_of, copied_text, divide, text_of
 from pycoded.tui.textual_private import Painted
 from pycoded.tui.transcript.document import Document, Place
@@ -46,18 +47,23 @@ class Viewport:
         self.height = 0
         self.rows: list[tuple[Place, Row]] = []
         self._document = document
+        self._distance = 0  # from `rows`, still to be scrolled
 
     def update(self) -> None:
-        if self.top is not None:
-            rows = list(islice(self._document.rows_from(self.top), self.height + 1))
+        """If it is given up halfway, the next one does the same."""
+        top = self._scrolled() if self._distance else self.top
+        self.top, self.rows = self._view_from(top)
+        self._distance = 0
+
+    def _view_from(self, top: Place | None) -> tuple[Place | None, list[tuple[Place, Row]]]:
+        if top is not None:
+            rows = list(islice(self._document.rows_from(top), self.height + 1))
             if len(rows) > self.height:
-                self.top, self.rows = rows[0][0], rows[:-1]
-                return
-        self.top = None
-        self.rows = list(islice(self._document.rows_before(self._document.end), self.height))[::-1]
+                return rows[0][0], rows[:-1]
+        return None, list(islice(self._document.rows_before(self._document.end), self.height))[::-1]
 
     def follow(self) -> None:
-        self.top = None
+        self.top, self._distance = None, 0
 
     def hold(self) -> None:
         """Keep the first row where it is, even if the bottom then leaves the view."""
@@ -65,13 +71,17 @@ class Viewport:
             self.top = self.rows[0][0]
 
     def scroll(self, distance: int) -> None:
+        self._distance += distance
+
+    def _scrolled(self) -> Place | None:
+        distance = self._distance
         if not self.rows or (distance > 0 and self.top is None):
-            return
-        self.hold()
-        first = self.rows[0][0]
-        passed = self._document.rows_from(first) if distance > 0 else self._document.rows_before(first)
+            return self.top
+        top = self.rows[0][0]
+        passed = self._document.rows_from(top) if distance > 0 else self._document.rows_before(top)
         for place, _ in islice(passed, distance + 1 if distance > 0 else -distance):
-            self.top = place
+            top = place
+        return top
 
     def resize(self, width: int, height: int) -> None:
         """Keep the same text at the top, as its block wraps anew."""
@@ -179,9 +189,12 @@ class TranscriptView(Painted, ScrollView, can_focus=False, inherit_bindings=Fals
         self._draw()
 
     def _draw(self) -> None:
-        if not self._viewport.height:
-            return
-        self._viewport.update()
+        if self._viewport.height:
+            with or_when_loaded(lambda: self.call_later(self._draw)):
+                self._viewport.update()
+                self._show_viewport()
+
+    def _show_viewport(self) -> None:
         old, self._lines = self._lines, self._lines_in_view()
         # A cached block hands out the same row objects, which are quicker to look up by identity than by value.
         kept = {(id(row), edge.text): strip for (row, edge), strip in zip(old, self.strips, strict=False)}
