@@ -102,6 +102,15 @@ def replies(place: Bench, scale: int) -> Results:
             yield f"10 pages up in that {name}", pressing(terminal, [KEYS["pageup"]] * 10)
 
 
+def languages(place: Bench, scale: int) -> Results:
+    """Their lexers are among the slowest to load."""
+    with place.launch() as terminal:
+        warm_up(place, terminal)
+        for name in ("css", "scala", "kotlin"):
+            place.server.script(Reply(f"```{name}\n{samples.code(20 * scale)}```\n\n{END}{name}"))
+            yield f"The first 20 lines of {name}", terminal.measure("write\r", f"{END}{name}")
+
+
 def reviewing(place: Bench, name: str, calls: list[Call]) -> Results:
     with place.launch() as terminal:
         warm_up(place, terminal)
@@ -169,7 +178,9 @@ def catalogs(place: Bench, scale: int) -> Results:
         yield "Filter them by 4 letters", pressing(terminal, "vend")
 
 
-JOBS = {job.__name__: job for job in (conversation, replies, many_files, wide_review, long_diff, bulk, catalogs)}
+JOBS = {
+    job.__name__: job for job in (conversation, replies, languages, many_files, wide_review, long_diff, bulk, catalogs)
+}
 
 
 def run(job: Callable[[Bench, int], Results], scale: int) -> list[tuple[str, object]]:

@@ -13,6 +13,7 @@ from pycoded.models.model import Model
 from pycoded.store.conversations import SHORT_ID
 from pycoded.text.terminal_text import printable
 from pycoded.tui.app import PycodedApp
+from pycoded.tui.collector import put_off_pythons_own
 from pycoded.tui.early_prompt import EarlyPrompt
 
 
@@ -38,6 +39,7 @@ def run_assistant(
     farewell: Callable[[str, Model, str], None],
 ) -> int:
     """`farewell` gets the conversation's short id, model and mode once the screen has closed, if anything was saved."""
+    put_off_pythons_own()
     assistant = assemble(
         root,
         auth,
