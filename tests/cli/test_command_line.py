@@ -4,7 +4,9 @@ import subprocess
 import sys
 
 import pytest
+from support.chat import YES
 from support.installed import COMMAND
+from support.server import Call, Reply
 from support.terminal import Terminal
 
 SHELLS = {
@@ -72,3 +74,17 @@ def test_output_that_is_closed_or_cannot_be_written_is_no_crash(redirection, sta
     line = f'exec "$0" tools manual {redirection}'
     ended = subprocess.run(["sh", "-c", line, COMMAND], cwd=project, capture_output=True, text=True)
     assert (ended.returncode, ended.stderr) == (status, said)
+
+
+@pytest.mark.parametrize("arguments", [["completion", "bash"], ["recover"], ["undo", "--yes"]])
+def test_a_reader_that_has_gone_is_no_crash(chat, server, project, arguments):
+    (project / "a").write_text("old")
+    server.script(Reply(calls=[Call("run_command", {"command": "echo new > a"})]), Reply("Done."))
+    chat.say("go", YES)
+    reader, writer = os.pipe()
+    os.close(reader)
+
+    ran = subprocess.run([COMMAND, *arguments], cwd=project, stdout=writer, stderr=subprocess.PIPE, check=False)
+
+    os.close(writer)
+    assert ran.stderr == b""

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 import shtab
 
 from pycoded.cli.arguments import SUBCOMMANDS, assistant_parser
+from pycoded.cli.output import print_line
 
 _PATHS = {"DIR": shtab.DIRECTORY, "FILE": shtab.FILE}  # by an argument's metavar
 
@@ -14,8 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> int:
-    print(shtab.complete(whole_parser(), options.shell))
-    return 0
+    return print_line(shtab.complete(whole_parser(), options.shell))
 
 
 def whole_parser() -> ArgumentParser:

@@ -4,6 +4,7 @@ import sys
 
 from pycoded.errors import PycodedError
 from pycoded.streams import Stream
+from pycoded.text.terminal_text import visible
 
 
 def write_out(text: str | bytes) -> bool:
@@ -12,6 +13,11 @@ def write_out(text: str | bytes) -> bool:
     if stream.problem:
         raise PycodedError(f"cannot write to standard output: {stream.problem}.")
     return not stream.is_broken
+
+
+def say(*lines: str) -> None:
+    """For a person to read. The work goes on if nobody does."""
+    write_out("".join(f"{visible(line)}\n" for line in lines))
 
 
 def print_line(text: str) -> int:

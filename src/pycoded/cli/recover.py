@@ -11,9 +11,9 @@ from contextlib import closing
 from pathlib import Path
 
 from pycoded.app.build import project_root
+from pycoded.cli.output import say
 from pycoded.errors import PycodedError
 from pycoded.file_io import write_new
-from pycoded.text.terminal_text import visible
 from pycoded.wording import name_some
 from pycoded.workspace.disk import is_within
 from pycoded.workspace.history.steps import PathChange, PathState, RecordedStep, runs_of
@@ -65,7 +65,7 @@ def _list(workspace: Workspace, within: str) -> None:
                 rows.append(f"{turn.short_id}  {moment}  {label}\n          {name_some(paths)}")
     if not rows:
         raise PycodedError(f"The record holds no earlier version of {within or 'any file in this directory'}.")
-    print(visible("\n".join([*rows, "`pycoded recover ID` copies out those files as they were before it."])))
+    say(*rows, "`pycoded recover ID` copies out those files as they were before it.")
 
 
 def _copy_out(workspace: Workspace, wanted: str, within: str, destination: str | None) -> None:
@@ -91,7 +91,7 @@ def _copy_out(workspace: Workspace, wanted: str, within: str, destination: str |
                 _write(workspace, folder / name, state)
     except OSError as error:
         raise PycodedError(f"Cannot write {error.filename or destination}: {error.strerror}.") from None
-    print(visible(f"Copied {name_some(list(copies))} to {folder}"))
+    say(f"Copied {name_some(list(copies))} to {folder}")
 
 
 def _replaced(root: Path, steps: Sequence[RecordedStep], within: str) -> dict[str, list[PathState]]:

@@ -14,10 +14,10 @@ from pycoded.agent.permissions.access import standing_access
 from pycoded.agent.permissions.rules import Rules
 from pycoded.app.build import SandboxFlags, build_core, project_root
 from pycoded.auth.manager import AuthManager
-from pycoded.cli.output import write_out
+from pycoded.cli.output import say, write_out
 from pycoded.errors import PycodedError
 from pycoded.settings.config import UserConfig
-from pycoded.text.terminal_text import printable, visible
+from pycoded.text.terminal_text import printable
 from pycoded.unattended_options import add_sandbox_arguments
 from pycoded.wording import first_few
 from pycoded.workspace.disk import is_within
@@ -57,7 +57,7 @@ def main(options: argparse.Namespace) -> int:
         if not options.command:
             plan = project.sandbox.plan(access)
             assert plan
-            print(f"Sandbox: {project.sandbox.rung}", *map(visible, _described(plan, rules)), sep="\n")
+            say(f"Sandbox: {project.sandbox.rung}", *_described(plan, rules))
             return 0
         workspace, command = core.calls.workspace, _as_one_line(options.command)
         workspace.record.begin_turn(auth.gate.mask(command))

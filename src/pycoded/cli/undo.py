@@ -13,9 +13,9 @@ from pycoded.agent.conversation import Conversation
 from pycoded.agent.reckoning import Reckoner
 from pycoded.agent.undo import Proposal, Undoing
 from pycoded.app.build import project_root
+from pycoded.cli.output import say
 from pycoded.errors import PycodedError, ToolError
 from pycoded.store.conversations import Conversations
-from pycoded.text.terminal_text import visible
 from pycoded.workspace.history.undoing.preview import cautions
 from pycoded.workspace.process.shell import allowed_environment
 from pycoded.workspace.project import Project
@@ -33,8 +33,8 @@ def main(options: Namespace) -> int:
     gc.enable()
     with closing(Project(project_root("."), allowed_environment(()))) as project:
         workspace = Workspace(project)
-        _say(*workspace.project.notices)
-        conversations = Conversations(workspace.root, warn=_say)
+        say(*workspace.project.notices)
+        conversations = Conversations(workspace.root, warn=say)
         rest = options.all and _rest_of_last_undo(workspace, conversations)
         conversation, proposal = rest or _last(workspace, conversations)
         if options.all:
@@ -46,9 +46,9 @@ def main(options: Namespace) -> int:
             )
         deselected = set(proposal.plan.doubts) if options.yes else _ask(proposal)
         if deselected is None:
-            _say("Nothing was changed.")
+            say("Nothing was changed.")
             return 1
-        _say(Undoing(workspace, conversation).carry_out(proposal, deselected))
+        say(Undoing(workspace, conversation).carry_out(proposal, deselected))
         _update_receipts(workspace, conversation, proposal)
     return 0
 
@@ -59,7 +59,7 @@ def _update_receipts(workspace: Workspace, conversation: Conversation, proposal:
         for receipt in reckoner.updates(conversation.receipts(), proposal.changed_turns):
             conversation.add(receipt)
     except ToolError as error:  # the undo itself has worked
-        _say(f"The receipt cannot be updated. {error}")
+        say(f"The receipt cannot be updated. {error}")
 
 
 def _rest_of_last_undo(workspace: Workspace, conversations: Conversations) -> tuple[Conversation, Proposal] | None:
@@ -98,10 +98,10 @@ def _last(workspace: Workspace, conversations: Conversations) -> tuple[Conversat
 
 
 def _show(proposal: Proposal) -> None:
-    _say(proposal.question)
+    say(proposal.question)
     for heading, items in groupby(proposal.items, lambda item: item.heading):
-        _say(*filter(None, [heading]), *(f"  {item.action}" for item in items))
-    _say(proposal.summary, *cautions(proposal.plan))
+        say(*filter(None, [heading]), *(f"  {item.action}" for item in items))
+    say(proposal.summary, *cautions(proposal.plan))
 
 
 def _ask(proposal: Proposal) -> set[str] | None:
@@ -117,8 +117,3 @@ def _ask(proposal: Proposal) -> set[str] | None:
     ticked = questionary.checkbox("Which of those?", choices).unsafe_ask() if choices else []
     is_agreed = questionary.confirm("Undo?", default=not proposal.plan.has_head_moved).unsafe_ask()
     return offered.keys() - ticked if is_agreed else None
-
-
-def _say(*lines: str) -> None:
-    for line in lines:
-        print(visible(line), flush=True)
