@@ -132,6 +132,15 @@ def test_the_first_message_that_leaves_the_conversation_returns_to_the_prompt(ch
     assert chat.state.returned == returned
 
 
+def test_a_turn_that_changed_no_file_is_not_said_to_be_restored_after_a_rewind(chat, work, server):
+    work("one", write("a.txt", "1\n"))
+    work("two")
+    rewind(chat, "one", "Files only")
+    work("three")
+    told = "\n".join(server.requests[-1].user_texts)
+    assert "took back your changes to a.txt" in told and "Elsewhere" not in told
+
+
 def test_the_model_is_told_of_a_rewind_of_files_alone(chat, work, server):
     work("one", write("a.txt", "1\n"))
     rewind(chat, "one", "Files only")

@@ -138,14 +138,15 @@ class Undoing:
 
     def news(self) -> list[UserMessage]:
         """Notes on the turns of this conversation that a fork, or another process, has undone or redone."""
-        with self._journal() as journal:
-            reverted = set(filter(journal.has_turn, journal.reverted_turns().intersection(self._live())))
         notes, told = [], self._conversation.told
-        for mark in self._conversation.turns():
-            if (is_undone := mark.id in reverted) != bool(told.get(f"{_UNDONE} {mark.id}")):
-                deed = "took back" if is_undone else "may have restored"
-                text = f"Elsewhere, the user {deed} your changes for {quoted(mark.text)}. Read those files again."
-                notes.append(UserMessage(text, is_note=True, tells=_tells([mark.id], is_undone=is_undone)))
+        with self._journal() as journal:
+            reverted = journal.reverted_turns()
+            for mark in self._conversation.turns():
+                is_undone = mark.id in reverted
+                if is_undone != bool(told.get(f"{_UNDONE} {mark.id}")) and journal.has_turn(mark.id):
+                    deed = "took back" if is_undone else "may have restored"
+                    text = f"Elsewhere, the user {deed} your changes for {quoted(mark.text)}. Read those files again."
+                    notes.append(UserMessage(text, is_note=True, tells=_tells([mark.id], is_undone=is_undone)))
         return notes
 
     def _propose(self, question: str, turns: Sequence[str], cancelled: Event, files: bool, talk: bool) -> Proposal:
