@@ -274,6 +274,18 @@ def test_a_command_cannot_write_through_a_hard_link_to_a_file_outside(inside, pr
     assert (home / "a.py").read_text() == "granted\n"
 
 
+def test_a_file_is_locked_once_its_other_name_has_moved_out_of_the_project(inside, project, home):
+    write(project, {"own.py": "mine"})
+    (project / "twin.py").hardlink_to(project / "own.py")
+    opened = inside()
+    opened.output("true")
+    (project / "twin.py").rename(home / "twin.py")
+
+    opened.run("echo new > own.py")
+
+    assert (home / "twin.py").read_text() == "mine"
+
+
 def test_a_project_that_was_copied_with_hard_links_gets_files_of_its_own(planning, project, home, monkeypatch):
     names = [f"{number}.py" for number in range(4)]
     write(home, dict.fromkeys(names, "text"))

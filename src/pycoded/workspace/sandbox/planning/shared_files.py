@@ -17,15 +17,15 @@ class SharedFiles:
 
     def __init__(self, projects: Sequence[str]) -> None:
         self._projects = projects
-        self._links: dict[Inode, int] = {}  # how many names each had at the last search
+        self._links: dict[str, tuple[Inode, int]] = {}  # at the last search, each file, and how many names it had
         self._outside: set[Inode] = set()
 
     def among(self, tree: Tree) -> list[str]:
-        """The other names are searched for again only when their number has changed."""
+        """The other names are searched for again only when those here, or the number of all, have changed."""
         statuses = dict(self._linked(tree))
-        links = {inode_of(status): status.st_nlink for status in statuses.values()}
+        links = {path: (inode_of(status), status.st_nlink) for path, status in statuses.items()}
         if links != self._links:
-            self._links, self._outside = links, set(links)
+            self._links, self._outside = links, {inode for inode, _ in links.values()}
             for project in self._projects:
                 self._outside &= linked_outside(Path(project), statuses.values())
         return [path for path, status in statuses.items() if inode_of(status) in self._outside]
