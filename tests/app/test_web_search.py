@@ -296,11 +296,13 @@ def test_results_that_the_provider_no_longer_takes_are_left_out(searching, serve
     assert (offers(server.requests[2]), chat.replies[-1]) == (True, "Yes.")
 
 
-@pytest.mark.parametrize("rule", ["WebSearch", "WebSearch(*)", None])
-def test_a_deny_rule_keeps_the_search_away(searching, server, project, rule):
+@pytest.mark.parametrize(
+    ("ruling", "rule"), [("deny", "WebSearch"), ("deny", "WebSearch(*)"), ("deny", None), ("ask", "WebSearch")]
+)
+def test_a_deny_or_ask_rule_keeps_the_search_away(searching, server, project, ruling, rule):
     if rule:
         (project / ".claude").mkdir()
-        (project / ".claude/settings.json").write_text(json.dumps({"permissions": {"deny": [rule]}}))
+        (project / ".claude/settings.json").write_text(json.dumps({"permissions": {ruling: [rule]}}))
     else:
         UserConfig().add_permission(project, "deny", "tool web_search")
     server.script(Reply("No idea."))

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import socket
 
 import pytest
 from msgspec.structs import replace
@@ -371,6 +372,20 @@ def test_an_ask_rule_brings_one_question_even_in_auto_mode(turn, project, make, 
     [question] = turn.chat.asked
     assert f"`{rule}` in {SETTINGS}" in question.warning
     assert (project / "free").exists() and not (project / "db/new").exists()
+
+
+@pytest.mark.parametrize("url", ["http://LOCALHOST:{}/a", "localhost:{}"])
+def test_an_ask_rule_on_a_domain_brings_a_question_though_the_host_is_allowed(open_chat, server, project, url):
+    ask(project, "WebFetch(domain:localhost)")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        UserConfig().add_permission(project, "allow", f"port {(port := closed.getsockname()[1])}")
+        server.script(Reply(calls=[Call("web_fetch", {"url": url.format(port)})]), DONE)
+
+        (chat := open_chat()).say("go", NO)
+
+    [question] = chat.asked
+    assert "`WebFetch(domain:localhost)`" in question.warning
 
 
 def test_what_an_ask_rule_covers_runs_after_a_yes(chat, server, project):

@@ -19,6 +19,7 @@ from pycoded.patterns import regex
 from pycoded.searches import SEARCH_TOOL
 from pycoded.settings.config import Ruling, UserConfig
 from pycoded.settings.places import Kind, existing, existing_above
+from pycoded.text.masking import encodable
 from pycoded.tools.tool import PROGRAM_PREFIX
 from pycoded.workspace.disk import repository_top
 from pycoded.workspace.search.globs import PatternSet, compile_glob
@@ -224,8 +225,7 @@ class Rules:
 
     @cached_property
     def _claude_hosts(self) -> list[Rule]:
-        denials = self.claude.denials if self.claude else ()
-        return [replace(_host_denial(each.host), origin=each.origin) for each in denials if each.host]
+        return _host_rules(self.claude)
 
     @property
     def problems(self) -> list[str]:
@@ -241,10 +241,19 @@ class Rules:
         return [*(str(rule) for rule in own if rule.kind != "secrets"), *(self.claude.for_model if self.claude else ())]
 
     def against_search(self) -> str:
-        """The deny rule that covers the provider's web search, as a refusal names it, or nothing."""
+        """The rule against the provider's web search, or nothing. An ask rule counts, as no search can wait."""
         own = (rule.quoted for rule in self.of("deny", "tool") if rule.covers_tool(SEARCH_TOOL))
-        claude = self.claude.denials if self.claude else ()
+        claude = (each for rules in (self.claude, self.claude_asks) if rules for each in rules.denials)
         return next(own, "") or next((each.origin for each in claude if each.rule.tool in ("WebSearch", "*")), "")
+
+    def asking_about_link(self, address: str) -> str:
+        """The ask rule on its host, or nothing. Raises a ToolError for an address that cannot be fetched."""
+        if not (rules := _host_rules(self.claude_asks)):
+            return ""
+        from pycoded.workspace.web.download import checked_url, destination_at
+
+        host, port, _ = destination_at(checked_url(encodable(address)))
+        return next((rule.quoted for rule in rules if rule.covers_host(host, port)), "")
 
     def of(self, ruling: Ruling, *kinds: str) -> list[Rule]:
         rules = (*(entry.rule for entry in self.entries if entry.rule), *self._for_now, *self._claude_hosts)
@@ -288,6 +297,11 @@ class Rules:
                 folders += (each for each in self._added if not each.is_relative_to(folder))
             rule = replace(rule, root=str(self._root), folders=tuple(os.path.join(each, "") for each in folders))
         return RuleEntry(folder, ruling, stored, rule)
+
+
+def _host_rules(claude: "ClaudeDenials | None") -> list[Rule]:
+    denials = claude.denials if claude else ()
+    return [replace(_host_denial(each.host), origin=each.origin) for each in denials if each.host]
 
 
 def _host_denial(host: str) -> Rule:

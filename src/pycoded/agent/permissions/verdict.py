@@ -83,6 +83,8 @@ def question_on(rules: Rules, tool: Tool, arguments: Json, workspace: Workspace,
         _check_claude(asks, tool, arguments, workspace)
         if Effect.DELEGATE in tool.effects:
             asks.check_subagent(arguments["agent"])
+        if "web_fetch" in tool.does_work_of and (rule := rules.asking_about_link(arguments["url"])):
+            raise DeniedError(rule)
         if (command := possible_command(tool, arguments)) is None:
             return ""
         reached = PathsReached(script := read_script(command), workspace, cancelled)
