@@ -51,7 +51,7 @@ def test_a_rubycoded_file_loads_and_keeps_unknown_keys_when_saved(path, content)
     config = UserConfig()
     assert config.is_trusted(Path("/home/me/café")) and not config.is_trusted(Path("/home/me/café/sub"))
     config.set_model("claude-sonnet-5-5")
-    saved = yaml.safe_load(path.read_text())
+    saved = yaml.safe_load(path.read_bytes())
     assert saved["extra"] == [1] and saved["user_config"]["theme"] == "dark"
     assert saved["providers"]["openai"]["expires_at"] == "2026-04-17T10:15:23-06:00"
 
@@ -208,11 +208,11 @@ def test_a_save_keeps_comments_where_they_were(path, encoding):
     path.write_bytes(COMMENTED.encode(encoding))
     config = UserConfig()
     config.set_model("no")
-    assert path.read_text() == COMMENTED.replace("gpt-5.4", "'no'   ")
+    assert path.read_text(encoding) == COMMENTED.replace("gpt-5.4", "'no'   ")
     config.trust(odd := Path("/caf\udce9"))
     config.set_provider("openai", None)
     config.add_permission(Path("/old"), "deny", "command rm")
-    saved, config = path.read_text(), UserConfig()
+    saved, config = path.read_text(encoding), UserConfig()
     assert all(saved.count(line[line.index("# ") :]) == 1 for line in COMMENTED.splitlines() if "# " in line)
     assert "- /old  # work" in saved and "sk-gone" not in saved and config.is_trusted(odd)
     assert (config.model, config.providers) == ("no", {"anthropic": {"key": "0123"}})
@@ -227,6 +227,20 @@ def test_comments_outlast_saves_of_a_file_of_any_layout(path, content):
     UserConfig().set_model("one")
     UserConfig().set_model("two")
     assert UserConfig().model == "two" and path.read_text().count("# mine") == 1
+
+
+@pytest.mark.parametrize("comment", ["", "# café\n"])
+@pytest.mark.parametrize(
+    ("mark", "encoding", "ending"),
+    [("", "utf-8", "\r\n"), ("\ufeff", "utf-8", "\n"), ("\ufeff", "utf-16-le", "\r\n"), ("\ufeff", "utf-16-be", "\r")],
+)
+def test_a_save_keeps_the_line_endings_and_the_encoding(path, comment, mark, encoding, ending):
+    def stored(model):
+        return f"{mark}---\nuser_config:\n  model: {model}\n{comment}".replace("\n", ending).encode(encoding)
+
+    path.write_bytes(stored("one"))
+    UserConfig().set_model("two")
+    assert path.read_bytes() == stored("two")
 
 
 def test_a_comment_on_the_first_line_of_a_block_is_told_from_the_blocks_text(path):

@@ -1,6 +1,5 @@
 """Changes the user's tools file by whole lines, so that its comments and its layout stay as they were written."""
 
-import codecs
 import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -14,7 +13,7 @@ from pycoded.errors import PycodedError
 from pycoded.external.declarations import SERVER_KEYS, TEXT_KEYS, is_bare, source_name
 from pycoded.file_io import write_atomically
 from pycoded.messages import Json
-from pycoded.parsing.yaml_text import parse_settings, read_settings_file
+from pycoded.parsing.yaml_text import parse_settings, plain_text, read_settings_file, saved_like
 from pycoded.settings.config import UserConfig, user_tools_file
 from pycoded.text.masking import each_text, encodable
 
@@ -141,18 +140,17 @@ def _edit(change: _Change) -> Path:
 def _changed(before: bytes, change: _Change) -> bytes:
     if not isinstance(values := parse_settings(before, TEXT_KEYS) or {}, dict):
         raise PycodedError("it is not a mapping")
-    text = before.decode("utf-8-sig")
+    text = plain_text(before)
     splice = change(values)(yaml.compose(text, yaml.CSafeLoader))
-    ending = "\r\n" if "\r\n" in text else "\n"
-    lines = (text if text.endswith("\n") or not text else text + ending).splitlines(keepends=True)
-    lines[splice.lines] = [splice.text.replace("\n", ending)]
+    lines = (text if text.endswith("\n") or not text else f"{text}\n").splitlines(keepends=True)
+    lines[splice.lines] = [splice.text]
     if not _means(changed := "".join(lines), values):
         if "#" in text:
             raise PycodedError(
                 "its entries share lines, and writing it afresh would lose its comments. Edit it by hand"
             )
         changed = _dumped(values)
-    return changed.encode("utf-8-sig" if before.startswith(codecs.BOM_UTF8) else "utf-8")
+    return saved_like(before, changed)
 
 
 def _means(text: str, values: Json) -> bool:

@@ -1,6 +1,5 @@
 """Saves new values into a YAML file that has comments, and loses none of those."""
 
-import codecs
 import io
 import re
 import warnings
@@ -19,18 +18,16 @@ _MARK = re.compile(r"(?<!\S)#")
 _Position = tuple[int, int]  # a line and a column
 
 
-def dump_with_comments(data: Any, earlier: bytes, read: Callable[[bytes], Any]) -> bytes:
+def dump_with_comments(data: Any, earlier: str, read: Callable[[str], Any]) -> str:
     """`read` gives a file's values. A comment that loses its place, as when its entry is gone, moves to the top."""
-    is_wide = earlier.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = re.sub(r"\r\n?", "\n", earlier.decode("utf-16" if is_wide else "utf-8-sig"))
-    saved = dump_settings(data).decode()
-    if comments := _comments_in(text):
+    saved = dump_settings(data)
+    if comments := _comments_in(earlier):
         # ruamel.yaml reads YAML 1.2 and we read 1.1, so its work counts only if it reads back as meant.
         with suppress(Exception), warnings.catch_warnings(action="ignore"):
-            if read((edited := _edited(text, read(earlier), data)).encode()) == data:
+            if read(edited := _edited(earlier, read(earlier), data)) == data:
                 saved = edited
     moved = comments - _comments_in(saved)
-    return "".join([*(f"{comment}\n" for comment in moved.elements()), saved]).encode()
+    return "".join([*(f"{comment}\n" for comment in moved.elements()), saved])
 
 
 def _comments_in(text: str) -> Counter[str]:
@@ -79,7 +76,7 @@ def _edited(text: str, old: Any, new: Any) -> str:
         return node
 
     def as_we_write(values: Any) -> Any:
-        return editor.load(dump_settings(values).decode())
+        return editor.load(dump_settings(values))
 
     editor.dump(updated(editor.load(text), old, new), output)
     return output.getvalue()

@@ -18,6 +18,7 @@ MAX_DEPTH = 64
 MAX_VALUES = 200_000  # counted with aliases expanded, so that a few lines cannot stand for billions
 MAX_EXPANDED_BYTES = 4 * MAX_BYTES
 _TAG = "tag:yaml.org,2002:"
+_MARK = "\ufeff"
 _STRAY = {"\t": "a tab", "\xa0": "a no-break space"}  # each looks like a space, and YAML takes neither for one
 
 
@@ -61,8 +62,24 @@ def _text(dumper: _Dumper, text: str) -> yaml.Node:
 _Dumper.add_representer(str, _text)
 
 
-def dump_settings(data: Any) -> bytes:
-    return yaml.dump(data, Dumper=_Dumper, explicit_start=True, sort_keys=False, allow_unicode=True).encode()
+def dump_settings(data: Any) -> str:
+    return yaml.dump(data, Dumper=_Dumper, explicit_start=True, sort_keys=False, allow_unicode=True)
+
+
+def plain_text(source: bytes) -> str:
+    """Without its byte order mark, and with LF for each line ending."""
+    return source.decode(_encoding_of(source)).removeprefix(_MARK).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def saved_like(earlier: bytes, text: str) -> bytes:
+    """Plain text in the encoding of the file that it replaces, with that file's mark and line endings."""
+    old = earlier.decode(encoding := _encoding_of(earlier))
+    ending = next((each for each in ("\r\n", "\n", "\r") if each in old), "\n")
+    return (_MARK * old.startswith(_MARK) + text.replace("\n", ending)).encode(encoding)
+
+
+def _encoding_of(source: bytes) -> str:
+    return next((each for each in ("utf-16-le", "utf-16-be") if source.startswith(_MARK.encode(each))), "utf-8")
 
 
 def read_settings_file(path: Path) -> bytes:

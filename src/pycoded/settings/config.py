@@ -15,7 +15,7 @@ from pycoded import MODES
 from pycoded.errors import ConfigError
 from pycoded.file_io import UnfitFileError, locked, write_atomically
 from pycoded.messages import Json
-from pycoded.parsing.yaml_text import YamlError, dump_settings, lower_keys, parse_settings, read_settings_file
+from pycoded.parsing.yaml_text import YamlError, dump_settings, lower_keys, parse_settings, plain_text, read_settings_file, saved_like
 from pycoded.patterns import regex
 
 if TYPE_CHECKING:
@@ -343,7 +343,8 @@ class UserConfig:
             source, data = self._load()
             yield data
             target = self.path.resolve()  # dotfiles are often links
-            write_atomically(target, _dumped(data, source), 0o600, target.with_name(f".{target.name}.tmp"))
+            content = saved_like(source, _dumped(data, plain_text(source)))
+            write_atomically(target, content, 0o600, target.with_name(f".{target.name}.tmp"))
             self._data = data
 
     @contextmanager
@@ -389,12 +390,12 @@ class UserConfig:
         return source, data
 
 
-def _parsed(source: bytes) -> Any:
+def _parsed(source: bytes | str) -> Any:
     return _in_lower_case(parse_settings(source, _TEXT_KEYS) or {})
 
 
-def _dumped(data: Json, earlier: bytes) -> bytes:
-    if b"#" not in earlier:
+def _dumped(data: Json, earlier: str) -> str:
+    if "#" not in earlier:
         return dump_settings(data)
     from pycoded.parsing.yaml_comments import dump_with_comments
 
