@@ -285,12 +285,13 @@ def test_what_is_broken_is_named_once_and_the_rest_holds(open_chat, server, proj
     assert "settings.local.json are skipped: it cannot be read" in chat.notices
 
 
-def test_permissions_lists_a_rule_with_its_file_and_cannot_remove_it(chat, project):
-    deny(project, "Bash(curl:*)")
+@pytest.mark.parametrize("ruling", ["deny", "ask"])
+def test_permissions_lists_a_rule_with_its_file_and_cannot_remove_it(chat, make, ruling):
+    make({SETTINGS: json.dumps({"permissions": {ruling: ["Bash(curl:*)"]}})})
     chat.commands.handle("/permissions")
     chat.wait(lambda: chat.state.dialog)
     (choice,) = chat.state.dialog.choices
-    assert "deny Bash(curl:*)" in repr(choice)
+    assert f"{ruling} Bash(curl:*)" in repr(choice)
     assert f"from {SETTINGS}" in repr(choice)
 
 

@@ -102,7 +102,8 @@ async def permissions(context: CommandContext, arguments: str) -> None:
 
 
 async def _show(context: CommandContext, rules: Rules) -> None:
-    others = rules.claude.denials if rules.claude else []
+    claudes = {"deny": rules.claude, "ask": rules.claude_asks}
+    others = [(ruling, each) for ruling, found in claudes.items() if found for each in found.denials]
     if not (rules.entries or others or rules.problems):
         context.state.notify(f"This project has no permission rules. To add one:\n{_HOW_TO_ADD}")
         return
@@ -110,9 +111,9 @@ async def _show(context: CommandContext, rules: Rules) -> None:
         Choice(_label(context, entry), partial(_remove, context, rules, entry), "broken" if entry.problem else "")
         for entry in rules.entries
     ]
-    for each in others:
+    for ruling, each in others:
         kept = f"{each.origin} is Claude Code's rule. To remove it, edit that file and start pycoded again."
-        choices.append(Choice(f"deny {each.text}", partial(context.state.notify, kept), f"from {each.file.label}"))
+        choices.append(Choice(f"{ruling} {each.text}", partial(context.state.notify, kept), f"from {each.file.label}"))
     advice = "Enter removes the selected rule" + (", unless it is from Claude Code's settings." if others else ".")
     text = "\n".join([*rules.problems, advice])
     await context.ask(Dialog("Permission rules ({count})", text, choices))
