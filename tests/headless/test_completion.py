@@ -60,6 +60,8 @@ GIT = "git -c user.name=t -c user.email=t@example.com"
         ("mkdir -p new/empty", 0),
         ("echo x > a.db", 0),
         ("echo 'test:; echo x > a.db' | make -f - test", 1),
+        ("echo 'test:; echo x > a.db' | make -f - test | tee b.db > c.db", 1),
+        ("touch a.db && echo 'test:; true' | make -f - test", 0),
         ("git status; git log", 1),
         ("mkdir new; rmdir new", 1),
         ("mkdir logs __pycache__; echo x > logs/a.log", 1),

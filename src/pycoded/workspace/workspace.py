@@ -233,8 +233,8 @@ class Workspace:
         result = self.project.recorder.run(
             record.turn, label, look_and_run, cancelled, show, record.add, mark, self.checking.begin_line()
         )
-        if result.checks:
-            record.lines_with_checks.add(label)
+        if not all(each.is_beside_work for each in result.checks):
+            record.lines_of_checks.add(label)
         self._look_for_credentials(label)  # it may have written one
         return result
 

@@ -33,6 +33,7 @@ class Site(NamedTuple):
     why_unseen: str  # why the shell cannot be asked for its status
     follows_writes: bool = False
     precedes_writes: bool = False
+    is_beside_work: bool = False
 
 
 def outline_for(line: str) -> Outline:
@@ -130,6 +131,8 @@ def _name_of(setting: str) -> str:
 def _among_writers(site: Site, sites: list[Site], writers: list[Part]) -> Site:
     """Checks are taken not to write. But a lint script may fix what it finds, and where the line writes anyway, the
     checkpoints could not tell its changes from the rest."""
+    others = (part for part in writers if all(part is not it.part for it in sites))
+    site = site._replace(is_beside_work=any(part.words[:1] != ["tee"] for part in others))
     if writers:
         writers = [*writers, *_scripts_beside(site, sites)]
     start, end = site.part.overlap

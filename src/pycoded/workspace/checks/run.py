@@ -15,3 +15,4 @@ class CheckRun(Struct, frozen=True):
     why_unknown: str = ""
     follows_writes: bool = False  # a part of the line before it, or beside it, may have written files
     precedes_writes: bool = False  # a part after it, or beside it, may have
+    is_beside_work: bool = False  # a part that neither checks nor keeps a check's output may have, such as a migration

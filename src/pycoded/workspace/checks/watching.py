@@ -58,8 +58,8 @@ class CheckWatcher:
         return [CheckRun(site.check.name, site.command, site.check.kind, None, why) for site in sites]
 
     def _runs_of(self, site: Site, seen: dict[str, Runs], line: str, result: CommandResult) -> Iterator[CheckRun]:
-        name, kind = site.check.name, site.check.kind
-        unknown = CheckRun(name, site.command, kind, None, site.why_unseen, site.follows_writes, site.precedes_writes)
+        writes = site.follows_writes, site.precedes_writes, site.is_beside_work
+        unknown = CheckRun(site.check.name, site.command, site.check.kind, None, site.why_unseen, *writes)
         if site.why_unseen:
             yield unknown
         for folder, runs in seen.items():

@@ -122,7 +122,7 @@ class TurnRecord:
         self._with_jobs: list[RecordedStep] = []
         self.hook_steps: set[int] = set()  # their places in `steps`
         self.checks: list[Sighting] = []  # the last run of each command, oldest first
-        self.lines_with_checks: set[str] = set()
+        self.lines_of_checks: set[str] = set()  # those in which nothing else writes
         self._read_first: set[str] = set()  # the ignored files that were read, and then changed
         return self.turn.id
 
@@ -166,7 +166,7 @@ class TurnRecord:
         """
         steps, of_hooks = self._with_jobs or self.steps, self.changed_only_by_hooks()
         changes = [change for step in steps for change in step.changes if change.path not in of_hooks]
-        meant = (change.path for step in steps if step.label not in self.lines_with_checks for change in step.changes)
+        meant = (change.path for step in steps if step.label not in self.lines_of_checks for change in step.changes)
         left_behind = data_paths(changes) - self._read_first - {path for path in meant if not is_for_tools(path)}
         return any(change.path not in left_behind for change in net_changes(changes)) or _changes_folders(changes)
 
