@@ -16,13 +16,11 @@ from pycoded.settings.config import user_directory
 from pycoded.workspace import nofollow
 from pycoded.workspace.disk import (
     MAX_SMALL_FILE_BYTES,
-    Stamp,
     is_in_any,
     is_within,
     parents_of_all,
     read_small,
     repository_top,
-    stamp_at,
     with_parents,
 )
 from pycoded.workspace.git.commands import Git
@@ -195,11 +193,6 @@ class Inventory:
     def starts_programs(self, path: str) -> bool:
         """By its name, or as one of the hooks that git is set to take from the project."""
         return starts_programs(path) or (bool(self._hooks) and is_within(path, self._hooks))
-
-    def starters(self) -> dict[str, Stamp | None]:
-        """What can start programs at the top of the project and of each added folder, found with no walk."""
-        locations = (f"{top}/{name}" for top in (self.root, *self.bounds.added) for name in POWERFUL_NAMES)
-        return {each: stamp_at(each) for each in locations if os.access(each, os.F_OK, follow_symlinks=False)}
 
     def linked_to_programs(self, paths: Collection[str]) -> set[str]:
         """Those to which a link that starts programs leads, from the top or from a folder on the way to them."""

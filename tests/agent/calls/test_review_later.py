@@ -228,16 +228,20 @@ def test_in_auto_mode_only_what_starts_programs_is_asked_about_and_before_the_ne
     turn([command("true")])
 
 
-def test_what_a_job_makes_to_start_programs_is_set_aside_after_a_reply_that_only_reads(turn, order, project, server):
+@pytest.mark.parametrize("path", [".envrc", "old/.envrc", "old/new/deep/.envrc"])
+def test_what_a_job_makes_to_start_programs_is_set_aside_after_a_reply_that_only_reads(
+    turn, order, project, server, path
+):
     def answer(approval):
-        assert paths_of(approval) == [".envrc"] and not (project / ".envrc").exists()
+        assert paths_of(approval)[-1] == path and not (project / path).exists()
         assert len(server.requests) == asked + 1
         return because("no")
 
-    order("echo true > .envrc")
+    turn([command("mkdir old; touch old/b.py")], YES)
+    order(f"mkdir -p $(dirname {path}); echo true > {path}")
     asked = len(server.requests)
     turn([Call("read_file", {"path": "a.py"})], answer)
-    assert not (project / ".envrc").exists()
+    assert not (project / path).exists()
 
 
 def test_a_git_folder_in_the_place_of_one_that_was_moved_away_is_new(turn, order, project, shell):
@@ -254,7 +258,7 @@ def test_a_git_folder_in_the_place_of_one_that_was_moved_away_is_new(turn, order
 @pytest.mark.parametrize("path", [".mcp.json", "sub/.git/config"])
 def test_what_a_job_makes_again_while_it_is_set_aside_is_asked_about_again(turn, order, project, path):
     order(making := f"mkdir -p $(dirname {path}); echo x > {path}")
-    turn([command("true")], lambda approval: (order(making), NO)[1])
+    turn([command("true")], lambda approval: (order(making), NO)[1], *[NO] * (".git" in path))
     if (project / path).exists():
         turn([command("true")], NO)
     assert not (project / path).exists()

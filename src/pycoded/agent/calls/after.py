@@ -140,15 +140,15 @@ class CommandReview:
             await self.review()
 
     async def glance_at_jobs(self) -> None:
-        """A checkpoint costs too much for every reply, so take one only if what starts programs at a top differs."""
+        """A checkpoint costs too much for every reply, so take one only if what starts programs differs."""
         if not (jobs := self._awaiting.jobs):
             return
-        before, self._awaiting.starters = self._awaiting.starters, self._workspace.project.inventory.starters()
-        if self._awaiting.starters != before:
-            try:
+        try:
+            before, self._awaiting.starters = self._awaiting.starters, await self._settler.starters()
+            if self._awaiting.starters != before:
                 self._are_jobs_urgent |= await self._settler.set_aside(jobs, looks_again=True)
-            except ToolError as error:
-                self._emit(Notice(str(error), "error"))
+        except ToolError as error:
+            self._emit(Notice(str(error), "error"))
 
     async def review_before(self, tool: Tool, verdict: Verdict) -> bool:
         """For a call that commits or leaves the sandbox, review everything. Return whether there was anything."""

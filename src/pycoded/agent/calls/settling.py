@@ -16,8 +16,10 @@ from pycoded.agent.permissions.policy import ExecutionPolicy
 from pycoded.agent.permissions.verdict import Verdict
 from pycoded.agent.workers import in_worker
 from pycoded.wording import name_some
+from pycoded.workspace.disk import Stamp
 from pycoded.workspace.edit.changes import ChangeSet
 from pycoded.workspace.edit.selection import without
+from pycoded.workspace.history.reviewing.glance import starters_in
 from pycoded.workspace.history.reviewing.pending import Pending, pending_under, remove_unused
 from pycoded.workspace.history.steps import RecordedStep, Settled
 from pycoded.workspace.workspace import Workspace
@@ -66,6 +68,13 @@ class Settler:
                 return "later"
             return "waived" if pending.found.changed.keys() - pending.put_back else "none"
         return "none"
+
+    async def starters(self) -> dict[str, Stamp | None]:
+        def glance() -> dict[str, Stamp | None]:
+            with self._workspace.project.recorder.journal() as journal:
+                return starters_in(self._workspace.root, journal.tree())
+
+        return await self._in_worker(glance)
 
     async def set_aside(self, jobs: Sequence[Watched], *, looks_again: bool) -> bool:
         """Return whether they have changed anything that starts programs."""
