@@ -155,16 +155,3 @@ def test_without_a_login_nothing_is_asked(run):
 
     assert ended[:2] == (1, NO_CHANGES)
     assert "OPENROUTER_API_KEY" in ended.stderr
-
-
-@pytest.mark.parametrize("is_off", ["", "1"])
-def test_installed_plugins_are_named_as_left_out(run, server, tmp_path, is_off, cold):
-    (about := tmp_path / "site/guard-1.dist-info").mkdir(parents=True)
-    (about / "METADATA").write_text("Name: guard\nVersion: 1\n")
-    (about / "entry_points.txt").write_text("[pycoded.plugins]\nguard = guard:Guard\n")
-    server.script(DONE)
-
-    ended = run("--no-require-changes", "--quiet", env={"PYTHONPATH": str(about.parent), "PYCODED_NO_PLUGINS": is_off})
-
-    assert ended.status == 0
-    assert ("loads no plugins, so these had no say: guard." in ended.stderr) is not bool(is_off)

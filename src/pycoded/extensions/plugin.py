@@ -137,7 +137,7 @@ class Plugin:
         """A task on the agent's loop. Nothing waits for it, and it is cancelled at the end."""
 
     async def ready(self) -> None:
-        """Return once the plugin's tools are there. `pycoded -p` awaits this, as does an unknown `/server:prompt`."""
+        """Return once the plugin's tools are there. `-p` and `run` await this, as does an unknown `/server:prompt`."""
 
     async def close(self) -> None:
         """Awaited in the same task as `start`, when pycoded ends or the plugin is disabled."""

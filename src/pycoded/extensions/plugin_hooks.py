@@ -38,12 +38,17 @@ def _unchecked(name: str, point: Point) -> Comment | None:
     return None
 
 
+def points_of(kind: type[Plugin]) -> set[Point]:
+    """Those at which it takes part in a turn."""
+    offered = (each for each in get_args(Point) if hasattr(Plugin, each))
+    return {each for each in offered if getattr(kind, each) is not getattr(Plugin, each)}
+
+
 class PluginHook(Hook):
     def __init__(self, plugin: Plugin, guard: Guard) -> None:
         self._plugin = plugin
         self._guard = guard
-        offered = (each for each in get_args(Point) if hasattr(Plugin, each))
-        self._points = {each for each in offered if getattr(type(plugin), each) is not getattr(Plugin, each)}
+        self._points = points_of(type(plugin))
 
     def wants(self, point: Point) -> bool:
         return point in self._points

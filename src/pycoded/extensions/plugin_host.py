@@ -51,7 +51,9 @@ class PluginHost:
         notify: Callable[[str, Level], None],
         spawn: Callable[[Coroutine[Any, Any, None]], Future[None]],
         ui: Ui | None = None,
+        is_wanted: Callable[[type[Plugin]], object] = lambda kind: True,
     ) -> None:
+        self._is_wanted = is_wanted
         self._ui = ui
         self._root = root
         self._registry = registry
@@ -71,7 +73,7 @@ class PluginHost:
 
     def _add(self, candidate: object) -> None:
         kind = check_plugin(candidate)
-        if (known := self._kinds.get(name := kind.name)) is kind:
+        if (known := self._kinds.get(name := kind.name)) is kind or not self._is_wanted(kind):
             return
         if known:
             self._notify(f"{kind.__module__}.{kind.__name__} is not loaded: the plugin name {name} is taken.", "error")

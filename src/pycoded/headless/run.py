@@ -4,12 +4,13 @@ import asyncio
 import gc
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from pycoded.agent.agent import Agent
-from pycoded.agent.events import Notice
+from pycoded.agent.events import Level, Notice
+from pycoded.agent.lifecycle import Hook
 from pycoded.agent.requests.budget import Budget
 from pycoded.agent.requests.prompts import Skills
 from pycoded.app.build import SandboxFlags, build_agent, build_core
@@ -19,6 +20,7 @@ from pycoded.auth.providers import server_from_option
 from pycoded.daemon_threads import in_daemon_thread, loading_done
 from pycoded.errors import PycodedError
 from pycoded.extensions.hook_loader import HookLoader
+from pycoded.extensions.installed import are_turned_off, installed_plugins
 from pycoded.headless.completion import CompletionCheck
 from pycoded.headless.continuing import go_on
 from pycoded.headless.output import Printer
@@ -105,8 +107,6 @@ class Run:
             self._workspace.project.close()
             if self._options.task != "-" and holds_input():  # only now, as the command before the pipe may be slow
                 self._printer.warn(_IGNORED_INPUT)
-            if self._agent:
-                self._name_plugins()
             status = self._agent.status if self._agent else None
             return supervisor.finish(self._workspace, self._check.report, self._budget.used, status)
 
@@ -114,7 +114,9 @@ class Run:
         options, auth = self._options, self._core.auth
         model = await unattended_model(auth, options.provider, options.model, has_server=bool(options.base_url))
         self._printer.show(Start(model.provider, model.id, str(self._workspace.root)))
-        agent = self._agent = self._build_agent(model, await self._external_tools())
+        agent = self._agent = self._build_agent(
+            model, await self._external_tools(), await self._plugin_hooks(resources)
+        )
         resources.push_async_callback(agent.connection.close)
         self._hooks.load()
         agent.hooks.begin()
@@ -131,14 +133,19 @@ class Run:
         if prices and agent.accounting.total.total:
             await asyncio.wait([prices], timeout=PRICE_WAIT)
 
-    def _name_plugins(self) -> None:
-        """One may be a guard that the user counts on. The first request does not wait for the search."""
-        from pycoded.extensions.installed import are_turned_off, installed_plugins
+    async def _plugin_hooks(self, resources: AsyncExitStack) -> Callable[[], Sequence[Hook]]:
+        # A program that starts pycoded itself may have registered one.
+        if "pycoded.plugins" not in sys.modules and (are_turned_off() or not installed_plugins()):
+            return tuple
+        from pycoded.headless.turn_plugins import hooks_of_plugins
 
-        if not are_turned_off() and (names := ", ".join(entry.name for entry in installed_plugins())):
-            self._printer.warn(
-                f"`pycoded run` loads no plugins, so these had no say: {names}. `pycoded -p` loads them."
-            )
+        def notify(text: str, level: Level) -> None:
+            if level == "error":  # a guard may be missing, which even --quiet must say
+                self._printer.warn(self._gate.mask(text))
+            else:
+                self._emit(Notice(text, level))
+
+        return await resources.enter_async_context(hooks_of_plugins(self._workspace.root, notify))
 
     async def _external_tools(self) -> list[Tool]:
         if not self._options.tools:
@@ -153,7 +160,7 @@ class Run:
         for problem in problems:
             self._emit(Notice(problem, "warning"))
 
-    def _build_agent(self, model: Model, external: list[Tool]) -> Agent:
+    def _build_agent(self, model: Model, external: list[Tool], of_plugins: Callable[[], Sequence[Hook]]) -> Agent:
         options = self._options
         described = [*self._tools, *external] if are_few(external) else self._tools
         prompt = system_prompt(
@@ -166,7 +173,7 @@ class Run:
             budget=self._budget,
             skills=self._skills(),
             system_prompt=prompt,
-            changing_hooks=self._hooks.in_use,
+            changing_hooks=lambda: (*self._hooks.in_use(), *of_plugins()),
         )
         if options.continues:
             go_on(agent, self._core.conversations)
