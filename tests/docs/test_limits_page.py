@@ -26,6 +26,7 @@ CONSTANTS = {
     "A hook's output": "extensions.hooks.launching.MAX_OUTPUT_BYTES agent.hook_program.MAX_PRINTED_CHARACTERS",
     "The reason or the context that a hook gives": "extensions.hooks.answers.MAX_TEXT_CHARACTERS",
     "Hooks that run at once": "extensions.hooks.dispatch.MAX_AT_ONCE",
+    "The changes that count as an async hook's own": "workspace.history.recording.recorder.HOOKS_OWN_SECONDS",
     "The transcript for a hook": "extensions.hooks.transcript.MAX_MESSAGES",
     "A page of a file, and so one line": "tools.assistant.results.BODY_BYTES tools.programs.common.BODY_BYTES",
     "A file to change": "workspace.disk.MAX_EDIT_BYTES",

@@ -63,10 +63,13 @@ class HookProgram(NamedTuple):
                 return run([*_WITH_INPUT, path, *self.arguments], self.timeout, cancelled, show, env=self.env)
 
             scene, access = self.scene, self._access(path)
+            workspace = scene.workspace
+            run_hook = partial(workspace.run_hook, self.label, access, work, cancelled, mark=scene.open_review)
             try:
-                return scene.workspace.run_hook(
-                    self.label, access, work, cancelled, joins_turn=scene.joins_turn, mark=scene.open_review
-                )
+                if scene.is_awaited or access.only_reads or not scene.joins_turn:
+                    return run_hook(joins_turn=scene.joins_turn)
+                with workspace.project.recorder.watching_hook(workspace.record.turn, self.label, cancelled):
+                    return run_hook(joins_turn=False)  # a step of its own would hold up the turn's
             finally:
                 for each in (path, *self.readable):
                     self._remove_mount_point(Path(each))

@@ -74,6 +74,7 @@ class Scene(Struct, frozen=True):
     # Of a command whose review is yet to come. A hook's changes may build on its, and must then go back with them.
     open_review: ReviewMark | None = None
     subagent: str = ""  # the name of the one whose call or report this is
+    is_awaited: bool = True  # or else the turn goes on while the hook's program runs
 
     async def run(
         self,

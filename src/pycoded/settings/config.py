@@ -15,7 +15,15 @@ from pycoded import MODES
 from pycoded.errors import ConfigError
 from pycoded.file_io import UnfitFileError, locked, write_atomically
 from pycoded.messages import Json
-from pycoded.parsing.yaml_text import YamlError, dump_settings, lower_keys, parse_settings, plain_text, read_settings_file, saved_like
+from pycoded.parsing.yaml_text import (
+    YamlError,
+    dump_settings,
+    lower_keys,
+    parse_settings,
+    plain_text,
+    read_settings_file,
+    saved_like,
+)
 from pycoded.patterns import regex
 
 if TYPE_CHECKING:

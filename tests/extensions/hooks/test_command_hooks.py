@@ -18,6 +18,7 @@ from support.server import Call, Reply
 from support.subagents import delegate, task
 
 from pycoded.agent.permissions.approval import RuntimeMode
+from pycoded.workspace.history.recording import recorder
 
 DONE = Reply("Done.")
 TOKEN = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
@@ -335,6 +336,48 @@ def test_an_async_hook_holds_nothing_up_and_its_context_comes_later(own, open_ch
     chat.wait_for_notice("finished")
     turn(chat, server)
     assert "two tests fail" in server.requests[-1].user_texts[-1]
+
+
+def undo(chat):
+    chat.send("/undo")
+    next(each for each in question(chat).choices if "Undo" in each.label).choose()
+    chat.finish()
+
+
+def test_what_an_async_formatter_changes_is_undone_with_the_turn(own, open_chat, server, project, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    formatter = f"cat {pipe} > /dev/null; sed -i s/x/formatted/ a; touch b; {says(systemMessage='finished')}"
+    own(PostToolUse={"command": formatter, "async": True})
+    turn(chat := open_chat(), server, write("a"))
+    pipe.write_text("go on")
+    chat.wait_for_notice("finished")
+    assert (project / "a").read_text() == "formatted\n"
+    undo(chat)
+    assert not (project / "a").exists() and not (project / "b").exists()
+
+
+def test_a_command_beside_an_async_hook_is_undone_as_any_other(own, open_chat, server, project, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    own(PostToolUse={"matcher": "Write", "command": f"cat {pipe} > /dev/null", "async": True})
+    turn(chat := open_chat(), server, write("a"))
+    with pipe.open("w"):
+        turn(chat, server, command("touch b"), answers=[YES])
+    undo(chat)
+    assert not (project / "b").exists()
+
+
+def test_what_changes_long_after_an_async_hook_began_may_be_the_users(
+    own, open_chat, server, project, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(recorder, "HOOKS_OWN_SECONDS", 0)
+    os.mkfifo(pipe := tmp_path / "pipe")
+    own(PostToolUse={"command": f"cat {pipe} > /dev/null; {says(systemMessage='finished')}", "async": True})
+    turn(chat := open_chat(), server, write("a"))
+    with pipe.open("w"):
+        (project / "mine").write_text("mine")
+    chat.wait_for_notice("finished")
+    undo(chat)
+    assert not (project / "a").exists() and (project / "mine").exists()
 
 
 def test_a_compaction_does_not_use_up_an_async_hooks_context(own, open_chat, server, tmp_path):

@@ -52,8 +52,8 @@ class Dispatcher:
                 await self._roster.settled()
         runs = [(handler, told) for handler in self._roster.allowed(event) for told in facts(handler)]
         for handler, told in runs:
-            if handler.is_async:  # the turn goes on meanwhile, so its changes cannot be told from others'
-                task = asyncio.create_task(self._run_unawaited(replace(scene, joins_turn=False), handler, told))
+            if handler.is_async:
+                task = asyncio.create_task(self._run_unawaited(replace(scene, is_awaited=False), handler, told))
                 self._background.add(task)
                 task.add_done_callback(self._background.discard)
         tasks = [asyncio.create_task(self._run(scene, *run)) for run in runs if not run[0].is_async]
@@ -83,7 +83,7 @@ class Dispatcher:
             self._late.append(context)
 
     async def _run(self, scene: Scene, handler: Handler, facts: Json) -> Heard:
-        async with self._one_in_turn if scene.joins_turn else self._room[handler.is_async]:
+        async with self._one_in_turn if scene.joins_turn and scene.is_awaited else self._room[handler.is_async]:
             with nullcontext() if handler.is_async else self._shown(scene, self._activity_of(handler)):
                 told = each_text(facts, self._gate.mask)
                 answer = await self._launch(scene, handler, told)

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -104,12 +104,12 @@ def with_mode(root: Path, path: str, state: PathState | None) -> PathState | Non
 
 
 def with_shared_marked(
-    step: RecordedStep, journal: Journal, turn: RecordedTurn, step_id: int, started_ns: int
+    step: RecordedStep, journal: Journal, turn: RecordedTurn, own_watches: Container[str], started_ns: int
 ) -> RecordedStep:
     """Mark what others may have changed: everything while another step is open, or else the paths in their steps."""
     if not (step.changes or step.git):
         return step
-    is_crowded = any(other.id != step_id for other in journal.open_steps())
+    is_crowded = any(other.watch not in own_watches for other in journal.open_steps())
     others = journal.steps_since(started_ns, except_turn=turn.id)
     theirs = {change.path for other in others for change in other.changes}
     is_git_shared = is_crowded or any(other.git for other in others)

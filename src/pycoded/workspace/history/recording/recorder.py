@@ -7,7 +7,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from threading import Event, RLock
+from threading import Event, RLock, Timer
 
 import msgspec
 from msgspec.structs import replace
@@ -42,6 +42,7 @@ from pycoded.workspace.history.store import CheckpointStore, Contents, RunningLo
 from pycoded.workspace.inventory import Inventory
 from pycoded.workspace.process.shell import CommandResult, Show
 
+HOOKS_OWN_SECONDS = 10.0  # ample for a formatter. Under a long test run, the user is editing again
 _STORE_ERRORS = (sqlite3.Error, OSError, msgspec.MsgspecError)
 _NOT_RUN = "The command was not run, as it could not have been undone."
 _UNUSABLE = "The record of changes cannot be used."
@@ -63,12 +64,15 @@ class Recorder:
         self._journal: Journal | None = None
         self._visits: dict[bytes, Visit] = {}
         self._job_watches: set[RunningLock] = set()
+        self._hook_watches: dict[str, bool] = {}  # by name, whether what changes still counts as the hook's
 
     def write(self, turn: RecordedTurn, changes: ChangeSet, write: Callable[[], None], done: OnRecorded) -> None:
         """Store both sides of `changes`, and only then call `write`."""
         with self._lock, ExitStack() as held:
             with self._explained("No file was written, as it could not have been undone."):
                 journal = self._ready_for(turn, held)
+                if any(self._hook_watches.values()):  # what hooks have done so far must come first in the record
+                    self._checkpoint_quietly(journal)
                 step = RecordedStep("tool", "", "open", intended(self._root, changes, journal.contents))
                 step_id = self._add(journal, turn, step)
             made: Iterable[PathChange] = ()
@@ -118,7 +122,7 @@ class Recorder:
                         after = self._checkpoint_after(journal, before, cancelled, show)
                         step = step_between(before.tree, after, replace(step, outcome="done"), watch.started_ns)
                         step = replace(step, git=self.git_watcher.changes_since(git_before))
-                        step = with_shared_marked(step, journal, turn, step_id, began_ns)
+                        step = with_shared_marked(step, journal, turn, {watch.name, *self._hook_watches}, began_ns)
                         journal.close_step(step_id, step)
                         if mark:
                             folders = changed_folders(installed, installed_in(self._root, after.tree))
@@ -140,12 +144,33 @@ class Recorder:
         self, turn: RecordedTurn, label: str, cancelled: Event, show: Show, mark: ReviewMark | None = None
     ) -> Callable[[], None]:
         """Take a checkpoint for a job that is about to start. Return what to call when it has ended."""
-        with self._lock, ExitStack() as held, self._explained(_NOT_RUN):
-            journal = self._ready_for(turn, held)
-            self._checkpoint(journal, cancelled, show)
-            self._job_watches.add(watch := RunningLock(self._directory))
-            self._add(journal, turn, RecordedStep("job", label, "open"), watch.name, mark)
+        watch = self._watch(turn, label, cancelled, show, mark)
         return lambda: self._end_jobs([watch])
+
+    @contextmanager
+    def watching_hook(self, turn: RecordedTurn, label: str, cancelled: Event) -> Iterator[None]:
+        """Around a hook that nothing waits for. It is watched as a job, but what changes at first counts as its own."""
+
+        def grow_old() -> None:
+            with self._lock:
+                with suppress(ToolError):
+                    self.catch_up()
+                if watch in self._job_watches:
+                    self._hook_watches[watch.name] = False
+
+        with self._lock:
+            watch = self._watch(turn, label, cancelled, lambda text: None, None)
+            self._hook_watches[watch.name] = True
+        timer = Timer(HOOKS_OWN_SECONDS, grow_old)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            with self._lock:
+                self._end_jobs([watch])
+                del self._hook_watches[watch.name]
 
     def note(self, turn: RecordedTurn, step: RecordedStep) -> None:
         """Store a step that is over and needs no contents."""
@@ -220,6 +245,16 @@ class Recorder:
     def _content(self, content_id: str) -> bytes:
         with self._lock, self._explained(_UNUSABLE):
             return (self._journal or self._opened()).contents.get(content_id)
+
+    def _watch(
+        self, turn: RecordedTurn, label: str, cancelled: Event, show: Show, mark: ReviewMark | None
+    ) -> RunningLock:
+        with self._lock, ExitStack() as held, self._explained(_NOT_RUN):
+            journal = self._ready_for(turn, held)
+            self._checkpoint(journal, cancelled, show)
+            self._job_watches.add(watch := RunningLock(self._directory))
+            self._add(journal, turn, RecordedStep("job", label, "open"), watch.name, mark)
+        return watch
 
     def _end_jobs(self, watches: Iterable[RunningLock]) -> None:
         with self._lock, suppress(ToolError):
@@ -312,7 +347,9 @@ class Recorder:
         written = {each.path: each.before for earlier in reversed(told) for each in earlier.changes}
         if any(earlier.moves for earlier in told):  # an undo has moved folders, so changes cannot be attributed
             return
-        step = step_between(last, walk, RecordedStep(running.source, running.label, "interrupted"), running.seen)
+        is_of_hooks = all(self._hook_watches.get(each.watch) for each in open_steps)
+        step = RecordedStep(running.source, running.label, "done" if is_of_hooks else "interrupted")
+        step = step_between(last, walk, step, running.seen)
         changes = (replace(each, after=written.get(each.path, each.after)) for each in step.changes)
         kept = (each for each in changes if each.before != each.after or step.moves)
         step = replace(step, changes=tuple(kept), limits=())
