@@ -1,4 +1,7 @@
-"""What the sandbox adds to a command: for each kind that this machine has, and with none."""
+"""What the sandbox adds to a command: for each kind that this machine has, and with none.
+
+Give tree sizes as arguments to try others.
+"""
 
 import os
 import subprocess
@@ -9,7 +12,7 @@ from itertools import pairwise
 from statistics import median
 
 import psutil
-from terminal import COMMAND, Bench, Call, Reply, Terminal, bench
+from terminal import COMMAND, END, Bench, Call, Reply, Terminal, bench
 from timing import print_table
 from tracking import fill
 
@@ -35,7 +38,7 @@ def kinds() -> list[str]:
 
 def waits(place: Bench, terminal: Terminal, command: str, runs: int) -> list[float]:
     """The seconds from each reply that runs the command to the request that carries its result."""
-    moments, end = [], f"Finis{len(place.server.requests)}"
+    moments, end = [], f"{END}{len(place.server.requests)}"
 
     def step(reply: Reply):
         return lambda request: (moments.append(time.perf_counter()), reply)[1]
@@ -55,11 +58,11 @@ def memory(terminal: Terminal) -> str:
     return f"{sum(each.rss for each in infos) / 2**20:.0f} ({sum(each.pss for each in infos) / 2**20:.0f})"
 
 
-def measured(place: Bench, kind: str, size: int) -> Iterator[tuple[str, str]]:
+def measured(place: Bench, kind: str, size: int, is_first: bool) -> Iterator[tuple[str, str]]:
     with place.launch(PYCODED_SANDBOX=kind) as terminal:
         first, *reads = waits(place, terminal, READ, RUNS + 1)
         yield f"`cat` in {size:,} files, ms", f"{median(reads) * 1000:.1f}"
-        if size == SIZES[0]:
+        if is_first:
             yield "The first command of a run, ms", f"{first * 1000:.0f}"
             yield "Memory of all processes, MB: RSS (PSS)", memory(terminal)
             yield "A script that changes nothing, ms", f"{median(waits(place, terminal, WORK, RUNS)) * 1000:.1f}"
@@ -70,7 +73,7 @@ def measured(place: Bench, kind: str, size: int) -> Iterator[tuple[str, str]]:
 def main() -> None:
     os.environ["PATH"] = f"{sys.base_prefix}/bin:{os.environ['PATH']}"
     columns: dict[str, dict[str, str]] = {kind: {} for kind in kinds()}
-    for size in SIZES:
+    for number, size in enumerate([*map(int, sys.argv[1:])] or SIZES):
         with bench() as place:
             fill(place.project, size)
             (place.project / "nothing.sh").touch()
@@ -78,7 +81,7 @@ def main() -> None:
             for command in (READ, WORK, SUITE):  # with no sandbox, they would be asked about
                 UserConfig().add_permission(place.project, "allow", f"exactly {command}")
             for kind, column in columns.items():
-                column.update(measured(place, kind, size))
+                column.update(measured(place, kind, size, is_first=not number))
     print("## Commands: from a reply to the next request, medians\n")
     print_table(["", *columns], ([job, *(column[job] for column in columns.values())] for job in columns["off"]))
 

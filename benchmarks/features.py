@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import psutil
 import samples
-from screen import END, WINDOW, chunks, warm_up
-from terminal import COMMAND, KEY_GAP, Bench, Call, Measure, Reply, bench
+from screen import WINDOW, chunks, warm_up
+from terminal import COMMAND, END, KEY_GAP, Bench, Call, Measure, Reply, bench
 from timing import Timing, print_table, time_once
 
 # isort: split

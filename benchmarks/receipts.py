@@ -7,7 +7,7 @@ import sys
 import time
 from statistics import median
 
-from terminal import Bench, Call, Reply, Terminal, bench
+from terminal import END, Bench, Call, Reply, Terminal, bench
 from timing import RUNS, Timing, print_table
 from tracking import CHANGE, TREE_SIZES, fill
 
@@ -17,7 +17,7 @@ CHECK = "#!/bin/sh\n"
 def ending(place: Bench, terminal: Terminal, command: str, receipt: str = "") -> Timing:
     """A turn with one command, from its last request until `receipt` is drawn, or else the reply."""
     began: list[Timing] = []
-    end = f"Finis{len(place.server.requests)}"
+    end = f"{END}{len(place.server.requests)}"
 
     def last_reply(request: object) -> Reply:
         began.append(Timing(time.perf_counter(), terminal.cpu_seconds()))

@@ -9,14 +9,13 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import samples
-from terminal import KEYS, Bench, Call, Measure, Reply, Terminal, bench
+from terminal import END, KEYS, Bench, Call, Measure, Reply, Terminal, bench
 from timing import Timing, print_table
 
 from pycoded.tui.app import HEAD_START
 
 Results = Iterator[tuple[str, object]]
 
-END = "Finis"  # the last word of a reply
 CHUNK = 40  # characters
 WINDOW = 100_000_000  # tokens; nothing is compacted
 WHEEL_UP = "\x1b[<64;20;10M"

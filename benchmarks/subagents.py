@@ -7,7 +7,7 @@ from statistics import median
 from typing import NamedTuple
 
 import samples
-from terminal import KEYS, Bench, Call, Reply, Terminal, bench
+from terminal import END, KEYS, Bench, Call, Reply, Terminal, bench
 from timing import RUNS, print_table
 
 REPLY_SECONDS = 2
@@ -33,7 +33,7 @@ def script(place: Bench, reads: int) -> None:
     def answer(request):
         if "task" in request.tool_names:
             assert sum("Found it" in result for result in request.results) == SUBAGENTS, request.results
-            return Reply("All-reported.")
+            return Reply(END)
         if (done := len(request.results)) < reads:
             return Reply(calls=[Call("read_file", {"path": f"module{done + n}.py"}) for n in range(READS_PER_REPLY)])
         return Reply("Found it.", delay=REPLY_SECONDS)
@@ -55,7 +55,7 @@ def run(reads: int, are_open: bool) -> Run:
             script(place, reads)
             terminal.send_until(KEYS["ctrl+o"] * are_open + "Study", "Study")
             time.sleep(0.3)  # or Enter would count as part of a paste
-            job, worst_key = terminal.measure("\r", "All-reported.")
+            job, worst_key = terminal.measure("\r", END)
             assert not place.server.violations, place.server.violations
             return Run(job.wall, (megabytes(terminal, "VmHWM") - before) / SUBAGENTS, worst_key)
 

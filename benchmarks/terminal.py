@@ -25,12 +25,13 @@ from support.terminal import KEYS, TAKE_TERMINAL
 
 from pycoded.settings.config import UserConfig
 
-__all__ = ["COMMAND", "KEYS", "ROUTE", "Bench", "Call", "Measure", "Reply", "Terminal", "bench"]
+__all__ = ["COMMAND", "END", "KEYS", "ROUTE", "Bench", "Call", "Measure", "Reply", "Terminal", "bench"]
 
 PATIENCE = 60  # seconds
 KEY_GAP = 0.01  # seconds from one key's echo to the next key
 QUIET = 0.12  # seconds without output that count as rest; longer than a step of the spinner
 ROUTE = "openrouter"
+END = "Ƒinis"  # the last word of a reply. The painter steps over unchanged ASCII, so could leave out a plain F
 PROBES = [chr(code) for code in range(0x1401, 0x1660)]  # narrow letters that no sample holds
 
 

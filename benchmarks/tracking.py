@@ -17,7 +17,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from terminal import COMMAND, KEY_GAP, KEYS, PROBES, ROUTE, Bench, Call, Measure, Reply, Terminal, bench
+from terminal import COMMAND, END, KEY_GAP, KEYS, PROBES, ROUTE, Bench, Call, Measure, Reply, Terminal, bench
 from timing import Timing, print_table, time_once
 
 from pycoded.headless.snapshot import MAX_ENTRIES
@@ -87,7 +87,7 @@ def from_a_shell(place: Bench) -> Results:
 
 
 def turn(place: Bench, terminal: Terminal, call: Call, expected: str) -> Measure:
-    end = f"Finis{len(place.server.requests)}"
+    end = f"{END}{len(place.server.requests)}"
     place.server.script(Reply(calls=[call]), Reply(end))
     measure = terminal.measure("go\r", end)
     if expected not in (result := json.dumps(place.server.requests[-1].body["messages"][-1])):
