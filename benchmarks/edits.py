@@ -14,7 +14,8 @@ from pathlib import Path
 from timing import print_table, source_tree, time_in_turns
 
 from pycoded.errors import ToolError
-from pycoded.workspace.edit.text import is_binary, is_utf8, replace
+from pycoded.workspace.edit.decoding import is_binary, is_utf8
+from pycoded.workspace.edit.text import replace
 
 EDITS = 2000
 ADDED = "added_by_the_edit()"

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from pycoded.messages import Json, Wording
-from pycoded.parsing.patches import paths_in
 from pycoded.patterns import regex
 from pycoded.text.masking import encodable
 
@@ -72,9 +71,15 @@ def values_at(value: object, keys: Sequence[str]) -> Iterator[object]:
         for item in value:
             yield from values_at(item, keys)
     elif isinstance(value, str) and PATCHED in keys:
+        from pycoded.parsing.patches import paths_in
+
         yield from paths_in(value)
     elif keys:
         inner = value.get(keys[0]) if isinstance(value, dict) else getattr(value, keys[0], None)
         yield from values_at(inner, keys[1:])
     elif value is not None:
         yield value
+
+
+def bad_status(code: int) -> str:
+    return f"exit {code}" if code > 0 else f"signal {-code}" if code else ""

@@ -2,7 +2,8 @@ import pytest
 
 from pycoded.auth.logins import KeyLogin, ServerLogin
 from pycoded.auth.manager import AuthManager
-from pycoded.auth.providers import login_methods, parse_server, server_from_option
+from pycoded.auth.methods import login_methods
+from pycoded.auth.providers import parse_server, server_from_option
 from pycoded.errors import LoginError
 from pycoded.models.providers import PROVIDERS
 from pycoded.settings.config import UserConfig

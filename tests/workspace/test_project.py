@@ -5,7 +5,7 @@ from threading import Event
 import pytest
 
 from pycoded.errors import SecretFileError, ToolError
-from pycoded.workspace.edit.files import Edit
+from pycoded.workspace.edit.changes import Edit
 from pycoded.workspace.search.scan import Scan
 from pycoded.workspace.workspace import Workspace
 

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from pycoded.agent.calls.new_errors import NewErrors
+from pycoded.agent.calls.path import OUT_OF_CALLS, CallPath, Delegate, load_for_calls
 from pycoded.agent.calls.repeats import Repeats
-from pycoded.agent.calls.review import StopCalls
-from pycoded.agent.calls.runner import OUT_OF_CALLS, CallPath, CallRunner, Delegate
 from pycoded.agent.calls.written_out import WrittenCalls
 from pycoded.agent.conversation import CUT_SHORT, Conversation, Interrupted, Running
 from pycoded.agent.events import (
@@ -282,7 +281,9 @@ class Agent:
         """Review what changed outside any call. Return the turn's outcome, or None if the answer continues it."""
         if not self.awaiting.watched:
             return outcome
-        commands = CallRunner(self.calls).commands
+        from pycoded.agent.calls.review import StopCalls
+
+        commands = self.calls.runner().commands
         try:
             await commands.review(with_jobs=True)
         except StopCalls as stop:
@@ -318,7 +319,11 @@ class Agent:
         if self.policy.mode.may_change_files:
             self._errors.warm()
         await self._note_late_errors()
-        received = await self._next_reply()
+        loading = asyncio.create_task(load_for_calls())
+        try:
+            received = await self._next_reply()
+        finally:
+            loading.cancel()
         self._emit(self.status)
         if (completed := await self._protocol.accept(received)) is None:
             return None
@@ -377,7 +382,7 @@ class Agent:
 
     async def _run_calls(self, reply: AssistantMessage, refusal: str | None) -> Outcome | None:
         """Return an outcome if the turn must end. However this ends, the reply enters history with its results."""
-        runner = CallRunner(self.calls, reply.calls, self.connection.takes)
+        runner = self.calls.runner(reply.calls, self.connection.takes)
         record = self.workspace.record
         first_step = len(record.steps)
         if reply.calls:

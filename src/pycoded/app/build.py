@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct, field
 
-from pycoded.agent.calls.runner import CallPath, Delegate
+from pycoded.agent.calls.path import CallPath, Delegate
 from pycoded.agent.events import JobsChanged, Listener, Notice, through_gate
 from pycoded.agent.hooking import Hooks
 from pycoded.agent.lifecycle import Hook

@@ -14,7 +14,7 @@ from pycoded.app.model_choice import candidates
 from pycoded.app.words.trust import TRUST_QUESTION, about_trusting
 from pycoded.auth.logins import Login, ServerLogin
 from pycoded.auth.manager import AuthManager
-from pycoded.auth.providers import LoginMethod, SignIn, TypedLogin, login_methods
+from pycoded.auth.methods import LoginMethod, SignIn, TypedLogin, login_methods
 from pycoded.auth.sign_in import SignInProgress, open_in_browser
 from pycoded.errors import LoginError, ProviderError
 from pycoded.models.model import Model

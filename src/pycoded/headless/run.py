@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from pycoded.agent.agent import Agent
+from pycoded.agent.calls.path import request_gone
 from pycoded.agent.events import Level, Notice
 from pycoded.agent.lifecycle import Hook
 from pycoded.agent.requests.budget import Budget
@@ -17,7 +18,7 @@ from pycoded.app.build import SandboxFlags, build_agent, build_core
 from pycoded.app.model_choice import unattended_model
 from pycoded.auth.manager import AuthManager
 from pycoded.auth.providers import server_from_option
-from pycoded.daemon_threads import in_daemon_thread, loading_done
+from pycoded.daemon_threads import in_daemon_thread
 from pycoded.errors import PycodedError
 from pycoded.extensions.hook_loader import HookLoader
 from pycoded.extensions.installed import are_turned_off, installed_plugins
@@ -39,12 +40,10 @@ from pycoded.settings.config import UserConfig
 from pycoded.settings.places import Kind, existing
 from pycoded.streams import Stream
 from pycoded.tools.programs import program_tools
-from pycoded.tools.programs.commands import job
 from pycoded.tools.registry import are_few
 from pycoded.tools.tool import Tool
 from pycoded.workspace.process.shell import allowed_environment
 
-HEAD_START = 0.05  # seconds for the first request to leave, before anything else takes the processor
 _IGNORED_INPUT = (
     "Standard input was not read. `pycoded run -` takes the task from it, and `pycoded -p TASK` sends it along."
 )
@@ -66,10 +65,11 @@ class Run:
         self._recorder = RunRecorder(printer.show, options.max_turns)
         self._budget = Budget(options.max_turns, options.max_cost)
         self._check = CompletionCheck(self._recorder, self._budget, requires_changes=options.require_changes)
-        self._tools = (
-            *program_tools(options.allow_shell, allow_web=bool(SandboxFlags.of(options).allow_host)),
-            *[job] * options.allow_shell,
-        )
+        self._tools = program_tools(options.allow_shell, allow_web=bool(SandboxFlags.of(options).allow_host))
+        if options.allow_shell:
+            from pycoded.tools.programs.commands import job
+
+            self._tools += (job,)
         env = allowed_environment(options.pass_env)
         self._core = core = build_core(
             root,
@@ -201,7 +201,6 @@ class Run:
         return f"{SNAPSHOT_HEADING}\n{snapshot.text}"
 
     async def _warm_up(self) -> None:
-        await loading_done()
-        await asyncio.sleep(HEAD_START)
+        await request_gone()
         with suppress(PycodedError):  # the first program will report it
             await self._core.interpreter.warm_up()

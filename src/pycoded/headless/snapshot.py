@@ -9,7 +9,7 @@ from msgspec import Struct
 from pycoded.errors import PycodedError, ToolError
 from pycoded.text.masking import encodable
 from pycoded.workspace.disk import digest, with_parents
-from pycoded.workspace.edit.text import is_binary
+from pycoded.workspace.edit.decoding import is_binary
 from pycoded.workspace.search.globs import compile_glob
 from pycoded.workspace.search.scan import SCAN_SECONDS, Scan
 from pycoded.workspace.secrets import holds_secret

@@ -31,7 +31,7 @@ from pycoded.messages import (
 )
 from pycoded.patterns import regex
 from pycoded.text.masking import Gate, each_text
-from pycoded.tools.programs.commands import bad_status
+from pycoded.wording import bad_status
 
 VERSION = 2
 TITLE_CHARACTERS = 200

@@ -8,7 +8,6 @@ from pycoded.messages import ToolSchema
 from pycoded.models.model import Model
 from pycoded.patterns import regex
 from pycoded.text.masking import Mask, encodable, masked_part
-from pycoded.tools.habits import tools_meant_by
 from pycoded.tools.tool import PROGRAM_PREFIX, Reach, Tool
 
 FUNCTION_NAME = regex(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")  # what every provider takes
@@ -40,6 +39,8 @@ class Registry:
         """By its own name, or else by what other assistants call it."""
         if (tool := _find(self._tools, name)) and reach in tool.reach:
             return tool
+        from pycoded.tools.habits import tools_meant_by
+
         prefix = PROGRAM_PREFIX if reach is Reach.PROGRAM else ""
         plain = name.removeprefix(prefix or "functions.")
         meant = (self._tools.get(prefix + each) for each in (plain, plain.lower(), *tools_meant_by(plain)))

@@ -9,10 +9,8 @@ from typing import TYPE_CHECKING
 
 from pycoded.errors import OutsideError, ToolError, UnapprovedError
 from pycoded.workspace.edit.changes import ChangeSet
-from pycoded.workspace.edit.files import Files
 from pycoded.workspace.edit.read_ledger import ReadLedger
 from pycoded.workspace.edit.staging import Staging
-from pycoded.workspace.edit.writing.writer import check_changes, write_changes
 from pycoded.workspace.git.commands import GitResult, Run, Work
 from pycoded.workspace.history.marks import ReviewMark
 from pycoded.workspace.history.report import TurnRecord
@@ -29,6 +27,7 @@ from pycoded.workspace.search import grep as search
 from pycoded.workspace.search.scan import Scan, Scanner
 
 if TYPE_CHECKING:
+    from pycoded.workspace.edit.files import Files
     from pycoded.workspace.history.checking import Checking
     from pycoded.workspace.web.reader import WebReader
 
@@ -51,9 +50,14 @@ class Workspace:
         self.pipeline = ExecutionPipeline(
             project.bounds, self.staging, project.secrets, self.approved_secrets, self.outside
         )
-        self.files = Files(self.pipeline, self.staging, self.ledger, project.outputs.mask)
         self.scanner = Scanner(self.pipeline, self.staging, project.secrets, project.inventory, project.outputs.mask)
         self.record = record or TurnRecord(self.ledger)
+
+    @cached_property
+    def files(self) -> "Files":
+        from pycoded.workspace.edit.files import Files
+
+        return Files(self.pipeline, self.staging, self.ledger, self.project.outputs.mask)
 
     @cached_property
     def checking(self) -> "Checking":
@@ -85,6 +89,8 @@ class Workspace:
         """Write reviewed changes. If any file is stale or out of bounds, none is written."""
         if not changes:
             return
+        from pycoded.workspace.edit.writing.writer import check_changes, write_changes
+
         for change in changes:
             if self.project.bounds.top_of(change.path) is None:
                 raise ToolError(f"{change.path} is not a path inside the project root.")

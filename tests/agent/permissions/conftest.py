@@ -2,8 +2,8 @@ from threading import Event
 
 import pytest
 
+from pycoded.agent.permissions.command_lines import judge_command
 from pycoded.agent.permissions.rules import Rule, Rules
-from pycoded.agent.permissions.verdict import judge_command
 from pycoded.errors import ToolError
 from pycoded.settings.config import UserConfig
 

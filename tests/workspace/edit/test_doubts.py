@@ -6,7 +6,7 @@ import pytest
 from support.slips import NUMBERINGS, numbered
 
 from pycoded.errors import ToolError
-from pycoded.workspace.edit.files import Edit
+from pycoded.workspace.edit.changes import Edit
 
 LINES = ["def f():", "    a = 1", "", "    return a"]
 # A real path, one that a model typed for it, and the real one as it is offered.

@@ -8,7 +8,7 @@ from support.forms import forms, save
 
 from pycoded.agent.permissions.rules import Rule
 from pycoded.errors import ToolError
-from pycoded.workspace.edit.files import Edit
+from pycoded.workspace.edit.changes import Edit
 
 
 def edit(workspace, path, old, new):

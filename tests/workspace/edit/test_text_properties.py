@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pycoded.errors import ToolError
-from pycoded.workspace.edit import changes, paging
+from pycoded.workspace.edit import diffs, paging
 from pycoded.workspace.edit.text import replace
 
 
@@ -96,8 +96,8 @@ texts = joined(b"a\n", b"b\n", b"c\r\n", b"\n", b"d")
 
 @given(texts, texts, st.sampled_from([2, 6, 100]))
 def test_hunks_turn_the_old_file_into_the_new(before, after, window):
-    with mock.patch.object(changes, "WINDOW_LINES", window):
-        hunks = changes.diff_hunks(before, after)
+    with mock.patch.object(diffs, "WINDOW_LINES", window):
+        hunks = diffs.diff_hunks(before, after)
     assert patched(before, hunks) == after
     assert bool(hunks) == (before != after)
 
@@ -105,5 +105,5 @@ def test_hunks_turn_the_old_file_into_the_new(before, after, window):
 def test_small_changes_among_many_repeated_lines_give_a_small_diff():
     old = random.Random(1).choices([b"%d\n" % number for number in range(200)], k=50_000)
     new = [b"first\n", *old[:20_000], *old[20_010:], b"last\n"]
-    hunks = changes.diff_hunks(b"".join(old), b"".join(new))
+    hunks = diffs.diff_hunks(b"".join(old), b"".join(new))
     assert sum(line.sign != " " for hunk in hunks for line in hunk.lines) == 12

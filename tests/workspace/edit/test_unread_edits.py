@@ -6,7 +6,7 @@ import pytest
 from support.front_ends import command
 
 from pycoded.errors import SecretFileError, ToolError
-from pycoded.workspace.edit.files import Edit
+from pycoded.workspace.edit.changes import Edit
 
 
 def edit(old, new):

@@ -24,6 +24,12 @@ def test_a_clean_status_says_that_nothing_has_changed(committed, make, call):
     assert call("git_status").splitlines()[1:] == ["?? new"]
 
 
+def test_a_folder_with_a_line_break_in_its_name_has_a_status(committed, tmp_path, make, git):
+    git("worktree", "add", "--detach", "../two\nlines")
+    make({"../two\nlines/new": ""})
+    assert Project(tmp_path / "two\nlines", os.environ).git.changes(threading.Event()) == ["?? new"]
+
+
 def test_names_are_never_options_or_globs(make, git, call):
     make(dict.fromkeys(["--all", "*", "漢 x", "other"], ""))
     call("git_add", paths=["--all", "*", "漢 x"])

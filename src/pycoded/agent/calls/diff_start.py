@@ -5,7 +5,8 @@ from itertools import islice
 from pycoded.messages import DiffStart
 from pycoded.text.cutting import shorten
 from pycoded.text.masking import MASK, Gate
-from pycoded.workspace.edit.changes import ChangeSet, DiffLine, FileChange
+from pycoded.workspace.edit.changes import ChangeSet, FileChange
+from pycoded.workspace.edit.diffs import DiffLine
 from pycoded.workspace.edit.long_lines import compare
 from pycoded.workspace.edit.selection import items_of
 from pycoded.workspace.secrets import Secrets, holds_secret

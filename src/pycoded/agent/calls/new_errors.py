@@ -20,13 +20,13 @@ from pycoded.crash_log import explain
 from pycoded.errors import ToolError
 from pycoded.text.masking import Gate
 from pycoded.wording import counted
-from pycoded.workspace.diagnostics.source import Finding, Source
 from pycoded.workspace.disk import node_at
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
 from pycoded.workspace.workspace import Workspace
 
 if TYPE_CHECKING:  # loaded only once a file that some source knows is edited
     from pycoded.workspace.diagnostics.examination import Examination, LiveFindings
+    from pycoded.workspace.diagnostics.source import Finding, Source
 
 WAIT_SECONDS = 1
 LISTED_FINDINGS = 10
@@ -127,19 +127,19 @@ class NewErrors:
             self._untold.popitem()[1].drop()
 
     @property
-    def _sources(self) -> list[Source]:
+    def _sources(self) -> "list[Source]":
         return [source for source in self._workspace.project.diagnostics if source not in self._crashed]
 
-    def _by_source(self, changes: ChangeSet) -> Iterable[tuple[Source, ChangeSet]]:
+    def _by_source(self, changes: ChangeSet) -> "Iterable[tuple[Source, ChangeSet]]":
         parts = ((it, tuple(change for change in changes if it.knows(change.path))) for it in self._sources)
         return [(source, ChangeSet(known)) for source, known in parts if known]
 
-    def _examine(self, source: Source, changes: ChangeSet) -> "Examination":
+    def _examine(self, source: "Source", changes: ChangeSet) -> "Examination":
         from pycoded.workspace.diagnostics.examination import Examination
 
         return Examination(source, changes, self._workspace.project, self._gate.mask, partial(self._give_up, source))
 
-    def _give_up(self, source: Source, error: Exception) -> None:
+    def _give_up(self, source: "Source", error: Exception) -> None:
         if source not in self._crashed:
             self._crashed.add(source)
             self._emit(Notice(f"A check for new errors has stopped. {explain(error, self._gate)}", "warning"))
@@ -153,7 +153,7 @@ class NewErrors:
             for untold in self._untold.values():
                 untold.drop()
 
-    async def _take(self, seconds: float) -> Sequence[Finding]:
+    async def _take(self, seconds: float) -> "Sequence[Finding]":
         from pycoded.workspace.diagnostics.examination import without_echoes
         from pycoded.workspace.diagnostics.novelty import kind_of
 
@@ -190,7 +190,7 @@ class NewErrors:
         changes, begun = ChangeSet.net(steps), filter(None, (untold.examination, untold.preview))
         return changes, next((each for each in begun if each.holds_for(changes)), None)
 
-    def _tell(self, findings: Sequence[Finding], when: str) -> str:
+    def _tell(self, findings: "Sequence[Finding]", when: str) -> str:
         if not findings:
             return ""
         count = counted(len(findings), "new error")
@@ -204,7 +204,7 @@ def _wait(examinations: Iterable["Examination"], seconds: float) -> None:
         each.finished.wait(each.started + seconds - time.monotonic())
 
 
-def _listing(heading: str, findings: Sequence[Finding], most: int) -> str:
+def _listing(heading: str, findings: "Sequence[Finding]", most: int) -> str:
     """Each file gets its turn, so that one with many errors does not hide the others."""
     by_file: dict[str, list[Finding]] = {}
     for finding in findings:

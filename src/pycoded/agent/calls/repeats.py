@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 
 from pycoded.errors import PycodedError
 from pycoded.messages import AssistantMessage, ToolCall, ToolResult
-from pycoded.tools.assistant.commands import job
 from pycoded.tools.tool import Tool
 from pycoded.workspace.process.jobs import Jobs
 from pycoded.workspace.process.output_store import without_copy_names
@@ -54,6 +53,8 @@ class Repeats:
 
     def _polls(self, call: ToolCall, result: ToolResult) -> bool:
         """It waits for something outside, which may well answer the same many times."""
+        from pycoded.tools.assistant.commands import job
+
         if result.is_error or not (tool := self._tool_named(call.name)):
             return False
         if tool is job:

@@ -16,7 +16,8 @@ from pycoded.text.cutting import shorten, start_of
 from pycoded.text.masking import Gate, each_text
 from pycoded.tools.tool import Tool
 from pycoded.wording import MAX_NAMED_PATHS, name_some, subject_from
-from pycoded.workspace.edit.changes import ChangeSet, FileChange, Hunk, Node
+from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
+from pycoded.workspace.edit.diffs import Hunk
 from pycoded.workspace.edit.selection import ChangeItem, ChangePart, items_of
 from pycoded.workspace.history.steps import Settled
 from pycoded.workspace.project import Project

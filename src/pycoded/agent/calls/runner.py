@@ -4,79 +4,39 @@ import asyncio
 import inspect
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain, dropwhile, islice
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
-from msgspec import Struct, field
 from msgspec.structs import replace
 
-from pycoded.agent.calls.after import Awaiting, CommandReview
+from pycoded.agent.calls.after import CommandReview
 from pycoded.agent.calls.committing import Proposed, with_commit
 from pycoded.agent.calls.failed_edits import FailedEdits
-from pycoded.agent.calls.new_errors import NewErrors
+from pycoded.agent.calls.path import OUT_OF_CALLS, CallPath, Delegate
 from pycoded.agent.calls.results import OpenCall, Results, as_text
 from pycoded.agent.calls.review import ChangeReview, StopCalls, known
 from pycoded.agent.calls.showing import Takes
 from pycoded.agent.calls.side_by_side import MAX_SIDE_BY_SIDE, Beside, only_looks
 from pycoded.agent.calls.toolbox import ProgramToolbox
-from pycoded.agent.events import CallOutput, CallStarted, Listener, Notice, Outcome
-from pycoded.agent.hooking import Hooks
+from pycoded.agent.events import CallOutput, CallStarted, Notice, Outcome
 from pycoded.agent.lifecycle import Comment, ToolUse
 from pycoded.agent.permissions.approval import Approval
-from pycoded.agent.permissions.policy import MAX_CALLS, ExecutionPolicy
+from pycoded.agent.permissions.policy import MAX_CALLS
 from pycoded.agent.permissions.verdict import Verdict, judge_stop
 from pycoded.agent.workers import in_worker, stop_if_cancelled
 from pycoded.errors import NotRunError, ProgramError, ToolError, UnapprovedError
 from pycoded.messages import NOT_RUN, TEXT_ARGUMENT, Json, Recap, ToolCall, parse_arguments
 from pycoded.text.live_output import LiveOutput
-from pycoded.text.masking import MASK, Gate, each_text
+from pycoded.text.masking import MASK, each_text
 from pycoded.tools.assistant.patch import APPLY_PATCH, patch_meant_by
 from pycoded.tools.habits import understand
 from pycoded.tools.tool import Effect, Reach, Risk, Tool, ToolContext
 from pycoded.wording import ARGUMENT, name_some
 from pycoded.workspace.edit.changes import FileChange
 from pycoded.workspace.paths.outside import Answer
-from pycoded.workspace.workspace import Workspace
-
-OUT_OF_CALLS = Notice(f"Stopped after {MAX_CALLS} tool calls. Send a message to continue.", "warning")
-
-
-class Delegate(Protocol):
-    """A subagent that is ready to run."""
-
-    only_reads: bool
-
-    async def run(self, call: OpenCall, cancelled: threading.Event, prompt: str) -> str: ...
-
-    def stop(self) -> None:
-        """It ends at once with what it has, or never starts. The turn is not cancelled."""
-
-
-class CallPath(Struct, frozen=True):
-    """The policy, workspace, gate and hooks that one agent's calls pass through. It outlives each CallRunner."""
-
-    policy: ExecutionPolicy
-    workspace: Workspace
-    gate: Gate
-    emit: Listener
-    hooks: Hooks
-    trusts_caller: bool = False  # the user's own code makes the calls, so only deny rules hold for external tools
-    on_touch: Callable[[list[str]], None] = lambda paths: None  # gets the paths of each call that no rule denies
-    has_new_instructions: Callable[[str], bool] = lambda path: False  # which the model has not seen yet
-    one_worker: asyncio.Lock = field(default_factory=asyncio.Lock)  # the staged changes belong to one call at a time
-    awaiting: Awaiting = field(default_factory=Awaiting)
-    errors: NewErrors | None = None  # only where there is a model to tell
-    subagent_for: Callable[[str], Awaitable[Delegate]] | None = None  # by its name
-
-    async def call(self, name: str, arguments: Json) -> Any:
-        """One call that no model made. Return the tool's own value, and raise what it raises."""
-        runner = CallRunner(self)
-        result = await runner.invoke(OpenCall(name), self.policy.find_tool(name, Reach.PROGRAM), arguments)
-        stop_if_cancelled(runner.cancelled)
-        return result
 
 
 class _Admitted(NamedTuple):

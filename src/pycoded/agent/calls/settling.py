@@ -8,7 +8,8 @@ from typing import Literal, TypeVar
 
 from msgspec.structs import replace
 
-from pycoded.agent.calls.after import ON_DISK, Awaiting, Watched
+from pycoded.agent.calls.after import ON_DISK
+from pycoded.agent.calls.awaiting import Awaiting, Watched
 from pycoded.agent.calls.results import OpenCall, PutBackReport, reason_of, remarks_of
 from pycoded.agent.events import Listener, Notice
 from pycoded.agent.permissions.approval import Approval, Decision

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from pycoded.agent.calls.runner import CallPath, CallRunner
+from pycoded.agent.calls.path import CallPath
 from pycoded.agent.input.mentions import Typed
 from pycoded.errors import PycodedError
 from pycoded.messages import ToolCall, ToolResult
@@ -38,7 +38,7 @@ class Composed(Typed):
                 texts.append(piece)
                 continue
             call = ToolCall(f"inline-{number}", "run_command", json.dumps({"command": piece.command}))
-            runner = CallRunner(calls, [call])
+            runner = calls.runner([call])
             try:
                 await runner.run()
             finally:

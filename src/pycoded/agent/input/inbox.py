@@ -5,11 +5,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pycoded.agent.events import Listener, MessageQueued, Notice, QueuedMessageHeard
-from pycoded.agent.input import attachments
-from pycoded.agent.input.attachments import Attachment
 from pycoded.agent.input.mentions import Enclosed, Typed, mentioned_paths
 from pycoded.agent.input.supplied import Resources, Supplied
 from pycoded.agent.requests.active_model import ActiveModel
@@ -18,6 +16,9 @@ from pycoded.errors import ToolError
 from pycoded.messages import UserMessage
 from pycoded.workspace.workspace import Workspace
 
+if TYPE_CHECKING:
+    from pycoded.agent.input.attachments import Attachment
+
 MAX_ATTACHMENTS = 20
 MAX_MENTIONS = 1000  # looked up in one message; a pasted log can hold any number
 
@@ -25,7 +26,7 @@ MAX_MENTIONS = 1000  # looked up in one message; a pasted log can hold any numbe
 class _Mentioned(NamedTuple):
     written: str
     name: str
-    read: Callable[[], Awaitable[Sequence[Attachment]]]
+    read: "Callable[[], Awaitable[Sequence[Attachment]]]"
     relative: str | None = None  # of a path in the project
 
 
@@ -84,6 +85,8 @@ class Inbox:
         project = self._workspace.project
         found: dict[object, _Mentioned] = {}
         for mention in dict.fromkeys(islice(mentioned_paths(text), MAX_MENTIONS)):
+            from pycoded.agent.input import attachments
+
             if given := enclosed.get(mention):
                 read = partial(self._read, partial(attachments.read_enclosed, given, project))
                 file = attachments.target_at(project.bounds, mention, Path(given.path)) if given.path else None
@@ -98,10 +101,10 @@ class Inbox:
                 found.setdefault(name, _Mentioned(name, name, partial(source.read, uri, is_typed=mention in own_paths)))
         return list(found.values())
 
-    async def _read(self, read: Callable[[threading.Event], Attachment]) -> list[Attachment]:
+    async def _read(self, read: "Callable[[threading.Event], Attachment]") -> "list[Attachment]":
         return [await cancellably(read)]
 
-    def _note(self, name: str, attachment: Attachment) -> UserMessage:
+    def _note(self, name: str, attachment: "Attachment") -> UserMessage:
         if page := attachment.page:
             self._workspace.ledger.record_shown(page, on_disk=True)
         label = f"{name} ({attachment.summary})"

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from pycoded.agent.input.attachments import Attachment
+if TYPE_CHECKING:
+    from pycoded.agent.input.attachments import Attachment
+
 
 MAX_MATCHES = 50
 
@@ -13,14 +15,14 @@ class Supplied(str):
     """A message that a source wrote. Its `@` words attach nothing."""
 
     name: str
-    _attachments: Sequence[Attachment]
+    _attachments: "Sequence[Attachment]"
 
-    def __new__(cls, text: str, name: str, attachments: Sequence[Attachment]) -> "Supplied":
+    def __new__(cls, text: str, name: str, attachments: "Sequence[Attachment]") -> "Supplied":
         message = super().__new__(cls, text)
         message.name, message._attachments = name, attachments
         return message
 
-    async def parts(self) -> Sequence[Attachment]:
+    async def parts(self) -> "Sequence[Attachment]":
         return self._attachments
 
 
@@ -31,7 +33,7 @@ class ResourceSource(Protocol):
     def uri_in(self, written: str) -> str | None:
         """Without the punctuation of the sentence around it. None if the source is known to have no resources."""
 
-    async def read(self, uri: str, *, is_typed: bool) -> Sequence[Attachment]:
+    async def read(self, uri: str, *, is_typed: bool) -> "Sequence[Attachment]":
         """`is_typed` if the user typed the mention, and no paste or file brought it in."""
 
 

@@ -12,7 +12,7 @@ from pycoded.errors import ToolError
 from pycoded.messages import Recap, UserCommand, UserMessage
 from pycoded.text.live_output import LiveOutput
 from pycoded.tools.assistant.results import output_of
-from pycoded.tools.programs.commands import bad_status
+from pycoded.wording import bad_status
 from pycoded.workspace.process.output import drawn_output
 from pycoded.workspace.process.shell import MAX_TIMEOUT_SECONDS
 

@@ -8,11 +8,12 @@ from threading import Event
 from msgspec.structs import replace
 
 from pycoded.agent.permissions import command_kinds
+from pycoded.agent.permissions.command_lines import Examined, allowance, examine
 from pycoded.agent.permissions.git_rules import GitCommand
 from pycoded.agent.permissions.grants import SECRETS, rules_for_host
 from pycoded.agent.permissions.rules import Rule, Rules, suggest
 from pycoded.agent.permissions.unreviewed import Unreviewed
-from pycoded.agent.permissions.verdict import Examined, Verdict, allowance, denial, examine
+from pycoded.agent.permissions.verdict import Verdict, denial
 from pycoded.errors import ModeError, PycodedError, ToolError
 from pycoded.patterns import regex
 from pycoded.tools.tool import Risk

@@ -8,10 +8,10 @@ from msgspec import Struct
 from pycoded.messages import Json
 from pycoded.tools.tool import Risk
 from pycoded.workspace.edit.changes import ChangeSet
-from pycoded.workspace.edit.selection import ChangePart
 
 if TYPE_CHECKING:
     from pycoded.workspace.diagnostics.examination import LiveFindings
+    from pycoded.workspace.edit.selection import ChangePart
 
 
 class RuntimeMode(StrEnum):
@@ -101,7 +101,7 @@ class Decision(Struct, frozen=True):
     reason: str = ""  # a rejection with a reason continues the turn
     always: bool = False
     starts_auto: bool = False  # the mode becomes auto
-    rejected: frozenset[ChangePart] = frozenset()  # left out of the approved changes; `reason` says why
+    rejected: "frozenset[ChangePart]" = frozenset()  # left out of the approved changes; `reason` says why
     remarks: tuple[Remark, ...] = ()  # in the order of the diff
 
     @property

@@ -14,19 +14,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pycoded.agent.events import InSubagent, Listener, Notice
-from pycoded.agent.permissions.access import CommandJudge
 from pycoded.agent.permissions.approval import Approval, Asker, Decision, Reviewer, RuntimeMode
 from pycoded.agent.permissions.grants import Grants
 from pycoded.agent.permissions.rules import Rules
 from pycoded.agent.permissions.unreviewed import Unreviewed
-from pycoded.agent.permissions.verdict import (
-    Verdict,
-    judge_call,
-    judge_changes,
-    judge_command,
-    possible_command,
-    question_on,
-)
+from pycoded.agent.permissions.verdict import Verdict, judge_call, judge_changes, possible_command
 from pycoded.agent.workers import in_worker, stop_if_cancelled
 from pycoded.errors import ConfigError, ModeError, ToolError
 from pycoded.messages import Json, Wording
@@ -217,6 +209,8 @@ class ExecutionPolicy:
         verdict = await self._judge(tool, arguments, workspace, cancelled)
         if not self.rules.claude_asks:
             return verdict
+        from pycoded.agent.permissions.command_lines import question_on
+
         question = await in_worker(partial(question_on, self.rules, tool, arguments, workspace, cancelled), cancelled)
         stop_if_cancelled(cancelled)
         return replace(verdict, question=question)
@@ -338,6 +332,9 @@ class ExecutionPolicy:
     def _judge_commands(
         self, tool: Tool, command: str | None, arguments: Json, verdict: Verdict, workspace: Workspace, cancelled: Event
     ) -> Verdict:
+        from pycoded.agent.permissions.access import CommandJudge
+        from pycoded.agent.permissions.command_lines import judge_command
+
         if command is not None and tool.shell_argument:
             self._check_command(command)
         may_change = self.mode.may_change_files

@@ -9,9 +9,9 @@ from functools import partial
 from msgspec.structs import replace
 
 from pycoded.agent.agent import Agent
-from pycoded.agent.calls.after import Awaiting
+from pycoded.agent.calls.awaiting import Awaiting
+from pycoded.agent.calls.path import CallPath
 from pycoded.agent.calls.results import OpenCall, describe_failure
-from pycoded.agent.calls.runner import CallPath
 from pycoded.agent.conversation import Conversation, ConversationRecord, Delegated, Said, Spent, transcript_in
 from pycoded.agent.events import Event, InSubagent, Notice, Outcome, SubagentStarted, through_gate
 from pycoded.agent.permissions.approval import Asker

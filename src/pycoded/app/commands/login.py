@@ -12,7 +12,7 @@ from pycoded.app.questions import Choice, Dialog
 from pycoded.auth import registration
 from pycoded.auth.logins import AmbientLogin, Login, RegisteredLogin, ServerLogin
 from pycoded.auth.manager import AuthManager
-from pycoded.auth.providers import LoginMethod, SignIn, login_methods
+from pycoded.auth.methods import LoginMethod, SignIn, login_methods
 from pycoded.auth.sign_in import SignInProgress
 from pycoded.errors import LoginError, PycodedError
 from pycoded.extensions.commands import UsageError

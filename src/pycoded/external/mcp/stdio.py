@@ -16,7 +16,7 @@ from mcp.shared.message import SessionMessage
 from pycoded.errors import PycodedError
 from pycoded.external.source import MAX_REPLY_BYTES, SourceEntry
 from pycoded.external.values import Scalar, as_text, checked, variables
-from pycoded.workspace.edit.text import decode
+from pycoded.workspace.edit.decoding import decode
 from pycoded.workspace.process.reaper import GRACE_SECONDS, REAPER, end_sessions
 
 TAIL_BYTES = 1500

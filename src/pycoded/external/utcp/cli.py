@@ -20,7 +20,7 @@ from pycoded.external.source import MAX_REPLY_BYTES, SourceEntry, ToolSource
 from pycoded.external.utcp.declared import DeclaredTool, Manual
 from pycoded.external.values import Scalar, as_text, brief, checked, structure_or_text, variables
 from pycoded.messages import Json
-from pycoded.workspace.edit.text import decode
+from pycoded.workspace.edit.decoding import decode
 from pycoded.workspace.process.shell import Shell
 
 _PLACEHOLDER = re.compile(rb"UTCP_ARG_(\w+?)_UTCP_END")

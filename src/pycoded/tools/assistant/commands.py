@@ -5,15 +5,9 @@ from collections.abc import Sequence
 from pycoded.errors import ToolError
 from pycoded.messages import Recap
 from pycoded.tools.assistant.results import output_of, unjudged_notes, withheld_note
-from pycoded.tools.programs.commands import (
-    bad_status,
-    beyond_undo,
-    failure_of,
-    followed_job,
-    run_for_model,
-    start_for_model,
-)
+from pycoded.tools.programs.commands import beyond_undo, failure_of, followed_job, run_for_model, start_for_model
 from pycoded.tools.tool import Effect, Risk, ToolContext, tool
+from pycoded.wording import bad_status
 from pycoded.workspace.git.commands import GitResult
 from pycoded.workspace.process.jobs import Job
 from pycoded.workspace.process.output import REDIRECT_ADVICE

@@ -4,7 +4,7 @@ from pycoded.messages import Media, Recap
 from pycoded.parsing.media import describe
 from pycoded.tools.assistant.results import BODY_BYTES
 from pycoded.tools.tool import Effect, Risk, ToolContext, tool
-from pycoded.workspace.edit.files import Edit
+from pycoded.workspace.edit.changes import Edit
 from pycoded.workspace.edit.paging import NOT_UTF8, Page
 
 MAX_LINES = 2000

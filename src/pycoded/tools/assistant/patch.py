@@ -10,7 +10,6 @@ from pycoded.parsing import patches
 from pycoded.patterns import regex
 from pycoded.tools.tool import Effect, Risk, Tool, ToolContext, tool
 from pycoded.wording import PATCHED
-from pycoded.workspace.edit.patching import stage_patch
 
 _PATHS = f"{TEXT_ARGUMENT}.{PATCHED}"
 _WORK = {
@@ -27,6 +26,8 @@ _QUOTED = regex(r"""\s*apply_?patch +['"]""")
 def apply_patch(context: ToolContext, input: str) -> str:
     """Create, edit, move and delete files. All of the patch applies, or none. Each hunk must fit one place: give
     about 3 lines of context."""
+    from pycoded.workspace.edit.patching import stage_patch
+
     workspace, sections = context.workspace, patches.parse(input)
     done = stage_patch(workspace.files, workspace.staging, sections)
     last_actions = {section.path: section.action for section in sections}

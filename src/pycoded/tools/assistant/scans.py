@@ -9,7 +9,6 @@ from pycoded.wording import counted
 from pycoded.workspace.edit.paging import PAGE_ROWS
 from pycoded.workspace.search.grep import LineMatch, OutputMode
 from pycoded.workspace.search.scan import SCAN_SECONDS, Scan
-from pycoded.workspace.search.symbols.finder import SymbolSearch
 
 LISTING_ROWS = 1000
 ROWS_WITH_CONTEXT = 600
@@ -101,6 +100,8 @@ def find_files(
 def symbols(context: ToolContext, query: str = "", path: str = ".", offset: int = 0) -> str:
     """Find definitions whose name (Class.method) contains query, in Python, JS/TS, Go, Rust, Java, Kotlin, C/C++/C#,
     Swift, Ruby, PHP, shell."""
+    from pycoded.workspace.search.symbols.finder import SymbolSearch
+
     scan = Scan(path, cancelled=context.cancelled)
     found = SymbolSearch(context.workspace.scanner, scan, query)
     rows = (f"{s.path}:{s.line}:{s.kind} {s.qualified_name}" for s in found)

@@ -1,8 +1,6 @@
 """The `workspace.*` tools, which programs call."""
 
 from pycoded.tools.programs import changes, reads, scans
-from pycoded.tools.programs.commands import run_command
-from pycoded.tools.programs.web import web_fetch
 from pycoded.tools.tool import Tool
 
 _FILE_TOOLS = (
@@ -25,4 +23,13 @@ _FILE_TOOLS = (
 
 
 def program_tools(allow_shell: bool, *, allow_web: bool = False) -> tuple[Tool, ...]:
-    return (*_FILE_TOOLS, *[run_command] * allow_shell, *[web_fetch] * allow_web)
+    tools: tuple[Tool, ...] = _FILE_TOOLS
+    if allow_shell:
+        from pycoded.tools.programs import commands
+
+        tools += (commands.run_command,)
+    if allow_web:
+        from pycoded.tools.programs import web
+
+        tools += (web.web_fetch,)
+    return tools

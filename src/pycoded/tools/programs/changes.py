@@ -5,8 +5,7 @@ from typing import TypedDict
 from pycoded.tools.programs.common import check_range, workspace_tool
 from pycoded.tools.tool import Effect, Risk, ToolContext
 from pycoded.workspace.disk import digest
-from pycoded.workspace.edit.changes import FileChange, Node, is_directory
-from pycoded.workspace.edit.files import Edit
+from pycoded.workspace.edit.changes import Edit, FileChange, Node, is_directory
 
 MAX_EDITS = 50
 

@@ -5,6 +5,7 @@ from typing import TypedDict
 from pycoded.messages import Json, Recap
 from pycoded.tools.programs.common import BODY_BYTES, workspace_tool
 from pycoded.tools.tool import Effect, Risk, ToolContext
+from pycoded.wording import bad_status
 from pycoded.workspace.process.jobs import MAX_WAIT_SECONDS, Job
 from pycoded.workspace.process.output import REDIRECT_ADVICE, BoundedOutput, drawn_output
 from pycoded.workspace.process.shell import CommandResult
@@ -56,10 +57,6 @@ def failure_of(result: CommandResult) -> str:
         return "timed out" if result.ending == "timeout" else ""
     hidden = (f"{check.name} {bad_status(check.status)}" for check in result.checks if check.status)
     return bad_status(result.exit_code) or next(hidden, "")
-
-
-def bad_status(code: int) -> str:
-    return f"exit {code}" if code > 0 else f"signal {-code}" if code else ""
 
 
 @workspace_tool(

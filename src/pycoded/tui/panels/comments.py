@@ -7,7 +7,7 @@ from pycoded.agent.permissions.approval import Remark
 from pycoded.app.cells import truncate_start
 from pycoded.text.terminal_text import visible_line
 from pycoded.tui.prompt.box import PromptBox
-from pycoded.workspace.edit.changes import Hunk
+from pycoded.workspace.edit.diffs import Hunk
 from pycoded.workspace.edit.selection import ChangePart, Selection
 
 

@@ -19,7 +19,8 @@ from pycoded.tui.render.diff_line import abridged, margin, painted
 from pycoded.tui.render.file_colours import MAX_LINE_BYTES, FileColours, decoded, drawn_text
 from pycoded.tui.render.rows import MIN_WIDTH, Row, Spans, divide, flow, text_of
 from pycoded.workspace.diagnostics.source import Finding
-from pycoded.workspace.edit.changes import CellsChange, ChangeSet, DiffLine, FileChange
+from pycoded.workspace.edit.changes import CellsChange, ChangeSet, FileChange
+from pycoded.workspace.edit.diffs import DiffLine
 from pycoded.workspace.edit.long_lines import Stretch, abridge, compare
 from pycoded.workspace.edit.selection import ChangeItem, items_of
 

@@ -11,7 +11,7 @@ from pycoded.text.terminal_text import visible
 from pycoded.tui import theme
 from pycoded.tui.render.highlight import language_of, lazy_spans
 from pycoded.tui.render.rows import Spans, divide
-from pycoded.workspace.edit.changes import DiffLine
+from pycoded.workspace.edit.diffs import DiffLine
 
 MAX_FILE_BYTES = 2**20
 MAX_LINE_BYTES = 400  # some lexers take quadratic time

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 
 from pycoded.workspace.diagnostics.source import Edit, Finding, Judgement
-from pycoded.workspace.edit.changes import Hunk, diff_hunks
+from pycoded.workspace.edit.diffs import Hunk, diff_hunks
 
 _QUOTED_PLACE = re.compile(r"(?<=line )\d+|(?<=:)\d+")  # as in "Redefinition of `x` from line 3"
 _Clue = Callable[["_Side", Finding], Hashable]

@@ -21,6 +21,7 @@ from pycoded.wording import name_some
 from pycoded.workspace.disk import MAX_EDIT_BYTES, first_missing_parent, node_at
 from pycoded.workspace.edit import text
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
+from pycoded.workspace.edit.decoding import decode, is_binary, is_utf8
 from pycoded.workspace.edit.writing.writer import StaleError, check_changes, write_changes
 from pycoded.workspace.history.steps import PathState, RecordedStep, RecordedTurn
 from pycoded.workspace.secrets import holds_secret
@@ -114,7 +115,7 @@ class Buffers:
     def _show(self, path: str, shown: str, content: bytes) -> None:
         """In the form that the editor gave, and never over keys that were pressed during the write."""
         if self._read(path) == shown:
-            new = text.decode(text.rewrite(_bytes_of(shown), content.removeprefix(BOM_UTF8)))
+            new = decode(text.rewrite(_bytes_of(shown), content.removeprefix(BOM_UTF8)))
             if written := self._editor.write(path, new):
                 self._answer(written)
         if self._ask(path)[1] == shown:
@@ -134,7 +135,7 @@ class Buffers:
         if typed == on_disk:
             self._replaced.pop(path, None)
             return None, buffer
-        if len(typed) > MAX_EDIT_BYTES or text.is_binary(typed) or holds_secret(typed):
+        if len(typed) > MAX_EDIT_BYTES or is_binary(typed) or holds_secret(typed):
             return None, buffer
         if (typed := _caught_up(typed, on_disk, [*self._contents(self._replaced.get(path, ())), base])) == on_disk:
             return None, buffer
@@ -149,7 +150,7 @@ class Buffers:
             return None
         with suppress(ToolError, OSError):  # the tool meets it again, and says what is wrong
             node = None if first_missing_parent(self._root, path) else node_at(self._root, path)
-            if node and node.kind == "file" and not text.is_binary(node.content) and text.is_utf8(node.content):
+            if node and node.kind == "file" and not is_binary(node.content) and is_utf8(node.content):
                 return node
         return None
 
@@ -159,7 +160,7 @@ class Buffers:
         for version in versions[::-1]:
             with suppress(ToolError):  # it may have been pruned
                 node = self._project.recorder.node_of(version)
-                if not (node and text.is_binary(node.content)):
+                if not (node and is_binary(node.content)):
                     contents.append(_plain(node.content) if node else b"")
         return contents
 

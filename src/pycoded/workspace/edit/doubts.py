@@ -6,10 +6,10 @@ from functools import partial
 
 from pycoded.errors import ToolError
 from pycoded.workspace.disk import digest, parents
+from pycoded.workspace.edit.decoding import decode
 from pycoded.workspace.edit.matching.numbers import check_not_a_listing, has_numbered_lines
 from pycoded.workspace.edit.read_ledger import ReadLedger
 from pycoded.workspace.edit.staging import Staging
-from pycoded.workspace.edit.text import decode
 from pycoded.workspace.paths.near_names import check_no_twin
 
 _COMPARED_FILES = 10

@@ -5,7 +5,6 @@ from posixpath import basename
 from threading import Event
 from typing import NamedTuple
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from pycoded.errors import ToolError
@@ -14,7 +13,8 @@ from pycoded.parsing.media import read_media
 from pycoded.text.masking import Mask
 from pycoded.workspace.disk import Kind, check_size, digest, exact_node_at, is_within, parents
 from pycoded.workspace.edit import text
-from pycoded.workspace.edit.changes import FileChange, Node, is_directory
+from pycoded.workspace.edit.changes import Edit, FileChange, Node, is_directory
+from pycoded.workspace.edit.decoding import check_text, is_binary
 from pycoded.workspace.edit.doubts import Doubts
 from pycoded.workspace.edit.notebook import forms
 from pycoded.workspace.edit.paging import Page, read_numbered_page, read_shown_page
@@ -29,12 +29,6 @@ MAX_MOVED_PATHS = 2000
 MAX_MOVED_BYTES = 64 * 1024 * 1024  # all that moves is held in memory until it is written
 _USE_MV = "Nothing was moved: run `mv` as a command."
 _UNSAVED = "This has the user's unsaved text. Commands and searches see the saved file until you edit it."
-
-
-class Edit(Struct, frozen=True):
-    old_text: str
-    new_text: str
-    replace_all: bool = False
 
 
 class Edited(NamedTuple):
@@ -289,12 +283,12 @@ class Files:
     def _text_file(self, path: str, expected: str = "") -> tuple[str, Node]:
         path = self._pipeline.for_writing(path)
         node = self._file(path, expected)
-        text.check_text(path, node.content)
+        check_text(path, node.content)
         return path, node
 
     def _require_read_if_text(self, path: str, node: Node) -> Seen:
         """A binary file cannot be read, so no read is asked of it."""
-        return Seen() if text.is_binary(node.content) else self._ledger.require_any(path, node.content)
+        return Seen() if is_binary(node.content) else self._ledger.require_any(path, node.content)
 
     def _seen_for_edit(self, path: str, node: Node, *, is_unique: bool = True) -> Seen | None:
         """None if the file was not read, and so only an exact match will do. Guesses must not probe a secret file."""

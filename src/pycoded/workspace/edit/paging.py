@@ -15,7 +15,7 @@ from pycoded.errors import ToolError
 from pycoded.text.masking import AROUND_A_CUT, Mask, masked_part
 from pycoded.text.secret_shapes import KEY_LABEL, mask_private_keys
 from pycoded.workspace.cancellation import stop_if
-from pycoded.workspace.edit.text import check_text, decode
+from pycoded.workspace.edit.decoding import check_text, decode
 
 CHUNK_BYTES = 64 * 1024
 PAGE_ROWS = 200

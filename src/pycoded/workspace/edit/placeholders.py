@@ -13,7 +13,7 @@ from itertools import accumulate
 from pycoded.errors import ToolError
 from pycoded.patterns import regex
 from pycoded.wording import counted
-from pycoded.workspace.edit.text import decode
+from pycoded.workspace.edit.decoding import decode
 
 _LONGEST_LINE = 200
 _REWORDED_LINES = 2  # beside such a comment, up to this many lines may be reworded without counting as lost

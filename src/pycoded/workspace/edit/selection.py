@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from pycoded.patterns import regex
 from pycoded.workspace.disk import parents, parents_of_all
-from pycoded.workspace.edit.changes import CellsChange, ChangeSet, FileChange, apply_hunks
+from pycoded.workspace.edit.changes import CellsChange, ChangeSet, FileChange
+from pycoded.workspace.edit.diffs import apply_hunks
 
 _WORD = regex(rb"[\w\x80-\xff]")
 

@@ -10,6 +10,7 @@ from pycoded.errors import ToolError
 from pycoded.patterns import regex
 from pycoded.text.masking import MASK, encodable
 from pycoded.workspace.disk import check_size
+from pycoded.workspace.edit.decoding import is_utf8
 from pycoded.workspace.edit.matching.lines import MAX_LISTED_MATCHES, Lines, Slips
 from pycoded.workspace.edit.matching.passages import find_in_line, find_passage, listed, not_found
 
@@ -25,23 +26,6 @@ class Replacement(NamedTuple):
     content: bytes
     replacements: int
     note: str  # for the model, if the edit was not plainly what it gave
-
-
-def decode(content: bytes) -> str:
-    return content.decode(errors="replace")
-
-
-def is_binary(content: bytes) -> bool:
-    return b"\0" in content
-
-
-def is_utf8(content: bytes) -> bool:
-    return content.isascii() or decode(content).encode() == content
-
-
-def check_text(path: str, content: bytes) -> None:
-    if is_binary(content):
-        raise ToolError(f"{path} is a binary file (or UTF-16), which file tools cannot read or edit.")
 
 
 def encode(text: str) -> bytes:

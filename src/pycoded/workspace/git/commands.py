@@ -222,7 +222,7 @@ class Git:
             git, inner_prefix, scope = self.at(self._folder / name), f"{prefix}{name}/", path[len(name) + 1 :]
             try:
                 inner_env = git._looking_env(cancelled)
-                if git._place("--show-toplevel", cancelled) != git._folder:
+                if git._places(["--show-toplevel"], cancelled) != [git._folder]:
                     raise ToolError("It has no repository of its own.")
                 unjudged |= git._filtered(inner_prefix, scope, inner_env, cancelled)
             except ToolError:
@@ -272,13 +272,16 @@ class Git:
         fields = self._listing(["config", "--list", "--name-only", "--show-scope", "-z"], self._env({}), cancelled)
         own = [key for scope, key in zip(fields[::2], fields[1::2], strict=True) if scope not in ("system", "global")]
         if "GIT_DIR" not in self._shell.env:  # else the user has chosen it
-            places = (self._place(option, cancelled) for option in _PLACES)
-            check_belongs(*places, names_work_tree="core.worktree" in own)
+            check_belongs(*self._places(_PLACES, cancelled), names_work_tree="core.worktree" in own)
         return own
 
-    def _place(self, option: str, cancelled: Event) -> Path:
-        found = self._run(["rev-parse", "--path-format=absolute", option], self._env({}), cancelled)
-        return Path(os.fsdecode(bytes(found.stdout.head)).removesuffix("\n"))
+    def _places(self, options: Sequence[str], cancelled: Event) -> list[Path]:
+        found = self._run(["rev-parse", "--path-format=absolute", *options], self._env({}), cancelled)
+        text = os.fsdecode(bytes(found.stdout.head)).removesuffix("\n")
+        lines = text.split("\n") if len(options) > 1 else [text]
+        if len(lines) == len(options):
+            return [*map(Path, lines)]
+        return [self._places([option], cancelled)[0] for option in options]  # a name has a line break in it
 
     def _looking_env(self, cancelled: Event) -> dict[str, str]:
         """Turn off the filters that the repository defines. The user's own, such as Git LFS, stay."""

@@ -7,7 +7,7 @@ from pycoded.text.cutting import start_of
 from pycoded.text.masking import AROUND_A_CUT, masked_part
 from pycoded.text.secret_shapes import mask_shapes
 from pycoded.text.terminal_lines import TerminalLines
-from pycoded.workspace.edit.text import decode
+from pycoded.workspace.edit.decoding import decode
 from pycoded.workspace.process.output_store import Copy, OutputStore
 
 KEPT_BYTES = 32 * 1024  # at each end

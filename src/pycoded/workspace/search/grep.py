@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from pycoded.text.masking import AROUND_A_CUT, Mask, masked_part
 from pycoded.text.secret_shapes import KEY_LABEL, mask_private_keys
 from pycoded.workspace.cancellation import TICK_SECONDS
-from pycoded.workspace.edit.text import decode, is_utf8
+from pycoded.workspace.edit.decoding import decode, is_utf8
 from pycoded.workspace.search.patterns import LinePattern, compile_pattern
 from pycoded.workspace.search.scan import Scan, Scanner
 from pycoded.workspace.secrets import holds_secret

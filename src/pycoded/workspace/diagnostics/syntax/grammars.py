@@ -13,7 +13,7 @@ from tree_sitter import Node
 from pycoded.workspace.diagnostics.syntax.brackets import marks_by_lexer, marks_in_tree, suspects
 from pycoded.workspace.diagnostics.syntax.kinds import Fault
 from pycoded.workspace.diagnostics.syntax.trees import errors_in
-from pycoded.workspace.edit.changes import diff_hunks
+from pycoded.workspace.edit.diffs import diff_hunks
 from pycoded.workspace.search.symbols.languages import Language
 from pycoded.workspace.search.symbols.parsing import parse
 

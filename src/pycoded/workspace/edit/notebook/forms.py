@@ -13,11 +13,11 @@ from msgspec.structs import replace
 from pycoded.errors import ToolError
 from pycoded.patterns import regex
 from pycoded.workspace.disk import digest
+from pycoded.workspace.edit.decoding import decode
 from pycoded.workspace.edit.notebook.cells import HEADING, OUTPUT, as_text, from_text
 from pycoded.workspace.edit.notebook.stored import EMPTY, BrokenNotebookError, Notebook, is_notebook
 from pycoded.workspace.edit.paging import Page
 from pycoded.workspace.edit.placeholders import check_nothing_elided
-from pycoded.workspace.edit.text import decode
 
 MAX_NOTEBOOK_BYTES = 64 * 1024 * 1024
 AS_CELLS = (

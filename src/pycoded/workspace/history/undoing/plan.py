@@ -16,7 +16,8 @@ from pycoded.workspace import nofollow
 from pycoded.workspace.cancellation import stop_if
 from pycoded.workspace.databases import hold_the_same, is_database, open_files, side_files_of
 from pycoded.workspace.disk import exact_node_at, kind_at, parents, parents_of_all
-from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node, diff_hunks, is_directory
+from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node, is_directory
+from pycoded.workspace.edit.diffs import diff_hunks
 from pycoded.workspace.history.recording.recorder import Recorder
 from pycoded.workspace.history.steps import WHY_NOT_KEPT, GitChange, PathChange, PathState, RecordedStep, runs_of
 from pycoded.workspace.history.undoing.git_index import GitUndo, plan_git_undo
