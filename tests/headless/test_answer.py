@@ -88,7 +88,8 @@ def test_a_claude_command_runs_what_needs_no_approval_and_is_not_sent_otherwise(
 
 
 @pytest.mark.parametrize(
-    ("task", "cause"), [("/undo", "only on the screen"), ("/nope", "Unknown command"), (" ", "blank")]
+    ("task", "cause"),
+    [("/undo", "only on the screen"), ("/nope", "Unknown command"), ("/no:pe", "Nothing was sent"), (" ", "blank")],
 )
 def test_what_is_no_message_is_not_sent(ask, server, task, cause):
     ended = ask(task=task)

@@ -307,11 +307,9 @@ class Agent:
         if self.conversation.receipts():  # or no turn has changed a file
             from pycoded.agent.undo import Undoing
 
-            cancelled = threading.Event()
             with suppress(ToolError):  # the next write will say what is wrong with the store
-                for note in await in_worker(Undoing(self.workspace, self.conversation).news, cancelled):
+                for note in await cancellably(lambda _: Undoing(self.workspace, self.conversation).news()):
                     self.conversation.add_user(note)
-            stop_if_cancelled(cancelled)
 
     async def _step(self) -> Outcome | None:
         """One request and its calls. Return None to go on."""

@@ -30,7 +30,7 @@ def stand_in_notice(auth: AuthManager, model: Model) -> str | None:
     """What to say if the user named no model, and this one is not the stored one."""
     if (stored := stored_model(auth)) in (None, model):
         return None
-    return f"There is no login for {stored}, so {model} is in use. See /login and /model."
+    return f"There is no login for {stored}, so {model} is in use. {auth.how_to_log_in}, or pick another with /model."
 
 
 async def unattended_model(

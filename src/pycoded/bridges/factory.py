@@ -70,7 +70,9 @@ class BridgeFactory:
             try:
                 listing.infos += task.result()
             except PycodedError as error:
-                listing.problems.append(f"Cannot list the models of {provider}. {error}")
+                listing.problems.append(
+                    f"Cannot list the models of {provider}. {error.advising(self._auth.how_to_log_in)}"
+                )
         return listing
 
     async def takes(self, model: Model, media: Media) -> bool:

@@ -119,7 +119,7 @@ class Exchange:
         if why := self._budget.why_unfinished(heard.answer or ""):
             raise PycodedError(why)
         if not heard.answer:
-            raise PycodedError("The model gave no answer.")
+            raise PycodedError("The model gave no answer." if self._budget.used else "Nothing was sent.")
         if options.json:
             await asyncio.wait([asyncio.wrap_future(prices)], timeout=PRICE_WAIT)
 
