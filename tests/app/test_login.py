@@ -245,7 +245,8 @@ def test_a_wrapped_link_is_copied_whole_while_the_sign_in_waits(ports, start, oa
     oauth.env["BROWSER"] = "true"
     terminal = start(size=(80, 24))
     sign_in(terminal)
-    rows = terminal.wait_for("Waiting for you").splitlines()
+    terminal.wait_for("Waiting for you")
+    rows = terminal.wait_for("http://").splitlines()  # the dialog can be a frame ahead of the transcript
     first = next(y for y, row in enumerate(rows, 1) if "http://" in row)
     last = next(y for y, row in enumerate(rows[first:], first) if not row.strip() or "╭" in row)
     terminal.type(f"\x1b[<0;2;{first}M\x1b[<32;80;{last}M\x1b[<0;80;{last}m")
