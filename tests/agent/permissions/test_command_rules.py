@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from pycoded.agent.permissions.rules import Rule, resembles, starts_with, suggest
+from pycoded.workspace.process import parser_process
 from pycoded.workspace.syntax.parsing import parse
 from pycoded.workspace.syntax.script import MAX_COMMAND_LENGTH, read_script
 
@@ -200,16 +201,27 @@ def kill_parsers():
 def test_odd_commands_share_one_parser_which_is_replaced_if_it_dies():
     assert read_script("ls é").written == [["ls", "é"]]
     (first,) = parsers()
-    assert read_script("ls $A").written == [["ls", None]]
+    assert read_script("ls " + "a" * 400).written == [["ls", "a" * 400]]
     assert parsers() == [first]
     kill_parsers()
-    assert read_script("cat <a").written == [["cat"]]
+    assert read_script("sh -c 'cat <''<E'").written == [["sh", "-c", "cat <<E"]]
     assert len(parsers()) == 1
+
+
+def test_a_parser_that_is_not_asked_ends_and_loses_no_question(monkeypatch):
+    monkeypatch.setattr(parser_process, "LINGER_SECONDS", 0)
+    for _ in range(3):  # each is asked while the last one's parser is leaving
+        assert read_script("ls é").written == [["ls", "é"]]
+    for each in parsers():
+        assert os.waitid(os.P_PID, each.pid, os.WEXITED | os.WNOWAIT).si_status == 0
+    assert read_script("ls é").is_understood
+    kill_parsers()
 
 
 def test_a_simple_line_needs_no_process():
     kill_parsers()
     assert read_script("cd a && sh -c 'pytest -q' 2>&1 | tail").commands[-1] == ["pytest", "-q"]
+    assert read_script("cat $A `pwd` <b\nls").written == [["cat", None, None], ["pwd"], ["ls"]]
     assert not read_script("eval -u " * 50).is_understood
     assert not parsers()
     assert read_script("ls é").is_understood  # and the dead one is reaped

@@ -22,9 +22,9 @@ PARSE_SECONDS = 4.0
 PLAIN_WORD = regex(r"[\w./:@+-]+", re.ASCII)
 _SETTING = regex(r"[A-Za-z_]\w*=", re.ASCII)
 _ESCAPED = regex(r"\[([*?\[{~])\]")
-# Short, and with none of what the grammar's hand-written scanner follows: heredocs, expansions and wide characters.
-# A script that is quoted inside such a line is simple too.
-_SIMPLE_LINE = regex(r"(?:(?![<$`])[ -~]){0,400}")
+# Short, and with neither of the things that crash the grammar's scanner: wide characters and heredocs.
+# Quotes can part a `<<`, so with only one `<`, a script that is quoted inside the line is simple too.
+_SIMPLE_LINE = regex(r"(?![^<]*<[^<]*<)[\t\n -~]{0,400}")
 _parsing = Lock()
 
 Words = list[str | None]  # None stands for a word that only running the command would reveal
@@ -125,7 +125,7 @@ def _read(command: str, kind: type[_Reading]) -> _Reading | None:
 
 @cache
 def _parser() -> "ParserProcess":
-    """Kept between commands, as starting it costs far more than parsing."""
+    """Kept for a while between commands, as starting it costs far more than parsing."""
     from pycoded.workspace.process.parser_process import ParserProcess
 
     child = ParserProcess(f"{__package__}.outline")
