@@ -156,6 +156,28 @@ async def test_a_check_finds_bad_syntax_and_runs_nothing(interpreter):
     assert (await interpreter.check("from __future__ import annotations\n\n1 +")).startswith("Line 3: SyntaxError")
 
 
+async def test_checked_programs_run_once_each_in_any_order_on_one_clean_worker(interpreter, run):
+    toolbox, first, second = Toolbox(), "print(1)\nx = codemode.call_tool('a')", "codemode.call_tool('b')\nx"
+    assert [await interpreter.check(code) for code in (second, first)] == [None, None]
+    assert toolbox.calls == []
+
+    assert (await interpreter.run(first, toolbox)).logs == "1\n"
+    await interpreter.check("'never run'")
+    with pytest.raises(ProgramError, match="Line 2: NameError"):
+        await run(second, toolbox)
+    await run(first, toolbox)
+
+    assert [name for name, _ in toolbox.calls] == ["a", "b", "a"]
+    assert len(workers()) == 1
+
+
+async def test_a_checked_program_keeps_the_time_limit_of_its_run(interpreter, run):
+    await interpreter.check("while True: pass")
+
+    with pytest.raises(ProgramError, match=r"time limit of 0\.1 s"):
+        await run("while True: pass", timeout=0.1)
+
+
 async def test_a_search_puts_the_best_tool_first_and_is_traced(run):
     toolbox = Toolbox()
     found = await run("codemode.search_tools('Delete files', limit=2)", toolbox)
