@@ -14,8 +14,8 @@ class Stream:
         self.is_broken = False
         self.problem = ""  # why, unless it is only that the reader has left
         self._when_broken: list[Callable[[], object]] = []
-        self.takes_colour = bool(file and file.isatty() and not os.environ.get("NO_COLOR"))
-        self.takes_colour &= os.environ.get("TERM") != "dumb"
+        self.is_terminal = bool(file and file.isatty())
+        self.takes_colour = self.is_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         self._file = file  # None if the process was started without it
         self._lock = threading.Lock()
 

@@ -139,6 +139,15 @@ def test_json_events_end_with_the_result_usage_and_cost(run, server):
     assert result["cost"] == pytest.approx(200 * 0.000002 + 40 * 0.00001)
 
 
+def test_a_terminal_shows_the_trace_in_order_while_the_model_is_silent(launch, server):
+    server.script(program("6 * 7"), Reply(fault="stall"))
+
+    terminal = launch("run", ASK, "Do it", env=server.env("openrouter"), trusted=False)
+
+    terminal.wait_for("Turn 2/")
+    assert re.search(r"Turn 1/.*Response in.*Program 1.*Program 1 done.*42.*Turn 2/", terminal.raw.decode(), re.DOTALL)
+
+
 def test_on_a_terminal_the_trace_is_coloured_and_outside_text_never_acts(launch, server, project):
     (project / "evil").write_text(HOSTILE)
     command = r"cat evil; touch \"$(cat evil)\""

@@ -1,6 +1,8 @@
 """Sends each record where the options want it: as JSON, or as a running account and a report."""
 
+import asyncio
 import json
+import threading
 from collections.abc import Callable
 from functools import cache
 
@@ -15,17 +17,38 @@ from pycoded.text.terminal_text import printable, visible, with_tabs
 
 _PLAIN, _BOLD, _DIM, _RED, _GREEN, _YELLOW, _CYAN = "0", "1", "2", "31", "32", "33", "36"
 _COMMAND_TOOLS = ("workspace.run_command", "workspace.job")
+FRAME_SECONDS = 0.05  # as on the screen
+_OF_EACH_TURN = (records.Turn, records.Response, records.Program, records.Step, records.Finish)  # made on the loop
 
 
 class Trace:
+    """A log gets each record at once. A terminal gets a frame at a time, so that no request waits for the drawing."""
+
     def __init__(self, stream: Stream, is_verbose: bool) -> None:
         self._stream = stream
         self._is_verbose = is_verbose
         self._live = TracedOutput(is_verbose)
         self._outputs: list[str] = []  # of the running program's commands
         self._is_mid_line = False
+        self._undrawn: list[Record] = []
+        self._lock = threading.Lock()
 
-    def __call__(self, record: records.Record) -> None:
+    def __call__(self, record: Record) -> None:
+        with self._lock:
+            self._undrawn.append(record)
+            opens_frame = len(self._undrawn) == 1
+        if not (self._stream.is_terminal and isinstance(record, _OF_EACH_TURN)):
+            self.flush()
+        elif opens_frame:
+            asyncio.get_running_loop().call_later(FRAME_SECONDS, self.flush)
+
+    def flush(self) -> None:
+        with self._lock:
+            undrawn, self._undrawn = self._undrawn, []
+            for record in undrawn:
+                self._show(record)
+
+    def _show(self, record: Record) -> None:
         if isinstance(record, records.Output):
             self._write(self._live.add(record.text))
             return
@@ -124,6 +147,8 @@ class Printer:
 
     def warn(self, text: str) -> None:
         """Even with no trace."""
+        if self._trace:
+            self._trace.flush()
         self._stderr.write(f"pycoded: {printable(text)}\n")
 
     def finish(self, result: Result) -> None:
