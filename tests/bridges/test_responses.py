@@ -20,6 +20,7 @@ from pycoded.bridges.responses.reply import ResponsesReply
 from pycoded.bridges.responses.request import InputItems
 from pycoded.errors import (
     LoginError,
+    LoginRejectedError,
     MediaRefusedError,
     ModelRefusedError,
     ProviderError,
@@ -361,7 +362,7 @@ async def test_the_plans_rejected_token_is_renewed(client, server):
     [
         (429, "subscription_sharing_usage_limit_exceeded", ProviderError, "chatgpt.com/settings/usage"),
         (403, "subscription_sharing_user_not_eligible", ProviderError, "other apps"),
-        (403, "chatpass_v2_scope_not_authorized", ProviderError, "/login"),
+        (403, "chatpass_v2_scope_not_authorized", LoginRejectedError, "/login"),
         (503, "subscription_sharing_usage_unavailable", TransientError, "failed"),
     ],
 )
