@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import ssl
 import subprocess
 import sys
@@ -142,6 +143,13 @@ def test_an_external_tool_is_reached_only_with_a_trusted_certificate(authority, 
 @pytest.mark.parametrize("source", SOURCES)
 def test_an_external_tool_on_this_machine_is_reached_without_the_proxy(server, source):
     assert call(source, None, {"HTTP_PROXY": server.origin}) == "Hello"
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("openssl"), reason="needs `openssl rehash`")
+def test_a_provider_is_reached_with_the_certificates_in_ssl_cert_dir(authority, tmp_path):
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    subprocess.run(["openssl", "rehash", tmp_path], check=True)
+    assert ask("openrouter", context(authority), {"SSL_CERT_DIR": str(tmp_path)})[0] == "Hello"
 
 
 def test_a_certificate_file_that_cannot_be_read_is_named(monkeypatch, tmp_path):

@@ -19,6 +19,11 @@ def test_a_pattern_is_compiled_only_when_it_is_used_and_keeps_its_flags():
     assert (word.findall("One two"), word.sub("x", "One two"), word.pattern) == (["One", "two"], "x x", "[a-z]+")
 
 
+def test_the_functions_of_re_take_a_pattern_that_is_not_compiled_yet():
+    assert re.sub(regex("[a-z]+", re.IGNORECASE), "x", "One two") == "x x"
+    assert re.compile(regex("a+")).fullmatch("aa")
+
+
 def test_every_pattern_in_the_source_compiles():
     checked = 0
     for file in SOURCE.rglob("*.py"):
@@ -34,10 +39,10 @@ def test_every_pattern_in_the_source_compiles():
 
 
 def test_only_the_named_library_compiles_late_and_only_for_a_while():
-    library, real = {"__package__": "library", "re": re}, re.compile
+    library, real = {"__name__": "library.part", "re": re}, re.compile
     with compiling_late("library"):
         exec("broken, word = re.compile('('), re.compile('a+', re.I)", library)
-        assert isinstance(re.compile("a"), re.Pattern)
+        assert type(re.compile("a")) is re.Pattern
         assert library["word"].fullmatch("aA")
     assert re.compile is real
     with pytest.raises(re.error):

@@ -1,23 +1,24 @@
 """The HTTP client's set-up, and a reader of server-sent events. httpx is slow to load, so import this late."""
 
-import os
-import ssl
 import sys
 from collections.abc import Mapping
-from functools import cache
 from importlib import import_module
 from urllib.parse import unquote_plus
-from urllib.request import getproxies, proxy_bypass
 
 import anyio
 
 from pycoded import __version__
+from pycoded.certificates import trusted_for
 from pycoded.errors import ConfigError, LoginError, ProviderError
+from pycoded.patterns import compiling_late
 from pycoded.text.masking import shown_url
 
 # httpx loads its command-line client, with click and much of rich, unless that import fails.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-import httpx  # noqa: E402
+with compiling_late("email", "http", "httpx", "idna", "urllib"):
+    from urllib.request import getproxies, proxy_bypass
+
+    import httpx
 
 
 def _load_transport() -> None:
@@ -43,7 +44,6 @@ __all__ = [
     "parse_url",
     "proxy_for",
     "secrets_in",
-    "trusted_for",
 ]
 
 CONNECT_TIMEOUT = 15.0
@@ -75,22 +75,6 @@ def proxy_for(scheme: str, host: str) -> str | None:
         raise ConfigError(
             f"The proxy for {host} is not an HTTP proxy. Set {scheme.upper()}_PROXY to one, or add {host} to NO_PROXY."
         ) from None
-
-
-def trusted_for(scheme: str) -> ssl.SSLContext:
-    """Loading the certificates is slow, so plain HTTP gets a context that trusts nobody."""
-    if scheme != "https":
-        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    return _certificates(os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR"))
-
-
-@cache
-def _certificates(*places: str | None) -> ssl.SSLContext:
-    """Loaded once, though each subagent has a client. httpx finds the `places` itself."""
-    try:
-        return httpx.create_ssl_context()
-    except OSError as error:
-        raise ConfigError(f"Cannot load the certificates in SSL_CERT_FILE: {error.strerror}.") from None
 
 
 def parse_url(address: str) -> httpx.URL:

@@ -10,6 +10,8 @@ _compile = re.compile
 
 
 class _Uncompiled:
+    __class__ = re.Pattern  # type: ignore[assignment]  # so that the functions of `re` take it too
+
     def __init__(self, pattern: str | bytes, flags: int) -> None:
         self.pattern = pattern
         self._flags = flags
@@ -22,17 +24,17 @@ class _Uncompiled:
 
 
 def regex(pattern: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
-    """`re.compile`, put off until the first use. Call the result's methods: the functions of `re` do not take it."""
+    """`re.compile`, put off until the first use."""
     return cast(re.Pattern[AnyStr], _Uncompiled(pattern, flags))
 
 
 @contextmanager
-def compiling_late(library: str) -> Iterator[None]:
-    """Make a `regex` of each pattern that the library compiles meanwhile. It must use only their methods."""
+def compiling_late(*libraries: str) -> Iterator[None]:
+    """Make a `regex` of each pattern that these libraries compile meanwhile."""
 
     def compile_(pattern: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
-        caller = sys._getframe(1).f_globals.get("__package__")  # other threads, and its own imports, get real ones
-        return (regex if caller == library else _compile)(pattern, flags)
+        caller = sys._getframe(1).f_globals.get("__name__", "")  # any other module, on any thread, gets real ones
+        return (regex if caller.partition(".")[0] in libraries else _compile)(pattern, flags)
 
     re.compile = compile_  # type: ignore[assignment]
     try:

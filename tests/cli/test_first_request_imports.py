@@ -22,7 +22,7 @@ SCREENS_OWN = {"pycoded.auth.sign_in", "pycoded.tools.assistant", "pycoded.works
 FOR_CALLS = {
     *("pycoded.agent.calls.runner", "pycoded.agent.calls.review", "pycoded.agent.permissions.git_rules"),
     *("pycoded.tools.habits", "pycoded.workspace.edit.files", "pycoded.workspace.edit.matching"),
-    "pycoded.workspace.edit.writing.writer",
+    *("pycoded.workspace.edit.writing.writer", "pycoded.workspace.search.grep"),
 }
 LIST_MODULES_AT_THE_REQUEST = """
 import importlib, json, os, pathlib, sys
@@ -38,7 +38,7 @@ async def send(client, request, real=httpx.AsyncClient.send, **options):
     os._exit(0)
 
 httpx.AsyncClient.send = send
-for name in ("pycoded.agent.calls.path", *["pycoded.tui.app"] * ("run" not in sys.argv)):
+for name in ("pycoded.agent.calls.path", "pycoded.headless.run" if "run" in sys.argv else "pycoded.tui.app"):
     importlib.import_module(name).HEAD_START = 600  # the warm-ups begin by the clock
 main()
 """

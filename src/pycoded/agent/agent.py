@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from pycoded.agent.calls.new_errors import NewErrors
-from pycoded.agent.calls.path import OUT_OF_CALLS, CallPath, Delegate, load_for_calls
+from pycoded.agent.calls.path import OUT_OF_CALLS, CallPath, Delegate, loading_for_calls
 from pycoded.agent.calls.repeats import Repeats
 from pycoded.agent.calls.written_out import WrittenCalls
 from pycoded.agent.conversation import CUT_SHORT, Conversation, Interrupted, Running
@@ -317,11 +317,8 @@ class Agent:
         if self.policy.mode.may_change_files:
             self._errors.warm()
         await self._note_late_errors()
-        loading = asyncio.create_task(load_for_calls())
-        try:
+        with loading_for_calls():
             received = await self._next_reply()
-        finally:
-            loading.cancel()
         self._emit(self.status)
         if (completed := await self._protocol.accept(received)) is None:
             return None

@@ -48,7 +48,7 @@ class Comment(NamedTuple):
     ends_turn: bool = False  # no further call runs and no request leaves. The text tells the user why
 
 
-class ToolUse(NamedTuple):
+class ToolUse(Struct, frozen=True):
     """A call from the model or from one of its programs."""
 
     id: str  # a program's calls all have the program's

@@ -197,10 +197,9 @@ def build_agent(
     from pycoded.agent.requests.prompts import PromptBuilder
     from pycoded.agent.requests.requester import ReplyProtocol
     from pycoded.agent.requests.situation import Situation
-    from pycoded.extensions.agents.catalog import AgentCatalog
 
     project, gate, config, policy = core.project, core.auth.gate, core.auth.config, core.calls.policy
-    replies, budget, catalog = protocol or ReplyProtocol(), budget or Budget(), agents or AgentCatalog(project.root)
+    replies, budget = protocol or ReplyProtocol(), budget or Budget()
 
     def prompts(base: str | None, guide: Guide, listed: Callable[[], str] = str) -> PromptBuilder:
         is_attended, denied = policy.has_reviewer, policy.rules.denied
@@ -218,7 +217,9 @@ def build_agent(
     async def subagent_for(parent: Agent, name: str) -> Delegate:
         from pycoded.agent.subagents import running
         from pycoded.codemode.tool import described
+        from pycoded.extensions.agents.catalog import AgentCatalog
 
+        catalog = agents or AgentCatalog(project.root)
         return await running.subagent_for(parent, name, catalog.find, build_subagent, described, told)
 
     def withhold_login(chosen: Model) -> None:
@@ -226,7 +227,7 @@ def build_agent(
 
     active, own = (
         ActiveModel(core.bridges, model, config, withhold_login),
-        prompts(system_prompt, Guide(project, config, core.calls.emit, ask_later), catalog.section),
+        prompts(system_prompt, Guide(project, config, core.calls.emit, ask_later), agents.section if agents else str),
     )
     return Agent(
         core.calls, active, core.auth, own, replies, budget, core.conversations.new, changing_hooks, subagent_for

@@ -118,13 +118,16 @@ class BridgeFactory:
 
     def _build(self, model: Model, login: Login) -> Bridge:
         """A plan or a server brings its own bridge. For a key, the table of providers names it."""
+        from pycoded.certificates import load_ahead
+
         if isinstance(login, ChatGptLogin):
+            is_plan = isinstance(login, RegisteredLogin)
+            load_ahead(url := (CHATGPT_PLAN if is_plan else CODEX).url())
             from pycoded.bridges.responses.chatgpt import CodexBridge, PlanBridge
 
-            if isinstance(login, RegisteredLogin):
-                return PlanBridge(CHATGPT_PLAN.url(), self._auth.tokens())
-            return CodexBridge(CODEX.url(), self._auth.tokens())
+            return (PlanBridge if is_plan else CodexBridge)(url, self._auth.tokens())
         if isinstance(login, ServerLogin):
+            load_ahead(login.base_url)
             from pycoded.bridges.chat.bridge import ChatBridge
 
             return ChatBridge(login.base_url, login.key)
@@ -132,6 +135,7 @@ class BridgeFactory:
         url, key = provider.address.url(), login.key if isinstance(login, KeyLogin) else ""
         if provider.needs_address and not url:
             raise LoginError(f"Set {provider.address.variables[0]} to the address of your {provider.title} server.")
+        load_ahead(url)
         match provider.bridge:
             case "responses":
                 from pycoded.bridges.responses.bridge import openai_bridge

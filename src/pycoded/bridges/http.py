@@ -8,8 +8,10 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from functools import lru_cache
 from itertools import chain
 from operator import itemgetter
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, Protocol, cast
 from urllib.parse import quote, urlencode
+
+from msgspec import Struct
 
 from pycoded.bridges.batches import Batched, joined
 from pycoded.bridges.bridge import from_json
@@ -31,7 +33,7 @@ LARGEST_BODY = 32 * 2**20
 _parsed = lru_cache(16)(httpx.URL)  # each request of a conversation goes to the same address
 
 
-class ModelPage(NamedTuple):
+class ModelPage(Struct, frozen=True):
     infos: Iterable[ModelInfo]
     following: dict[str, str]  # the parameter that asks for the next page; empty after the last
 

@@ -6,6 +6,7 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pycoded.errors import PycodedError
 from pycoded.headless.pipe import read_pipe
 from pycoded.models.providers import OPENROUTER, PROVIDERS, SERVER_KEY_VARIABLE
+from pycoded.patterns import compiling_late
 from pycoded.unattended_options import DEFAULT_TURNS, JSON_HELP, add_cost_argument, add_sandbox_arguments, positive
 
 
@@ -45,8 +46,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> int:
-    from pycoded.app.build import project_root
-    from pycoded.headless.run import run_task
+    with compiling_late("logging", "platform", "string", "textwrap"):  # asyncio and msgspec import these
+        from pycoded.app.build import project_root
+        from pycoded.headless.run import run_task
 
     root = project_root(options.workspace)
     return run_task(_task(options.task), root, options)

@@ -9,7 +9,6 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from pycoded.agent.agent import Agent
-from pycoded.agent.calls.path import request_gone
 from pycoded.agent.events import Level, Notice
 from pycoded.agent.lifecycle import Hook
 from pycoded.agent.requests.budget import Budget
@@ -18,7 +17,7 @@ from pycoded.app.build import SandboxFlags, build_agent, build_core
 from pycoded.app.model_choice import unattended_model
 from pycoded.auth.manager import AuthManager
 from pycoded.auth.providers import server_from_option
-from pycoded.daemon_threads import in_daemon_thread
+from pycoded.daemon_threads import in_daemon_thread, loading_done
 from pycoded.errors import PycodedError
 from pycoded.extensions.hook_loader import HookLoader
 from pycoded.extensions.installed import are_turned_off, installed_plugins
@@ -44,6 +43,7 @@ from pycoded.tools.registry import are_few
 from pycoded.tools.tool import Tool
 from pycoded.workspace.process.shell import allowed_environment
 
+HEAD_START = 0.05  # seconds for the first request to leave, before anything else takes the processor
 _IGNORED_INPUT = (
     "Standard input was not read. `pycoded run -` takes the task from it, and `pycoded -p TASK` sends it along."
 )
@@ -201,6 +201,7 @@ class Run:
         return f"{SNAPSHOT_HEADING}\n{snapshot.text}"
 
     async def _warm_up(self) -> None:
-        await request_gone()
+        await loading_done()
+        await asyncio.sleep(HEAD_START)
         with suppress(PycodedError):  # the first program will report it
             await self._core.interpreter.warm_up()

@@ -7,7 +7,6 @@ from datetime import date
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -46,7 +45,7 @@ class _TableRow(msgspec.Struct, gc=False):
     supports_max_reasoning_effort: bool | None = None
 
 
-class _Table(NamedTuple):
+class _Table(msgspec.Struct, frozen=True):
     chat: dict[str, ModelInfo]  # by id
     others: frozenset[str]  # the ids of models for embeddings, speech, pictures and the like
 

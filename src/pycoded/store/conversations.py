@@ -5,7 +5,8 @@ import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from pycoded.agent.conversation import Conversation
 from pycoded.errors import PycodedError
@@ -18,7 +19,7 @@ SUFFIX = ".jsonl"
 SHORT_ID = 8  # as much of an id as the user is shown
 
 
-class SavedConversation(NamedTuple):
+class SavedConversation(Struct, frozen=True):
     id: str
     title: str
     modified: float  # Unix time

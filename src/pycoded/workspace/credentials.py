@@ -14,7 +14,9 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
+
+from msgspec import Struct
 
 from pycoded.patterns import regex
 from pycoded.text.masking import SHORTEST_SECRET, Credentials, Setting, name_words, names_a_credential
@@ -47,7 +49,7 @@ _COMMAND_WORD = regex(r"""[^\s"'`;|&<>()=]{1,1024}""")
 T = TypeVar("T")
 
 
-class _Folder(NamedTuple):
+class _Folder(Struct, frozen=True):
     secret_files: list[str]
     folders: list[str]
     entries: int

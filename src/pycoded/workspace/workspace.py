@@ -23,12 +23,12 @@ from pycoded.workspace.process.output import BoundedOutput, drawn_output
 from pycoded.workspace.process.shell import CommandResult, Show
 from pycoded.workspace.project import Project
 from pycoded.workspace.sandbox.plan import Access
-from pycoded.workspace.search import grep as search
-from pycoded.workspace.search.scan import Scan, Scanner
+from pycoded.workspace.search.scan import OutputMode, Scan, Scanner
 
 if TYPE_CHECKING:
     from pycoded.workspace.edit.files import Files
     from pycoded.workspace.history.checking import Checking
+    from pycoded.workspace.search.grep import LineMatch
     from pycoded.workspace.web.reader import WebReader
 
 
@@ -109,9 +109,11 @@ class Workspace:
         *,
         ignore_case: bool = False,
         context_lines: int = 0,
-        output_mode: search.OutputMode = "content",
-    ) -> Iterator[search.LineMatch]:
-        for match in search.grep(
+        output_mode: OutputMode = "content",
+    ) -> "Iterator[LineMatch]":
+        from pycoded.workspace.search.grep import grep
+
+        for match in grep(
             self.scanner, scan, pattern, ignore_case=ignore_case, context_lines=context_lines, output_mode=output_mode
         ):
             if not match.is_utf8:

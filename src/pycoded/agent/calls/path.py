@@ -2,7 +2,8 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -14,7 +15,6 @@ from pycoded.agent.events import Listener, Notice
 from pycoded.agent.hooking import Hooks
 from pycoded.agent.permissions.policy import MAX_CALLS, ExecutionPolicy
 from pycoded.agent.workers import stop_if_cancelled
-from pycoded.daemon_threads import loading_done
 from pycoded.messages import Json, ToolCall
 from pycoded.text.masking import Gate
 from pycoded.tools.tool import Reach
@@ -25,8 +25,13 @@ if TYPE_CHECKING:
     from pycoded.agent.calls.runner import CallRunner
     from pycoded.agent.calls.showing import Takes
 
-HEAD_START = 0.05  # seconds for the first request to leave, before anything else takes the processor
-_NEEDED_BY_CALLS = ("agent.calls.runner", "agent.permissions.access", "workspace.edit.files", "workspace.edit.patching")
+HEAD_START = 0.3  # seconds in which a request connects and leaves, but no model answers
+_NEEDED_BY_CALLS = (
+    "agent.calls.runner",
+    "agent.permissions.access",
+    "workspace.edit.patching",
+    "workspace.search.grep",
+)
 OUT_OF_CALLS = Notice(f"Stopped after {MAX_CALLS} tool calls. Send a message to continue.", "warning")
 
 
@@ -72,13 +77,16 @@ class CallPath(Struct, frozen=True):
         return result
 
 
-async def request_gone() -> None:
-    await loading_done()
-    await asyncio.sleep(HEAD_START)
+@contextmanager
+def loading_for_calls() -> Iterator[None]:
+    """Around the wait for a reply. It loads on the loop, since a thread could deadlock with a call's own imports."""
+    loading = asyncio.get_running_loop().call_later(HEAD_START, _load)
+    try:
+        yield
+    finally:
+        loading.cancel()
 
 
-async def load_for_calls() -> None:
-    """On the loop, which is idle meanwhile. A thread could deadlock with a call that imports the same package."""
-    await request_gone()
+def _load() -> None:
     for name in _NEEDED_BY_CALLS:
         import_module(f"pycoded.{name}")

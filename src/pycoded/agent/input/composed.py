@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from pycoded.agent.calls.path import CallPath
 from pycoded.agent.input.mentions import Typed
@@ -10,7 +11,7 @@ from pycoded.errors import PycodedError
 from pycoded.messages import ToolCall, ToolResult
 
 
-class Inline(NamedTuple):
+class Inline(Struct, frozen=True):
     """A shell command that stands for its output."""
 
     command: str

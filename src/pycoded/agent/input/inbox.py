@@ -5,7 +5,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from pycoded.agent.events import Listener, MessageQueued, Notice, QueuedMessageHeard
 from pycoded.agent.input.mentions import Enclosed, Typed, mentioned_paths
@@ -23,7 +25,7 @@ MAX_ATTACHMENTS = 20
 MAX_MENTIONS = 1000  # looked up in one message; a pasted log can hold any number
 
 
-class _Mentioned(NamedTuple):
+class _Mentioned(Struct, frozen=True):
     written: str
     name: str
     read: "Callable[[], Awaitable[Sequence[Attachment]]]"

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -59,7 +58,7 @@ class Spend(Struct):
         return sum(costs, self.billed.billed or 0) if costs else self.billed.billed
 
 
-class Counted(NamedTuple):
+class Counted(Struct, frozen=True):
     """The provider's count of the latest request. It holds for as long as the conversation keeps this list."""
 
     messages: Sequence[Message]

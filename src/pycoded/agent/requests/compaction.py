@@ -4,8 +4,9 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from pycoded.agent.conversation import Conversation, Stubbed, tokens_of, with_stubs
@@ -47,7 +48,7 @@ class Exchange(Protocol):
     def present(self, request: Request) -> Request: ...
 
 
-class _Cached(NamedTuple):
+class _Cached(Struct, frozen=True):
     """The latest request, which a provider with a working cache now holds."""
 
     request: Request

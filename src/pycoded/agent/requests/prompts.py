@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
+
+from msgspec import Struct
 
 from pycoded.agent.conversation import MODE, Conversation, Prefix
 from pycoded.agent.permissions.approval import RuntimeMode
@@ -61,7 +63,7 @@ class Skills(Protocol):
         """The text of each skill that this message selects, in order. Its first line is a heading with its name."""
 
 
-class _Topic(NamedTuple):
+class _Topic(Struct, frozen=True):
     """Something that the model must know, and that can change during a conversation."""
 
     version: str  # empty if there is nothing to know

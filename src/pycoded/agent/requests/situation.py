@@ -9,7 +9,8 @@ from contextlib import suppress
 from datetime import date
 from itertools import accumulate, takewhile
 from threading import Event
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from pycoded.agent.permissions.policy import MAX_CALLS
 from pycoded.daemon_threads import start_daemon
@@ -38,7 +39,7 @@ with 2-5 options:
 _UNATTENDED = "Nobody can answer questions or approve anything. Decide for yourself, and report what you assumed."
 
 
-class _Look(NamedTuple):
+class _Look(Struct, frozen=True):
     rows: Future[list[str]]
     cancelled: Event
     started: float

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
 
 from pycoded.tools.assistant.results import page_of, withheld_note
 from pycoded.tools.tool import Effect, Risk, ToolContext, tool
 from pycoded.wording import counted
 from pycoded.workspace.edit.paging import PAGE_ROWS
-from pycoded.workspace.search.grep import LineMatch, OutputMode
-from pycoded.workspace.search.scan import SCAN_SECONDS, Scan
+from pycoded.workspace.search.scan import SCAN_SECONDS, OutputMode, Scan
+
+if TYPE_CHECKING:
+    from pycoded.workspace.search.grep import LineMatch
 
 LISTING_ROWS = 1000
 ROWS_WITH_CONTEXT = 600
@@ -116,14 +119,14 @@ def symbols(context: ToolContext, query: str = "", path: str = ".", offset: int 
     return page + note + _truncation(scan)
 
 
-def _counts(context: ToolContext, files: list[LineMatch], offset: int, most: int) -> str:
+def _counts(context: ToolContext, files: "list[LineMatch]", offset: int, most: int) -> str:
     rows = (f"{each.path}:{each.lines_in_file}" for each in files)
     page = page_of(context, rows, offset, "file files", _NO_MATCHES, most)
     total = sum(each.lines_in_file for each in files)
     return f"{page}\n[{total} matching lines in {len(files)} files]" if len(files) > 1 else page
 
 
-def _in_groups(lines: Iterable[LineMatch]) -> Iterator[str]:
+def _in_groups(lines: "Iterable[LineMatch]") -> Iterator[str]:
     """As grep prints them, with `--` wherever lines are left out."""
     following = None
     for line in lines:
@@ -131,7 +134,7 @@ def _in_groups(lines: Iterable[LineMatch]) -> Iterator[str]:
         following = line.path, line.line + 1
 
 
-def _row(match: LineMatch) -> str:
+def _row(match: "LineMatch") -> str:
     notes = (" [line cut]" if match.is_cut else "") + ("" if match.is_utf8 else " [not UTF-8]")
     mark = "-" if match.is_context else ":"
     return f"{match.path and match.path + mark}{match.line}{mark}{match.text}{notes}"

@@ -3,15 +3,17 @@
 import json
 import re
 from collections.abc import Iterable
-from typing import TypedDict, TypeVar
+from typing import TYPE_CHECKING, TypedDict, TypeVar
 
 from pycoded.errors import ToolError
 from pycoded.text.masking import encodable
 from pycoded.tools.programs.common import BODY_BYTES, workspace_tool
 from pycoded.tools.tool import Effect, Risk, ToolContext
 from pycoded.workspace.edit.paging import NOT_UTF8, PAGE_ROWS, take_rows
-from pycoded.workspace.search import grep as search
-from pycoded.workspace.search.scan import Scan
+from pycoded.workspace.search.scan import OutputMode, Scan
+
+if TYPE_CHECKING:
+    from pycoded.workspace.search.grep import LineMatch
 
 T = TypeVar("T")
 
@@ -140,7 +142,7 @@ def grep(
     offset: int = 0,
     include_ignored: bool = False,
     context_lines: int = 0,
-    output_mode: search.OutputMode = "content",
+    output_mode: OutputMode = "content",
 ) -> Matches:
     """RE2 regex by line (no look-around). Context rows have is_context; other modes give a row a file (+count)."""
     scan = Scan(path, glob, include_ignored, context.cancelled)
@@ -180,12 +182,12 @@ def symbols(
     return {**page, "parse_errors": found.parse_errors, "unsupported_files": found.unsupported_files, "symbols": shown}
 
 
-def _matches(context: ToolContext, scan: Scan, found: Iterable[search.LineMatch], offset: int) -> Matches:
+def _matches(context: ToolContext, scan: Scan, found: "Iterable[LineMatch]", offset: int) -> Matches:
     page, shown = _scan_page(context, scan, map(_row, found), offset)
     return {**page, "matches": shown}
 
 
-def _row(found: search.LineMatch) -> Match:
+def _row(found: "LineMatch") -> Match:
     row = _NotedMatch(path=encodable(found.path), line=found.line, text_truncated=found.is_cut, text=found.text)
     if not found.is_utf8:
         row["note"] = NOT_UTF8

@@ -367,7 +367,7 @@ def check_belongs(top: Path, own: Path, common: Path, *, names_work_tree: bool) 
     """`own` is the git directory of the work tree `top`. It differs from `common` in a linked worktree."""
     try:
         is_tied = (own.is_relative_to(top) or names_work_tree) if own == common else _is_worktree(top, own, common)
-        link = _link_out(common) or _link_out(own)
+        link = _link_out(common) or (None if own == common else _link_out(own))
     except OSError as error:
         raise ToolError(f"Cannot check the git directory {own}: {error.strerror}.") from error
     if not is_tied:

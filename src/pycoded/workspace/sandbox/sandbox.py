@@ -6,7 +6,9 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from threading import Event, Lock
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from pycoded.errors import PycodedError
 from pycoded.patterns import regex
@@ -34,7 +36,7 @@ def sandbox_choice(*, is_wanted: bool) -> str:
     return choice if is_wanted else "off"
 
 
-class SandboxSettings(NamedTuple):
+class SandboxSettings(Struct, frozen=True):
     """The callbacks may be called from any thread."""
 
     choice: str = "off"

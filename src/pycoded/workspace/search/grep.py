@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import accumulate, groupby, islice
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -19,7 +19,7 @@ from pycoded.text.secret_shapes import KEY_LABEL, mask_private_keys
 from pycoded.workspace.cancellation import TICK_SECONDS
 from pycoded.workspace.edit.decoding import decode, is_utf8
 from pycoded.workspace.search.patterns import LinePattern, compile_pattern
-from pycoded.workspace.search.scan import Scan, Scanner
+from pycoded.workspace.search.scan import OutputMode, Scan, Scanner
 from pycoded.workspace.secrets import holds_secret
 
 MAX_LINE_BYTES = 1000
@@ -31,7 +31,6 @@ MAX_SEARCHED_LINE_BYTES = 16 * 1024 * 1024  # a longer line is searched in piece
 THREADS = 2
 FILES_PER_CHECK = 16  # between looks at the clock
 
-OutputMode = Literal["content", "files_with_matches", "count"]
 _Block = tuple[str, int, bytes]  # a path, a line number, and whole lines from there on
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from threading import Event
+from typing import Literal
 
 from msgspec import Struct, field
 
@@ -21,6 +22,7 @@ from pycoded.workspace.secrets import Secrets
 
 SCAN_SECONDS = 10.0
 REPOSITORY_DEPTH = 3  # levels of an ignored folder in which a repository is looked for; a data set below is not listed
+OutputMode = Literal["content", "files_with_matches", "count"]
 
 
 class Scan(Struct):

@@ -10,9 +10,10 @@ from functools import partial
 from typing import NamedTuple
 
 from pycoded import __version__
+from pycoded.certificates import trusted_for
 from pycoded.daemon_threads import in_daemon_thread
 from pycoded.errors import ToolError
-from pycoded.http_client import CONNECT_TIMEOUT, httpx, trusted_for
+from pycoded.http_client import CONNECT_TIMEOUT, httpx
 from pycoded.text.cutting import shorten
 from pycoded.workspace.sandbox.network.addresses import Destination, as_named, normal_host, resolve
 from pycoded.workspace.sandbox.network.connections import LOOPBACK_ADDRESSES

@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec import Struct, field
 
@@ -32,7 +31,7 @@ ON_REQUEST = "Rules to read when they are relevant"
 _Files = list[tuple[Place, Path]]
 
 
-class ScopedRule(NamedTuple):
+class ScopedRule(Struct, frozen=True):
     """A rule for some files only."""
 
     label: str

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from pycoded.agent.conversation import Conversation, size_of
 from pycoded.agent.events import Listener, Notice
@@ -42,7 +43,7 @@ _CONSENT = (
 AskLater = Callable[[str, str, Callable[[bool | None], None]], object]
 
 
-class _Scope(NamedTuple):
+class _Scope(Struct, frozen=True):
     """What one note is for: a subfolder, or else a rule that is kept there. The root is ""."""
 
     folder: str
