@@ -4,8 +4,8 @@ import errno
 import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,9 +16,11 @@ from pycoded.workspace.edit.changes import Node
 LOGS = ("-wal", "-journal")  # added to a database's name, for the files that hold its latest writes
 SIDE_FILES = (*LOGS, "-shm")
 LOCK_SECONDS = 5.0
+_RETRY_SECONDS = 0.02
 _MAGIC = b"SQLite format 3\0"
 _JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
 _COUNTERS = (slice(18, 20), slice(24, 28), slice(40, 44), slice(92, 100))  # in the header; a restore changes them
+Paused = Callable[[], AbstractContextManager[object]]  # keeps jobs from putting a link in the way meanwhile
 
 
 class DatabaseBusy(OSError):
@@ -70,32 +72,52 @@ def open_files() -> set[str]:
     return {file.path for process in psutil.process_iter(["open_files"]) for file in process.info["open_files"] or ()}
 
 
-def restore_in_place(target: Path, pieces: Iterable[bytes]) -> None:
+def restore_in_place(target: Path, pieces: Iterable[bytes], paused: Paused = nullcontext) -> None:
     """Write through SQLite and its locks, in one transaction, so that programs that have it open see the change."""
     import sqlite3
     from tempfile import TemporaryDirectory
 
     deadline = time.monotonic() + LOCK_SECONDS
-
-    def give_up_if_locked(status: int, remaining: int, total: int) -> None:
-        if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED) and time.monotonic() > deadline:
-            raise sqlite3.OperationalError("another program has it locked")
-
     with TemporaryDirectory(prefix="pycoded-") as folder:
         with open(f"{folder}/copy", "wb") as file:
             file.writelines(pieces)
         try:
-            with (
-                closing(sqlite3.connect(file.name)) as copy,
-                closing(sqlite3.connect(f"{target.as_uri()}?mode=rw", timeout=1, uri=True)) as live,
-            ):
-                # SQLite takes no descriptor and follows links, but it says where they led.
-                live.text_factory = os.fsdecode
-                if os.path.normpath(live.execute("PRAGMA database_list").fetchone()[2]) != os.path.normpath(target):
-                    raise sqlite3.OperationalError("a program has put a link in its way")
-                copy.backup(live, progress=give_up_if_locked)
+            while True:
+                with paused():  # for each try alone, since a paused job may hold the lock
+                    if _write_through_sqlite(file.name, target):
+                        return
+                if time.monotonic() > deadline:
+                    raise sqlite3.OperationalError("another program has it locked")
+                time.sleep(_RETRY_SECONDS)
         except sqlite3.Error as error:
             raise ToolError(f"{target.name} was left as it is: {error}. Close that program and try again.") from error
+
+
+def _write_through_sqlite(source: str, target: Path) -> bool:
+    """False if it is locked."""
+    import sqlite3
+
+    def stop_if_locked(status: int, *progress: int) -> None:
+        if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+            raise DatabaseBusy(str(target))
+
+    with (
+        closing(sqlite3.connect(source)) as copy,
+        closing(sqlite3.connect(f"{target.as_uri()}?mode=rw", timeout=0, uri=True)) as live,
+        suppress(DatabaseBusy),
+    ):
+        # SQLite takes no descriptor and follows links, but it says where they led.
+        live.text_factory = os.fsdecode
+        try:
+            opened = live.execute("PRAGMA database_list").fetchone()[2]
+        except sqlite3.OperationalError as error:  # an older SQLite reads the schema for this
+            stop_if_locked(error.sqlite_errorcode & 0xFF)
+            raise
+        if os.path.normpath(opened) != os.path.normpath(target):
+            raise sqlite3.OperationalError("a program has put a link in its way")
+        copy.backup(live, progress=stop_if_locked)
+        return True
+    return False
 
 
 @contextmanager

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from pycoded.errors import ToolError
 from pycoded.workspace.disk import Stamp, read_small, repository_top, stamp_at
-from pycoded.workspace.git.commands import Git
+from pycoded.workspace.git.commands import Git, check_belongs
 
 # In a git directory while a merge, a rebase or the like is unfinished.
 OPERATION_MARKS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+_LINK_MODE = b"120000"
 
 
 class Index:
@@ -25,6 +26,10 @@ class Index:
     @cached_property
     def rows(self) -> list[bytes]:
         return self.listing.split(b"\0")[:-1]
+
+    @cached_property
+    def links(self) -> list[str]:
+        return [os.fsdecode(path_of(row)) for row in self.rows if row.startswith(_LINK_MODE)]
 
     def tracks(self, path: str) -> bool:
         wanted = os.fsencode(path)
@@ -71,6 +76,12 @@ class Repository:
         """What the worktrees of one repository share."""
         directory = self.directory
         return Path(os.path.realpath(directory / _path_in(directory / "commondir")))
+
+    def check_place(self) -> None:
+        """Raise ToolError if a link, or a `.git` file, would have git write another repository."""
+        own, named = Path(os.path.realpath(self.directory)), self.output("config", "--local", "core.worktree").strip()
+        names_top = bool(named) and Path(os.path.realpath(own / os.fsdecode(named))) == self.top
+        check_belongs(self.top, own, self.common_directory, names_work_tree=names_top)
 
     def index(self) -> Index:
         """The same object for as long as the entries stay the same. Empty if git cannot read them."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pycoded.file_io import locked, remove_tree
 from pycoded.wording import name_some
-from pycoded.workspace.disk import is_within
+from pycoded.workspace.disk import is_within, kind_at
 from pycoded.workspace.history.steps import Tree
 from pycoded.workspace.inventory import Inventory
 from pycoded.workspace.process.output import BoundedOutput
@@ -20,10 +20,11 @@ from pycoded.workspace.sandbox.ladder import find_rung
 from pycoded.workspace.sandbox.network.network import Destination, Network
 from pycoded.workspace.sandbox.plan import Access, Confined, NoSandbox, Plan, Rung
 from pycoded.workspace.sandbox.planning.explanations import ABSENT
-from pycoded.workspace.sandbox.planning.planner import ONLY_READS, SECRET, Planner
+from pycoded.workspace.sandbox.planning.planner import NEW_SECRET, ONLY_READS, SECRET, Planner
 from pycoded.workspace.secrets import Secrets
 
 if TYPE_CHECKING:
+    from pycoded.workspace.sandbox.pause import Pause
     from pycoded.workspace.sandbox.sandbox import SandboxSettings
 
 MAX_FACTS = 8  # of each kind
@@ -46,6 +47,7 @@ class Machinery(NamedTuple):
     dropped: set[str]  # told of already, since a test runner drops the same folder each time
     unanswered: list[Destination]  # the user is being asked about them
     rule_against: Callable[[Destination], str]
+    writers: set["Confinement"]  # the running ones that can change the project
 
 
 @contextmanager
@@ -76,7 +78,7 @@ def started(
         held.callback(planner.close)
         network = held.enter_context(closing(Network(os.environ, may_reach, on_published, on_taken)))
         rung = held.enter_context(closing(find_rung(wanted, network, folder, shell.find)))
-        yield Machinery(rung, planner, network, folder, set(), unanswered, settings.rule_against)
+        yield Machinery(rung, planner, network, folder, set(), unanswered, settings.rule_against, set())
 
 
 @contextmanager
@@ -123,9 +125,19 @@ class Confinement:
         self._held.callback(lambda: self._settled.extend(planner.settle(planned)))  # which goes by identity
         process = rung.start(plan, arguments, merged=merged, stdin=stdin)
         self._started, self._tree = (plan, process, arguments[-1]), None
+        if not self._access.only_reads:
+            self._machinery.writers.add(self)
+            self._held.callback(self._machinery.writers.discard, self)
         if self._is_job:
             self._held.callback(network.publish(process))
         return process
+
+    def pause(self) -> "Pause":
+        """Only once it has been launched."""
+        from pycoded.workspace.sandbox.pause import Pause
+
+        assert self._started
+        return Pause(self._started[1].pid)
 
     def clock(self) -> float:
         """It stands still while the user is asked about a host."""
@@ -172,11 +184,13 @@ class Confinement:
         words = set(_WORD.findall(command))  # by name alone, since the command may have changed its folder
         named = (place for place in plan.places if place.kind == "hidden" and os.path.basename(place.path) in words)
         explained = explain(plan, f"{command}\n{output}") if output else ()
-        for place in list(dict.fromkeys([*named, *explained]))[:MAX_FACTS]:
+        arrived = [place for place in plan.places if place.is_awaited and kind_at(place.path) == "file"]
+        places = [*(place for place in (*named, *explained) if not place.is_awaited), *arrived]
+        for place in list(dict.fromkeys(places))[:MAX_FACTS]:
             path = os.path.relpath(place.path, plan.folder) if is_within(place.path, plan.folder) else place.path
             advice = ""
             if not self._is_attended and place.why != ONLY_READS:  # no flag of the sandbox's changes the mode
-                is_secret = place.why == SECRET and not os.path.isabs(path)
+                is_secret = place.why in (SECRET, NEW_SECRET) and not os.path.isabs(path)
                 other = "--add-dir or --no-sandbox" if place.why == ABSENT else "--no-sandbox"
                 advice = f" The user can pass {'--allow-secrets' if is_secret else other}."
             yield f"{path}: {place.why or 'it is read-only'}.{advice}"

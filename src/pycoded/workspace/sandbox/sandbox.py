@@ -1,8 +1,8 @@
 """A project's sandbox. Its launcher, planner and network are loaded and started when the first command needs them."""
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 from threading import Event, Lock
@@ -99,6 +99,7 @@ class Sandbox:
             return None
         from pycoded.workspace.sandbox.confinement import Confinement
 
+        access = access._replace(lasts=True) if is_job else access
         return Confinement(self._machinery, access, tree, is_job=is_job, is_attended=self._settings.is_attended)
 
     def run(
@@ -125,6 +126,14 @@ class Sandbox:
             result = run(env=env, launch=confinement.launch, clock=confinement.clock)
         note = confinement.note([result.stdout, result.stderr], has_failed=result.exit_code != 0)
         return CommandResult(result.stdout, result.stderr, result.exit_code, result.ending, note)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Meanwhile no job can swap a folder for a link. This is for git and SQLite, which open files by name."""
+        with ExitStack() as pauses:
+            for confinement in self._machinery.writers.copy() if self._machinery else ():
+                pauses.callback(confinement.pause().resume)
+            yield
 
     def close(self) -> None:
         """Call this once the commands have ended."""

@@ -62,6 +62,19 @@ def test_a_secret_that_is_made_or_saved_later_stays_hidden(sandboxed, toy, open_
     assert not servers.warnings
 
 
+def test_between_checks_it_stands_still_and_so_never_runs_beside_a_new_secret(
+    sandboxed, toy, open_servers, make, project
+):
+    servers = open_servers(toy())
+    born = servers.errors(IDENTITY)
+    (first,) = toys_in(project)
+    assert first.status() == psutil.STATUS_STOPPED
+    assert servers.errors(IDENTITY) == born
+    make({"deep/down/server.key": "scratch-value"})
+    assert servers.errors(IDENTITY) != born
+    assert not first.is_running() and not servers.warnings
+
+
 def test_work_in_git_is_no_crash(sandboxed, toy, open_servers, git, make):
     make({"a.toy": "\n"})
     git("remote", "add", "origin", "https://me:scratch-value@example.invalid/shop")

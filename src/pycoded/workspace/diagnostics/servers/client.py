@@ -72,10 +72,10 @@ class Client:
         self._folders = [{"uri": root.as_uri(), "name": root.name}]
         self._documents: dict[str, _Document] = {}
         self._versions = count(1)  # for all documents, so that a closed one's number never returns
-        self._pulls = self._has_tsserver = self._names_versions = self._is_loading = False
+        self._pulls = self._has_tsserver = self._names_versions = self.is_loading = False
 
     def initialize(self) -> None:
-        self._is_loading = self._kind.reports_loading
+        self.is_loading = self._kind.reports_loading
         params = {
             "processId": None,  # it would not find ours in the sandbox, and would end
             "clientInfo": {"name": "pycoded"},
@@ -118,7 +118,7 @@ class Client:
 
     def errors(self, path: str) -> list[Finding] | None:
         """Of a file that is shown. None if the server declines to judge it."""
-        self._connection.wait(lambda: not self._is_loading, LOADING_SECONDS)
+        self._connection.wait(lambda: not self.is_loading, LOADING_SECONDS)
         if self._has_tsserver:
             return self._from_tsserver(path)
         if not self._pulls and (pushed := self._await_push(self._documents[path])) is not None:
@@ -129,8 +129,8 @@ class Client:
         deadline = time.monotonic() + self._kind.seconds
         while time.monotonic() < deadline:
             reply = self._connection.request(_PULL, {"textDocument": {"uri": self._uri(path)}})
-            if self._is_loading:  # it then says "no errors"
-                self._connection.wait(lambda: not self._is_loading, LOADING_SECONDS)
+            if self.is_loading:  # it then says "no errors"
+                self._connection.wait(lambda: not self.is_loading, LOADING_SECONDS)
                 deadline = time.monotonic() + self._kind.seconds
             elif _at(reply, "error", "code") in _ASK_AGAIN:
                 self._connection.pause(0.05)
@@ -190,7 +190,7 @@ class Client:
             case "client/registerCapability":
                 self._pulls |= any(_at(each, "method") == _PULL for each in _listed(params.get("registrations")))
             case "experimental/serverStatus":
-                self._is_loading = params.get("quiescent") is False
+                self.is_loading = params.get("quiescent") is False
             case "workspace/configuration":
                 return [self._setting(_at(each, "section")) for each in _listed(params.get("items"))]
             case "workspace/workspaceFolders":

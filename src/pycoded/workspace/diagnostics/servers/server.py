@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
 from threading import Lock
+from typing import TYPE_CHECKING
 
 from pycoded.errors import PycodedError
 from pycoded.text.terminal_text import printable
@@ -17,6 +18,10 @@ from pycoded.workspace.diagnostics.servers.table import Kind, environment_for
 from pycoded.workspace.process.shell import Session
 from pycoded.workspace.project import Project
 from pycoded.workspace.sandbox.plan import Access
+
+if TYPE_CHECKING:
+    from pycoded.workspace.sandbox.confinement import Confinement
+    from pycoded.workspace.sandbox.pause import Pause
 
 _ENDED_BY_SANDBOX = "[The sandbox ended the command"  # as when the user saves a hidden file
 _MAX_SAID = 300
@@ -38,6 +43,8 @@ class Server:
         self._held = ExitStack()
         self._running: tuple[Client, Judge, object] | None = None  # with the set-up that it started in
         self._end: Callable[[], None] = lambda: None
+        self._confinement: Confinement | None = None
+        self._pause: Pause | None = None
         self._is_given_up = False
 
     def use(self, work: Callable[[Judge], None]) -> None:
@@ -53,6 +60,7 @@ class Server:
                         raise
                     self._stop()
                     work(self._ready())
+                self._rest()
             except (PycodedError, OSError) as error:
                 if not (self._is_given_up or self._project.shell.is_closed):
                     self._warn(self._about(error))
@@ -63,6 +71,7 @@ class Server:
 
     def close(self) -> None:
         self._is_given_up = True
+        self._kill_if_resting()
         self._end()  # which wakes whoever waits for it
         if self._lock.acquire(blocking=False):
             self._stop()
@@ -71,6 +80,8 @@ class Server:
     def _ready(self) -> Judge:
         changes = self._disk.look()
         if self._running and self._running[2] == self._disk.set_up:
+            if self._pause:
+                self._pause.resume()
             self._running[0].note_disk(changes)
         else:
             self._stop()
@@ -78,12 +89,21 @@ class Server:
             self._running = client, Judge(self.kind, client, self._disk), self._disk.set_up
         return self._running[1]
 
+    def _rest(self) -> None:
+        """It is woken only once the disk has shown no new secret. While it loads, it may hold cargo's lock."""
+        if self._confinement and self._running and not self._running[0].is_loading:
+            self._pause = self._confinement.pause()
+
+    def _kill_if_resting(self) -> None:
+        if self._pause:
+            self._pause.kill()
+
     def _start(self) -> Client:
         project, held = self._project, self._held
         env = {**environment_for(project.root, project.shell.env), **self.kind.env}
-        access = Access(only_reads=True, is_offline=True, has_caches=self.kind.needs_caches)
+        access = Access(only_reads=True, is_offline=True, has_caches=self.kind.needs_caches, lasts=True)
         if confinement := project.sandbox.confine(access, None):
-            held.enter_context(closing(confinement))
+            self._confinement = held.enter_context(closing(confinement))
         elif project.sandbox.rung != "":  # it is closing
             raise ServerError("was not started")
         theirs, ours = os.pipe()
@@ -103,7 +123,8 @@ class Server:
         return client
 
     def _stop(self) -> None:
-        self._running, self._end = None, lambda: None
+        self._kill_if_resting()
+        self._running, self._confinement, self._end = None, None, lambda: None
         self._held.close()
 
     def _about(self, error: Exception) -> str:

@@ -92,9 +92,10 @@ def relink_submodules(
         top = repository.top / os.fsdecode(path_of(row)) if row.startswith(_SUBMODULE_MODE) else None
         if top and any(map(top.is_relative_to, moved)) and (top / ".git").is_file():
             submodule = submodule_at(top)
-            if submodule.output("config", "--local", "core.worktree"):
-                place = os.path.relpath(top, os.path.realpath(submodule.directory))
-                submodule.output("config", "--local", "core.worktree", place)
+            directory = Path(os.path.realpath(submodule.directory))
+            is_own = directory.is_relative_to(repository.common_directory)  # a link could lead to another's
+            if is_own and submodule.output("config", "--local", "core.worktree"):
+                submodule.output("config", "--local", "core.worktree", os.path.relpath(top, directory))
 
 
 def _committed(repository: Repository, old_head: str, new_head: str) -> set[bytes]:

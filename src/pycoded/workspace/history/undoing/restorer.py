@@ -123,7 +123,7 @@ class Restorer:
         def write() -> None:
             for change in databases:
                 assert change.after
-                restore_in_place(self._root / change.path, change.after.pieces())
+                restore_in_place(self._root / change.path, change.after.pieces(), self._project.sandbox.paused)
             write_changes(self._root, files, unlinked=plan.by_commands, is_restoring=True)
 
         self._recorder.write(turn, ChangeSet(tuple(changes)), write, lambda step: None)
@@ -139,7 +139,10 @@ class Restorer:
         with self._recorder.noting_git(turn, (undo.repository for undo in plan.git)):
             for undo in plan.git:
                 try:
-                    undo.carry_out(is_spared)
+                    with self._project.sandbox.paused():
+                        if any(top in undo.repository.top.parents for top in self._project.shell.writable):
+                            undo.repository.check_place()
+                        undo.carry_out(is_spared)
                 except ToolError as error:
                     problems[os.path.relpath(undo.repository.top / ".git", self._root)] = str(error).splitlines()[0]
         return problems
@@ -156,8 +159,8 @@ class Restorer:
         finally:
             self._recorder.note(turn, RecordedStep("tool", "", "done", moves=tuple(made)))
         moved = [Path(os.path.normpath(self._root / os.fsdecode(move.destination))) for move in made]
-        for top in {repository_top(folder.parent) for folder in moved}:
-            if top:
+        for top in filter(None, {repository_top(folder.parent) for folder in moved}):
+            with self._project.sandbox.paused():
                 relink_submodules(self._project.inventory.repository(top), moved, self._project.inventory.repository)
         folders = {made.now(path) for path in emptied}
         removable: set[str] = set()

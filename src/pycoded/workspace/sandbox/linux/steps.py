@@ -146,6 +146,7 @@ def setup_for(plan: Plan, layout: RootLayout) -> dict[str, Any]:
     """What the first process needs on either rung."""
     return {
         "guarded": layout.guarded,
+        "awaited": {place.path for place in plan.places if place.is_awaited},
         "scratch": layout.scratch,
         "sockets": [] if plan.is_offline else list(_socket_places(layout.steps)),
         "grace": GRACE_SECONDS,

@@ -68,7 +68,7 @@ class _FirstProcess:
     ) -> None:
         self._control, self._network, self._code = control, network, code
         self._grace: float = setup["grace"]
-        self._guard = Guard(setup["guarded"], enter(setup))
+        self._guard = Guard(setup["guarded"], setup["awaited"], enter(setup))
         self._scratch = {folder: _entries_of(folder) for folder in (*setup["scratch"], _SHARED_MEMORY)}
         self._deaths, alarm = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.signal(signal.SIGCHLD, lambda *_: None)
