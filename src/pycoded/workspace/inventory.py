@@ -195,9 +195,11 @@ class Inventory:
         return starts_programs(path) or (bool(self._hooks) and is_within(path, self._hooks))
 
     def linked_to_programs(self, paths: Collection[str]) -> set[str]:
-        """Those to which a link that starts programs leads, from the top or from a folder on the way to them."""
+        """Those to which a link that starts programs leads: a tracked one, or any at the top or on the way to them."""
         folders = (each for each in parents_of_all(paths) if self.bounds.top_of(each) is not None)
-        links = (link for folder in {"", *folders} for link in _powerful_links(self._located(folder)))
+        links = [link for folder in {"", *folders} for link in _powerful_links(self._located(folder))]
+        for top in filter(None, map(repository_top, (self.root, *self.bounds.added))):
+            links += (f"{top}/{path}" for path in self.repository(top).index().links if starts_programs(path))
         targets = set(filter(None, (self.bounds.name_of(os.path.realpath(link)) for link in links)))
         return {path for path in paths if is_in_any(path, targets)}
 

@@ -436,6 +436,7 @@ def test_a_tracked_file_that_starts_programs_is_reviewed_whatever_is_allowed(tur
     [
         (".envrc", "conf/start", "conf/start"),
         ("conf/.envrc", "start", "conf/start"),
+        ("app/.envrc", "../conf/start", "conf/start"),
         (".vscode", "conf", "conf/tasks.json"),
         (".husky/pre-commit", "../conf/start", "conf/start"),
         (".git/hooks/pre-commit", "../../conf/start", "conf/start"),
