@@ -37,4 +37,4 @@ def _same_as_their_files(lines: Iterable[bytes]) -> list[tuple[int, int]]:
             is_code = rights in (b"r--p", b"r-xp") and inode != b"0"
         elif name == b"Anonymous:" and is_code and fields[0] == b"0":  # or the loader has written to it
             ranges.append((start, end - start))
-    return ranges
+    return sorted(ranges, key=lambda each: each[1])  # the interpreter last, as each call brings some of it back
