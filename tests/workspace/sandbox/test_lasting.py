@@ -135,3 +135,10 @@ def test_a_folder_or_a_link_that_a_job_calls_env_is_left_to_it(workspace, projec
 
     assert job.exit_code == 0 and not job.note(job.take_output())
     assert (project / ".env/copy").read_text() == LOCKING
+
+
+def test_a_job_can_remove_a_folder_in_which_an_env_file_is_only_awaited(workspace, project):
+    job = start(workspace, "mv web old && rm -r old; touch begun.log")
+    job.wait(20, Event(), for_output=False)
+
+    assert not (project / "web").exists() and not (project / "old").exists()

@@ -52,7 +52,7 @@ def lay_out(places: tuple[Place, ...]) -> RootLayout:
         assert outer
         if not (step := _step(place, outer, holds_places=path in holders)):
             continue
-        if outer.kind == "writable":
+        if outer.kind == "writable" and not place.is_awaited:  # a build may make such a folder afresh
             ordered += [
                 Step("pin", folder, "", _real(folder, outer), True)
                 for folder in reversed(between)
