@@ -220,14 +220,3 @@ def test_root_works_in_another_users_project_but_not_on_what_is_locked(box, make
 @only_root
 def test_root_unpacks_an_archive_of_another_users_files(box):
     assert box.run("touch f; tar --owner=12345 -cf a.tar f; rm f; tar -xf a.tar; ls f") == (0, "f\n", [])
-
-
-def test_a_first_process_that_waits_holds_little_of_pythons_code(box):
-    fresh = box.run_python("print(open('/proc/self/status').read())").output
-    first = box.run("until grep -q '^State:.S' /proc/1/status; do :; done; cat /proc/1/status").output
-
-    assert _mapped_from_files(first) < _mapped_from_files(fresh) / 2
-
-
-def _mapped_from_files(status):
-    return int(status.partition("RssFile:")[2].split()[0])

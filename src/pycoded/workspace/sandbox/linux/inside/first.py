@@ -16,7 +16,6 @@ import time
 from pycoded.workspace.sandbox.linux.inside import kernel, limits
 from pycoded.workspace.sandbox.linux.inside.channel import Channel, hand_out_socket
 from pycoded.workspace.sandbox.linux.inside.guard import Guard
-from pycoded.workspace.sandbox.linux.inside.pages import CodePages
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,14 +31,14 @@ _SHARED_MEMORY = "/dev/shm"
 _RESET_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGPIPE, signal.SIGTERM, signal.SIGXFSZ)
 
 
-def serve(control: Channel, enter: Enter, code: CodePages, network: Channel | None = None) -> NoReturn:
+def serve(control: Channel, enter: Enter, network: Channel | None = None) -> NoReturn:
     """`enter` makes the layout true, and returns the way to mount a place again, if there is one."""
     try:
         kernel.forbid_inspection()
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # a first process gets only the signals that it handles
         setup, _ = control.receive()
         try:
-            first = _FirstProcess(control, network, setup, enter, code)
+            first = _FirstProcess(control, network, setup, enter)
             while True:
                 first.run_command()
         except (OSError, ValueError) as error:
@@ -50,7 +49,7 @@ def serve(control: Channel, enter: Enter, code: CodePages, network: Channel | No
 
 def serve_in_bubblewrap() -> NoReturn:
     control, network = (Channel(int(number)) for number in sys.argv[-2:])
-    serve(control, _check_mounts, CodePages(), network)
+    serve(control, _check_mounts, network)
 
 
 def _check_mounts(setup: dict[str, Any]) -> None:
@@ -63,10 +62,8 @@ def _check_mounts(setup: dict[str, Any]) -> None:
 
 
 class _FirstProcess:
-    def __init__(
-        self, control: Channel, network: Channel | None, setup: dict[str, Any], enter: Enter, code: CodePages
-    ) -> None:
-        self._control, self._network, self._code = control, network, code
+    def __init__(self, control: Channel, network: Channel | None, setup: dict[str, Any], enter: Enter) -> None:
+        self._control, self._network = control, network
         self._grace: float = setup["grace"]
         self._guard = Guard(setup["guarded"], setup["awaited"], enter(setup))
         self._scratch = {folder: _entries_of(folder) for folder in (*setup["scratch"], _SHARED_MEMORY)}
@@ -154,7 +151,6 @@ class _FirstProcess:
             poll = select.poll()
             for descriptor in (*descriptors, *([self._network.fileno()] if self._network else [])):
                 poll.register(descriptor, select.POLLIN)
-            self._code.release()
             ready = dict(poll.poll(timeout and timeout * 1000))
             if self._network and self._network.fileno() in ready:
                 try:

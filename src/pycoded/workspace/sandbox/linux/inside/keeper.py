@@ -13,7 +13,6 @@ import sys
 from pycoded.workspace.sandbox.linux.inside import first, kernel, limits
 from pycoded.workspace.sandbox.linux.inside.channel import Channel, hand_out_socket
 from pycoded.workspace.sandbox.linux.inside.kernel import Descriptor
-from pycoded.workspace.sandbox.linux.inside.pages import CodePages
 from pycoded.workspace.sandbox.linux.inside.root import Root
 
 TYPE_CHECKING = False
@@ -59,13 +58,11 @@ class _Keeper:
         with Descriptor(_socket.socket().detach()) as handle:
             fcntl.ioctl(handle, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that no child needs reaping
-        self._code = CodePages()
         gc.freeze()  # a collection in a child would copy every page
 
     def serve(self) -> None:
         try:
             while True:
-                self._code.release()
                 (request, subject), descriptors = self._channel.receive()
                 if request == "fork":
                     self._fork(Channel(descriptors[0]), uses_caches=subject)
@@ -88,7 +85,7 @@ class _Keeper:
             if pid == 0:
                 self._channel.close()
                 os.setsid()
-                first.serve(control, self._enter, self._code)
+                first.serve(control, self._enter)
             self._cache_users.discard(pid)  # an earlier process may have had its number
             if uses_caches:
                 self._cache_users.add(pid)
