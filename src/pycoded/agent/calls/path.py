@@ -1,4 +1,4 @@
-"""What one agent's calls pass through. The code that runs them is loaded only while the model answers."""
+"""What one agent's calls pass through. The code that runs them is loaded while the model answers."""
 
 import asyncio
 import threading

@@ -1,29 +1,20 @@
-"""Applies the rules to a command line. What they deny raises a ToolError."""
+"""Applies the rules that may have to read a command line. What they deny raises a ToolError."""
 
 from collections.abc import Sequence
 from threading import Event
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from pycoded.agent.permissions.git_rules import GitCommand, find_git_commands, loss_warning, mentions_git
 from pycoded.agent.permissions.paths_reached import PathsReached
 from pycoded.agent.permissions.rules import Rule, Rules, may_be_offered, resembles, suggest, untimed
-from pycoded.agent.permissions.verdict import (
-    Verdict,
-    check_claude,
-    check_paths,
-    denial,
-    possible_command,
-)
+from pycoded.agent.permissions.verdict import Verdict, check_claude, check_paths, denial, possible_command
 from pycoded.errors import DeniedError
 from pycoded.messages import Json
 from pycoded.tools.tool import Effect, Tool
 from pycoded.workspace.syntax.script import Script, Words, is_setting, read_script
 from pycoded.workspace.workspace import Workspace
-
-if TYPE_CHECKING:
-    pass
 
 MAX_OFFERED_RULES = 3
 MAX_OFFERED_CHARACTERS = 200

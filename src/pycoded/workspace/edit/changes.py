@@ -198,6 +198,7 @@ def is_directory(node: Node | None) -> bool:
     return node is not None and node.kind == "directory"
 
 
+# Here, and not beside the code that makes it, since the schemas in the first request need it.
 class Edit(Struct, frozen=True):
     old_text: str
     new_text: str
