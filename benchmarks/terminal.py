@@ -24,12 +24,13 @@ from support.server import Call, Reply, ScriptedServer
 from support.terminal import KEYS, TAKE_TERMINAL
 
 from pycoded.settings.config import UserConfig
+from pycoded.tui.panels.bars import SPINNER_SECONDS
 
 __all__ = ["COMMAND", "END", "KEYS", "ROUTE", "Bench", "Call", "Measure", "Reply", "Terminal", "bench"]
 
 PATIENCE = 60  # seconds
 KEY_GAP = 0.01  # seconds from one key's echo to the next key
-QUIET = 0.12  # seconds without output that count as rest; longer than a step of the spinner
+QUIET = 2 * SPINNER_SECONDS  # without output, which counts as rest
 ROUTE = "openrouter"
 END = "Ƒinis"  # the last word of a reply. The painter steps over unchanged ASCII, so could leave out a plain F
 PROBES = [chr(code) for code in range(0x1401, 0x1660)]  # narrow letters that no sample holds

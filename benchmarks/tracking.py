@@ -17,7 +17,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from terminal import COMMAND, END, KEY_GAP, KEYS, PROBES, ROUTE, Bench, Call, Measure, Reply, Terminal, bench
+from terminal import COMMAND, END, KEY_GAP, KEYS, PATIENCE, PROBES, ROUTE, Bench, Call, Measure, Reply, Terminal, bench
 from timing import Timing, print_table, time_once
 
 from pycoded.headless.snapshot import MAX_ENTRIES
@@ -107,6 +107,8 @@ def until_dialog(terminal: Terminal, command: str, title: str) -> Measure:
         worst = max(worst, time.perf_counter() - sent)
         if is_open():
             break
+        if sent > start + PATIENCE:
+            raise TimeoutError(f"{command} opened no dialog. The last output: {bytes(terminal.output[-2000:])!r}")
         terminal.send(KEYS["backspace"])
         time.sleep(KEY_GAP)
     return Measure(Timing(time.perf_counter() - start, terminal.cpu_seconds() - cpu), worst)

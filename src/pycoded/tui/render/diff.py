@@ -17,7 +17,7 @@ from pycoded.text.terminal_text import TAB_WIDTH, visible, visible_line
 from pycoded.tui import theme
 from pycoded.tui.render.diff_line import abridged, margin, painted
 from pycoded.tui.render.file_colours import MAX_LINE_BYTES, FileColours, decoded, drawn_text
-from pycoded.tui.render.rows import MIN_WIDTH, Row, Spans, divide, flow, text_of
+from pycoded.tui.render.rows import MIN_WIDTH, Row, Spans, cells_of, divide, flow, text_of
 from pycoded.workspace.diagnostics.source import Finding
 from pycoded.workspace.edit.changes import CellsChange, ChangeSet, FileChange
 from pycoded.workspace.edit.diffs import DiffLine
@@ -39,7 +39,7 @@ class DiffRows(Sequence[Row]):
         self._errors: dict[str, dict[int, list[Finding]]] = {}
         for error in errors:
             self._errors.setdefault(error.path, {}).setdefault(error.line, []).append(error)
-        self._width, self._gutter = width - sum(span.cell_length for span in gutter), gutter
+        self._width, self._gutter = width - cells_of(gutter), gutter
         self._starts: list[int] = []
         self._draws: list[Draw] = []
         self._length = 0
@@ -68,7 +68,7 @@ class DiffRows(Sequence[Row]):
 
     def _add_text(self, spans: Spans, indent: int = 0) -> None:
         rows = partial(flow, [spans], (Segment(" " * indent, theme.PLAIN),), self._width)
-        fits = indent + sum(span.cell_length for span in spans) <= self._width
+        fits = indent + cells_of(spans) <= self._width
         self._add(1 if fits else len(rows()), lambda: rows().__getitem__)
 
     def _add_file(self, item: ChangeItem, change: FileChange) -> None:
