@@ -130,3 +130,18 @@ async def test_pages_turned_while_a_lexer_loads_all_count(may_load):
         while_loading = ui.text
         await ui.press(*["pagedown"] * 4, *["pageup"] * 3)
         assert ui.text == while_loading
+
+
+async def test_a_click_or_a_resize_does_no_harm_while_the_rows_of_a_longer_conversation_still_show(may_load):
+    async with open_ui() as ui:
+        await ui.change(*(ReplyEntry([f"one {n}\ntwo\nthree\nfour"]) for n in range(30)))
+        await ui.press("pageup")
+        with ui.state.edit(0):
+            ui.state.entries[:] = [ReplyEntry(["```go\nfunc main() {}\n```"])]
+        await ui.settle()
+        assert "three" in ui.text
+        for y in (3, 4):
+            await ui.pilot.click(offset=(5, y))
+        await ui.pilot.resize_terminal(70, 24)
+        may_load.set()
+        await ui.shows("func main")

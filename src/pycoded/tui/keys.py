@@ -90,6 +90,7 @@ class KeyRouter:
             self._warm_for(event.character or "")
             self._take_prompt_key(event)
             self._screen.review.typed()
+        self.catch_up()  # Esc may have ended a wait
         self._screen.echo()
 
     def catch_up(self) -> None:

@@ -86,7 +86,7 @@ class Viewport:
     def resize(self, width: int, height: int) -> None:
         """Keep the same text at the top, as its block wraps anew."""
         top, document = self.top, self._document
-        old_height = len(document.rows_at(top.entry, top.block)) if top else 0
+        old_height = len(document.rows_at(top.entry, top.block)) if top and top < document.end else 0
         document.width, self.height = width, height
         if top and old_height:
             self.top = top._replace(row=top.row * len(document.rows_at(top.entry, top.block)) // old_height)
@@ -164,7 +164,8 @@ class TranscriptView(Painted, ScrollView, can_focus=False, inherit_bindings=Fals
         event.prevent_default()  # a double click would select everything
         if self.text_selection is None and 0 <= event.y < len(self._viewport.rows):
             place, _ = self._viewport.rows[event.y]
-            if place.block and self._transcript.can_toggle(place.entry):
+            is_current = place < self._transcript.end  # the rows are those of before, while a drawing is put off
+            if is_current and place.block and self._transcript.can_toggle(place.entry):
                 self._viewport.hold()
                 self._transcript.toggle(place)
                 self._draw()
