@@ -39,6 +39,7 @@ class LoopThread(threading.Thread):
 
     def __init__(self, name: str) -> None:
         self._loop = asyncio.new_event_loop()
+        self._is_closed = False
         super().__init__(target=self._loop.run_forever, name=name, daemon=True)
 
     def call_soon(self, function: Callable[..., object], *arguments: object) -> None:
@@ -51,7 +52,8 @@ class LoopThread(threading.Thread):
         """Cancel every task, then clean up. Waits for both, up to a limit."""
         if self.ident is None:
             self.start()  # work that was queued must end in the usual way
-        if self.is_alive():
+        if self.is_alive() and not self._is_closed:  # the thread outlives a first call by a moment
+            self._is_closed = True
             with suppress(TimeoutError):
                 self.submit(_shut_down(clean_up)).result(CLOSE_SECONDS)
             self.call_soon(self._loop.stop)
