@@ -9,6 +9,7 @@ import msgspec
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
+from pycoded.external.mcp.certificates import certificates
 from pycoded.external.mcp.oauth import McpLogin
 from pycoded.external.source import MAX_REPLY_BYTES, SourceEntry
 from pycoded.external.values import Scalar, checked, variables
@@ -63,7 +64,7 @@ class HttpTransport:
             auth=self._login,
             timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
             event_hooks={"response": [self._inspect]},
-            verify=httpx2.create_ssl_context(),
+            verify=certificates(),
             proxy=proxy_for(url.scheme, url.host),
             trust_env=False,
         )

@@ -20,6 +20,7 @@ from mcp.client.oauth import (
 from pycoded.auth.sign_in import ShowProgress, listening
 from pycoded.auth.tool_secrets import logins_folder, tokens_in
 from pycoded.errors import ConfigError, LoginError, ToolError
+from pycoded.external.mcp.certificates import certificates
 from pycoded.external.mcp.oauth_settings import CALLBACK_PATH, OAuthSettings, Steps
 from pycoded.external.source import Hide, SourceEntry
 from pycoded.external.values import brief
@@ -172,7 +173,7 @@ class _ByProxy(httpx2.AsyncBaseTransport):
             proxy = proxy_for(request.url.scheme, request.url.host)
         except ConfigError as error:
             raise OAuthError(str(error).removesuffix(".")) from None
-        transport = httpx2.AsyncHTTPTransport(verify=httpx2.create_ssl_context(), proxy=proxy)
+        transport = httpx2.AsyncHTTPTransport(verify=certificates(), proxy=proxy)
         return await (await self._opened.enter_async_context(transport)).handle_async_request(request)
 
     async def aclose(self) -> None:
