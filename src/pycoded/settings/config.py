@@ -55,13 +55,15 @@ def user_tools_file() -> Path:
 
 def as_saved(base: Path, wanted: str) -> Path:
     """The path below `base` as the user spelled it: in any letter case, and with `.yml` for `.yaml`."""
+    folder, parts = str(base), []  # text, since a start asks a hundred times, and a Path is slow to make
     for part in wanted.split("/"):
-        if not os.path.lexists(base / part):
+        if not os.path.lexists(f"{folder}/{part}"):
             with suppress(OSError):
                 spellings = (part.lower(), part.lower().replace(".yaml", ".yml"))
-                part = min((name for name in os.listdir(base) if name.lower() in spellings), default=part)
-        base /= part
-    return base
+                part = min((name for name in os.listdir(folder) if name.lower() in spellings), default=part)
+        folder += f"/{part}"
+        parts.append(part)
+    return base / "/".join(parts)
 
 
 class _UserSection(msgspec.Struct):

@@ -58,13 +58,13 @@ class Instructions(Struct):
 def read_instructions(reach: Reach) -> Instructions:
     """The user's, then those from the top of the repository down to the root."""
     finder, upwards = _Finder(reach), [reach.root, *reach.root.parents]
-    users = [(place, located(place, reach.root).path) for place in _PLACES if place.is_users]
-    users = [(place, path) for place, path in users if os.path.lexists(path)]
+    in_home = [(place, located(place, reach.root).path) for place in _PLACES if place.is_users]
+    users = [(place, path) for place, path in in_home if os.path.lexists(path)]
     if any(place.format is Format.PYCODED for place, _ in users):  # even an empty one
         users = [each for each in users if each[0].format is Format.PYCODED or each[0].kind is Kind.RULES]
     finder.take(users, reach.root, None)
     # In a home folder, Claude Code's own files would pass for a project's.
-    homes = {located(place, reach.root).path for place in _PLACES if place.is_users}
+    homes = {path for _, path in in_home}
     folders = upwards[upwards.index(reach.top) :: -1]
     finder.take_folders({each: [file for file in _files_in(each) if file[1] not in homes] for each in folders})
     return finder.finish()
