@@ -6,7 +6,8 @@ BIN := $(abspath $(VENV))/bin
 INSTALL := "$(BIN)/uv" pip install --quiet --python "$(BIN)/python" --compile-bytecode
 # Many tests wait for a process or a typing pause, so two workers share each core.
 WORKERS ?= $(shell "$(BIN)/python" -c 'import os; print(min(2 * os.cpu_count(), 16))')
-SUITE = "$(BIN)/pytest" -n $(WORKERS) --dist worksteal
+# The workers share rewritten assertions through their bytecode.
+SUITE = PYTHONDONTWRITEBYTECODE= "$(BIN)/pytest" -n $(WORKERS) --dist worksteal
 SELF_CONTAINED := not live and not interop and not install
 
 .PHONY: run tour test test-exhaustive soak test-install test-live test-interop lint format build extras
@@ -31,10 +32,10 @@ standard-demo: $(VENV)/.installed
 extras: $(VENV)/.extras
 
 test: $(VENV)/.dev $(VENV)/.extras
-	$(SUITE) -m "not exhaustive and $(SELF_CONTAINED)" $(ARGS)
+	$(SUITE) --hypothesis-profile brief -m "not exhaustive and $(SELF_CONTAINED)" $(ARGS)
 
 test-exhaustive: $(VENV)/.dev $(VENV)/.extras
-	$(SUITE) -m "exhaustive and $(SELF_CONTAINED)" $(ARGS)
+	$(SUITE) -m "(exhaustive or hypothesis) and $(SELF_CONTAINED)" $(ARGS)
 
 soak: $(VENV)/.dev
 	PYCODED_SOAK=$(or $(SIZE),1) "$(BIN)/pytest" -n auto tests/soak $(ARGS)

@@ -21,7 +21,8 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from support.installed import COMMAND, trust
 from support.server import Call, Reply, ScriptedServer
-from support.terminal import KEYS, TAKE_TERMINAL
+from support.terminal import KEYS
+from support.warm import TAKE_TERMINAL
 
 from pycoded.settings.config import UserConfig
 from pycoded.tui.panels.bars import SPINNER_SECONDS

@@ -21,6 +21,7 @@ import jwt
 import yaml
 
 CLIENT_ID = "app_EMoamEEZ73f0CkXaXp7hrann"
+SHARED_KEY = jwt.Key.load("k" * 32, "HS256")  # for the tokens whose signature no client checks
 PORTS = (1455, 1457)
 REDIRECTS = [f"http://localhost:{port}/auth/callback" for port in PORTS]
 FORM, JSON = "application/x-www-form-urlencoded", "application/json"
@@ -252,7 +253,7 @@ class OAuthServer:
             "email": "ada@example.invalid",
             "https://api.openai.com/auth": {"chatgpt_account_id": self.account_id, "chatgpt_plan_type": self.plan},
         }
-        access, identity = (jwt.encode(claims | {"jti": secrets.token_hex()}, "k" * 32) for _ in range(2))
+        access, identity = (jwt.encode(claims | {"jti": secrets.token_hex()}, SHARED_KEY) for _ in range(2))
         refresh = f"rt_{secrets.token_urlsafe()}"
         more = {}
         if client:
@@ -261,7 +262,8 @@ class OAuthServer:
             more = {"token_type": "Bearer", "expires_in": lifetime, "scope": self.granted_scope} | self.token_extras
         if nonce:
             claims |= {"iss": self.url, "aud": client, "sub": "user-1", "iat": int(time.time()), "nonce": nonce}
-            identity = jwt.encode(claims | self.identity, _rsa_key(self.signing_key), "RS256", {"kid": "key-1"})
+            key = jwt.Key.load(_rsa_key(self.signing_key), "RS256")
+            identity = jwt.encode(claims | self.identity, key, "RS256", {"kid": "key-1"})
         if lifetime > 0:
             self._access.add(access)
         self._refresh.add(refresh)

@@ -12,5 +12,5 @@ def assert_ends(pid):
     with contextlib.suppress(psutil.NoSuchProcess):
         process = psutil.Process(int(pid))
         while process.status() != psutil.STATUS_ZOMBIE:
-            with contextlib.suppress(psutil.TimeoutExpired):
+            with contextlib.suppress(psutil.TimeoutExpired, FileNotFoundError):  # the latter if it has just ended
                 process.wait(0.01)

@@ -4,7 +4,7 @@ from support import rungs
 
 # Each parameter that repeats a test, and the folder that is about what differs, where every value counts.
 AXES = {"sandboxed": "tests/workspace/sandbox/linux/", "route": "tests/bridges/"}
-AXES |= dict.fromkeys(("front_end", "seed", "attempt"))
+AXES |= dict.fromkeys(("front_end", "seed", "batch", "attempt"))
 
 
 def repeats(items):

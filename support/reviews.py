@@ -1,7 +1,6 @@
 """Drives the assistant through the review that follows a sandboxed command."""
 
 import json
-import subprocess
 import tempfile
 from pathlib import Path
 from threading import Event
@@ -11,6 +10,7 @@ from pycoded.agent.permissions.approval import Decision
 from pycoded.agent.permissions.rules import Rule
 from pycoded.agent.undo import Undoing
 from pycoded.workspace.edit.selection import ChangePart
+from support import warm
 from support.headless import DONE
 from support.installed import COMMAND
 from support.server import Call, Reply
@@ -43,11 +43,11 @@ def told(result):
 
 def recovered(project, label=""):
     """What `pycoded recover` gives for the latest entry whose label starts so."""
-    listed = subprocess.run([COMMAND, "recover"], cwd=project, check=True, capture_output=True, text=True).stdout
+    listed = warm.run([COMMAND, "recover"], cwd=project, check=True).stdout
     wanted = next(line.split()[0] for line in listed.splitlines() if f"  {label}" in line)
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary, "out")
-        subprocess.run([COMMAND, "recover", wanted, "--to", folder], cwd=project, check=True, capture_output=True)
+        warm.run([COMMAND, "recover", wanted, "--to", folder], cwd=project, check=True)
         return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 

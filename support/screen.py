@@ -112,7 +112,9 @@ class Ui:
         await self.change(UserEntry(question), activity="Thinking", busy_since=time.monotonic())
 
     async def pause_typing(self):
+        """The panel's timer goes by the real clock, so its work is done early. The tests in a terminal wait for it."""
         self.now += 1
+        self.app.chat.review._show()
         await self.shows("y/Enter")
 
 

@@ -6,13 +6,14 @@ import re
 import signal
 import struct
 import subprocess
-import sys
 import termios
 import threading
 from contextlib import suppress
 from copy import copy
 
 import pyte
+
+from support import warm
 
 PATIENCE = 60  # seconds; only a failing test waits this long
 GRACE = 3  # seconds for a program to leave after a hang-up
@@ -39,14 +40,6 @@ KEYS = {
     "pageup": "\x1b[5~",
     "pagedown": "\x1b[6~",
 } | {f"ctrl+{chr(ord('a') + index)}": chr(index + 1) for index in range(26)}
-
-# Run in the child, as `preexec_fn` is unsafe beside the server's threads.
-TAKE_TERMINAL = (
-    "import fcntl, os, signal, sys, termios;"
-    "fcntl.ioctl(0, termios.TIOCSCTTY, 0);"
-    "[signal.signal(each, signal.SIG_DFL) for each in (signal.SIGHUP, signal.SIGINT, signal.SIGPIPE)];"
-    "os.execvp(sys.argv[1], sys.argv[1:])"
-)
 
 
 class Screen(pyte.Screen):
@@ -88,7 +81,7 @@ class Stream(pyte.ByteStream):
 
 
 class Terminal:
-    def __init__(self, argv, cwd, env, size=(100, 30)):
+    def __init__(self, argv, cwd, env, size=(100, 30), may_fork=False):
         self._fd, child_end = os.openpty()
         self.first_settings = self.settings
         self.device = os.ttyname(child_end)
@@ -97,14 +90,15 @@ class Terminal:
         self._changed = threading.Condition()
         self._has_ended = False
         self.resize(*size)
-        self.process = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", TAKE_TERMINAL, *map(str, argv)],
+        self.process = warm.Process(
+            argv,
             cwd=cwd,
             env={"TERM": "xterm-256color", "COLORTERM": "truecolor", **env},
             stdin=child_end,
             stdout=child_end,
             stderr=child_end,
-            start_new_session=True,
+            takes_terminal=True,
+            may_fork=may_fork,
         )
         os.close(child_end)
         self._reader = threading.Thread(target=self._read, daemon=True)

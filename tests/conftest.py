@@ -1,11 +1,14 @@
 """The fixtures that several folders use. Each imports pycoded only when it runs, which keeps collection cheap."""
 
+import fcntl
 import gc
 import os
 import shlex
 import socket
 import subprocess
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
+from zlib import crc32
 
 import pytest
 from hypothesis import settings
@@ -18,6 +21,7 @@ from support.terminal import Terminal
 
 pytest.register_assert_rewrite("support.front_ends")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.register_profile("brief", settings.get_profile("seeded"), max_examples=25)  # for `make test`
 settings.load_profile("seeded")
 
 KEPT_VARIABLES = {"PATH", "TMPDIR", "PYTEST_CURRENT_TEST"}
@@ -32,11 +36,22 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(20_000, 10, 10)  # nor often through a library that a test imports
         gc.enable()
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """Workers take turns at a file, so that one rewrites its assertions and the others find them cached."""
+    if not isinstance(collector, pytest.Module):
+        return (yield)
+    with collector.path.open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        return (yield)
+
+
 @pytest.hookimpl(tryfirst=True)  # before -m reads the marks
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """The editor's front end shares all below `app/` with the assistant's, so it repeats only the tests that ask."""
 
     def is_wanted(item):
@@ -46,6 +61,15 @@ def pytest_collection_modifyitems(items):
     items[:] = filter(is_wanted, items)
     for item in repeats(items):
         item.add_marker(pytest.mark.exhaustive)
+    if hasattr(config, "workerinput"):
+        items.sort(key=place_among_workers)
+
+
+def place_among_workers(item):
+    """LiteLLM takes seconds to import, so its tests come first, where one worker gets them all. The other files are
+    mixed, or all workers would end in the screen's tests, which mostly wait, and leave the cores idle."""
+    may_load_litellm = item.nodeid.startswith("tests/bridges/") or "litellm" in item.name
+    return not may_load_litellm, crc32(item.nodeid.partition("::")[0].encode())
 
 
 @pytest.fixture(scope="session")
@@ -60,6 +84,16 @@ def nowhere():
         url = f"http://127.0.0.1:{unheard.getsockname()[1]}"
         # The last variable is the weakest, so a test's own wins.
         yield {address.variables[-1]: url for address in addresses if address.variables}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def forked_parsers():
+    """Each assistant starts parsers of its own, whose imports take longer than most tests."""
+    from pycoded.workspace.process import parser_process
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(parser_process, "subprocess", SimpleNamespace(**vars(subprocess) | {"Popen": warm.Process}))
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -118,7 +152,7 @@ def launch(home, project):
             if trusted:
                 trust(home, cwd)
             environment = os.environ | {"PYCODED_NO_PLUGINS": "1"} | (env or {})
-            return terminals.enter_context(Terminal([COMMAND, *args], cwd, environment, size))
+            return terminals.enter_context(Terminal([COMMAND, *args], cwd, environment, size, may_fork=True))
 
         yield start
 
@@ -128,6 +162,7 @@ def open_chat(project, server, monkeypatch):
     """Opens the assistant, without its screen, on one of the scripted server's routes."""
     from support.chat import Chat
 
+    monkeypatch.setenv("PYCODED_NO_PLUGINS", "1")
     with ExitStack() as sessions:
 
         def start(route="openrouter", added=()):
@@ -204,6 +239,7 @@ def capped(tmp_path, monkeypatch):
     path.write_text(f'#!/bin/sh\n{CAPS}\nexec {shlex.quote(str(COMMAND))} "$@"\n')
     path.chmod(0o755)
     monkeypatch.setattr(headless, "COMMAND", path)
+    monkeypatch.setattr(warm, "capped_command", path)
     return path
 
 
@@ -227,7 +263,7 @@ def open_screen(capped, home, project, server):
     def open_screen():
         trust(home, project)
         argv = [capped, "--model", server.model("openrouter")]
-        return Terminal(argv, project, os.environ | server.env("openrouter"), (160, 50))
+        return Terminal(argv, project, os.environ | server.env("openrouter"), (160, 50), may_fork=True)
 
     return open_screen
 

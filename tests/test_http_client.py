@@ -9,6 +9,7 @@ import sys
 
 import pytest
 import trustme
+from support import warm
 from support.server import Reply, ScriptedServer
 from support.server.transport import Listener
 
@@ -78,7 +79,7 @@ def context(authority, host="127.0.0.1"):
 
 def run(program, *arguments, env):
     command = [sys.executable, "-c", program, *arguments]
-    return subprocess.run(command, env=os.environ | env, stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
+    return warm.run(command, env=os.environ | env, check=True).stdout.strip()
 
 
 def ask(route, tls, env):

@@ -4,6 +4,7 @@ import os
 import subprocess
 
 import pytest
+from support import warm
 from support.chat import NO, YES
 from support.headless import DONE, program
 from support.installed import COMMAND
@@ -321,7 +322,7 @@ def test_an_undo_from_a_shell_updates_the_saved_receipt(chat, open_chat, turn, m
     turn(sh("echo >> a.py"))
     make({"b.py": "mine"})
     chat.session.agent.conversation.close()
-    subprocess.run([COMMAND, "undo", "--yes"], cwd=project, check=True)
+    warm.run([COMMAND, "undo", "--yes"], cwd=project, check=True)
     assert receipts(resumed(chat, open_chat))[0].endswith("pytest passed, but files changed since")
 
 

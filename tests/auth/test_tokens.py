@@ -10,6 +10,8 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from support import warm
+from support.oauth import SHARED_KEY
 
 from pycoded.auth import issuer
 from pycoded.auth.manager import AuthManager
@@ -61,7 +63,7 @@ async def test_a_refresh_keeps_unknown_keys_and_writes_the_expiry_as_a_string(oa
 def test_two_processes_with_one_expired_token_refresh_once(oauth, home):
     oauth.sign_in(home, expired=True)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    processes = [subprocess.Popen([sys.executable, "-c", PRINT_TOKEN], **pipes) for _ in range(2)]
+    processes = [warm.Process([sys.executable, "-c", PRINT_TOKEN], **pipes) for _ in range(2)]
     assert [each.stdout.readline() for each in processes] == ["loaded\n"] * 2
     for each in processes:
         print(file=each.stdin, flush=True)
@@ -132,7 +134,7 @@ async def test_a_failed_refresh_is_final_or_transient_and_changes_nothing(oauth,
 
 @given(st.sampled_from(["exp", "https://api.openai.com/auth"]), st.floats() | st.integers() | st.text() | st.none())
 def test_odd_claims_count_as_absent(name, value):
-    token = jwt.encode({name: value}, "k" * 32)
+    token = jwt.encode({name: value}, SHARED_KEY)
     assert issuer.claims(token).account.chatgpt_account_id is None
     expiry = issuer.expiry(token)
     assert expiry is None or expiry.timestamp() == int(value)

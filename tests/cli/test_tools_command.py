@@ -111,7 +111,7 @@ def test_the_tools_command_lists_and_calls_the_users_tools_but_not_the_projects(
     write_tools(project / ".mcp.json", {"demo": MCP})
 
     def tools(*arguments):
-        return subprocess.run([COMMAND, "tools", *arguments], cwd=project, capture_output=True, text=True, check=True)
+        return warm.run([COMMAND, "tools", *arguments], cwd=project, check=True)
 
     listed = tools("list").stdout
     assert "mine.error_log()" in listed

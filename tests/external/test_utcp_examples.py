@@ -1,4 +1,4 @@
-"""The runner behind `make demo`, on a copy of the examples with one script replaced."""
+"""The runner behind `make demo`, on a copy of the examples with idle scripts, and one that fails."""
 
 import os
 import shutil
@@ -11,6 +11,11 @@ import psutil
 import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+IDLE_SERVER = """
+import os, signal, socket
+listener = socket.create_server(("127.0.0.1", int(os.environ["PORT"])))
+signal.pause()
+"""
 
 
 @pytest.mark.parametrize(
@@ -26,6 +31,9 @@ def test_a_demo_that_ends_badly_says_so_and_leaves_no_process(tmp_path, script, 
     copy = shutil.copytree(EXAMPLES, tmp_path / "examples")
     for client in [*copy.glob("clients/*.py"), copy / "code_mode.py"]:
         client.write_text("")
+    for server in copy.glob("servers/*_server.py"):
+        if "aiohttp" in server.read_text():  # which is slow to import
+            server.write_text(IDLE_SERVER)
     (copy / script).write_text(replacement)
     done = subprocess.run([sys.executable, copy / "run.py", "demo", "standard"], capture_output=True, text=True)
     assert done.returncode == status

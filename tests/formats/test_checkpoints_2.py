@@ -2,9 +2,9 @@
 
 import hashlib
 import shutil
-import subprocess
 from pathlib import Path
 
+from support import warm
 from support.installed import COMMAND
 
 SAMPLES = Path(__file__).with_name("checkpoints-2")
@@ -17,7 +17,7 @@ def test_data_in_pieces_a_moved_folder_and_a_jobs_change_can_still_be_undone(hom
     shutil.copytree(SAMPLES / "project", project, dirs_exist_ok=True)
     for path in project.rglob("*"):
         path.chmod(0o755 if path.is_dir() else 0o644)  # whatever the umask of the checkout
-    told = subprocess.run([COMMAND, "undo", "--yes"], cwd=project, capture_output=True, text=True, check=True).stdout
+    told = warm.run([COMMAND, "undo", "--yes"], cwd=project, check=True).stdout
     assert "Left alone: log (changed while a background job ran" in told
     files = {str(path.relative_to(project)): path.read_bytes() for path in project.rglob("*") if path.is_file()}
     assert files == {"api/a": b"1\n", "dev.db": bytes(9 << 20), "log": b"2\n"}

@@ -3,11 +3,11 @@
 import hashlib
 import json
 import shutil
-import subprocess
 from pathlib import Path
 
 import msgspec
 import pytest
+from support import warm
 from support.installed import COMMAND
 from support.server import ROUTES, Reply
 
@@ -105,7 +105,7 @@ def test_the_conversation_goes_on(saved, stored, open_chat, server, route):
 
 def test_every_turn_can_still_be_undone(stored, project):
     for turn in reversed(TURNS):
-        undone = subprocess.run([COMMAND, "undo", "--yes"], cwd=project, capture_output=True, text=True, check=True)
+        undone = warm.run([COMMAND, "undo", "--yes"], cwd=project, check=True)
         assert turn in undone.stdout
     assert files(project) == {
         "menu.png": MENU,

@@ -1,9 +1,9 @@
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import yaml
+from support import warm
 from support.forms import KINDS, forms, place, save
 
 from pycoded.auth.logins import KeyLogin
@@ -116,7 +116,7 @@ def test_processes_saving_at_once_keep_all_their_changes():
         "import sys; from pycoded.settings.config import UserConfig; config = UserConfig();"
         "[config.set_provider(f'{sys.argv[1]}{n}', {'key': 'k'}) for n in range(15)]"
     )
-    writers = [subprocess.Popen([sys.executable, "-c", script, name]) for name in "ab"]
+    writers = [warm.Process([sys.executable, "-c", script, name]) for name in "ab"]
     assert [writer.wait() for writer in writers] == [0, 0]
     assert len(UserConfig().providers) == 30
 

@@ -4,17 +4,17 @@ import os
 import re
 import select
 import signal
-import subprocess
 import sys
 import termios
 import time
 
 import psutil
 import pytest
+from support import warm
 from support.installed import COMMAND, trust
 from support.processes import STUBBORN, assert_ends
 from support.server import Call, Reply
-from support.terminal import PATIENCE, TAKE_TERMINAL
+from support.terminal import PATIENCE
 
 from pycoded.tui.prompt.box import PLACEHOLDER
 
@@ -52,11 +52,11 @@ def test_no_child_survives_and_the_terminal_is_restored(ending, home, project, s
     program = [sys.executable, "-c", CRASHING] if ending == "crash" else [COMMAND]
     ours, theirs = os.openpty()
     settings = termios.tcgetattr(theirs)
-    process = subprocess.Popen(
-        [sys.executable, "-c", TAKE_TERMINAL, *program, "--model", server.model("openrouter")],
+    process = warm.Process(
+        [*program, "--model", server.model("openrouter")],
         cwd=project,
         env=os.environ | server.env("openrouter"),
-        start_new_session=True,
+        takes_terminal=True,
         **dict.fromkeys(("stdin", "stdout", "stderr"), theirs),
     )
     try:

@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 
 import pytest
+from support import warm
 from support.chat import PATIENCE, YES, Chat
 from support.headless import program
 from support.installed import COMMAND
@@ -162,7 +163,7 @@ def test_after_a_kill_files_are_whole_and_the_next_start_tidies_up_and_can_undo(
             assert not strays(project) and versions(project) <= {OLD, NEW}
             assert (project / LINKED).samefile(project / "twin.txt")
             if versions(project) != {OLD}:
-                undone = subprocess.run([COMMAND, "undo", "--yes"], cwd=project, capture_output=True, text=True)
+                undone = warm.run([COMMAND, "undo", "--yes"], cwd=project)
                 assert versions(project) == {OLD}, undone
             for saved in Conversations(project).listing():
                 chat.say(f"/resume {saved.id}")

@@ -1,6 +1,6 @@
-import subprocess
 from contextlib import ExitStack
 
+from support import warm
 from support.headless import DONE, Runner, program
 from support.installed import COMMAND
 from support.server import ScriptedServer
@@ -48,7 +48,7 @@ def test_two_runs_in_one_project_lose_none_of_each_others_edits_conversations_or
     saved = Conversations(project)
     assert sorted(saved.open(each.id).turns()[0].text for each in saved.listing()) == list(names)
 
-    subprocess.run([COMMAND, "undo", "--yes"], cwd=project, check=True, capture_output=True)
+    warm.run([COMMAND, "undo", "--yes"], cwd=project, check=True)
     (kept,) = (name for name in names if (project / f"{name}.txt").exists())
     assert (project / "shared.txt").read_text().count(kept) == EDITS
     assert not list(home.rglob("crash.log"))

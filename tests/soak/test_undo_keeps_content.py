@@ -11,6 +11,7 @@ from pathlib import Path
 from threading import Event
 
 import pytest
+from support import warm
 from support.random_changes import tree
 from support.workspaces import open_workspace
 from tests.soak.scale import count
@@ -145,7 +146,7 @@ def test_no_content_is_gone_from_both_the_disk_and_the_store(template, project, 
                 workspace.run_command(command, 60, Event(), lambda _: None)
             elif actor == "killed":
                 argv = [sys.executable, "-c", KILLED, project, turn, command]
-                assert subprocess.run(argv, cwd=Path(__file__).parents[2]).returncode == -9
+                assert warm.run(argv, cwd=Path(__file__).parents[2]).returncode == -9
             elif (target := project / chance.choice(FILES[:-2] + NEW)).parent.is_dir() and not target.is_dir():
                 story[-1] = actor, str(target.relative_to(project))
                 replaced = target.read_bytes() if target.exists() else None

@@ -1,11 +1,11 @@
 """Kills and failures at the moments that chance seldom hits."""
 
 import os
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from support import warm
 from support.workspaces import open_workspace
 
 from pycoded.errors import ToolError
@@ -47,7 +47,7 @@ def linked(project):
 
 def kill_after(project, new, count):
     argv = [sys.executable, "-c", KILLED_IN_AN_OVERWRITE, project, new, str(count)]
-    assert subprocess.run(argv, cwd=Path(__file__).parents[2]).returncode == -9
+    assert warm.run(argv, cwd=Path(__file__).parents[2]).returncode == -9
 
 
 @pytest.mark.parametrize(("new", "count"), [("short", 5), ("long " * 20, 7), ("long " * 20, 60)])

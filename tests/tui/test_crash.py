@@ -26,7 +26,7 @@ def test_an_unexpected_error_restores_the_terminal_and_prints_one_line_without_t
     owner, method = f"pycoded.tui.{place}".split()
     argv = [sys.executable, "-c", FAULTY_PROGRAM, owner, method, "--model", server.model("openrouter")]
     env = os.environ | server.env("openrouter") | {"OPENROUTER_API_KEY": KEY}
-    with Terminal(argv, project, env, (250, 30)) as terminal:
+    with Terminal(argv, project, env, (250, 30), may_fork=True) as terminal:
         terminal.wait_for(PLACEHOLDER)
         terminal.type("x")
         assert terminal.wait_for_exit() == 1
@@ -40,7 +40,7 @@ def test_an_unexpected_error_restores_the_terminal_and_prints_one_line_without_t
 
 def test_an_unexpected_error_before_the_screen_opens_is_one_line_too(project):
     argv = [sys.executable, "-c", FAULTY_PROGRAM, "pycoded.cli.startup", "start_assistant"]
-    with Terminal(argv, project, os.environ | {"OPENROUTER_API_KEY": KEY}, (250, 30)) as terminal:
+    with Terminal(argv, project, os.environ | {"OPENROUTER_API_KEY": KEY}, (250, 30), may_fork=True) as terminal:
         assert terminal.wait_for_exit() == 1
         assert "Unexpected error: ValueError" in terminal.screen
         assert b"Traceback" not in terminal.raw and KEY.encode() not in terminal.raw

@@ -1,12 +1,12 @@
 """What was sent from the prompt, in later runs and in a search."""
 
 import stat
-import subprocess
 import sys
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import warm
 from support.screen import command_approval, open_ui
 from support.server import Reply
 
@@ -138,7 +138,7 @@ def test_the_oldest_give_way_at_the_limits(project, size, count):
 
 
 def test_two_at_once_lose_nothing(project):
-    writers = [subprocess.Popen([sys.executable, "-c", WRITER, project, name]) for name in "ab"]
+    writers = [warm.Process([sys.executable, "-c", WRITER, project, name]) for name in "ab"]
     assert [each.wait() for each in writers] == [0, 0]
     kept = store(project).of_other_runs()
     for name in "ab":

@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 from support.screen import edit_approval, open_ui
 from support.server import Call, Reply
+from support.terminal import SPINNER
 
 from pycoded.agent.receipts import Receipt
 from pycoded.app.state import ReceiptEntry
@@ -59,7 +60,7 @@ def test_a_turn_in_auto_mode_is_reviewed_with_the_key_that_its_receipt_names(lau
     terminal = launch("--mode", "auto", "--base-url", server.url, "--model", "mock")
     terminal.wait_for("project")
     terminal.say("make two")
-    terminal.wait_for("Ctrl+T reviews")
+    terminal.wait_for(lambda screen: "Ctrl+T reviews" in screen and not SPINNER.search(screen))
     terminal.type("\x14")
     terminal.wait_for("of “make two”")
     terminal.type(" y")

@@ -3,11 +3,11 @@
 import asyncio
 import os
 import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
+from support import warm
 from support.headless import DONE
 from support.installed import COMMAND
 from support.workspaces import open_workspace
@@ -299,13 +299,13 @@ def test_a_run_says_so_and_continues(moved, run, server):
 
 
 def test_undo_says_so_and_undoes(moved, project):
-    undone = subprocess.run([COMMAND, "undo", "--yes"], cwd=project, capture_output=True, text=True, check=True)
+    undone = warm.run([COMMAND, "undo", "--yes"], cwd=project, check=True)
     assert MOVED in undone.stdout
 
 
 def test_pycoded_tools_says_so_and_obeys_the_rules(moved, project):
     argv = [COMMAND, "tools", "call", "read_file", "--arg", "path=shop/key"]
-    called = subprocess.run(argv, cwd=project, capture_output=True, text=True)
+    called = warm.run(argv, cwd=project)
     assert MOVED in called.stderr and called.returncode == 1 and "made up" not in called.stdout
 
 

@@ -1,6 +1,7 @@
 """The model hears once of the errors that its edits brought, and only while they stand."""
 
 import json
+import os
 import subprocess
 import threading
 from contextlib import closing
@@ -195,9 +196,10 @@ def test_a_source_is_warmed_by_the_first_read_and_never_hears_of_other_files(tur
     assert words.warmed == ["a.w"] and not words.judged and turn.chat.asked[0].errors is None
 
 
-def test_a_read_starts_no_parser(turn, project):
+def test_a_read_starts_no_parser(turn, project, cold):
     def parsers():
-        return [each for each in psutil.Process().children() if "syntax.worker" in " ".join(each.cmdline())]
+        ours = (each for each in psutil.process_iter(["ppid", "cmdline"]) if each.info["ppid"] == os.getpid())
+        return [each for each in ours if "syntax.worker" in " ".join(each.info["cmdline"] or ())]
 
     (project / "a.json").write_text("[1]\n")
     others = parsers()

@@ -7,6 +7,7 @@ import subprocess
 from contextlib import closing
 
 import pytest
+from support import warm
 from support.chat import ALL, NO, YES
 from support.headless import DONE, program
 from support.installed import COMMAND
@@ -498,5 +499,5 @@ def test_a_change_that_a_deny_rule_covers_is_put_back_unasked(sandboxed, front_e
 def test_pycoded_undo_takes_back_a_turn_in_which_something_was_rejected(turn, project, source):
     turn([command(f"{SED}; echo b > b.py")], not_(("b.py", 0)))
     turn.chat.session.close()
-    subprocess.run([COMMAND, "undo", "--yes"], cwd=project, check=True, capture_output=True)
+    warm.run([COMMAND, "undo", "--yes"], cwd=project, check=True)
     assert source.read_text() == LINES

@@ -2,11 +2,11 @@
 
 import os
 import signal
-import subprocess
 import sys
 import time
 
 import pytest
+from support import warm
 from support.chat import NO, PATIENCE, YES
 from support.headless import DONE
 from support.random_changes import tree
@@ -21,6 +21,7 @@ CHANGE_AND_HANG = "echo more >> a.py; touch begun.log; sleep 300"
 WATCHER = "while :; do [ -e orders.log ] && { sh orders.log; rm orders.log; }; sleep 0.02; done"
 ANOTHER_PYCODED = """
 import pathlib, sys, time
+sys.path.append(sys.argv[3])
 from support.chat import Chat
 chat = Chat(pathlib.Path.cwd(), sys.argv[1])
 chat.session.set_mode(type(chat.session.mode)(sys.argv[2]))
@@ -72,9 +73,8 @@ def another(sandboxed, server, project, request):
 
     def another(text, sign, mode="agent"):
         server.script(Reply(calls=[command(text)]))
-        env = os.environ | server.env("openrouter") | {"PYTHONPATH": str(request.config.rootpath)}
-        argv = [sys.executable, "-c", ANOTHER_PYCODED, server.model("openrouter"), mode]
-        processes.append(subprocess.Popen(argv, cwd=project, env=env))
+        argv = [sys.executable, "-c", ANOTHER_PYCODED, server.model("openrouter"), mode, request.config.rootpath]
+        processes.append(warm.Process(argv, cwd=project, env=os.environ | server.env("openrouter")))
         wait_for((project / sign).exists)
         return kill
 

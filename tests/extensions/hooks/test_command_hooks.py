@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import headless, rungs
+from support import headless, rungs, warm
 from support.chat import NO, YES
 from support.external import connected_chat, older_server, pick
 from support.front_ends import command
@@ -215,7 +215,7 @@ def test_consent_is_kept_until_the_hooks_change(open_chat, server, project, home
     turn(chat := open_chat(), server)
     assert (project / "ran").exists()
     assert "TeammateIdle" not in chat.notices
-    elsewhere = subprocess.run([COMMAND, "doctor"], cwd=project.parent, capture_output=True, text=True).stdout
+    elsewhere = warm.run([COMMAND, "doctor"], cwd=project.parent).stdout
     assert "(not allowed yet in a sandbox, allowed without one)" in " ".join(elsewhere.split())
 
     declare(settings, Stop="touch other")

@@ -1,9 +1,9 @@
 """What an edit must leave alone, in both front ends."""
 
 import os
-import subprocess
 
 import pytest
+from support import warm
 from support.installed import COMMAND
 
 # The file, the text to find, its replacement, and the file afterwards.
@@ -96,7 +96,7 @@ def test_unusual_names_are_made_found_edited_and_undone_but_the_users_file_stays
     assert results[-1].count("needle") == len(NAMES)
 
     (project / "mine").touch()
-    subprocess.run([COMMAND, "undo", "--yes"], cwd=project, check=True, capture_output=True)
+    warm.run([COMMAND, "undo", "--yes"], cwd=project, check=True)
 
     assert os.listdir(project) == ["mine"]
 

@@ -13,7 +13,8 @@ from pycoded.errors import ToolError
 from pycoded.parsing.patches import parse, paths_in
 from pycoded.workspace.edit.patching import patched
 
-CASES = 1500
+CASES = 300
+each_seed = pytest.mark.parametrize("seed", range(5))
 
 
 def result_of(case, text):
@@ -57,8 +58,9 @@ def enclosing(case):
 
 
 @pytest.mark.parametrize("form", ["plain", "anchored", "ranges", "numbered", "unspaced", "heredoc"])
-def test_a_misquoted_hunk_makes_the_intended_edit_or_none(form):
-    rng, applied = random.Random(form), Counter()
+@each_seed
+def test_a_misquoted_hunk_makes_the_intended_edit_or_none(form, seed):
+    rng, applied = random.Random(f"{form} {seed}"), Counter()
     for _ in range(CASES):
         case = random_case(rng)
         old, new = misquote(rng, case, rng.sample(SLIPS, rng.randint(0, 2)))
@@ -86,8 +88,9 @@ def test_a_number_that_is_not_in_the_file_is_not_taken_for_an_empty_lines_number
         patched(b"a\n\nb\n", *parse(update(*lines)))
 
 
-def test_lines_that_are_nested_otherwise_are_not_changed():
-    rng = random.Random(1)
+@each_seed
+def test_lines_that_are_nested_otherwise_are_not_changed(seed):
+    rng = random.Random(seed)
     for _ in range(CASES):
         case = random_case(rng)
         if (old := misnested(rng, case)) and not quotes_another_place(case, old):
@@ -95,8 +98,9 @@ def test_lines_that_are_nested_otherwise_are_not_changed():
             assert result is None or sum(map(look(old[0]).__eq__, map(look, case.lines))) > 1, (case, old)
 
 
-def test_a_diff_of_several_hunks_in_a_repetitive_file_gives_that_file_or_nothing():
-    rng, applied = random.Random(2), 0
+@each_seed
+def test_a_diff_of_several_hunks_in_a_repetitive_file_gives_that_file_or_nothing(seed):
+    rng, applied = random.Random(seed), 0
     for _ in range(CASES):
         case = random_case(rng)
         lines = list(case.lines)
@@ -114,7 +118,7 @@ def test_the_rules_see_every_path_that_any_text_would_change():
     pieces = ["*** Begin Patch", "*** End Patch", "*** End of File", "<<EOF", "EOF", "```", "@@", "+x", "-x", "x", ""]
     pieces += [f"*** {verb}: {path}" for verb in ("Add File", "Update File", "delete file", "Move to") for path in "ab"]
     rng, parsed = random.Random(3), 0
-    for _ in range(5 * CASES):
+    for _ in range(7500):
         lines = [rng.choice(["", "", "", " "]) + rng.choice(pieces) for _ in range(rng.randint(0, 6))]
         with suppress(ToolError):
             sections = parse(text := rng.choice(["\n", "\r\n"]).join(lines))

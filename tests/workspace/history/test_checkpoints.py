@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from threading import Event
 
 import pytest
+from support import warm
 
 from pycoded.errors import ToolError
 from pycoded.workspace.disk import MAX_KEPT_FILE_BYTES, digest
@@ -253,7 +254,7 @@ def test_a_command_cut_short_by_a_kill_is_marked_and_keeps_its_originals(workspa
         "workspace = Workspace(Project(pathlib.Path(), os.environ));"
         "workspace.run_command(f'rm a; kill -9 {os.getpid()}', 20, threading.Event(), print)"
     )
-    assert subprocess.run([sys.executable, "-c", program], cwd=project, check=False).returncode == -9
+    assert warm.run([sys.executable, "-c", program], cwd=project).returncode == -9
     assert last_step(workspace).outcome == "interrupted"
     assert originals(workspace) == {"a": b"one\n"}
 

@@ -7,6 +7,7 @@ import time
 
 import psutil
 import pytest
+from support import warm
 from support.server import Call, Reply
 
 from pycoded.agent.permissions.approval import Decision
@@ -201,7 +202,7 @@ servers.judge([Edit("a.toy", None, b"HANG")], print, threading.Event())
 
 
 def kill_host(project):
-    with subprocess.Popen([sys.executable, "-c", HOST], cwd=project, stdout=subprocess.PIPE) as host:
+    with warm.Process([sys.executable, "-c", HOST], cwd=project, stdout=subprocess.PIPE) as host:
         try:
             assert host.stdout.readline() == b"started\n"
             assert toys_in(project)

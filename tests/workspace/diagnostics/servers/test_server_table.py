@@ -1,6 +1,5 @@
-import subprocess
-
 import pytest
+from support import warm
 from support.installed import COMMAND
 
 from pycoded.errors import ConfigError
@@ -62,7 +61,7 @@ def test_doctor_lists_servers_and_their_problems(configure, project, install, ma
     install(".venv/bin/ty")
     make({".venv/pyvenv.cfg": ""})
     configure("{gopls: off, rufff: off, zig: {command: no-such-zls, files: zig}}")
-    report = " ".join(subprocess.run([COMMAND, "doctor"], cwd=project, capture_output=True, text=True).stdout.split())
+    report = " ".join(warm.run([COMMAND, "doctor"], cwd=project).stdout.split())
     assert "ty for .py .pyi: " in report
     assert "turned off: gopls" in report
     assert "rufff needs `command` and `files`" in report

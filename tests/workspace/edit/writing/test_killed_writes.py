@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import subprocess
 
 import pytest
 from support import warm
@@ -152,7 +151,7 @@ def test_a_run_says_so(kill, run, server):
 def test_pycoded_tools_says_so_apart_from_its_result(project, kill):
     kill(4)
     argv = [COMMAND, "tools", "call", "read_file", "--arg", "path=c"]
-    called = subprocess.run(argv, cwd=project, capture_output=True, text=True)
+    called = warm.run(argv, cwd=project)
     assert FINISHED in called.stderr and called.stdout.startswith("{") and "new" in called.stdout
 
 
