@@ -129,15 +129,19 @@ def many_files(place: Bench, scale: int) -> Results:
 
 
 def wide_review(place: Bench, scale: int) -> Results:
-    """A command renames a word in three places of each file. At the usual size, the review is to open within 150 ms."""
+    """A command renames a word in three places of each file."""
     for number in range(200 * scale):
         (path := place.project / f"part{number % 7}/module{number}.py").parent.mkdir(exist_ok=True)
         path.write_text("".join(f"{samples.code(60, number * 3 + n)}limit = OLD_LIMIT\n" for n in range(3)))
     with place.launch() as terminal:
-        terminal.send_until("/auto on\r", "Auto mode")
+        warm_up(place, terminal)
         place.server.script(Reply(calls=[Call("run_command", {"command": "sed -i s/OLD_/NEW_/ */*.py"})]), Reply(END))
-        terminal.send_until("rename it\r", "files changed")
-        yield "Open `/diff` on 200 files, 600 hunks", opening(terminal, "/diff", "PgUp/PgDn scroll")
+        yield "Run it and open its review: 200 files, 600 hunks", terminal.measure("rename it\r", "PgUp/PgDn scroll")
+        yield "3 resizes of it", resizing(terminal)
+        terminal.send_until(KEYS["tab"], " keep")
+        terminal.send_until("\r", "files changed")
+        terminal.send(KEYS["ctrl+u"])
+        yield "Open `/diff` on them", opening(terminal, "/diff", "PgUp/PgDn scroll")
         yield "10 pages down in it", pressing(terminal, [KEYS["pagedown"]] * 10)
 
 

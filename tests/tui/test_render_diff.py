@@ -4,8 +4,12 @@ from hypothesis import strategies as st
 
 from pycoded.tui import theme
 from pycoded.tui.render import file_colours
-from pycoded.tui.render.diff import DiffLines
+from pycoded.tui.render.diff import DiffLayout, DiffLines
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
+
+
+def lines_of(changes, width):
+    return DiffLines(DiffLayout(changes), width)
 
 
 def file(content, mode=None):
@@ -13,7 +17,7 @@ def file(content, mode=None):
 
 
 def diff(before, after, width=40):
-    return DiffLines(ChangeSet((FileChange("a.py", before, after),)), width)
+    return lines_of(ChangeSet((FileChange("a.py", before, after),)), width)
 
 
 def texts(lines):
@@ -40,7 +44,7 @@ def test_a_moved_file_shows_only_what_changed_in_it():
     text = b"".join(b"line %d\n" % n for n in range(1, 189))
     moved = FileChange("a", file(text, 0o644), None), FileChange("b", None, file(text.replace(b" 188", b"!"), 0o755))
 
-    assert texts(DiffLines(ChangeSet(moved), 40)) == [
+    assert texts(lines_of(ChangeSet(moved), 40)) == [
         "renamed a → b +1 −1",
         "  mode 644 → 755",
         *(f" {n}   line {n}" for n in (185, 186, 187)),
@@ -76,7 +80,7 @@ def test_what_would_be_invisible_is_spelled_out(before, after, note):
 
 def test_any_line_of_a_large_set_can_be_asked_for():
     changes = tuple(FileChange(f"{n}.py", None, file(b"x\n" * 50)) for n in range(200))
-    lines = DiffLines(ChangeSet(changes), 40)
+    lines = lines_of(ChangeSet(changes), 40)
 
     assert len(lines) == 200 * 52 - 1
     assert lines[199 * 52].text.rstrip() == "created 199.py +50"
@@ -108,7 +112,7 @@ def test_every_changed_character_is_shown_whatever_the_tabs_and_endings(before, 
     change = FileChange("a.py", file(before.encode()), file(after.encode()))
     in_hunks = sum(line.content.count(b"Q") for hunk in change.hunks for line in hunk.lines)
 
-    assert "".join(texts(DiffLines(ChangeSet((change,)), width))).count("Q") == in_hunks
+    assert "".join(texts(lines_of(ChangeSet((change,)), width))).count("Q") == in_hunks
 
 
 def test_syntax_colours_lie_under_the_marked_words_and_signs_need_no_colour():
@@ -134,7 +138,7 @@ def test_a_hunk_that_starts_inside_a_string_is_coloured_as_the_file_is(lines_abo
 def test_only_the_lines_near_those_drawn_are_coloured(monkeypatch):
     read, lazy_spans = [], file_colours.lazy_spans
     monkeypatch.setattr(file_colours, "lazy_spans", lambda code, name: read.append(code) or lazy_spans(code, name))
-    lines = DiffLines(ChangeSet(tuple(FileChange(f"{n}.py", None, file(b"del x\n" * 1000)) for n in range(200))), 40)
+    lines = lines_of(ChangeSet(tuple(FileChange(f"{n}.py", None, file(b"del x\n" * 1000)) for n in range(200))), 40)
     assert not read
 
     assert style_of([lines[len(lines) - 500]], "del").color == theme.KEYWORD.color

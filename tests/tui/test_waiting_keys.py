@@ -4,12 +4,12 @@ import threading
 from contextlib import asynccontextmanager
 
 import pytest
-from support.screen import edit_approval, open_ui
+from support.screen import edit_approval, files_approval, open_ui
 
 from pycoded.app.questions import Choice, Dialog
-from pycoded.app.state import ReplyEntry
+from pycoded.app.state import CallEntry, ReplyEntry
 from pycoded.daemon_threads import start_daemon
-from pycoded.tui.render import highlight, loading
+from pycoded.tui.render import diff, highlight, loading
 
 
 def waiting(text="Loading…"):
@@ -145,3 +145,23 @@ async def test_a_click_or_a_resize_does_no_harm_while_the_rows_of_a_longer_conve
         await ui.pilot.resize_terminal(70, 24)
         may_load.set()
         await ui.shows("func main")
+
+
+@pytest.mark.parametrize("place", ["review", "dialog", "transcript"])
+async def test_keys_are_echoed_while_a_diff_of_many_files_is_measured(monkeypatch, place):
+    may_measure, measure = threading.Event(), diff.DiffRows
+    monkeypatch.setattr(loading, "start_daemon", start_daemon)
+    monkeypatch.setattr(diff, "DiffRows", lambda *arguments: may_measure.wait(20) and measure(*arguments))
+    approval = files_approval(diff.FILES_AT_ONCE + 1)
+    async with open_ui() as ui:
+        if place == "review":
+            await ui.change(approval=approval)
+        elif place == "dialog":
+            await ui.change(dialog=Dialog("Undo?", changes=approval.changes, gives_way=True))
+        else:
+            await ui.change(CallEntry("edit_file", {}, "done", changes=approval.changes))
+            await ui.press("ctrl+o")
+        await ui.type("typed")
+        assert "❯ typed" in ui.text and "same" not in ui.text
+        may_measure.set()
+        await ui.shows("same")

@@ -17,7 +17,7 @@ from pycoded.tui.panels.file_list import FileList
 from pycoded.tui.panels.panes import ALARM, STEP_ROWS, ArgumentLines, Scroller, prose_rows
 from pycoded.tui.panels.picker import HunkPicker
 from pycoded.tui.panels.rows import FRAME_HEIGHT, FRAME_WIDTH, Rows, StyledText, framed, line, spread
-from pycoded.tui.render.diff import ERROR_MARK, DiffLines, off_the_diff
+from pycoded.tui.render.diff import ERROR_MARK, DiffLayout, DiffLines, off_the_diff
 from pycoded.wording import counted
 from pycoded.workspace.diagnostics.source import Finding
 from pycoded.workspace.edit.changes import ChangeSet
@@ -93,7 +93,8 @@ class ApprovalPanel(Rows):
 
     def _open(self, approval: Approval | None) -> None:
         self.approval = approval
-        self.selection = Selection(approval.changes if approval else ChangeSet())
+        self._layout = DiffLayout(approval.changes if approval else ChangeSet())
+        self.selection = Selection(self._layout.changes)
         self.comments = Comments(self.selection)
         self._files = FileList(self.selection)
         self._errors: tuple[Finding, ...] = ()
@@ -275,9 +276,9 @@ class ApprovalPanel(Rows):
         parts = self.selection.parts
         if len(parts) > 1 or self.comments.texts or (parts and approval.occasion == "later"):
             cursor = self._body.cursor if isinstance(self._body, HunkPicker) else 0
-            return HunkPicker(approval.changes, self.selection, self.comments, room, cursor, self._errors)
+            return HunkPicker(self._layout, self.selection, self.comments, room, cursor, self._errors)
         if approval.changes:
-            return Scroller(DiffLines(approval.changes, room, self._errors), self._body.top)
+            return Scroller(DiffLines(self._layout, room, self._errors), self._body.top)
         text = approval.warning if approval.occasion == "grant" else ""
         return Scroller(ArgumentLines(approval.arguments, room, approval.shell_argument, text), self._body.top)
 

@@ -10,7 +10,7 @@ from pycoded.messages import Json
 from pycoded.text.terminal_text import visible
 from pycoded.tui import theme
 from pycoded.tui.panels.rows import line
-from pycoded.tui.render.diff import DiffLines
+from pycoded.tui.render.diff import DiffLayout, DiffLines
 from pycoded.wording import as_text
 from pycoded.workspace.edit.changes import ChangeSet
 
@@ -64,13 +64,13 @@ def prose_rows(text: str, width: int) -> list[str]:
 class NotesAndDiff:
     """A dialog's text above its diff. Most of a long text goes below, so that the diff begins in view."""
 
-    def __init__(self, text: str, changes: ChangeSet, width: int) -> None:
-        self._above, self._diff = wrap_text(text, width), DiffLines(changes, width)
+    def __init__(self, text: str, layout: DiffLayout, width: int) -> None:
+        self._above, self._diff = wrap_text(text, width), DiffLines(layout, width)
         self._below: list[str] = []
-        if changes and len(self._above) > MAX_LEADING_ROWS:
+        if layout.changes and len(self._above) > MAX_LEADING_ROWS:
             self._below = ["", *self._above[MAX_LEADING_ROWS - 1 :]]
             self._above[MAX_LEADING_ROWS - 1 :] = ["… more notes follow the diff (End)"]
-        elif changes and self._above:
+        elif layout.changes and self._above:
             self._above.append("")
 
     def __len__(self) -> int:
@@ -130,15 +130,15 @@ class DiffPane(Scroller):
     PAGE_OVERLAP = 0
 
     def __init__(self, text: str, changes: ChangeSet) -> None:
-        super().__init__(NotesAndDiff("", ChangeSet(), 0))
-        self._text, self._changes = text, changes
+        super().__init__(NotesAndDiff("", DiffLayout(ChangeSet()), 0))
+        self._text, self._layout = text, DiffLayout(changes)
         self._width = 0
         self._rows_seen = 0  # from the top, with no gap
         self.was_read = False
 
     def draw(self, width: int, height: int) -> list[Strip]:
         if width != self._width:
-            self._width, self.rows = width, NotesAndDiff(self._text, self._changes, width)
+            self._width, self.rows = width, NotesAndDiff(self._text, self._layout, width)
         shown = self.fit(height - 1 if len(self.rows) > height else height)  # one row says where the window is
         if self.top <= self._rows_seen:
             self._rows_seen = max(self._rows_seen, self.end)

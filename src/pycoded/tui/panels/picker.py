@@ -10,9 +10,8 @@ from pycoded.tui import theme
 from pycoded.tui.panels.comments import Comments
 from pycoded.tui.panels.panes import STEP_ROWS, Scroller, prose_rows
 from pycoded.tui.panels.rows import line
-from pycoded.tui.render.diff import DiffRows
+from pycoded.tui.render.diff import DiffLayout
 from pycoded.workspace.diagnostics.source import Finding
-from pycoded.workspace.edit.changes import ChangeSet
 from pycoded.workspace.edit.selection import ChangePart, Selection
 
 MARGIN = 3  # cells for the cursor and the mark
@@ -22,8 +21,8 @@ _QUOTE = "  » "
 
 
 class CommentedDiff:
-    def __init__(self, changes: ChangeSet, selection: Selection, width: int, errors: Sequence[Finding]) -> None:
-        self._diff, self._selection, self._width = DiffRows(changes, width, errors=errors), selection, width
+    def __init__(self, layout: DiffLayout, selection: Selection, width: int, errors: Sequence[Finding]) -> None:
+        self._diff, self._selection, self._width = layout.rows(width, errors), selection, width
         self._comments: list[list[str]] = []  # the rows of each part's
         self._length = 0
         self.starts: list[int] = []  # the first row of each part
@@ -63,14 +62,14 @@ class HunkPicker(Scroller):
 
     def __init__(
         self,
-        changes: ChangeSet,
+        layout: DiffLayout,
         selection: Selection,
         comments: Comments,
         width: int,
         cursor: int,
         errors: Sequence[Finding] = (),
     ) -> None:
-        super().__init__(CommentedDiff(changes, selection, width - MARGIN, errors))
+        super().__init__(CommentedDiff(layout, selection, width - MARGIN, errors))
         self.rows.place(comments)
         self._selection, self._comments = selection, comments
         self.cursor = cursor

@@ -25,14 +25,13 @@ from pycoded.app.words.calls import (
 from pycoded.messages import STDERR_HEADING, STOPPED_EARLY, DiffStart, Step
 from pycoded.text.terminal_text import printable, visible, with_tabs
 from pycoded.tui import theme
-from pycoded.tui.render.diff import DiffRows, count_spans
+from pycoded.tui.render.diff import DiffLayout, DiffRows, count_spans
 from pycoded.tui.render.diff_line import margin, painted
 from pycoded.tui.render.highlight import highlight, language_of
 from pycoded.tui.render.plain import plain_blocks
 from pycoded.tui.render.receipt import TONES
 from pycoded.tui.render.rows import BLOCK_CHARACTERS, Block, Row, Spans, cells_of, flow, shorten, split_lines
 from pycoded.wording import as_text, counted
-from pycoded.workspace.edit.changes import ChangeSet
 
 LIVE_LINES = 5
 LAST_LINES = 3
@@ -202,10 +201,10 @@ class ProgramLines(Block):
 
 @dataclass(eq=False)
 class Diff(Block):
-    changes: ChangeSet
+    layout: DiffLayout
 
     def render(self, width: int) -> DiffRows:
-        return DiffRows(self.changes, width, _GUTTER)
+        return self.layout.rows(width)
 
 
 def _task_of(entry: CallEntry) -> str:
@@ -222,7 +221,7 @@ def _details(entry: CallEntry) -> Iterator[Block]:
             separator = "\n" if "\n" in text else " "
             yield from plain_blocks(f"{key}:{separator}{text}", theme.PLAIN, _GUTTER, visible)
     if entry.changes:
-        yield Diff(entry.changes)
+        yield Diff(DiffLayout(entry.changes, _GUTTER))
     yield from _output_blocks(entry.output)
 
 

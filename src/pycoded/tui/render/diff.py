@@ -17,6 +17,7 @@ from pycoded.text.terminal_text import TAB_WIDTH, visible, visible_line
 from pycoded.tui import theme
 from pycoded.tui.render.diff_line import abridged, margin, painted
 from pycoded.tui.render.file_colours import MAX_LINE_BYTES, FileColours, decoded, drawn_text
+from pycoded.tui.render.loading import load_aside
 from pycoded.tui.render.rows import MIN_WIDTH, Row, Spans, cells_of, divide, flow, text_of
 from pycoded.workspace.diagnostics.source import Finding
 from pycoded.workspace.edit.changes import CellsChange, ChangeSet, FileChange
@@ -26,6 +27,7 @@ from pycoded.workspace.edit.selection import ChangeItem, items_of
 
 NEARBY_LINES = 6  # how far to look for the line that a changed one replaces
 CACHED_LINES = 256
+FILES_AT_ONCE = 200  # more take too long to measure between two keys
 ERRORS_PER_LINE = 3
 ERROR_MARK = "▲ "
 _STATUSES = {"created": theme.ADDED, "modified": theme.WARNING, "deleted": theme.REMOVED}
@@ -136,11 +138,27 @@ class DiffRows(Sequence[Row]):
         self._add(len(rows), lambda: rows.__getitem__)
 
 
+class DiffLayout:
+    """Makes the rows of one ChangeSet for each new width. Those of many files are made aside."""
+
+    def __init__(self, changes: ChangeSet, gutter: Spans = ()) -> None:
+        self.changes, self._gutter = changes, gutter
+        self._latest: tuple[object, Callable[[], DiffRows]] | None = None
+
+    def rows(self, width: int, errors: Sequence[Finding] = ()) -> DiffRows:
+        lay_out = partial(DiffRows, self.changes, width, self._gutter, errors)
+        if len(self.changes) <= FILES_AT_ONCE:
+            return lay_out()
+        if not self._latest or self._latest[0] != (width, errors):
+            self._latest = (width, errors), load_aside(lay_out)
+        return self._latest[1]()
+
+
 class DiffLines:
     """The same rows as strips of exactly `width` cells."""
 
-    def __init__(self, changes: ChangeSet, width: int, errors: Sequence[Finding] = ()) -> None:
-        self._rows, self._width = DiffRows(changes, width, errors=errors), width
+    def __init__(self, layout: DiffLayout, width: int, errors: Sequence[Finding] = ()) -> None:
+        self._rows, self._width = layout.rows(width, errors), width
 
     def __len__(self) -> int:
         return len(self._rows)

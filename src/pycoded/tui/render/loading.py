@@ -1,4 +1,4 @@
-"""Lexers and parsers, which take too long to load for a key to wait behind one."""
+"""Lexers, parsers and wide diffs, which take too long to load for a key to wait behind one."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -24,18 +24,22 @@ class _StillLoadingError(Exception):
         self.loading = loading
 
 
-def slow_to_load(load: Callable[..., T]) -> Callable[..., T]:
-    """Like `cache`, but another thread does the work. The caller waits for it, except within `or_when_loaded`."""
-    start = cache(lambda *names: start_daemon(partial(load, *names)))
+def load_aside(load: Callable[[], T]) -> Callable[[], T]:
+    """Start it in another thread. Whoever asks for the result waits for it, except within `or_when_loaded`."""
+    loading = start_daemon(load)
 
-    @wraps(load)
-    def get(*names: str) -> T:
-        loading: Future[T] = start(*names)
+    def get() -> T:
         if not (loading.done() or _caller.may_wait):
             raise _StillLoadingError(loading)
         return loading.result()
 
     return get
+
+
+def slow_to_load(load: Callable[..., T]) -> Callable[..., T]:
+    """Like `cache`, with `load_aside`."""
+    start = cache(lambda *names: load_aside(partial(load, *names)))
+    return wraps(load)(lambda *names: start(*names)())
 
 
 @contextmanager
