@@ -1,5 +1,6 @@
 """No key is lost or held up while a dialog waits, or while a lexer loads."""
 
+import asyncio
 import threading
 from contextlib import asynccontextmanager
 
@@ -165,3 +166,12 @@ async def test_keys_are_echoed_while_a_diff_of_many_files_is_measured(monkeypatc
         assert "❯ typed" in ui.text and "same" not in ui.text
         may_measure.set()
         await ui.shows("same")
+
+
+async def test_a_timer_fires_though_its_time_is_up_before_it_has_begun():
+    """As when another thread holds the interpreter. A resize and the end of a question's pause wait on one."""
+    async with open_ui() as ui:
+        for owner in (ui.app, ui.app.chat.dialog):
+            fired = asyncio.Event()
+            owner.set_timer(1e-9, fired.set)
+            await asyncio.wait_for(fired.wait(), 20)

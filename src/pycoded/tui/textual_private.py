@@ -23,6 +23,7 @@ from textual.keys import Keys, _character_to_key
 from textual.message import Message
 from textual.screen import Screen
 from textual.strip import Strip
+from textual.timer import Timer
 from textual.widget import Widget
 
 from pycoded.agent.input.dragged import dragged_files
@@ -58,6 +59,12 @@ _SAME_KEYS = {
 }
 
 
+def _never_skipped(timer: Timer) -> Timer:
+    """Textual drops a timer that is late before it has begun. After that of a resize, it would follow no other."""
+    timer._skip = False
+    return timer
+
+
 class Painted(Widget):
     """A full-width widget that keeps its rows ready, so that its screen can paint them without the compositor."""
 
@@ -70,6 +77,9 @@ class Painted(Widget):
         self.strips = strips
         if isinstance(screen := self._parent, PaintedScreen):
             screen.paint_soon()
+
+    def set_timer(self, *arguments: Any, **options: Any) -> Timer:
+        return _never_skipped(super().set_timer(*arguments, **options))
 
     def render_lines(self, crop: Region) -> list[Strip]:
         """For a screenshot, and for the style under the mouse."""
@@ -162,6 +172,9 @@ class TerminalApp(App[None], inherit_bindings=False):
             callback()
         except Exception as error:
             self._handle_exception(error)
+
+    def set_timer(self, *arguments: Any, **options: Any) -> Timer:
+        return _never_skipped(super().set_timer(*arguments, **options))
 
     def write_to_terminal(self, text: str) -> None:
         if self._driver:
@@ -282,6 +295,9 @@ class TerminalDriver(LinuxDriver):
         self._early_messages: list[Message] = []
         self._already_written: tuple[str, ...] = ()
         self._reader = InputReader()
+        # Textual's own handlers can run in the middle of a write, and then wait for its lock for good.
+        self._loop.add_signal_handler(signal.SIGTSTP, self._sigtstp_application)
+        self._loop.add_signal_handler(signal.SIGCONT, self._sigcont_application)
 
     def start_application_mode(self) -> None:
         """Also called after each suspension."""
