@@ -138,7 +138,7 @@ def test_a_turn_that_changed_no_file_is_not_said_to_be_restored_after_a_rewind(c
     rewind(chat, "one", "Files only")
     work("three")
     told = "\n".join(server.requests[-1].user_texts)
-    assert "took back your changes to a.txt" in told and "Elsewhere" not in told
+    assert "took back your changes to a.txt" in told and "your changes for" not in told
 
 
 def test_the_model_is_told_of_a_rewind_of_files_alone(chat, work, server):

@@ -144,7 +144,7 @@ def test_the_model_is_told_once_of_an_undo_and_a_redo_in_another_conversation(ch
         server.script(Reply("Ok."), Reply("Ok."))
         chat.say("go on")
         chat.say("and on")
-        return [line for line in "\n".join(server.requests[-1].user_texts).splitlines() if "Elsewhere" in line]
+        return [line for line in "\n".join(server.requests[-1].user_texts).splitlines() if "your changes for" in line]
 
     copy = fork(chat)
     (undone,) = notes_after("/undo")

@@ -145,7 +145,7 @@ class Undoing:
                 is_undone = mark.id in reverted
                 if is_undone != bool(told.get(f"{_UNDONE} {mark.id}")) and journal.has_turn(mark.id):
                     deed = "took back" if is_undone else "may have restored"
-                    text = f"Elsewhere, the user {deed} your changes for {quoted(mark.text)}. Read those files again."
+                    text = f"The user {deed} your changes for {quoted(mark.text)}. Read those files again."
                     notes.append(UserMessage(text, is_note=True, tells=_tells([mark.id], is_undone=is_undone)))
         return notes
 

@@ -25,7 +25,7 @@ from pycoded.patterns import regex
 
 LONGEST_WAIT = 366 * 24 * 3600  # seconds; a later reset is taken for a fault in the answer
 _UNSUPPORTED_MODEL = regex(r"not supported when using Codex|requires a newer version of Codex|Model not found")
-_OTHER_WAYS = "/model and /login offer other providers."
+_OTHER_WAYS = "A model of another provider would still work."
 _AGAIN = " to sign in again."
 _PLAN_REFUSALS = {
     "subscription_sharing_usage_limit_exceeded": (
