@@ -121,6 +121,21 @@ async def test_a_review_appears_once_its_lexer_has_loaded(may_load):
         await ui.shows("a = 2")
 
 
+async def test_a_review_takes_no_answer_until_it_has_been_on_the_screen(may_load):
+    async with open_ui() as ui:
+        await ui.change(approval=edit_approval("a = 1\n", "a = 2\n"))
+        ui.now += 2
+        await ui.press("enter")
+        assert "a = 2" not in ui.text and ui.state.approval
+        may_load.set()
+        await ui.shows("a = 2")
+        await ui.press("enter")
+        assert ui.state.approval
+        await ui.pause_typing()
+        await ui.press("enter")
+        assert not ui.state.approval
+
+
 async def test_pages_turned_while_a_lexer_loads_all_count(may_load):
     async with open_ui() as ui:
         code, prose = ("".join(f"{word}{n}\n" for n in range(count)) for word, count in (("x", 200), ("- y", 25)))

@@ -12,7 +12,7 @@ from pycoded.app.words.answers import Answer
 from pycoded.tui.key_reports import latin_key
 from pycoded.tui.panels.approval import ApprovalPanel, Readiness, escape_is_urgent
 from pycoded.tui.panels.comments import CommentWriter, return_unsent
-from pycoded.tui.panels.typing_gate import GRANT_PAUSE, LETTER_PAUSE, KeyGate
+from pycoded.tui.panels.typing_gate import GLANCE, GRANT_PAUSE, LETTER_PAUSE, KeyGate
 from pycoded.tui.prompt.box import PromptBox
 
 ANSWERS = {
@@ -31,7 +31,7 @@ class ApprovalKeys:
     """Turns keys into a decision, always on the approval that the panel shows."""
 
     def __init__(self, prompt: PromptBox, decide: Callable[[Approval, Decision], object]) -> None:
-        self.panel = ApprovalPanel(prompt.rows_needed)
+        self.panel = ApprovalPanel(prompt.rows_needed, self._start_display)
         self.gate = KeyGate()
         self._prompt = prompt
         self._decide = decide
@@ -61,6 +61,17 @@ class ApprovalKeys:
                 self.gate.opened(is_routine=approval.occasion != "grant", is_grave=bool(approval.warning))
         self._mode = mode
         self._show()
+
+    def _start_display(self, approval: Approval) -> None:
+        if approval.occasion != "later":
+            self.gate.shown(is_grave=bool(approval.warning))
+
+    @property
+    def _pause_left(self) -> float:
+        """An approval takes no answer before it is on the screen."""
+        approval = self._unanswered
+        is_unseen = approval and approval.occasion != "later" and not self.panel.was_drawn
+        return self.gate.pause_left or (GLANCE if is_unseen else 0)
 
     def set_covered(self, is_covered: bool) -> None:
         """A dialog has the keys, or has just had them. The key that closed it may come twice."""
@@ -206,7 +217,7 @@ class ApprovalKeys:
             readiness, self._pause = "answering", self.panel.set_timer(pause, partial(self._end_letter_pause, letter))
         elif self._prompt.editor.draft.text and not self.gate.is_chosen:
             readiness = "behind draft"
-        elif self._unanswered and (seconds := self.gate.pause_left):
+        elif self._unanswered and (seconds := self._pause_left):
             readiness, self._pause = "waiting", self.panel.set_timer(seconds, self._show)
         is_open = self._unanswered is not None
         self._prompt.follow_approval(is_open=is_open, takes_keys=is_open and readiness == "ready")

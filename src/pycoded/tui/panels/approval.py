@@ -82,9 +82,10 @@ def _keys(*hints: str) -> Strip:
 class ApprovalPanel(Rows):
     DEFAULT_CSS = f"ApprovalPanel.whole {{ layer: whole; margin-top: {HEADER_HEIGHT}; }}"
 
-    def __init__(self, rows_below: Callable[[bool], int]) -> None:
+    def __init__(self, rows_below: Callable[[bool], int], on_first_drawn: Callable[[Approval], None]) -> None:
         """`rows_below` says what to leave uncovered when the panel takes the whole screen."""
         super().__init__()
+        self._on_first_drawn = on_first_drawn
         self._rows_below = rows_below
         self.readiness: Readiness = "waiting"
         self.offered: dict[str, str] = {}
@@ -93,6 +94,7 @@ class ApprovalPanel(Rows):
 
     def _open(self, approval: Approval | None) -> None:
         self.approval = approval
+        self.was_drawn = False  # that is put off while a lexer loads, or a large diff is measured
         self._layout = DiffLayout(approval.changes if approval else ChangeSet())
         self.selection = Selection(self._layout.changes)
         self.comments = Comments(self.selection)
@@ -187,6 +189,9 @@ class ApprovalPanel(Rows):
         if len(self._files) > 1:
             totals = ((span.text, span.style or theme.PLAIN) for span in self._files.totals)
             title += [(f" · {len(self._files):,} files", theme.PLAIN), *totals]
+        if not self.was_drawn:
+            self.was_drawn = True
+            self._on_first_drawn(approval)
         return framed(rows, width, style, title, self._footer())
 
     def _rows_inside(self, approval: Approval, room: int) -> list[Strip]:

@@ -25,8 +25,11 @@ class KeyGate:
         """An approval that comes unexpected starts the pause: the user may be just about to type."""
         if not (is_routine and self.is_answering):
             self.typed()
-        self._ready_at = max(self._ready_at, self._clock() + (MIN_DISPLAY if is_grave else GLANCE))
+        self.shown(is_grave)
         self.expect_repeats()
+
+    def shown(self, is_grave: bool) -> None:
+        self._ready_at = max(self._ready_at, self._clock() + (MIN_DISPLAY if is_grave else GLANCE))
 
     def invited(self) -> None:
         """The user opened the panel, so the next key is meant for it."""
