@@ -16,6 +16,8 @@ def explain(error: BaseException, gate: Gate, how_to_log_in: str = LOGIN_IN_ASSI
         return gate.mask(error.advising(how_to_log_in))
     path = user_directory() / "crash.log"
     summary = gate.mask(f"Unexpected error: {type(error).__name__}: {error}")
+    if isinstance(error, ImportError):  # much is loaded late
+        summary += ". If pycoded was upgraded meanwhile, start it again"
     details = gate.mask("".join(traceback.format_exception(error)))
     try:
         with open(

@@ -26,6 +26,7 @@ from pycoded.errors import PycodedError
 from pycoded.models.model import Model
 from pycoded.tools.registry import Registry
 from pycoded.tools.tool import Tool
+from pycoded.workspace.import_guard import keep_out_of_imports
 from pycoded.workspace.paths.bounds import added_folders
 from pycoded.workspace.project import Project
 from pycoded.workspace.sandbox.sandbox import SandboxSettings, sandbox_choice
@@ -157,6 +158,7 @@ def build_core(
 
         return [SyntaxCheck(warn), LanguageServers(project, auth.config, warn, ask_later)]
 
+    keep_out_of_imports([root.resolve(), *added])
     project = Project(
         root,
         command_env,

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -88,5 +88,6 @@ def loading_for_calls() -> Iterator[None]:
 
 
 def _load() -> None:
-    for name in _NEEDED_BY_CALLS:
-        import_module(f"pycoded.{name}")
+    with suppress(Exception):  # the call that needs it will report it
+        for name in _NEEDED_BY_CALLS:
+            import_module(f"pycoded.{name}")
