@@ -190,3 +190,15 @@ async def test_a_timer_fires_though_its_time_is_up_before_it_has_begun():
             fired = asyncio.Event()
             owner.set_timer(1e-9, fired.set)
             await asyncio.wait_for(fired.wait(), 20)
+
+
+async def test_enter_chooses_nothing_in_a_dialog_whose_diff_is_not_drawn_yet(may_load):
+    async with open_ui() as ui:
+        chosen, changes = [], edit_approval("a = 1\n", "a = 2\n").changes
+        await ui.change(dialog=Dialog("Undo?", choices=[Choice("Undo", lambda: chosen.append(1))], changes=changes))
+        await ui.press("enter")
+        assert not chosen and "Undo?" not in ui.text
+        may_load.set()
+        await ui.shows("a = 2")
+        await ui.press("enter")
+        assert chosen

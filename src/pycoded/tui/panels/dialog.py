@@ -171,6 +171,8 @@ class DialogPanel(Rows):
             self._matches = [choice for choice in dialog.choices if choice.has_all(wanted)]
 
     def _enter(self, dialog: Dialog) -> None:
+        if self._pane and not self._pane.was_drawn:  # its drawing is put off, so the user has not seen the question
+            return
         text = self._editor.draft.text.strip()
         if dialog.field in ("text", "secret") and self._is_typing:
             if dialog.must_be_read and self._pane and not self._pane.was_read:

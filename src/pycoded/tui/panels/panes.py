@@ -134,12 +134,13 @@ class DiffPane(Scroller):
         self._text, self._layout = text, DiffLayout(changes)
         self._width = 0
         self._rows_seen = 0  # from the top, with no gap
-        self.was_read = False
+        self.was_drawn = self.was_read = False
 
     def draw(self, width: int, height: int) -> list[Strip]:
         if width != self._width:
             self._width, self.rows = width, NotesAndDiff(self._text, self._layout, width)
         shown = self.fit(height - 1 if len(self.rows) > height else height)  # one row says where the window is
+        self.was_drawn = True
         if self.top <= self._rows_seen:
             self._rows_seen = max(self._rows_seen, self.end)
         self.was_read |= self._rows_seen >= len(self.rows)
