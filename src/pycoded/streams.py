@@ -2,8 +2,10 @@
 
 import os
 import select
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from typing import TextIO
 
 
@@ -38,3 +40,18 @@ class Stream:
             self.is_broken = True
             for listener in self._when_broken:
                 listener()
+
+
+@contextmanager
+def reserved_stdout() -> Iterator[Stream]:
+    """Meanwhile all else that is printed, as by a plugin or a program that it starts, goes to standard error."""
+    if not (sys.stdout and sys.stderr):
+        yield Stream(sys.stdout)
+        return
+    usual = sys.stdout.fileno()
+    with open(os.dup(usual), "w", encoding=sys.stdout.encoding) as reserved, redirect_stdout(sys.stderr):
+        os.dup2(sys.stderr.fileno(), usual)
+        try:
+            yield Stream(reserved)
+        finally:
+            os.dup2(reserved.fileno(), usual)

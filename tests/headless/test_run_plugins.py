@@ -1,11 +1,16 @@
 """Installed plugins take part in `pycoded run`."""
 
+import json
+
 import pytest
 from support.headless import DONE, program
 
 WRITE = program('tool("write_file", path="new.txt", content="a")\ntool("write_file", path="vendor/a", content="a")')
 PLUGINS = """
+import os
 from pycoded.plugins import Comment, Plugin
+
+print("imported")
 
 class Guard(Plugin):
     name = "guard"
@@ -20,6 +25,13 @@ class Guard(Plugin):
 class Broken(Guard):
     def init_state(self):
         raise ValueError("no luck")
+
+class Talker(Plugin):
+    name = "talker"
+
+    def before_call(self, moment, call):
+        print("checking")
+        os.system("echo from a program")
 
 class ForTheScreen(Plugin):
     name = "screen"
@@ -68,3 +80,15 @@ def test_one_that_is_off_or_takes_no_part_in_turns_is_not_started(run, server, p
 
     assert ended.status == 0 and "Plugin" not in ended.stderr
     assert (project / "vendor/a").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "said"), [("Talker", {"imported", "checking", "from a program"}), ("ForTheScreen", {"imported"})]
+)
+def test_what_a_plugin_prints_goes_to_standard_error(run, server, installed, name, said):
+    server.script(WRITE, DONE)
+
+    ended = run("--json", env=installed(name))
+
+    assert ended.status == 0 and all(map(json.loads, ended.stdout.splitlines()))
+    assert said <= set(ended.stderr.splitlines())

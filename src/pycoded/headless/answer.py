@@ -27,7 +27,7 @@ from pycoded.headless.protocols import CappedReplies
 from pycoded.headless.supervisor import PRICE_WAIT, Supervisor
 from pycoded.messages import UserMessage
 from pycoded.settings.config import UserConfig
-from pycoded.streams import Stream
+from pycoded.streams import Stream, reserved_stdout
 from pycoded.text.masking import encodable
 from pycoded.unattended_options import DEFAULT_TURNS
 
@@ -36,8 +36,9 @@ _PIPED = "standard input"
 
 def answer(root: Path, options: Namespace) -> int:
     auth = AuthManager(UserConfig(), server_from_option(options.base_url))
-    printer = AnswerPrinter(Stream(sys.stdout), Stream(sys.stderr), as_json=options.json)
-    return asyncio.run(Exchange(options, root, auth, printer).perform())
+    with reserved_stdout() as stdout:
+        printer = AnswerPrinter(stdout, Stream(sys.stderr), as_json=options.json)
+        return asyncio.run(Exchange(options, root, auth, printer).perform())
 
 
 class Transcriber:

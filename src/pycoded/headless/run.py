@@ -37,7 +37,7 @@ from pycoded.headless.supervisor import PRICE_WAIT, Supervisor
 from pycoded.models.model import Model
 from pycoded.settings.config import UserConfig
 from pycoded.settings.places import Kind, existing
-from pycoded.streams import Stream
+from pycoded.streams import Stream, reserved_stdout
 from pycoded.tools.programs import program_tools
 from pycoded.tools.registry import are_few
 from pycoded.tools.tool import Tool
@@ -51,10 +51,11 @@ _IGNORED_INPUT = (
 
 def run_task(task: str, root: Path, options: Namespace) -> int:
     auth = AuthManager(UserConfig(), server_from_option(options.base_url))
-    printer = Printer(
-        Stream(sys.stdout), Stream(sys.stderr), as_json=options.json, is_quiet=options.quiet, is_verbose=options.verbose
-    )
-    return asyncio.run(Run(options, root, auth, printer).perform(task))
+    with reserved_stdout() as stdout:
+        printer = Printer(
+            stdout, Stream(sys.stderr), as_json=options.json, is_quiet=options.quiet, is_verbose=options.verbose
+        )
+        return asyncio.run(Run(options, root, auth, printer).perform(task))
 
 
 class Run:
