@@ -92,8 +92,9 @@ class Scene(Struct, frozen=True):
 
         It has what the rules give every command, and may also read the `readable` real paths. In a mode that changes
         no files, the project is read-only to it and there is no network. If the scene `joins_turn`, what it changes
-        is a step of the turn under `label`, with no review of its own, and the model is told. Otherwise that counts
-        as the user's own work. A cancel ends the program and is raised. ToolError means that it could not start.
+        is a step of the turn under `label`, with no review of its own, and the model is told; or, if nothing awaits
+        it, it is watched as a job. Otherwise its changes count as the user's own work. A cancel ends the program and
+        is raised. ToolError means that it could not start.
 
         `scripts` are shown as a skill is, without their secrets. A program that floods its output ends as "cancelled".
         """

@@ -346,14 +346,28 @@ def undo(chat):
 
 def test_what_an_async_formatter_changes_is_undone_with_the_turn(own, open_chat, server, project, tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
-    formatter = f"cat {pipe} > /dev/null; sed -i s/x/formatted/ a; touch b; {says(systemMessage='finished')}"
+    formatter = f"cat {pipe} > /dev/null; sed -i s/x/formatted/ a; {says(systemMessage='finished')}"
     own(PostToolUse={"command": formatter, "async": True})
     turn(chat := open_chat(), server, write("a"))
     pipe.write_text("go on")
     chat.wait_for_notice("finished")
     assert (project / "a").read_text() == "formatted\n"
     undo(chat)
-    assert not (project / "a").exists() and not (project / "b").exists()
+    assert not (project / "a").exists()
+
+
+def test_the_users_edit_of_another_file_beside_an_async_hook_outlasts_an_undo(
+    own, open_chat, server, project, tmp_path
+):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    (project / "mine").write_text("old")
+    own(Stop={"command": f"cat {pipe} > /dev/null; {says(systemMessage='finished')}", "async": True})
+    turn(chat := open_chat(), server, write("a"))
+    with pipe.open("w"):
+        (project / "mine").write_text("new")
+    chat.wait_for_notice("finished")
+    undo(chat)
+    assert not (project / "a").exists() and (project / "mine").read_text() == "new"
 
 
 def test_a_command_beside_an_async_hook_is_undone_as_any_other(own, open_chat, server, project, tmp_path):
@@ -371,13 +385,13 @@ def test_what_changes_long_after_an_async_hook_began_may_be_the_users(
 ):
     monkeypatch.setattr(recorder, "HOOKS_OWN_SECONDS", 0)
     os.mkfifo(pipe := tmp_path / "pipe")
-    own(PostToolUse={"command": f"cat {pipe} > /dev/null; {says(systemMessage='finished')}", "async": True})
-    turn(chat := open_chat(), server, write("a"))
+    own(Stop={"command": f"cat {pipe} > /dev/null; {says(systemMessage='finished')}", "async": True})
+    turn(chat := open_chat(), server, write("a"), write("b", "y\n"))
     with pipe.open("w"):
-        (project / "mine").write_text("mine")
+        (project / "b").write_text("mine")
     chat.wait_for_notice("finished")
     undo(chat)
-    assert not (project / "a").exists() and (project / "mine").exists()
+    assert not (project / "a").exists() and (project / "b").read_text() == "mine"
 
 
 def test_a_compaction_does_not_use_up_an_async_hooks_context(own, open_chat, server, tmp_path):

@@ -103,6 +103,15 @@ def with_mode(root: Path, path: str, state: PathState | None) -> PathState | Non
     return state
 
 
+def with_reformatting_apart(unwatched: Iterable[RecordedStep], turn: Iterable[RecordedStep]) -> Iterator[RecordedStep]:
+    """Beside an async hook, changes to the turn's own files are taken for the hook's. Others may be the user's."""
+    own = {change.path for step in turn if step.outcome == "done" for change in step.changes}
+    for step in unwatched:
+        reformatted = () if step.moves else tuple(each for each in step.changes if each.path in own)
+        yield replace(step, outcome="done", changes=reformatted, moves=())
+        yield replace(step, changes=tuple(each for each in step.changes if step.moves or each.path not in own))
+
+
 def with_shared_marked(
     step: RecordedStep, journal: Journal, turn: RecordedTurn, own_watches: Container[str], started_ns: int
 ) -> RecordedStep:

@@ -7,7 +7,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from threading import Event, RLock, Timer
+from threading import Event, RLock
 
 import msgspec
 from msgspec.structs import replace
@@ -34,6 +34,7 @@ from pycoded.workspace.history.recording.differences import (
     step_between,
     stored,
     with_mode,
+    with_reformatting_apart,
     with_shared_marked,
 )
 from pycoded.workspace.history.recording.walk import Abandoned, Visit, Walk
@@ -42,7 +43,7 @@ from pycoded.workspace.history.store import CheckpointStore, Contents, RunningLo
 from pycoded.workspace.inventory import Inventory
 from pycoded.workspace.process.shell import CommandResult, Show
 
-HOOKS_OWN_SECONDS = 10.0  # ample for a formatter. Under a long test run, the user is editing again
+HOOKS_OWN_SECONDS = 5.0  # enough for a formatter. Under a long test run, the user is editing again
 _STORE_ERRORS = (sqlite3.Error, OSError, msgspec.MsgspecError)
 _NOT_RUN = "The command was not run, as it could not have been undone."
 _UNUSABLE = "The record of changes cannot be used."
@@ -64,14 +65,14 @@ class Recorder:
         self._journal: Journal | None = None
         self._visits: dict[bytes, Visit] = {}
         self._job_watches: set[RunningLock] = set()
-        self._hook_watches: dict[str, bool] = {}  # by name, whether what changes still counts as the hook's
+        self._hook_watches: dict[str, float] = {}  # by name, when each async hook began
 
     def write(self, turn: RecordedTurn, changes: ChangeSet, write: Callable[[], None], done: OnRecorded) -> None:
         """Store both sides of `changes`, and only then call `write`."""
         with self._lock, ExitStack() as held:
             with self._explained("No file was written, as it could not have been undone."):
                 journal = self._ready_for(turn, held)
-                if any(self._hook_watches.values()):  # what hooks have done so far must come first in the record
+                if any(map(self._is_young_hook, self._hook_watches)):  # its changes must come first in the record
                     self._checkpoint_quietly(journal)
                 step = RecordedStep("tool", "", "open", intended(self._root, changes, journal.contents))
                 step_id = self._add(journal, turn, step)
@@ -149,25 +150,13 @@ class Recorder:
 
     @contextmanager
     def watching_hook(self, turn: RecordedTurn, label: str, cancelled: Event) -> Iterator[None]:
-        """Around a hook that nothing waits for. It is watched as a job, but what changes at first counts as its own."""
-
-        def grow_old() -> None:
-            with self._lock:
-                with suppress(ToolError):
-                    self.catch_up()
-                if watch in self._job_watches:
-                    self._hook_watches[watch.name] = False
-
+        """Around a hook that nothing waits for. It is watched as a job, but a quick formatter's work is the turn's."""
         with self._lock:
             watch = self._watch(turn, label, cancelled, lambda text: None, None)
-            self._hook_watches[watch.name] = True
-        timer = Timer(HOOKS_OWN_SECONDS, grow_old)
-        timer.daemon = True
-        timer.start()
+            self._hook_watches[watch.name] = time.monotonic()
         try:
             yield
         finally:
-            timer.cancel()
             with self._lock:
                 self._end_jobs([watch])
                 del self._hook_watches[watch.name]
@@ -255,6 +244,9 @@ class Recorder:
             self._job_watches.add(watch := RunningLock(self._directory))
             self._add(journal, turn, RecordedStep("job", label, "open"), watch.name, mark)
         return watch
+
+    def _is_young_hook(self, watch: str) -> bool:
+        return watch in self._hook_watches and time.monotonic() < self._hook_watches[watch] + HOOKS_OWN_SECONDS
 
     def _end_jobs(self, watches: Iterable[RunningLock]) -> None:
         with self._lock, suppress(ToolError):
@@ -347,9 +339,7 @@ class Recorder:
         written = {each.path: each.before for earlier in reversed(told) for each in earlier.changes}
         if any(earlier.moves for earlier in told):  # an undo has moved folders, so changes cannot be attributed
             return
-        is_of_hooks = all(self._hook_watches.get(each.watch) for each in open_steps)
-        step = RecordedStep(running.source, running.label, "done" if is_of_hooks else "interrupted")
-        step = step_between(last, walk, step, running.seen)
+        step = step_between(last, walk, RecordedStep(running.source, running.label, "interrupted"), running.seen)
         changes = (replace(each, after=written.get(each.path, each.after)) for each in step.changes)
         kept = (each for each in changes if each.before != each.after or step.moves)
         step = replace(step, changes=tuple(kept), limits=())
@@ -357,7 +347,10 @@ class Recorder:
         suspects = [each for each in open_steps if each is running or each.source == running.source == "job"]
         marks = journal.marks()
         inherited = {mark for each in suspects for mark in marks.get(each.id, ())}
-        for part in (step, replace(step, changes=changes_after(told, walk), moves=())):
+        parts = [step, replace(step, changes=changes_after(told, walk), moves=())]
+        if all(self._is_young_hook(each.watch) for each in open_steps):
+            parts = list(with_reformatting_apart(parts, journal.steps(running.turn)))
+        for part in parts:
             if not part.is_empty:
                 journal.add_step(RecordedTurn(running.turn, "", 0), part, marks=inherited)
 
