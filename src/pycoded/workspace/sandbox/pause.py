@@ -7,6 +7,7 @@ from contextlib import suppress
 import psutil
 
 PATIENCE_SECONDS = 0.5  # one that waits in the kernel, as for a child of `vfork`, stops only when it comes out
+_LOOK_SECONDS = 0.0002
 _STILL = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)
 
 
@@ -16,12 +17,16 @@ class Pause:
     def __init__(self, pid: int) -> None:
         self._stopped: list[psutil.Process] = []
         deadline = time.monotonic() + PATIENCE_SECONDS
+        halfway = deadline - PATIENCE_SECONDS / 2  # the rest is for those that were started meanwhile
         # Until it has stopped, each may start another.
         while moving := [each for each in _processes_of(pid) if _is_moving(each)]:
             for process in moving:
                 with suppress(psutil.Error):
                     process.suspend()
                     self._stopped.append(process)
+                # A shell that is still in `wait` would see its child stop, and go on to its next command.
+                while _is_moving(process) and time.monotonic() < halfway:
+                    time.sleep(_LOOK_SECONDS)
             if time.monotonic() > deadline:
                 break
 
