@@ -168,7 +168,6 @@ CONSTANTS = {
     "Secret files and nested repositories hidden from a command that only reads, besides the files that it names": (
         "workspace.sandbox.planning.planner.MAX_UNNAMED"
     ),
-    "Subfolders in which a new `.env` is kept from a job": "workspace.sandbox.planning.survey.MAX_APP_FOLDERS",
     "Folders searched for secret files in a granted or `PYTHONPATH` folder": (
         "workspace.sandbox.planning.system.MAX_FOLDERS_BELOW workspace.credentials.MAX_FILES"
     ),

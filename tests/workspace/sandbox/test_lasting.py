@@ -1,4 +1,4 @@
-"""What holds for a job after it has started: it stands still for an undo, and a new `.env` is kept from it."""
+"""What holds for a job after it has started: it stands still for an undo, and the files that it makes are its own."""
 
 import os
 import sqlite3
@@ -32,16 +32,16 @@ time.sleep(300)
 
 @pytest.fixture
 def workspace(sandboxed, project, make, git):
-    make({".gitignore": "*.log\n*.db*\n", "job.py": LOCKING, "web/package.json": "{}"})
+    make({".gitignore": "*.log\n*.db*\n", "job.py": LOCKING})
     git("add", ".")
     git("commit", "-m", "First")
     with closing(Project(project, os.environ, sandbox=SandboxSettings(sandboxed))) as opened:
         yield Workspace(opened)
 
 
-def start(workspace, command, access=Access()):
+def start(workspace, command):
     workspace.record.begin_turn("Start")
-    job = workspace.start_job(command, Event(), print, access)
+    job = workspace.start_job(command, Event(), print, Access())
     wait_until((workspace.root / "begun.log").exists)
     return job
 
@@ -95,6 +95,17 @@ def test_a_job_is_paused_while_a_database_is_restored_and_can_let_go_of_its_lock
     assert seen and all(each == {psutil.STATUS_STOPPED} for each in seen)
 
 
+def test_a_shell_with_job_control_does_not_notice_a_pause(workspace, project):
+    job = start(workspace, "set -m; sh -c 'touch begun.log; until [ -e go.log ]; do sleep 0.1; done'; echo status $?")
+    for _ in range(100):
+        with workspace.project.sandbox.paused():
+            pass
+    (project / "go.log").touch()
+    job.wait(20, Event(), for_output=False)
+
+    assert job.take_output().ends() == "status 0\n"
+
+
 @pytest.mark.parametrize("swapped", ["inner", "inner/.git"])
 def test_no_index_is_restored_through_a_link_made_after_the_preview(workspace, project, tmp_path, git, swapped):
     for top in (project / "inner", tmp_path / "other"):
@@ -110,35 +121,8 @@ def test_no_index_is_restored_through_a_link_made_after_the_preview(workspace, p
     assert "inner/.git" in done.left and not (tmp_path / "other/.git/index").exists()
 
 
-@pytest.mark.parametrize(("path", "is_granted"), [(".env", False), ("web/.env.local", False), (".env", True)])
-def test_a_new_env_file_is_kept_from_a_running_job(workspace, project, path, is_granted):
-    covered = "true" if is_granted else f"grep -qF /{path} /proc/self/mountinfo"
-    waiting = f"touch begun.log; until [ -e go.log ] && {covered}; do sleep 0.02; done; cat {path}"
-    job = start(workspace, waiting, Access(sees_secrets=is_granted))
-    assert path not in job.note(job.take_output())
-
-    (project / path).write_text("KEY=scratch\n")
-    (project / "go.log").touch()
+def test_a_job_can_write_and_read_an_env_file_of_its_own(workspace, project):
+    job = start(workspace, "for key in A B; do echo $key=1 >> .env; sleep 0.1; done; cp .env begun.log")
     job.wait(20, Event(), for_output=False)
 
-    assert not job.is_running
-    output = job.take_output()
-    assert ("KEY=" in output.ends()) is is_granted
-    assert (f"{path}: it is a new secret file" in job.note(output)) is not is_granted
-    assert (project / path).read_text() == "KEY=scratch\n"
-
-
-def test_a_folder_or_a_link_that_a_job_calls_env_is_left_to_it(workspace, project):
-    making = "mkdir .env; ln -s job.py .env.local; touch begun.log"
-    job = start(workspace, f"{making}; sleep 0.2; cp .env.local .env/copy")
-    job.wait(20, Event(), for_output=False)
-
-    assert job.exit_code == 0 and not job.note(job.take_output())
-    assert (project / ".env/copy").read_text() == LOCKING
-
-
-def test_a_job_can_remove_a_folder_in_which_an_env_file_is_only_awaited(workspace, project):
-    job = start(workspace, "mv web old && rm -r old; touch begun.log")
-    job.wait(20, Event(), for_output=False)
-
-    assert not (project / "web").exists() and not (project / "old").exists()
+    assert (project / "begun.log").read_text() == (project / ".env").read_text() == "A=1\nB=1\n"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pycoded.file_io import locked, remove_tree
 from pycoded.wording import name_some
-from pycoded.workspace.disk import is_within, kind_at
+from pycoded.workspace.disk import is_within
 from pycoded.workspace.history.steps import Tree
 from pycoded.workspace.inventory import Inventory
 from pycoded.workspace.process.output import BoundedOutput
@@ -20,7 +20,7 @@ from pycoded.workspace.sandbox.ladder import find_rung
 from pycoded.workspace.sandbox.network.network import Destination, Network
 from pycoded.workspace.sandbox.plan import Access, Confined, NoSandbox, Plan, Rung
 from pycoded.workspace.sandbox.planning.explanations import ABSENT
-from pycoded.workspace.sandbox.planning.planner import NEW_SECRET, ONLY_READS, SECRET, Planner
+from pycoded.workspace.sandbox.planning.planner import ONLY_READS, SECRET, Planner
 from pycoded.workspace.secrets import Secrets
 
 if TYPE_CHECKING:
@@ -184,13 +184,11 @@ class Confinement:
         words = set(_WORD.findall(command))  # by name alone, since the command may have changed its folder
         named = (place for place in plan.places if place.kind == "hidden" and os.path.basename(place.path) in words)
         explained = explain(plan, f"{command}\n{output}") if output else ()
-        arrived = [place for place in plan.places if place.is_awaited and kind_at(place.path) == "file"]
-        places = [*(place for place in (*named, *explained) if not place.is_awaited), *arrived]
-        for place in list(dict.fromkeys(places))[:MAX_FACTS]:
+        for place in list(dict.fromkeys([*named, *explained]))[:MAX_FACTS]:
             path = os.path.relpath(place.path, plan.folder) if is_within(place.path, plan.folder) else place.path
             advice = ""
             if not self._is_attended and place.why != ONLY_READS:  # no flag of the sandbox's changes the mode
-                is_secret = place.why in (SECRET, NEW_SECRET) and not os.path.isabs(path)
+                is_secret = place.why == SECRET and not os.path.isabs(path)
                 other = "--add-dir or --no-sandbox" if place.why == ABSENT else "--no-sandbox"
                 advice = f" The user can pass {'--allow-secrets' if is_secret else other}."
             yield f"{path}: {place.why or 'it is read-only'}.{advice}"

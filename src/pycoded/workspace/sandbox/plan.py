@@ -25,7 +25,6 @@ class Access(NamedTuple):
     has_caches: bool = True  # while anything has them, commands do not see what the real caches gain
     writes_git: bool = False  # the git directory is writable, apart from its hooks and config
     sees_secrets: bool = False  # the project's untracked secret files are not hidden
-    lasts: bool = False  # a job or a server, beside which the user may make a secret file
     readable: tuple[str, ...] = ()  # granted: a folder or file outside, or a secret file. Absolute and real
     writable: tuple[str, ...] = ()  # granted: the same, a device or a locked file
     ports: tuple[int, ...] = ()  # granted: services on the real loopback
@@ -49,7 +48,6 @@ class Place(NamedTuple):
     path: str  # absolute, with no link in it
     source: str = ""  # for a readable or writable place, what is shown at `path` if not itself. No link in it
     why: str = ""  # for the model and the user, if a command fails over it
-    is_awaited: bool = False  # a hidden file that is not there yet. A folder or a link of that name is left alone
 
 
 class Plan(NamedTuple):

@@ -99,7 +99,6 @@ class Sandbox:
             return None
         from pycoded.workspace.sandbox.confinement import Confinement
 
-        access = access._replace(lasts=True) if is_job else access
         return Confinement(self._machinery, access, tree, is_job=is_job, is_attended=self._settings.is_attended)
 
     def run(

@@ -101,7 +101,7 @@ class Server:
     def _start(self) -> Client:
         project, held = self._project, self._held
         env = {**environment_for(project.root, project.shell.env), **self.kind.env}
-        access = Access(only_reads=True, is_offline=True, has_caches=self.kind.needs_caches, lasts=True)
+        access = Access(only_reads=True, is_offline=True, has_caches=self.kind.needs_caches)
         if confinement := project.sandbox.confine(access, None):
             self._confinement = held.enter_context(closing(confinement))
         elif project.sandbox.rung != "":  # it is closing

@@ -52,7 +52,7 @@ def lay_out(places: tuple[Place, ...]) -> RootLayout:
         assert outer
         if not (step := _step(place, outer, holds_places=path in holders)):
             continue
-        if outer.kind == "writable" and not place.is_awaited:  # a build may make such a folder afresh
+        if outer.kind == "writable":
             ordered += [
                 Step("pin", folder, "", _real(folder, outer), True)
                 for folder in reversed(between)
@@ -146,7 +146,6 @@ def setup_for(plan: Plan, layout: RootLayout) -> dict[str, Any]:
     """What the first process needs on either rung."""
     return {
         "guarded": layout.guarded,
-        "awaited": {place.path for place in plan.places if place.is_awaited},
         "scratch": layout.scratch,
         "sockets": [] if plan.is_offline else list(_socket_places(layout.steps)),
         "grace": GRACE_SECONDS,

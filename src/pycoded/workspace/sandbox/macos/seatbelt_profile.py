@@ -104,6 +104,6 @@ def _above_guarded(places: Sequence[Place]) -> Iterator[str]:
     """Rules go by path, so renaming one of these folders would carry a locked or hidden file out of its rule."""
     layout = Layout({place.path: place for place in places if place.kind != "link"})
     for place in layout.by_path.values():
-        for folder in upwards(place.path) if place.kind in ("readable", "hidden") and not place.is_awaited else ():
+        for folder in upwards(place.path) if place.kind in ("readable", "hidden") else ():
             if (around := layout.at(folder)) and around.kind == "writable":
                 yield folder

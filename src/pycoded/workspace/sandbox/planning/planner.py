@@ -35,7 +35,6 @@ MAX_MOUNTS = 200  # of hidden files, and of locked ones, before their folders st
 MAX_UNNAMED = 8  # known secrets, and repositories, masked for a command whose words name all else that it reads
 
 SECRET = "it is an untracked secret file, so it is shown empty"
-NEW_SECRET = "it is a new secret file, so it is kept from a job that began before it. Start the job again to ask for it"
 _WHY: dict[What, str] = {
     "secret": SECRET,
     "denied": "the user's rules deny it",
@@ -241,9 +240,6 @@ class Planner:
         for paths, why in ((secret, _WHY["secret"]), (special, _WHY["special"]), (denied, _WHY["denied"])):
             for path in paths:
                 layout.mask(Place("hidden", path, why=why))
-        for path in self._survey.likely_secrets() if access.lasts and not access.sees_secrets else ():
-            if path not in shown:
-                layout.mask(Place("hidden", path, why=NEW_SECRET, is_awaited=True))
         for path in tracked:  # were it empty, git would print all its lines as removed, and commit that
             layout.mask(Place("readable", path, self._copies.unreadable(is_folder=os.path.isdir(path)), _WHY["denied"]))
         git.pass_over([*secret, *denied], tracked)

@@ -26,16 +26,6 @@ from pycoded.workspace.secrets import head_of, holds_secret, is_secret_name, sec
 
 MAX_LISTED_ENTRIES = 300_000  # below each top, in folders that no checkpoint has listed
 DEPENDENCY_FOLDERS = frozenset({"node_modules", ".venv", ".tox", ".nox", ".pnpm-store", "site-packages"})
-MAX_APP_FOLDERS = 16  # below the tops, in which a new `.env` is expected
-# People make these by hand. Keys and states are often a job's own, which hiding them could spoil.
-_HAND_MADE = (
-    *(f".env{stage}{local}" for stage in ("", ".development", ".production", ".test") for local in ("", ".local")),
-    *(".dev.vars", ".flaskenv", ".npmrc"),
-)
-_SIGNS_OF_AN_APP = frozenset(
-    {b".env", b".env.example", b".env.sample", b"package.json", b"pyproject.toml", b"requirements.txt", b"manage.py"}
-    | {b"Gemfile", b"composer.json", b"go.mod", b"Cargo.toml", b"Dockerfile"}
-)
 _POWERFUL_NAMES = frozenset(map(os.fsencode, POWERFUL_NAMES))
 
 Covers = Sequence[Callable[[str], bool]]  # a test for each deny rule
@@ -105,13 +95,6 @@ class Survey:
                 yield Finding("special", location)
             elif Finding("secret", location) in self._guarded or self._is_secret(path, location):
                 yield Finding("secret", location)
-
-    def likely_secrets(self) -> Iterator[str]:
-        """Where there is none yet, but the user may well make one."""
-        apps = (folder for folder, each in self._judged.items() if not _SIGNS_OF_AN_APP.isdisjoint(each.names))
-        below = islice((folder for folder in apps if folder not in self._tops), MAX_APP_FOLDERS)
-        paths = (f"{folder}/{name}" for folder in (*self._tops, *below) for name in _HAND_MADE)
-        return (path for path in paths if not (os.path.lexists(path) or self.is_tracked(path)))
 
     def is_tracked(self, location: str) -> bool:
         """For a folder, whether anything in it is."""

@@ -65,7 +65,7 @@ class _FirstProcess:
     def __init__(self, control: Channel, network: Channel | None, setup: dict[str, Any], enter: Enter) -> None:
         self._control, self._network = control, network
         self._grace: float = setup["grace"]
-        self._guard = Guard(setup["guarded"], setup["awaited"], enter(setup))
+        self._guard = Guard(setup["guarded"], enter(setup))
         self._scratch = {folder: _entries_of(folder) for folder in (*setup["scratch"], _SHARED_MEMORY)}
         self._deaths, alarm = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.signal(signal.SIGCHLD, lambda *_: None)

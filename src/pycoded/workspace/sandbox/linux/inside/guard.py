@@ -21,10 +21,9 @@ _EVENT = struct.Struct("iIII")
 
 
 class Guard:
-    def __init__(self, paths: list[str], awaited: set[str], mount_again: Callable[[str], None] | None) -> None:
+    def __init__(self, paths: list[str], mount_again: Callable[[str], None] | None) -> None:
         """Its thread starts here, so that it keeps the right to mount, which the caller is about to give up."""
         self._paths = paths
-        self._awaited = awaited  # those of them that count only as plain files
         self._mount_again = mount_again
         self.alarm, self._alarm = os.pipe()  # readable once there is a failure
         self.failure = ""
@@ -49,10 +48,7 @@ class Guard:
 
     def _uncovered(self) -> list[str]:
         mounted = kernel.mount_points()
-        return [path for path in self._paths if path not in mounted and self._is_there(path)]
-
-    def _is_there(self, path: str) -> bool:
-        return os.path.isfile(path) and not os.path.islink(path) if path in self._awaited else os.path.lexists(path)
+        return [path for path in self._paths if path not in mounted and os.path.lexists(path)]
 
     def _cover(self) -> None:
         for path in self._uncovered():
