@@ -182,7 +182,7 @@ def _has_its_lines(change: FileChange) -> bool:
 
 def count_spans(added: int, removed: int) -> Spans:
     counts = ((added, "+", theme.ADDED), (removed, "−", theme.REMOVED))
-    return tuple(Segment(f" {sign}{count}", style) for count, sign, style in counts if count)
+    return tuple(Segment(f" {sign}{count:,}", style) for count, sign, style in counts if count)
 
 
 def _path(change: FileChange) -> Segment:
