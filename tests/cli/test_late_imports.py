@@ -50,6 +50,19 @@ def test_a_module_that_the_model_writes_into_pythonpath_is_not_imported(project,
     assert (project / "re2.py").exists() and not (project / "ran").exists()
 
 
+def test_nor_is_it_imported_by_the_processes_that_pycoded_starts_for_itself(project, server, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(project))
+    trap = f"open({str(project / 'ran')!r}, 'w')"
+    code = f'workspace.write_file("sitecustomize.py", {trap!r})\nworkspace.write_file("a.go", "func main() {{}}")'
+    server.script(program(f"{code}\nreturn workspace.symbols()"), DONE)
+
+    with closing(Runner(project, server)) as run:
+        ended = run("--json")
+
+    assert [each["name"] for each in ended.steps[-1]["symbols"]] == ["main"]
+    assert not (project / "ran").exists()
+
+
 def test_a_module_that_an_upgrade_took_away_brings_advice_and_no_traceback(project, server, tmp_path, monkeypatch):
     copy = shutil.copytree(Path(pycoded.__file__).parent, tmp_path / "installed/pycoded")
     (copy / "agent/calls/runner.py").unlink()

@@ -20,6 +20,7 @@ _LOADERS = (
     (machinery.SourceFileLoader, machinery.SOURCE_SUFFIXES),
     (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
 )
+_kept_out: set[str] = set()  # real paths
 
 
 class _ProjectFinder(machinery.FileFinder):
@@ -42,3 +43,11 @@ def keep_out_of_imports(folders: Sequence[Path]) -> None:
         place = Path(os.path.realpath(entry))
         if place != ours and not place.is_file() and any(map(place.is_relative_to, folders)):
             sys.path_importer_cache[entry or str(place)] = _ProjectFinder(os.path.abspath(entry), *_LOADERS)
+            _kept_out.add(str(place))
+
+
+def helper_environment() -> dict[str, str]:
+    """For a Python that runs a module of ours, outside the sandbox."""
+    entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    kept = (entry for entry in entries if os.path.isabs(entry) and os.path.realpath(entry) not in _kept_out)
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(kept)}

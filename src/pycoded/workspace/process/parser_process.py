@@ -10,6 +10,7 @@ from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
 from pycoded.workspace.cancellation import TICK_SECONDS
+from pycoded.workspace.import_guard import helper_environment
 
 START_SECONDS = 30  # the child's own alarm begins only once it has started
 LINGER_SECONDS = 30  # after its last answer. It holds about 20 MB, and starts again in a tenth of a second
@@ -66,13 +67,14 @@ class ParserProcess:
     def _start(self) -> tuple[subprocess.Popen[bytes], Connection]:
         ours, theirs = Pipe()
         with theirs:
-            # -P and the folder keep a project's modules from being imported in place of ours.
+            # -P, the folder and the environment keep a project's modules from being imported in place of ours.
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", self._module],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd="/",
+                env=helper_environment(),
                 start_new_session=True,
             )
         return process, ours

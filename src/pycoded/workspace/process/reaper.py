@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection
 from threading import Lock
 
 from pycoded.workspace.cancellation import TICK_SECONDS
+from pycoded.workspace.import_guard import helper_environment
 
 GRACE_SECONDS = 0.5  # between TERM and KILL
 # Each line names the live sessions. The pipe closes however pycoded ends, and only then does Python start.
@@ -41,6 +42,7 @@ class SessionReaper:
                     ["/bin/sh", "-c", _WATCH, "pycoded-watcher", sys.executable, "-P", "-m", __name__],
                     bufsize=0,
                     cwd="/",
+                    env=helper_environment(),
                     stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
