@@ -166,8 +166,13 @@ async def test_a_click_or_a_resize_does_no_harm_while_the_rows_of_a_longer_conve
 @pytest.mark.parametrize("place", ["review", "dialog", "transcript"])
 async def test_keys_are_echoed_while_a_diff_of_many_files_is_measured(monkeypatch, place):
     may_measure, measure = threading.Event(), diff.DiffRows
+
+    def when_allowed(changes, *arguments):
+        assert not changes or may_measure.wait(20)
+        return measure(changes, *arguments)
+
     monkeypatch.setattr(loading, "start_daemon", start_daemon)
-    monkeypatch.setattr(diff, "DiffRows", lambda *arguments: may_measure.wait(20) and measure(*arguments))
+    monkeypatch.setattr(diff, "DiffRows", when_allowed)
     approval = files_approval(diff.FILES_AT_ONCE + 1)
     async with open_ui() as ui:
         if place == "review":
