@@ -44,7 +44,7 @@ class LaterReview:
         self._hidden = why_not_drawn(made)
         listed = (each for each in made.listed if self._hidden.get(each.path) != IGNORED or not each.after)
         self._shown = ChangeSet(tuple(_unread(each) if each.path in self._hidden else each for each in listed))
-        self._shown.line_counts()  # slow for a large change, and cached: the screen must not be the one to do it
+        self._shown.prepare_for_review()
         self._taken: dict[str, Collection[ChangePart]] = {}  # no parts stand for the whole file
         self.approval = Approval(
             (), self._scope, Risk.CONFIRM, {}, changes=self._shown, warning="\n".join(self._notes()), occasion="later"

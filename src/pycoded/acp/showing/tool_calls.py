@@ -25,7 +25,6 @@ from pycoded.text.terminal_text import visible, visible_line
 from pycoded.tools.tool import Effect, Tool
 from pycoded.wording import ARGUMENT, counted
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
-from pycoded.workspace.edit.selection import items_of
 
 MAX_DIFF_BYTES = 4 * 1024 * 1024  # in one finished call's update; a diff holds both sides of the whole file
 _STATUSES = {"pending": "pending", "running": "in_progress", "done": "completed"}
@@ -73,7 +72,7 @@ def locations_of(entry: CallEntry, tool: Tool | None, root: Path) -> list[Json]:
 
 def changed_locations(changes: ChangeSet, root: Path) -> list[Json]:
     """Each file that is there afterwards, at its first changed line."""
-    files = (each for item in items_of(changes) for each in item.diffs if each.after and each.after.kind == "file")
+    files = (each for item in changes.items for each in item.diffs if each.after and each.after.kind == "file")
     return [{"path": _absolute(change.path, root), **_first_changed_line(change)} for change in files]
 
 
@@ -98,7 +97,7 @@ def content_of(entry: CallEntry, root: Path, shown: Shown) -> list[Json]:
 def diffs(changes: ChangeSet, root: Path, shown: Shown = lambda path, text: text, room: float = inf) -> list[Json]:
     """A diff for each text file that fits in `room` bytes, and words for what no diff shows, such as a rename."""
     content: list[Json] = []
-    for item in items_of(changes):
+    for item in changes.items:
         for change in item.diffs:
             notes = list(notes_on(change)) if change.before != change.after else []
             old, new, diff = _text_of(change.before), _text_of(change.after), None

@@ -8,7 +8,6 @@ from pycoded.text.masking import MASK, Gate
 from pycoded.workspace.edit.changes import ChangeSet, FileChange
 from pycoded.workspace.edit.diffs import DiffLine
 from pycoded.workspace.edit.long_lines import compare
-from pycoded.workspace.edit.selection import items_of
 from pycoded.workspace.secrets import Secrets, holds_secret
 
 SHOWN_LINES = 8
@@ -18,7 +17,7 @@ MAX_FILE_BYTES = 256 * 1024  # the whole file is masked, which takes time
 
 def diff_start(changes: ChangeSet, gate: Gate, secrets: Secrets) -> DiffStart | None:
     """From the first file that is still there and may be quoted, with a line of context on each side."""
-    items = (item for item in items_of(changes) if not secrets.has_secret_name(item.path))
+    items = (item for item in changes.items if not secrets.has_secret_name(item.path))
     if not (change := next((each for item in items for each in item.diffs if _may_quote(each, secrets)), None)):
         return None
     hunk = change.hunks[0].lines

@@ -18,7 +18,7 @@ from pycoded.tools.tool import Tool
 from pycoded.wording import MAX_NAMED_PATHS, name_some, subject_from
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
 from pycoded.workspace.edit.diffs import Hunk
-from pycoded.workspace.edit.selection import ChangeItem, ChangePart, items_of
+from pycoded.workspace.edit.selection import ChangeItem, ChangePart
 from pycoded.workspace.history.steps import Settled
 from pycoded.workspace.project import Project
 
@@ -223,7 +223,7 @@ class ReviewReport:
     ) -> None:
         """No line of the `withheld` files is quoted."""
         self._withheld = withheld
-        self._items = {change.path: item for item in items_of(proposed) for change in item.changes}
+        self._items = {change.path: item for item in proposed.items for change in item.changes}
         self._applied = {change.path: change for change in applied}
         self._rejected = rejected
         self._told: set[ChangeItem] = set()

@@ -29,7 +29,8 @@ class CommentedDiff:
 
     def place(self, comments: Comments) -> None:
         room = max(self._width - len(_QUOTE), 2)
-        self._comments = [prose_rows(comments.texts.get(part, ""), room) for part in self._selection.parts]
+        rows = {part: prose_rows(text, room) for part, text in comments.texts.items()}
+        self._comments = [rows.get(part, []) for part in self._selection.parts]
         *shifts, added = accumulate(map(len, self._comments), initial=0)
         self.starts = [start + shift for start, shift in zip(self._diff.part_starts, shifts, strict=True)]
         self._length = len(self._diff) + added

@@ -23,7 +23,7 @@ from pycoded.workspace.diagnostics.source import Finding
 from pycoded.workspace.edit.changes import CellsChange, ChangeSet, FileChange
 from pycoded.workspace.edit.diffs import DiffLine
 from pycoded.workspace.edit.long_lines import Stretch, abridge, compare
-from pycoded.workspace.edit.selection import ChangeItem, items_of
+from pycoded.workspace.edit.selection import ChangeItem
 
 NEARBY_LINES = 6  # how far to look for the line that a changed one replaces
 CACHED_LINES = 256
@@ -47,7 +47,7 @@ class DiffRows(Sequence[Row]):
         self._length = 0
         self._drawn = lru_cache(CACHED_LINES)(lambda index: self._draws[index]())
         self.part_starts: list[int] = []  # the first row of each part that can be rejected
-        for index, item in enumerate(items_of(changes)):
+        for index, item in enumerate(changes.items):
             if index:
                 self._add_text(())
             self.part_starts.append(self._length)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 if TYPE_CHECKING:
     from pycoded.workspace.edit.diffs import Hunk
+    from pycoded.workspace.edit.selection import ChangeItem
 
 MIN_MOVED_SHARE = 0.5  # of the larger file's text, which the other must have too
 MAX_CANDIDATES = 8  # deleted files that a new one is compared with
@@ -115,6 +116,19 @@ class ChangeSet(Struct, frozen=True, dict=True):
         pairs |= _similar_files(_texts(gone, pairs.keys()), _texts(new, set(pairs.values())))
         pairs |= _empty_files_carried(gone, new, pairs)
         return {source: FileChange(target, gone[source], new[target]) for source, target in pairs.items()}
+
+    @cached_property
+    def items(self) -> "tuple[ChangeItem, ...]":
+        """What a reviewer takes or leaves."""
+        from pycoded.workspace.edit.selection import items_of
+
+        return tuple(items_of(self))
+
+    def prepare_for_review(self) -> None:
+        """This is slow for a large change, and cached: the screen must not be the one to do it."""
+        self.line_counts()
+        for item in self.items:
+            _ = item.parts
 
     def line_counts(self) -> tuple[int, int] | None:
         """The lines added and removed, or None if the set is empty. A moved file counts only for its edits."""

@@ -1,7 +1,7 @@
 """The parts of a ChangeSet that can be rejected one by one, and what is left without them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -82,7 +82,7 @@ def items_of(changes: ChangeSet) -> list[ChangeItem]:
 
 def without(changes: ChangeSet, rejected: Set[ChangePart]) -> ChangeSet:
     kept: dict[str, FileChange] = {}
-    items = items_of(changes)
+    items = changes.items
     rejected = rejected | _folders_in_use(items, rejected)
     for item in items:
         accepted = [part.hunk for part in item.parts if part not in rejected]
@@ -102,7 +102,7 @@ class Selection:
     """What the user has rejected so far."""
 
     def __init__(self, changes: ChangeSet) -> None:
-        self._items = items_of(changes)
+        self._items = changes.items
         self.items = {item.path: item for item in self._items}
         self.parts = [part for item in self._items for part in item.parts]
         self.rejected: frozenset[ChangePart] = frozenset()
@@ -149,7 +149,7 @@ def _folders_of(changes: Iterable[FileChange]) -> set[str]:
     return parents_of_all(change.path for change in changes)
 
 
-def _folders_in_use(items: list[ChangeItem], rejected: Set[ChangePart]) -> set[ChangePart]:
+def _folders_in_use(items: Sequence[ChangeItem], rejected: Set[ChangePart]) -> set[ChangePart]:
     """The deleted folders that would not be empty."""
     staying = _folders_of(each for item in items if item.parts[0] in rejected for each in item.changes if each.before)
     return {ChangePart(item.path) for item in items if item.path in staying}

@@ -149,7 +149,7 @@ class Findings:
             else:
                 changes.append(FileChange(path, self._unread(change.before), self._unread(change.after)))
         found = ChangeSet(tuple(sorted(changes, key=lambda change: change.path)))
-        found.line_counts()  # diffing is slow for a large change, and cached: the screen must not be the one to do it
+        found.prepare_for_review()
         return found
 
     def _travelled(self, paths: Set[str]) -> set[str]:
