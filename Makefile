@@ -4,8 +4,8 @@ VENV ?= .venv
 DIR ?= .
 BIN := $(abspath $(VENV))/bin
 INSTALL := "$(BIN)/uv" pip install --quiet --python "$(BIN)/python" --compile-bytecode
-# Many tests wait for a process or a typing pause, so two workers share each core.
-WORKERS ?= $(shell "$(BIN)/python" -c 'import os; print(min(2 * os.cpu_count(), 16))')
+# Many tests wait for a process or a typing pause, so three workers share each core.
+WORKERS ?= $(shell "$(BIN)/python" -c 'import os; print(min(3 * os.cpu_count(), 16))')
 # The workers share rewritten assertions through their bytecode.
 SUITE = PYTHONDONTWRITEBYTECODE= "$(BIN)/pytest" -n $(WORKERS) --dist worksteal
 SELF_CONTAINED := not live and not interop and not install
