@@ -7,6 +7,7 @@ import shlex
 import socket
 import subprocess
 from contextlib import ExitStack, closing
+from shutil import rmtree
 from types import SimpleNamespace
 from zlib import crc32
 
@@ -63,6 +64,16 @@ def pytest_collection_modifyitems(config, items):
         item.add_marker(pytest.mark.exhaustive)
     if hasattr(config, "workerinput"):
         items.sort(key=place_among_workers)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item):
+    """Empty a test's folders now, beside other tests. pytest would remove a whole run's at the end of a later one."""
+    folders = [item.funcargs[name] for name in ("home", "tmp_path") if name in (item.funcargs or ())]
+    yield
+    for folder in () if item.session.testsfailed else folders:
+        rmtree(folder, ignore_errors=True)
+        folder.mkdir(exist_ok=True)  # so that no later test gets its name
 
 
 def place_among_workers(item):

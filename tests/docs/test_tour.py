@@ -2,6 +2,7 @@ import os
 import sys
 from pathlib import Path
 
+import pytest
 from support import guide, shop
 from support.terminal import Terminal
 
@@ -28,6 +29,7 @@ def take_tour(project, *questions):
     return screen
 
 
+@pytest.mark.exhaustive
 def test_with_no_sandbox_the_tour_asks_about_each_command_and_keeps_nothing(project):
     look, test, tidy = (f"$ {each}" for each in (guide.LOOK_COMMAND, shop.TEST_COMMAND, guide.FORMAT_COMMAND))
     assert "no sandbox" in take_tour(project, look, EDIT, tidy, test, COMMIT)

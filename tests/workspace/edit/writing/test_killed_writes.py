@@ -89,7 +89,7 @@ def test_wherever_the_kill_falls_the_next_start_leaves_all_or_nothing(project, k
     assert not start(project)
 
 
-@pytest.mark.parametrize("count", [None, 5])
+@pytest.mark.parametrize("count", [pytest.param(None, marks=pytest.mark.exhaustive), 5])
 def test_undo_says_so_and_still_takes_back_a_change_to_300_files(project, count):
     old = {f"src/{number}.py": "old" for number in range(300)}
     lay_out(project, old)
