@@ -6,6 +6,8 @@ import sys
 import threading
 from contextlib import suppress
 from importlib.metadata import files
+from traceback import walk_stack
+from types import FrameType
 from typing import Any
 
 import pydantic_monty as monty
@@ -30,6 +32,7 @@ class WorkerPool:
     def __init__(self) -> None:
         """Blocks, and needs a thread with no running loop."""
         self._checked: Program | None = None
+        self._others = _native_calls()  # another library's, which `close` need not wait for
         # Monty's threads, and so every worker that they ever start, inherit this mask:
         # the terminal's Ctrl+C is for pycoded alone.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
@@ -77,7 +80,7 @@ class WorkerPool:
         # Monty's thread is still in the call that woke us. If Python exits before it has left, the process aborts.
         with suppress(TimeoutError):
             async with asyncio.timeout(_LEAVING_SECONDS):
-                while sys._current_frames().keys() - {thread.ident for thread in threading.enumerate()}:
+                while _native_calls() - self._others:
                     await asyncio.sleep(0.001)
 
     async def _hold(self, program: Program | None) -> None:
@@ -85,6 +88,12 @@ class WorkerPool:
         earlier, self._checked = self._checked, program
         if earlier:
             await earlier.close()
+
+
+def _native_calls() -> set[FrameType]:
+    """The outermost frame of each thread that is in Python, but was not started by `threading`."""
+    known = {thread.ident for thread in threading.enumerate()}
+    return {[*walk_stack(frame)][-1][0] for ident, frame in sys._current_frames().items() if ident not in known}
 
 
 async def _start_pool() -> monty.AsyncMonty:
