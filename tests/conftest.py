@@ -60,7 +60,7 @@ def pytest_collection_modifyitems(config, items):
         return not is_in_editor or item.get_closest_marker("editor_too")
 
     items[:] = filter(is_wanted, items)
-    for item in repeats(items):
+    for item in {*repeats(items), *(item for item in items if item.nodeid.startswith("tests/soak/"))}:
         item.add_marker(pytest.mark.exhaustive)
     if hasattr(config, "workerinput"):
         items.sort(key=place_among_workers)

@@ -41,9 +41,7 @@ def read_until(terminal, is_enough):
     return output
 
 
-@pytest.mark.parametrize(
-    "ending", ["SIGTERM", pytest.param("SIGQUIT", marks=pytest.mark.exhaustive), "SIGKILL", "closed terminal", "crash"]
-)
+@pytest.mark.parametrize("ending", ["SIGTERM", "SIGQUIT", "SIGKILL", "closed terminal", "crash"])
 def test_no_child_survives_and_the_terminal_is_restored(ending, home, project, server):
     trust(home, project)
     (project / "stubborn").write_text(STUBBORN.replace("echo $$", "echo $$ >> pids"))

@@ -18,7 +18,7 @@ def on_a_small_disk(folder):
     return prefix
 
 
-@pytest.mark.parametrize("way", ["limit", pytest.param("tmpfs", marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("way", ["limit", "tmpfs"])
 def test_without_room_files_stay_whole_the_cause_is_told_and_all_works_again_with_room(way, tmp_path, record_property):
     small, large = tmp_path.resolve() / "small", tmp_path.resolve() / "large"
     small.mkdir()

@@ -35,7 +35,6 @@ def test_any_text_is_parsed_or_refused(name, record_property):
     record_property("counts", {"text given to a parser": INPUTS})
 
 
-@pytest.mark.exhaustive
 def test_long_repetitive_text_stays_within_the_caps():
     """Each of these would take minutes, or gigabytes, in quadratic time or space."""
     code = r"""
