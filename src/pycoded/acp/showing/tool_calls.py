@@ -25,6 +25,7 @@ from pycoded.text.terminal_text import visible, visible_line
 from pycoded.tools.tool import Effect, Tool
 from pycoded.wording import ARGUMENT, counted
 from pycoded.workspace.edit.changes import ChangeSet, FileChange, Node
+from pycoded.workspace.edit.decoding import is_binary
 
 MAX_DIFF_BYTES = 4 * 1024 * 1024  # in one finished call's update; a diff holds both sides of the whole file
 _STATUSES = {"pending": "pending", "running": "in_progress", "done": "completed"}
@@ -134,7 +135,7 @@ def _texts(parts: Iterable[str]) -> Iterator[Json]:
 
 def _text_of(node: Node | None) -> str | None:
     """None if it is no text. A link's is its target."""
-    if node and (node.large or b"\0" in node.content):
+    if node and (node.large or is_binary(node.content)):
         return None
     return node.content.decode(errors="backslashreplace") if node else ""
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from pycoded.workspace.edit.changes import CellsChange, FileChange, Node
+from pycoded.workspace.edit.decoding import is_binary
 
 
 def notes_on(change: FileChange) -> Iterator[str]:
@@ -16,7 +17,7 @@ def notes_on(change: FileChange) -> Iterator[str]:
         yield "notebook, shown as its cells"
     elif any(node.large for node in nodes):
         yield f"content not shown, {' → '.join(f'{node.size:,}' for node in nodes)} bytes"
-    elif any(b"\0" in node.content for node in nodes):
+    elif any(is_binary(node.content) for node in nodes):
         yield f"binary file, {' → '.join(f'{len(node.content):,}' for node in nodes)} bytes"
     elif not any(node.content for node in nodes):
         yield "empty file"

@@ -14,6 +14,7 @@ from pycoded.workspace.diagnostics.novelty import new_findings
 from pycoded.workspace.diagnostics.source import Edit, Finding, Judgement, Source
 from pycoded.workspace.disk import stamp_at
 from pycoded.workspace.edit.changes import ChangeSet, Node
+from pycoded.workspace.edit.decoding import is_binary
 from pycoded.workspace.secrets import holds_secret
 
 if TYPE_CHECKING:
@@ -146,4 +147,4 @@ def _sides_of(changes: ChangeSet) -> dict[str, tuple[bytes | None, bytes | None]
 
 
 def _text_of(node: Node | None) -> bytes | None:
-    return node.content if node and node.kind == "file" and not node.large and b"\0" not in node.content else None
+    return node.content if node and node.kind == "file" and not node.large and not is_binary(node.content) else None

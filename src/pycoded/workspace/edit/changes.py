@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pycoded.workspace.edit.decoding import is_binary
+
 if TYPE_CHECKING:
     from pycoded.workspace.edit.diffs import Hunk
     from pycoded.workspace.edit.selection import ChangeItem
@@ -172,7 +174,7 @@ def _empty_files_carried(gone: dict[str, Node], new: dict[str, Node], pairs: dic
 
 def _texts(nodes: dict[str, Node], left_out: Container[str]) -> dict[str, bytes]:
     files = ((path, node.content) for path, node in nodes.items() if node.kind == "file" and path not in left_out)
-    return {path: content for path, content in files if content and b"\0" not in content}
+    return {path: content for path, content in files if content and not is_binary(content)}
 
 
 def _similar_files(gone: dict[str, bytes], new: dict[str, bytes]) -> dict[str, str]:

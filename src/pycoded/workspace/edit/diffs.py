@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from pycoded.workspace.edit.decoding import is_binary
+
 CONTEXT_LINES = 3
 WINDOW_LINES = 8192  # aligning is quadratic, so longer files go a window at a time
 
@@ -21,7 +23,7 @@ class Hunk(NamedTuple):
 
 
 def diff_hunks(before: bytes, after: bytes) -> tuple[Hunk, ...]:
-    if b"\0" in before or b"\0" in after:
+    if is_binary(before) or is_binary(after):
         return ()
     old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
     hunks = []
